@@ -1,0 +1,16 @@
+# @package _global_
+defaults: [_clustered, _self_]
+method:
+  _target_: reid.methods.camera_proxy.CameraProxy
+  jaccard: camera
+  eps: 0.5
+  k1: 20
+  other_k1: 11
+  instances: 4
+  temperature: 0.07
+  momentum: 0.2
+  negatives: 50        # The hardest proxies of other clusters that count.
+  cluster_weight: 1.0  # The weight of the loss across cameras.
+  online: false        # O2CAP's online association, in place of the loss within a camera.
+graph:
+  enrich: true

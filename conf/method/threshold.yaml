@@ -1,0 +1,4 @@
+# @package _global_
+defaults: [_thresholded, _self_]
+method:
+  _target_: reid.methods.threshold.Threshold

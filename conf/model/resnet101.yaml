@@ -1,0 +1,2 @@
+backbone: resnet101
+weights: pretrained

@@ -1,0 +1,2 @@
+backbone: resnet18
+weights: pretrained

@@ -1,0 +1,2 @@
+backbone: resnet34
+weights: pretrained

@@ -1,0 +1,2 @@
+backbone: resnet50
+weights: pretrained

@@ -1,0 +1,2 @@
+backbone: tiny
+weights: null

@@ -1,0 +1,1 @@
+"""Unsupervised re-identification that rebuilds its memory and graph while it trains."""

@@ -1,0 +1,1 @@
+"""What the commands share. The only package that knows Hydra."""

@@ -1,0 +1,124 @@
+"""From plain settings, composed or stored, to typed ones and to a method."""
+
+import dataclasses
+import functools
+import re
+import typing
+from pathlib import Path
+from typing import Any, TypeVar
+
+import hydra.utils
+
+from reid.cli.launch import Config
+from reid.methods.base import Method
+from reid.support.errors import UserError, require
+from reid.training import folder
+from reid.training.settings import Settings
+
+T = TypeVar("T")
+_COMMAND_KEYS = ("out", "resume", "trust", "given", "preset", "presets")
+_KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
+
+
+def typed(kind: type[T], values: Any, key: str = "") -> T:
+    """`values` as the dataclass or plain type `kind`, or an error that names the setting."""
+    result: Any = values
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if type(None) in arguments:
+        result = None if values is None else typed(arguments[0], values, key)
+    elif dataclasses.is_dataclass(kind):
+        require(
+            isinstance(values, dict), f"{key}={values}: {key} is a group; set {key}.NAME=VALUE."
+        )
+        hints, prefix = typing.get_type_hints(kind), f"{key}." if key else ""
+        fields = {field.name: field for field in dataclasses.fields(kind)}
+        for name in values:
+            require(
+                name in fields, f"{prefix}{name} is not a setting. Use one of: {', '.join(fields)}."
+            )
+        for name, field in fields.items():
+            optional = (field.default, field.default_factory) != (dataclasses.MISSING,) * 2
+            require(name in values or optional, f"The setting {prefix}{name} is missing. Give it.")
+        result = kind(
+            **{name: typed(hints[name], value, prefix + name) for name, value in values.items()}
+        )
+    elif origin is list:
+        require(isinstance(values, list), f"{key}={values} must be a list, such as [1,2].")
+        result = [typed(arguments[0], value, key) for value in values]
+    elif kind in _KINDS:
+        accepted = {float: (int, float), str: (str, int, float)}.get(kind, (kind,))  # type: ignore[call-overload]
+        require(type(values) in accepted, f"{key}={values} must be {_KINDS[kind]}.")
+        result = kind(values)  # type: ignore[call-arg]
+    return result
+
+
+def training_settings(config: Config, ignore: tuple[str, ...] = ()) -> Settings:
+    kept = {key: value for key, value in config.items() if key not in _COMMAND_KEYS + ignore}
+    settings = typed(Settings, kept)
+    # A run must find its data again from any working folder.
+    for name in ("root", "cache", "mot"):
+        if path := getattr(settings.dataset, name):
+            setattr(settings.dataset, name, str(Path(path).expanduser().absolute()))
+    if settings.model.weights and (path := Path(settings.model.weights).expanduser()).exists():
+        settings.model.weights = str(path.absolute())
+    return settings
+
+
+def over_stored(run: Path, config: Config, sections: tuple[str, ...] | None = None) -> Config:
+    """A run's stored settings, under those that the user gave now.
+
+    Keys that the run predates keep today's defaults. Stored text is never interpolated.
+    """
+    stored, given = folder.read_config(run), config["given"]
+    merged = dict(config)
+    for key, value in stored.items():
+        if (sections and key not in sections) or key in given:
+            continue
+        if isinstance(value, dict) and isinstance(config.get(key), dict):
+            same_kind = key != "method" or value.get("_target_") == config[key].get("_target_")
+            value = {**config[key], **value} if same_kind else dict(value)
+        merged[key] = value
+    for key in given:
+        section, _, rest = key.partition(".")
+        if rest and section in stored and section not in given:
+            *path, last = key.split(".")
+            source, target = (functools.reduce(dict.__getitem__, path, c) for c in (config, merged))
+            target[last] = source[last]
+    return merged
+
+
+def resumed(config: Config) -> Config:
+    """The settings for `resume=DIR`, refused if they describe another run."""
+    run = Path(config["resume"]).expanduser()
+    require(
+        "out" not in config["given"] or Path(config["out"]).expanduser().resolve() == run.resolve(),
+        f"resume={run} goes on in that folder. Leave out=… out, or copy the folder first.",
+    )
+    merged = over_stored(run, config)
+    if "dataset" in config["given"] and "dataset.root" not in config["given"]:
+        merged["dataset"]["root"] = folder.read_config(run)["dataset"]["root"]
+    now = dataclasses.asdict(training_settings(merged))
+    folder.refuse_changes(run, folder.read_config(run), now)
+    return {**merged, "out": str(run)}
+
+
+def create_method(values: dict[str, Any], trusted: bool = True) -> Method:
+    """The method that `_target_` names. Importing runs code, so a stored one must be ours."""
+    values = dict(values)
+    target = str(values.pop("_target_", ""))
+    require(
+        trusted or re.fullmatch(r"reid\.methods\.\w+\.[A-Z]\w*", target),
+        f"The run's method is {target}, from outside reid, and loading it runs its code. "
+        "Pass trust=true if you trust it.",
+    )
+    try:
+        kind = hydra.utils.get_class(target)
+    except (ImportError, ValueError) as error:
+        raise UserError(
+            f"method._target_={target} does not import. Install its module, or put it on PYTHONPATH."
+        ) from error
+    require(
+        all(hasattr(kind, job) for job in ("build", "batches", "loss", "momentum_at", "per_image")),
+        f"method._target_={target} is not a method. docs/methods.md shows what one needs.",
+    )
+    return typed(kind, values, "method") if dataclasses.is_dataclass(kind) else kind(**values)  # type: ignore[return-value]

@@ -1,0 +1,105 @@
+"""Running a command under Hydra, with a user's mistake as a few lines and status 2."""
+
+import difflib
+import logging
+import os
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from reid.cli.arguments import keys_of, normalise
+from reid.support.console import show_messages
+from reid.support.errors import UserError
+
+_PACKAGE = Path(__file__).parents[1]
+# Inside the package in a wheel, and beside it in a checkout.
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+
+Config = dict[str, Any]
+
+
+def launch(name: str, job: Callable[[Config], None]) -> None:
+    """Run `job` on conf/<name>.yaml and the command line; in a sweep, once for each job.
+
+    The config that it gets has `given`, the keys that the user set, and the job's own `out`.
+    """
+
+    @hydra.main(config_path=str(CONF), config_name=name, version_base="1.3")
+    def main(composed: DictConfig) -> None:
+        state = HydraConfig.get()
+        config = plain(composed, list(state.overrides.task))
+        if state.mode == RunMode.MULTIRUN:
+            config["out"] = state.runtime.output_dir
+            config["given"].append("out")
+        # Jobs that a launcher starts in other processes have not passed through `launch`.
+        show_messages(logging.ERROR if int(os.environ.get("RANK", 0)) else logging.INFO)
+        job(config)
+
+    sys.argv[1:] = normalise(sys.argv[1:])
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Or Hydra would print errors itself, and exit with 1.
+    try:
+        main()
+    except (UserError, HydraException, OmegaConfBaseException) as error:
+        _exit(2, f"Error: {explain(error, name)}")
+    except OSError as error:
+        if error.filename is None:
+            raise
+        _exit(2, f"Error: {error.filename}: {error.strerror}. Check the path and its permissions.")
+    except KeyboardInterrupt as stop:
+        _exit(getattr(stop, "status", 130), "Stopped.")
+
+
+def compose(name: str, overrides: list[str]) -> Config:
+    """What `launch` would give a job, without a command line."""
+    from hydra.core.global_hydra import GlobalHydra
+
+    overrides, running = normalise(overrides), GlobalHydra.instance().hydra
+    GlobalHydra.instance().clear()  # The caller may be a Hydra application too.
+    try:
+        with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+            return plain(hydra.compose(name, overrides), overrides)
+    except (HydraException, OmegaConfBaseException) as error:
+        failure = error
+    finally:
+        GlobalHydra.instance().hydra = running
+    raise UserError(explain(failure, name)) from failure
+
+
+def plain(composed: DictConfig, overrides: list[str]) -> Config:
+    config: Any = OmegaConf.to_container(composed, resolve=True)
+    return {**config, "given": keys_of(overrides)}
+
+
+def explain(error: Exception, command: str) -> str:
+    if isinstance(error, UserError):
+        return str(error)
+    text, listing = str(error), f"`python -m reid.{command} --help` lists the settings."
+    if unknown := re.match(r"Could not override '([^']+)'", text):
+        known = "\n".join(path.read_text("utf-8") for path in CONF.rglob("*.yaml"))
+        section, dot, last = unknown[1].rpartition(".")
+        names = set(re.findall(r"^ *(\w+):", known, re.MULTILINE)) - {last}
+        guess = "".join(
+            f" Did you mean {section}{dot}{n}?"
+            for n in difflib.get_close_matches(last, names, 1, 0.75)
+        )
+        return f"{unknown[1]} is not a setting here.{guess} {listing}"
+    if missing := re.search(r"Could not find '(\w+)/([^']*)'", text):
+        choices = sorted(path.stem for path in (CONF / missing[1]).glob("[!_]*.yaml"))
+        return f"{missing[1]}={missing[2]} is not known. Use one of: {', '.join(choices)}."
+    key = getattr(error, "full_key", None)
+    reason = (text.strip().splitlines() or [repr(error.__cause__)])[0]
+    return f"{f'{key}: ' if key else ''}{reason}\nWrite settings as key=value. {listing}"
+
+
+def _exit(status: int, message: str) -> None:
+    print(message, file=sys.stderr)
+    sys.exit(status)

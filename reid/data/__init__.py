@@ -1,0 +1,1 @@
+"""From files to batches: layouts, splits, the image store and augmentation."""

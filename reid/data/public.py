@@ -1,0 +1,139 @@
+"""The layouts of Market-1501, MSMT17 and VeRi-776."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from reid.data.records import DISTRACTOR, JUNK, SPLITS, Listing, Record, Source
+from reid.data.walk import image_files, nearest_folders
+from reid.support.errors import UserError, require
+from reid.support.sheets import read_text
+
+MARKET_FOLDERS = ("bounding_box_train", "query", "bounding_box_test")
+VERI_FOLDERS = ("image_train", "image_query", "image_test")
+MARKET_NAME = re.compile(r"(-1|\d{1,9})_c(\d{1,9})(s\d+)?[_.]", re.IGNORECASE | re.ASCII)
+_MSMT_LINE = re.compile(
+    r'"?((?:[^\s"]*/)?\d+_\d+_(\d{1,9})_[^\s"/]*\.\w+)"?[\s,;]+"?(\d{1,9})"?[\s,;]*', re.ASCII
+)
+
+# Images of each split. Market's gallery is counted without its 3,819 junk images.
+OFFICIAL_COUNTS = {
+    "market": {"train": 12_936, "query": 3_368, "gallery": 15_913},
+    "msmt": {"train": 32_621, "query": 11_659, "gallery": 82_161},
+    "veri": {"train": 37_778, "query": 1_678, "gallery": 11_579},
+}
+
+
+def market(root: Path, camstyle: bool = False) -> Listing:
+    home = _home(root, "Market-1501", "bounding_box_train/", lambda f: _style(f) == "market")
+    return _folders(home, MARKET_FOLDERS, camstyle)
+
+
+def veri(root: Path, camstyle: bool = False) -> Listing:
+    home = _home(root, "VeRi", "image_train/", lambda f: (f / VERI_FOLDERS[0]).is_dir())
+    return _folders(home, VERI_FOLDERS, camstyle)
+
+
+def msmt(root: Path, camstyle: bool = False) -> Listing:
+    home = _home(
+        root,
+        "MSMT17",
+        "list_train.txt",
+        lambda f: (f / "list_train.txt").is_file() or _style(f) == "repack",
+    )
+    if not (home / "list_train.txt").is_file():
+        return _folders(home, MARKET_FOLDERS, camstyle)
+    records = []
+    for name, split in dict(train="train", val="train", query="query", gallery="gallery").items():
+        part = "train" if split == "train" else "test"
+        folder = next((f for f in (home / part, home / f"mask_{part}_v2") if f.is_dir()), None)
+        if folder is None:
+            raise UserError(
+                f"{home} has list_{name}.txt but no {part}/ or mask_{part}_v2/. "
+                "Unpack the images beside the lists."
+            )
+        records += msmt_list(home / f"list_{name}.txt", folder, split)
+    return _with_copies(Listing(records), home, camstyle)
+
+
+def msmt_list(path: Path, folder: Path, split: str) -> list[Record]:
+    records = []
+    for line_number, line in enumerate(read_text(path).split("\n"), 1):
+        if not line.strip():
+            continue
+        match = _MSMT_LINE.fullmatch(line.strip().replace("\\", "/"))
+        if not match:
+            raise UserError(
+                f"{path}, line {line_number}: {line[:80]!r} is not like "
+                "'0000/0000_045_12_0303morning_0006_2.jpg 0'. Restore the list from the archive."
+            )
+        name, camera, identity = match.groups()
+        source = Source(f"{folder}/{name}")
+        records.append(Record(source, str(int(identity)), str(int(camera)), split=split))
+    return records
+
+
+def market_record(path: str, split: str) -> Record | None:
+    """Read a name such as 0002_c1s1_000451_03.jpg, or return None."""
+    match = MARKET_NAME.match(path.rpartition("/")[2])
+    if not match:
+        return None
+    identity = str(int(match[1]))
+    # Identity 0 is a real person in the MSMT17 repack, whose names have no sequence number.
+    special = {"-1": JUNK, "0": DISTRACTOR if match[3] else "0"}
+    return Record(Source(path), special.get(identity, identity), str(int(match[2])), split=split)
+
+
+def _style(folder: Path) -> str | None:
+    """Tell Market-1501 from the MSMT17 repack, which borrows its folders."""
+    train = folder / MARKET_FOLDERS[0]
+    if not train.is_dir():
+        return None
+    match = next(filter(None, (MARKET_NAME.match(file.name) for file in train.iterdir())), None)
+    return "repack" if match and not match[3] else "market"
+
+
+def _home(root: Path, title: str, marker: str, wanted: Callable[[Path], bool]) -> Path:
+    cure = f"Unpack {title} there, or set dataset.root (or $REID_DATA) to the folder that holds it."
+    require(root.is_dir(), f"{root} is not a folder, so {title} was not found. {cure}")
+    found = nearest_folders(root, wanted)
+    require(found, f"{root} holds no {title}: no folder in it has that dataset's {marker}. {cure}")
+    require(
+        len(found) == 1,
+        f"{' and '.join(map(str, found))} each look like {title}. Set dataset.root to one of them.",
+    )
+    return found[0]
+
+
+def _folders(home: Path, names: tuple[str, ...], camstyle: bool) -> Listing:
+    records = []
+    for name in names:
+        files = image_files(home / name) if (home / name).is_dir() else []
+        require(files, f"{home} has no images in {name}/. Unpack the whole archive again.")
+        for file in files:
+            record = market_record(f"{home / name}/{file}", SPLITS[name])
+            if record is None:
+                raise UserError(
+                    f"{home / name / file} is not named like 0002_c1s1_000451_03.jpg. "
+                    "Move it away, or use +dataset=folder for images with other names."
+                )
+            records.append(record)
+    return _with_copies(Listing(records), home, camstyle)
+
+
+def _with_copies(listing: Listing, home: Path, camstyle: bool) -> Listing:
+    folder = home / "bounding_box_train_camstyle"
+    if camstyle and not folder.is_dir():
+        listing.notes.append(f"{folder} is absent, so training uses no CamStyle copies.")
+    elif camstyle:
+        originals = {
+            Path(r.source.path).name.partition(".")[0]: r.source
+            for r in listing.records
+            if r.split == "train"
+        }
+        for file in image_files(folder):
+            stem = Path(file).name.partition("_fake_")[0].partition(".")[0]
+            if stem in originals:
+                listing.copies.setdefault(originals[stem], []).append(Source(f"{folder}/{file}"))
+        listing.notes.append(f"{len(listing.copies):,} training images have CamStyle copies.")
+    return listing

@@ -1,0 +1,1 @@
+"""Neighbour search, sparse graphs and clustering. Tensors in, tensors out; nothing is N×N."""

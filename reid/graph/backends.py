@@ -1,0 +1,111 @@
+"""The two primitives of a search, matrix products and keeping the best, in torch and in FAISS."""
+
+import functools
+import sys
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+
+from reid.support.console import log
+
+
+class Best(Protocol):
+    """The k best columns of each row, over all the tiles of scores seen so far."""
+
+    def add(self, rows: Tensor, columns: Tensor, scores: Tensor) -> None: ...
+
+    def result(self) -> tuple[Tensor, Tensor]:
+        """(scores, columns), each (rows, k) and best first; −inf and −1 where too few were seen."""
+        ...
+
+
+class TorchBackend:
+    """Runs on any device, and never imports FAISS."""
+
+    name = "torch"
+
+    def products(self, queries: Tensor, keys: Tensor) -> Tensor:
+        return queries @ keys.T
+
+    def best(self, rows: int, k: int, device: torch.device) -> Best:
+        return _TopK(rows, k, device)
+
+
+class FaissCpuBackend(TorchBackend):
+    """FAISS's BLAS and heaps. `IndexFlatIP` is made of the same two, but cannot use symmetry."""
+
+    name = "faiss-cpu"
+
+    def __init__(self) -> None:
+        import faiss
+
+        self.faiss = faiss
+
+    def products(self, queries: Tensor, keys: Tensor) -> Tensor:
+        self.faiss.omp_set_num_threads(torch.get_num_threads())  # The count is per thread.
+        a, b = queries.contiguous().numpy(), keys.contiguous().numpy()
+        # FAISS offers its matrix product only inside squared distances: |a|² + |b|² − 2·a·b.
+        scores = self.faiss.pairwise_distances(a, b)
+        scores -= (a * a).sum(1)[:, None]
+        scores -= (b * b).sum(1)
+        scores *= -0.5
+        return torch.from_numpy(scores)
+
+    def best(self, rows: int, k: int, device: torch.device) -> Best:
+        self.faiss.omp_set_num_threads(torch.get_num_threads())
+        return _Heaps(self.faiss, rows, k)
+
+
+def choose_backend(name: str, device: torch.device) -> TorchBackend:
+    """The backend for `graph.backend`, or torch's where FAISS cannot serve."""
+    if name == "torch":
+        return TorchBackend()
+    if sys.platform == "darwin":
+        return _instead("on macOS its OpenMP runtime clashes with torch's")
+    if device.type == "cuda":
+        from reid.graph.faiss_gpu import FaissGpuBackend, probe
+
+        problem = probe(device.index or 0)
+        return _instead(problem) if problem else FaissGpuBackend()
+    if device.type != "cpu":
+        return _instead(f"it does not run on {device.type}")
+    try:
+        return FaissCpuBackend()
+    except ImportError as error:
+        return _instead(f"it does not import ({error})")
+
+
+@functools.cache  # So that it is said once.
+def _instead(reason: str) -> TorchBackend:
+    log.warning(f"Searching with torch, not FAISS: {reason}. graph.backend=torch silences this.")
+    return TorchBackend()
+
+
+class _TopK:
+    def __init__(self, rows: int, k: int, device: torch.device) -> None:
+        self.scores = torch.full((rows, k), -torch.inf, device=device)
+        self.columns = torch.full((rows, k), -1, device=device)
+
+    def add(self, rows: Tensor, columns: Tensor, scores: Tensor) -> None:
+        k = self.scores.shape[1]
+        scores, at = scores.topk(min(k, len(columns)), sorted=False)
+        scores, kept = torch.cat([self.scores[rows], scores], 1).topk(k)
+        self.columns[rows] = torch.cat([self.columns[rows], columns[at]], 1).gather(1, kept)
+        self.scores[rows] = scores
+
+    def result(self) -> tuple[Tensor, Tensor]:
+        return self.scores, self.columns.masked_fill_(self.scores == -torch.inf, -1)
+
+
+class _Heaps:
+    def __init__(self, faiss: Any, rows: int, k: int) -> None:
+        self.heaps = faiss.ResultHeap(rows, k, keep_max=True)
+
+    def add(self, rows: Tensor, columns: Tensor, scores: Tensor) -> None:
+        self.heaps.add_result_subset(rows.numpy(), scores.contiguous().numpy(), columns.numpy())
+
+    def result(self) -> tuple[Tensor, Tensor]:
+        self.heaps.finalize()
+        scores, columns = torch.from_numpy(self.heaps.D), torch.from_numpy(self.heaps.I)
+        return scores.masked_fill_(columns < 0, -torch.inf), columns

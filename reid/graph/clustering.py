@@ -1,0 +1,67 @@
+"""DBSCAN on a sparse graph, and what we do with its labels. −1 marks an outlier."""
+
+import torch
+from torch import Tensor
+
+from reid.graph.sparse import Sparse
+
+
+def dbscan(pairs: Sparse, min_samples: int) -> Tensor:
+    """Labels from the pairs within eps, each given once. They equal scikit-learn's."""
+    n = pairs.size
+    a, b = torch.cat([pairs.rows, pairs.columns]), torch.cat([pairs.columns, pairs.rows])
+    core = a.bincount(minlength=n) + 1 >= min_samples
+    linked, border = core[a] & core[b], ~core[a] & core[b]
+    roots = components(a[linked], b[linked], n).masked_fill(~core, n)
+    roots = roots.scatter_reduce(0, a[border], roots[b[border]], "amin")
+    return renumber(roots.masked_fill(roots == n, -1))
+
+
+def components(a: Tensor, b: Tensor, n: int) -> Tensor:
+    """The lowest node of each node's component. Every edge must be given both ways."""
+    roots = torch.arange(n, device=a.device)
+    while len(a):
+        roots = roots.scatter_reduce(0, roots[a], roots[b], "amin")
+        while not torch.equal(shortcut := roots[roots], roots):
+            roots = shortcut
+        apart = roots[a] != roots[b]
+        a, b = a[apart], b[apart]
+    return roots
+
+
+def renumber(labels: Tensor) -> Tensor:
+    """Number the clusters from 0 without gaps, in their present order."""
+    values, dense = labels.unique(return_inverse=True)
+    return dense - (values < 0).sum()
+
+
+def vote_by_track(labels: Tensor, tracks: Tensor) -> Tensor:
+    """Give a whole track its commonest cluster, or a new one if all its images are outliers.
+
+    Merging all the clusters that a track touches would let one tracking error chain them together.
+    """
+    n = max(len(labels), int(tracks.max()) + 1)
+    voters = (tracks >= 0) & (labels >= 0)
+    keys, votes = (tracks[voters] * n + labels[voters]).unique(return_counts=True)
+    best = labels.new_full((n,), -1).scatter_reduce(0, keys // n, votes * n + keys % n, "amax")
+    winners = torch.where(best >= 0, best % n, torch.arange(n, 2 * n, device=labels.device))
+    several = (tracks + 1).bincount()[tracks + 1] > 1
+    return renumber(torch.where((tracks >= 0) & several, winners[tracks], labels))
+
+
+def pair_counts(first: Tensor, second: Tensor) -> tuple[int, int, int]:
+    """How many pairs of images share a label in both labellings, in the first, and in the second."""
+
+    def pairs(labels: Tensor) -> int:
+        sizes = labels[labels >= 0].unique(return_counts=True)[1]
+        return int((sizes * (sizes - 1) // 2).sum())
+
+    both = (first * (int(second.max()) + 1) + second).masked_fill((first < 0) | (second < 0), -1)
+    return pairs(both), pairs(first), pairs(second)
+
+
+def adjusted_rand(first: Tensor, second: Tensor) -> float:
+    """Agreement of two labellings, from 0 by chance to 1. Each outlier is a cluster of its own."""
+    both, a, b = pair_counts(first, second)
+    chance = a * b / max(1, len(first) * (len(first) - 1) // 2)
+    return (both - chance) / ((a + b) / 2 - chance) if (a + b) / 2 != chance else 1.0

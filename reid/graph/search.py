@@ -1,0 +1,118 @@
+"""Nearest neighbours behind one interface, whatever the backend and the size."""
+
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from reid.graph.approximate import SAMPLE, search_approximate
+from reid.graph.backends import TorchBackend
+from reid.graph.exact import Problem, search_exact
+from reid.support.errors import one_of, within
+from reid.support.seeds import generator
+
+EXACT_UP_TO = {"cpu": 50_000, "cuda": 500_000}  # Images, for graph.search=auto.
+
+
+@dataclass
+class GraphConfig:
+    """The `graph` settings; conf/_graph.yaml explains each."""
+
+    backend: str
+    search: str
+    recall: float
+    enrich: bool
+    colour: float
+    colour_fade: float
+
+    def __post_init__(self) -> None:
+        one_of("graph.backend", self.backend, "faiss", "torch")
+        one_of("graph.search", self.search, "auto", "exact", "approximate")
+        within("graph.recall", self.recall, 0.1, 1)
+        within("graph.colour", self.colour, 0, 1)
+        within("graph.colour_fade", self.colour_fade, 0.001)
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """(N, k) lists, nearest first. Short lists end in index −1 with a similarity of −inf."""
+
+    similarities: Tensor
+    indices: Tensor
+
+    def first(self, k: int) -> "Neighbours":
+        return Neighbours(self.similarities[:, :k], self.indices[:, :k])
+
+
+class Search:
+    """The searches of one generation. It keeps count of their time and their lowest recall."""
+
+    def __init__(
+        self,
+        backend: TorchBackend,
+        mode: str = "auto",
+        recall: float = 0.97,
+        seed: int = 0,
+        check: Callable[[], None] = lambda: None,
+        span: Callable[[], AbstractContextManager[object]] = nullcontext,
+    ) -> None:
+        """`check` is called between tiles, and may raise. `span` surrounds each search."""
+        self.backend, self.mode, self.wanted_recall = backend, mode, recall
+        self.seed, self.check, self.span = seed, check, span
+        self.seconds, self.recall, self.approximate = 0.0, 1.0, False
+
+    def nearest(self, features: Tensor, k: int, queries: Tensor | None = None) -> Neighbours:
+        """Each row itself, then its k − 1 nearest by `queries · features`, which is symmetric."""
+        queries = features if queries is None else queries
+        return _self_first(self._run(Problem(queries, features, None, k - 1), len(features)))
+
+    def within(self, features: Tensor, groups: Tensor, k: int) -> Neighbours:
+        """Each row itself, then its k − 1 nearest in its own group."""
+        found = _empty(len(features), k - 1, features.device)
+        for members in groups.argsort(stable=True).split(groups.bincount().tolist()):
+            if len(members) > 1:
+                part = features[members]
+                inner = self._run(Problem(part, part, None, k - 1), len(features))
+                found.similarities[members] = inner.similarities
+                found.indices[members] = members[inner.indices].masked_fill(inner.indices < 0, -1)
+        return _self_first(found)
+
+    def across(self, features: Tensor, groups: Tensor, k: int) -> Neighbours:
+        """Each row's k nearest in the other groups. With `within`, this costs one search in all."""
+        return self._run(Problem(features, features, groups, k), len(features))
+
+    def _run(self, problem: Problem, whole: int) -> Neighbours:
+        device, began = problem.keys.device, time.perf_counter()
+        if problem.k == 0:
+            return _empty(len(problem), 0, device)
+        limit = EXACT_UP_TO.get(device.type, EXACT_UP_TO["cpu"])
+        large = self.mode == "auto" and whole > limit and len(problem) > limit // 3
+        with self.span():
+            if large or (self.mode == "approximate" and len(problem) >= 2 * SAMPLE):
+                rng = generator(self.seed, "search")
+                scores, indices, recall = search_approximate(
+                    problem, self.backend, self.wanted_recall, rng, self.check
+                )
+                self.approximate, self.recall = True, min(self.recall, recall)
+            else:
+                scores, indices = search_exact(problem, self.backend, self.check)
+        self.seconds += time.perf_counter() - began
+        return Neighbours(scores, indices)
+
+
+def _empty(rows: int, k: int, device: torch.device) -> Neighbours:
+    return Neighbours(
+        torch.full((rows, k), -torch.inf, device=device), torch.full((rows, k), -1, device=device)
+    )
+
+
+def _self_first(others: Neighbours) -> Neighbours:
+    """Placed by index: among duplicates, a search could leave a row out of its own list."""
+    own = torch.arange(len(others.indices), device=others.indices.device)[:, None]
+    return Neighbours(
+        F.pad(others.similarities, (1, 0), value=1.0), torch.cat([own, others.indices], 1)
+    )

@@ -1,0 +1,86 @@
+"""Sparse matrices and padded neighbour lists, in plain tensor operations for any device."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Sparse:
+    """The entries of a square matrix, sorted by row."""
+
+    rows: Tensor
+    columns: Tensor
+    values: Tensor
+    size: int
+
+    @classmethod
+    def summed(cls, rows: Tensor, columns: Tensor, values: Tensor, size: int) -> "Sparse":
+        """From entries in any order, adding those that fall on one place."""
+        keys, order = (rows * size + columns).sort(stable=True)
+        keys, place = keys.unique_consecutive(return_inverse=True)
+        sums = values.new_zeros(len(keys)).index_add_(0, place, values[order])
+        return cls(keys // size, keys % size, sums, size)
+
+    @classmethod
+    def joined(cls, parts: list["Sparse"]) -> "Sparse":
+        """From blocks of rows, in order."""
+        rows, columns, values = zip(*((p.rows, p.columns, p.values) for p in parts), strict=True)
+        return cls(torch.cat(rows), torch.cat(columns), torch.cat(values), parts[0].size)
+
+    def where(self, kept: Tensor) -> "Sparse":
+        return Sparse(self.rows[kept], self.columns[kept], self.values[kept], self.size)
+
+    def indptr(self) -> Tensor:
+        """(size + 1,): row i has the entries from indptr[i] up to indptr[i + 1]."""
+        return torch.searchsorted(self.rows, torch.arange(self.size + 1, device=self.rows.device))
+
+
+def ranges(starts: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
+    """The ranges [start, start + count) end to end: which range each item is from, and the item."""
+    owner = torch.repeat_interleave(counts)
+    shift = starts - (counts.cumsum(0) - counts)
+    return owner, torch.arange(len(owner), device=owner.device) + shift[owner]
+
+
+def row_blocks(rows: int, cost_of_a_row: int, budget: int = 1 << 22) -> Iterator[slice]:
+    """Slices of rows that each keep a temporary tensor near `budget` elements."""
+    step = max(1, budget // max(1, cost_of_a_row))
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def mutual(lists: Tensor, depth: Tensor | None = None) -> Tensor:
+    """(N, k): whether each of row i's neighbours lists i too, at a position up to `depth[i]`."""
+    n, k = lists.shape
+    own, positions = (torch.arange(size, device=lists.device) for size in (n, k))
+    found = torch.empty_like(lists, dtype=torch.bool)
+    for block in row_blocks(n, k * k):
+        back = lists[lists[block]] == own[block, None, None]
+        if depth is not None:
+            back &= positions <= depth[block, None, None]
+        found[block] = back.any(2)
+    return found & (lists >= 0)
+
+
+def gather_rows(features: Tensor, lists: Tensor) -> Tensor:
+    """(rows, k, d): the features that padded lists name. Padding reads row 0."""
+    return features.index_select(0, lists.clamp(min=0).flatten()).unflatten(0, lists.shape)
+
+
+def dot_lists(queries: Tensor, keys: Tensor, lists: Tensor) -> Tensor:
+    """(rows, k): each query's product with the keys in its list; −inf at padding."""
+    scores = queries.new_empty(lists.shape)
+    budget = 1 << (21 if keys.device.type == "cpu" else 26)  # On a CPU, stay within the cache.
+    for block in row_blocks(len(lists), lists.shape[1] * keys.shape[1], budget):
+        scores[block] = (queries[block, None] @ gather_rows(keys, lists[block]).mT)[:, 0]
+    return scores.masked_fill_(lists < 0, -torch.inf)
+
+
+def distinct(lists: Tensor) -> Tensor:
+    """Padded lists without repeats, as narrow as the longest allows."""
+    lists = lists.sort(1, descending=True).values
+    lists[:, 1:].masked_fill_(lists[:, 1:] == lists[:, :-1], -1)
+    width = max(1, int((lists >= 0).sum(1).max()))
+    return lists.topk(width).values

@@ -1,0 +1,53 @@
+"""What a method sees when it builds targets."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from torch import Tensor
+from torch.nn import functional as F
+
+from reid.graph.search import Neighbours, Search
+from reid.support.devices import upload
+from reid.support.seeds import generator
+
+
+@dataclass
+class Graph:
+    """Features and their neighbour lists. A list is searched once, however often it is asked for."""
+
+    features: Tensor  # (N, d) unit rows
+    cameras: Tensor  # (N,) from 0; all 0 where unknown
+    tracks: Tensor  # (N,) from 0; −1 where unknown
+    broken: Tensor  # (N,) rows that were not finite, and now hold noise
+    search: Search
+    epoch: float = float("inf")  # How far training will be when these targets are installed.
+    _found: dict[str, Neighbours] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def nearest(self, k: int) -> Neighbours:
+        """Each image itself, then its k − 1 nearest."""
+        return self.lists("all", k, lambda: self.search.nearest(self.features, k))
+
+    def in_own_camera(self, k: int) -> Neighbours:
+        return self.lists("own", k, lambda: self.search.within(self.features, self.cameras, k))
+
+    def in_other_cameras(self, k: int) -> Neighbours:
+        return self.lists("other", k, lambda: self.search.across(self.features, self.cameras, k))
+
+    def lists(self, name: str, k: int, find: Callable[[], Neighbours]) -> Neighbours:
+        """The lists kept under `name`. `find` runs only if they are absent or shorter than k."""
+        if name not in self._found or self._found[name].indices.shape[1] < k:
+            self._found[name] = find()
+        return self._found[name].first(k)
+
+
+def repair(table: Tensor) -> Tensor:
+    """Replace rows that are zero or not finite by noise, in place, and return which they were."""
+    lengths = table.norm(dim=1)
+    broken = ~(lengths.isfinite() & (lengths > 0))
+    if count := int(broken.sum()):
+        noise = generator(0, "repair").standard_normal((count, table.shape[1]))
+        table[broken] = F.normalize(upload(noise.astype("float32"), table.device))
+    return broken

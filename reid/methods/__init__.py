@@ -1,0 +1,1 @@
+"""The memory, and one file for each method that trains against it."""

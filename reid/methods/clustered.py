@@ -1,0 +1,84 @@
+"""What the methods that cluster by Jaccard distance share."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from reid.graph import jaccard
+from reid.graph.clustering import dbscan, renumber, vote_by_track
+from reid.graph.sparse import Sparse
+from reid.graph.view import Graph
+from reid.support.errors import one_of, require, within
+
+
+@dataclass(frozen=True)
+class Clustered:
+    """conf/method/_clustered.yaml explains the settings."""
+
+    jaccard: str
+    eps: float
+    min_samples: int
+    k1: int
+    k2: int
+    own_k1: int
+    other_k1: int
+    own_k2: int
+    other_k2: int
+    first_k2: list[int] | None
+    instances: int
+    temperature: float
+    momentum: float
+
+    per_image = False
+
+    def __post_init__(self) -> None:
+        one_of("method.jaccard", self.jaccard, "plain", "camera")
+        within("method.eps", self.eps, 0, 0.99)
+        for key in ("min_samples", "k1", "k2", "own_k1", "other_k1", "instances"):
+            within(f"method.{key}", getattr(self, key), 1, 2000)
+        within("method.own_k2", self.own_k2, 1, self.own_k1)
+        within("method.other_k2", self.other_k2, 0, self.other_k1)
+        require(
+            self.first_k2 is None or (len(self.first_k2) == 2 and min(self.first_k2) > 0),
+            "method.first_k2 is null, or two counts such as [3,3].",
+        )
+        within("method.temperature", self.temperature, 0.005)
+        within("method.momentum", self.momentum, 0, 1)
+
+    def encoding(self, graph: Graph) -> Sparse:
+        if self.jaccard == "plain" or not bool((graph.cameras != graph.cameras[0]).any()):
+            neighbours = graph.nearest(max(self.k1, self.k2))
+            return jaccard.plain_encoding(graph.features, neighbours, self.k1, self.k2)
+        own, other = graph.in_own_camera(self.own_k1), graph.in_other_cameras(self.other_k1)
+        k2 = self.first_k2 if self.first_k2 and graph.epoch < 1 else (self.own_k2, self.other_k2)
+        return jaccard.camera_encoding(own, other, *k2)
+
+    def cluster(self, graph: Graph) -> tuple[Tensor, Tensor, list[str]]:
+        """The labels found, the labels to train on, and warnings.
+
+        The two differ only when there is nothing to contrast: then each image is its own cluster.
+        """
+        pairs = jaccard.close_pairs(self.encoding(graph), self.eps, graph.search.check)
+        sound = ~(graph.broken[pairs.rows] | graph.broken[pairs.columns])
+        labels = vote_by_track(dbscan(pairs.where(sound), self.min_samples), graph.tracks)
+        labels = renumber(labels.masked_fill(graph.broken, -1))
+
+        sizes = (labels + 1).bincount().tolist()
+        outliers, largest = sizes[0] / len(graph), max(sizes[1:], default=0) / len(graph)
+        looser = f"Raise method.eps (now {self.eps}) or lower method.min_samples."
+        tighter = f"Lower method.eps (now {self.eps}), or method.k1 and method.other_k1."
+        giant = f"One cluster holds {largest:.0%} of the images."
+        if len(sizes) < 3 or largest > 0.9:
+            found = giant if largest > 0.5 else f"The graph has {len(sizes) - 1} clusters."
+            warning = f"{found} Each image trains as a cluster of its own for this generation."
+            alone = torch.arange(len(graph), device=labels.device)
+            return labels, alone, [f"{warning} {tighter if largest > 0.5 else looser}"]
+        if largest > 0.5:
+            return labels, labels, [f"{giant} Training goes on with it. {tighter}"]
+        if outliers > 0.8:
+            return labels, labels, [f"{outliers:.0%} of the images are outliers and rest. {looser}"]
+        return labels, labels, []
+
+    def momentum_at(self, progress: float) -> float:
+        return self.momentum

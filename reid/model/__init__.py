@@ -1,0 +1,1 @@
+"""The encoder: backbones, pooling, the neck, weight files and `encode`."""

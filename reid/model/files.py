@@ -1,0 +1,79 @@
+"""model.safetensors: the weights, with all that is needed to rebuild the encoder."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+
+from reid.model.batchnorm import norm_layers
+from reid.model.encoder import Encoder, ModelConfig
+from reid.support.errors import UserError, require
+from reid.support.files import FORMAT_VERSION, atomic, check_version
+from reid.support.trees import digest
+
+MODEL_FILE = "model.safetensors"
+
+
+def weights_sha256(encoder: Encoder) -> str:
+    return digest(encoder.state_dict())
+
+
+def encoder_state(encoder: Encoder) -> dict[str, Any]:
+    """Rescaling changes each BatchNorm's eps, which a state dict does not hold."""
+    return {
+        "config": dataclasses.asdict(encoder.config),
+        "eps": {name: layer.eps for name, layer in norm_layers(encoder).items()},
+        "weights": encoder.state_dict(),
+    }
+
+
+def restore_encoder(state: dict[str, Any]) -> Encoder:
+    with torch.random.fork_rng(devices=[]):
+        encoder = Encoder(ModelConfig(**state["config"]))
+    encoder.load_state_dict(state["weights"])
+    for name, layer in norm_layers(encoder).items():
+        layer.eps = state["eps"][name]
+    return encoder
+
+
+def save_model(encoder: Encoder, path: Path) -> None:
+    state = encoder_state(encoder)
+    weights = {name: tensor.cpu().contiguous() for name, tensor in state.pop("weights").items()}
+    header = {
+        "format_version": str(FORMAT_VERSION),
+        "encoder": json.dumps(state),
+        "sha256": digest(weights),
+    }
+    with atomic(path) as scratch:
+        scratch.write_bytes(safetensors.torch.save(weights, header))
+
+
+def read_model_state(path: Path) -> dict[str, Any]:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            header = file.metadata() or {}
+        check_version(path, header["format_version"])
+        weights = safetensors.torch.load_file(path)
+        if header["sha256"] != digest(weights):
+            raise ValueError("its checksum does not match")
+        return {**json.loads(header["encoder"]), "weights": weights}
+    except (safetensors.SafetensorError, OSError, ValueError, KeyError) as error:
+        raise UserError(
+            f"{path} is damaged, or reid did not write it ({error!r}). Name a finished run's folder."
+        ) from error
+
+
+def load_model(run: Path, device: torch.device) -> Encoder:
+    """The trained encoder of a run folder or a model file, ready to embed."""
+    path = run if run.is_file() else run / MODEL_FILE
+    unfinished = (run / "config.yaml").is_file()
+    cure = f"Finish it with `python -m reid.train resume={run}`." if unfinished else ""
+    require(path.is_file(), f"{run} holds no {MODEL_FILE}. {cure or 'Name a finished run.'}")
+    return place(restore_encoder(read_model_state(path)), device).eval()
+
+
+def place(encoder: Encoder, device: torch.device) -> Encoder:
+    return encoder.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

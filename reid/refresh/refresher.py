@@ -1,0 +1,98 @@
+"""Builds generations beside a training loop, and installs each at its fixed step."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, nullcontext
+from typing import Generic, Self, TypeVar
+
+import torch
+
+from reid.refresh.schedule import Schedule
+from reid.refresh.streams import Parcel
+from reid.refresh.worker import Worker
+from reid.support.devices import CPU
+
+Request = TypeVar("Request")
+Result = TypeVar("Result")
+
+
+class Refresher(Generic[Request, Result]):
+    """Call `advance(step)` before every step, inside a `with` block.
+
+    - `snapshot(generation)` runs in your thread, and returns copies of all that the build reads.
+    - `build(request, check)` runs on the worker. It must be a pure function of the request, and
+      should call `check()` between slices of work so that it can be cancelled.
+    - `install(result)` runs in your thread. Replay there what you computed since the snapshot.
+
+    The outcome then depends on the schedule alone, never on how fast the worker is.
+    """
+
+    def __init__(
+        self,
+        schedule: Schedule,
+        snapshot: Callable[[int], Request],
+        build: Callable[[Request, Callable[[], None]], Result],
+        install: Callable[[Result], None],
+        *,
+        device: torch.device = CPU,
+        build_device: torch.device | None = None,
+        threads: int | None = None,
+        poll: Callable[[], None] = lambda: None,
+        span: Callable[[str], AbstractContextManager[object]] = nullcontext,
+    ) -> None:
+        """`poll` is called while training waits, and may raise. `span` times a named block."""
+        self.schedule = schedule
+        self.installed = 0  # How many generations are in; so also the number of the next.
+        self.request: Request | None = None  # The one in flight.
+        self.stalls: dict[int, float] = {}  # generation → seconds that training stood still for it
+        self._snapshot, self._build, self._install = snapshot, build, install
+        self._poll, self._span = poll, span
+        self._future: Future[Parcel[Result]] | None = None
+        self._worker = Worker("reid-refresh", device, threads, build_device)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._worker.close()
+
+    @property
+    def pending(self) -> bool:
+        return self._future is not None
+
+    def advance(self, step: int) -> None:
+        """Install and request whatever is due before this step."""
+        while self.installed < self.schedule.generations:
+            if self._future is None:
+                if step < self.schedule.request_step(self.installed):
+                    return
+                with self._span("snapshot"):
+                    self._submit(self._snapshot(self.installed))
+            elif step >= self.schedule.install_step(self.installed):
+                self._wait(self._future, then_install=True)
+            else:
+                if self._future.done():
+                    self._future.result()  # A failure need not wait for its install step.
+                elif self.schedule.mode == "blocking":
+                    self._wait(self._future, then_install=False)
+                return
+
+    def resume(self, installed: int, request: Request | None) -> None:
+        """Go on from a checkpoint of `installed` and `request`, building that generation again."""
+        self.installed = installed
+        if request is not None:
+            self._submit(request)
+
+    def _submit(self, request: Request) -> None:
+        self.request = request
+        self._future = self._worker.submit(lambda r: self._build(r, self._worker.check), request)
+
+    def _wait(self, future: Future[Parcel[Result]], then_install: bool) -> None:
+        generation, began = self.installed, time.perf_counter()
+        with self._span("stall" if generation else "first_generation"):
+            self._worker.wait(future, self._poll)
+            if then_install:
+                self._install(self._worker.collect(future))
+                self._future, self.request, self.installed = None, None, generation + 1
+        self.stalls[generation] = self.stalls.get(generation, 0) + time.perf_counter() - began

@@ -1,0 +1,1 @@
+"""Using features: embedding, scoring, re-ranking, gallery search and thresholds."""

@@ -1,0 +1,133 @@
+"""Feature files: an .npz of `features`, with what is known of each row."""
+
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from reid.data.records import DISTRACTOR, JUNK, SPLITS, Record, codes, track_codes
+from reid.support.errors import UserError, require
+from reid.support.files import FORMAT_VERSION, atomic, check_version
+
+_COLUMNS = ("paths", "identities", "cameras", "tracks", "split")
+
+
+@dataclass(frozen=True)
+class Features:
+    """Identities, cameras and tracks are numbers or text. −1 and "" mean junk or unknown."""
+
+    features: np.ndarray  # (N, d) float32 unit rows
+    paths: np.ndarray | None = None
+    identities: np.ndarray | None = None
+    cameras: np.ndarray | None = None
+    tracks: np.ndarray | None = None
+    split: np.ndarray | None = None
+    model: str | None = None  # The weights_sha256 of the model that gave them.
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    @classmethod
+    def of(cls, records: list[Record], features: np.ndarray, model: str | None) -> "Features":
+        def column(values: list[str]) -> np.ndarray | None:
+            return np.array(values, dtype=str) if any(values) else None
+
+        spelled = {JUNK: "-1", DISTRACTOR: "0"}  # As Market-1501 writes them.
+        return cls(
+            features,
+            np.array([str(record.source) for record in records], dtype=str),
+            _numbers_if_all(column([spelled.get(r.identity, r.identity) for r in records])),
+            _numbers_if_all(column([record.camera for record in records])),
+            track_codes(records) if any(record.track for record in records) else None,
+            column([record.split for record in records]),
+            model,
+        )
+
+    def take(self, rows: np.ndarray) -> "Features":
+        columns = [None if (c := getattr(self, name)) is None else c[rows] for name in _COLUMNS]
+        return Features(self.features[rows], *columns, model=self.model)  # type: ignore[misc]
+
+    def coded(self, name: str) -> np.ndarray:
+        """A column as numbers from 0, with −1 where it is unknown."""
+        column = getattr(self, name)
+        if column is None:
+            return np.full(len(self), -1)
+        known = ~np.isin(column.astype(str), ["", "-1", "-1.0", "nan"])
+        coded = np.full(len(self), -1)
+        coded[known] = codes(column[known].tolist())
+        return coded
+
+    def save(self, path: Path) -> None:
+        arrays = {name: value for name, value in vars(self).items() if value is not None}
+        with atomic(path) as scratch, scratch.open("wb") as file:
+            np.savez(file, format_version=FORMAT_VERSION, allow_pickle=False, **arrays)
+
+
+def as_features(origin: object, features: object, **columns: object) -> Features:
+    """Check arrays from outside, and normalise the rows. Rows that are not finite stay so."""
+    rows = np.asarray(features)
+    require(
+        rows.ndim == 2 and rows.size and rows.dtype.kind in "fiu",
+        f"{origin}: `features` has shape {rows.shape} and type {rows.dtype}. "
+        "It must hold numbers, one row for each image.",
+    )
+    with np.errstate(all="ignore"):
+        rows = np.ascontiguousarray(rows, dtype=np.float32)
+        lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
+        if not np.allclose(lengths, 1, atol=1e-6):
+            in_place = rows is not features or isinstance(origin, Path)
+            rows = np.divide(rows, lengths, out=rows if in_place else None)
+    checked = {}
+    for name, value in columns.items():
+        if value is not None:
+            column = np.asarray(value)
+            require(
+                column.size == len(rows) and column.dtype.kind in "fiuUS",
+                f"{origin}: `{name}` has shape {column.shape} and type {column.dtype}. "
+                f"It must hold one number or text for each of the {len(rows)} rows of `features`.",
+            )
+            if column.dtype.kind == "S":
+                column = np.char.decode(column, "utf-8", "replace")
+            checked[name] = column.ravel()
+    if "split" in checked:
+        names, places = np.unique(checked["split"].astype(str), return_inverse=True)
+        for name in names:
+            require(
+                not name or name.lower() in SPLITS,
+                f"{origin}: the split {str(name)!r} is not known. Use train, query or gallery.",
+            )
+        checked["split"] = np.array([SPLITS.get(name.lower(), "") for name in names])[places]
+    return Features(rows, **checked)  # type: ignore[arg-type]
+
+
+def load_features(path: Path) -> Features:
+    require(path.is_file(), f"{path} is not a file. Name an .npz, such as reid.embed writes.")
+    require(
+        zipfile.is_zipfile(path), f"{path} is not a whole .npz file. Write it with numpy.savez."
+    )
+    try:
+        with np.load(path, allow_pickle=False) as file:
+            check_version(path, file.get("format_version", FORMAT_VERSION))
+            require(
+                "features" in file,
+                f"{path} holds {', '.join(file) or 'nothing'}. Save the N×d array as `features`.",
+            )
+            loaded = as_features(path, file["features"], **{n: file.get(n) for n in _COLUMNS})
+            model = str(file["model"]) if "model" in file else None
+    except (ValueError, OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        raise UserError(
+            f"Cannot read {path}: {error}. It is damaged, or holds Python objects, which reid never "
+            "unpickles. Write it again, with text as numpy.array(values, dtype=str)."
+        ) from error
+    return Features(**{**vars(loaded), "model": model})
+
+
+def _numbers_if_all(column: np.ndarray | None) -> np.ndarray | None:
+    """Integers where that loses nothing, since other tools expect them."""
+    try:
+        numbers = None if column is None else column.astype(np.int64)
+    except (ValueError, OverflowError):
+        return column
+    return numbers if numbers is not None and (numbers.astype(str) == column).all() else column

@@ -1,0 +1,129 @@
+"""Scoring by the standard re-identification protocol, a chunk of queries at a time."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reid.graph.search import Search
+from reid.retrieval.features import Features
+from reid.retrieval.rerank import reranked_scores
+from reid.support.devices import CPU
+from reid.support.errors import UserError, require
+
+# Which images of its own identity are too easy to count for a query, by preference.
+RULES = {
+    "cameras": "answers from the query's own camera are ignored",
+    "tracks": "no identity is seen by two cameras, so only the query's own track is ignored",
+    "paths": "no identity is seen by two cameras, so only the query's own image is ignored",
+}
+_SCORES_AT_ONCE = 1 << 26
+
+
+class Protocol:
+    """Which rows are queries and gallery, and which answers count for each query."""
+
+    def __init__(self, data: Features) -> None:
+        require(data.identities is not None, "Scoring needs `identities`, and there are none.")
+        self.identities = data.coded("identities")
+        split = np.full(len(data), "test") if data.split is None else data.split
+        # Without a query split, each test image is a query against all the others.
+        asked = split == ("query" if (split == "query").any() else "test")
+        self.query = np.flatnonzero(asked)
+        self.gallery = np.flatnonzero(np.isin(split, ["gallery", "test"]) & (self.identities >= 0))
+        require(
+            len(self.query) and len(self.gallery),
+            f"There are {len(self.query)} queries and {len(self.gallery)} gallery images with an "
+            "identity. Mark rows as query and gallery in `split`, or leave `split` out.",
+        )
+        self._order = np.argsort(self.identities[self.gallery], kind="stable")
+        self._sorted = self.identities[self.gallery][self._order]
+        for self.rule in RULES:  # noqa: B020
+            self._groups = data.coded(self.rule)
+            unknown = self._groups < 0
+            if self.rule != "paths" and unknown.all():
+                continue
+            # Where the group is unknown, an image is still the same as itself.
+            own = data.coded("paths") if data.paths is not None else np.arange(len(data))
+            self._groups[unknown] = len(data) + own[unknown]
+            if any(len(self.answers(row)[0]) for row in self.query):
+                return
+        raise UserError("No query has a right answer in the gallery. Check the identities.")
+
+    def answers(self, row: int) -> tuple[np.ndarray, np.ndarray]:
+        """The places in the gallery of a query's right answers, and of those that are ignored."""
+        start, end = np.searchsorted(self._sorted, self.identities[row] + np.arange(2))
+        same = self._order[start:end]
+        ignored = self._groups[self.gallery[same]] == self._groups[row]
+        return same[~ignored], same[ignored]
+
+
+def score(
+    data: Features,
+    device: torch.device = CPU,
+    rerank: Search | None = None,
+    watch: Callable[[int, float, np.ndarray, np.ndarray], None] | None = None,
+) -> dict[str, Any]:
+    """mAP, rank-k and mINP as fractions. `watch` sees each query's row, AP, scores and gallery."""
+    protocol = Protocol(data)
+    used = np.union1d(protocol.query, protocol.gallery)
+    broken = used[~np.isfinite(data.features.sum(1)[used])]
+    require(
+        not len(broken),
+        f"{len(broken):,} features are zero or not finite, such as those of rows "
+        f"{broken[:3].tolist()}. Remove those rows, or compute them again.",
+    )
+    features = torch.from_numpy(data.features).to(device)
+    step = max(1, min(1024, _SCORES_AT_ONCE // len(used)))
+    query, gallery = (
+        torch.from_numpy(rows).to(device) for rows in (protocol.query, protocol.gallery)
+    )
+    if rerank:
+        chunks = reranked_scores(features, query, gallery, rerank, step)
+    else:
+        chunks = _similarities(features, query, gallery, step)
+
+    results = []
+    rows = (row for chunk in chunks for row in chunk.cpu().numpy())
+    for row, scores in zip(protocol.query, rows, strict=True):
+        right, ignored = protocol.answers(row)
+        if len(right):
+            scores[ignored] = -np.inf
+            ranks = _ranks(scores, right)
+            precision = np.arange(1, len(ranks) + 1) / ranks
+            results.append((precision.mean(), ranks[0], precision[-1]))
+            if watch:
+                watch(row, float(precision.mean()), scores, protocol.gallery)
+    average_precision, first, last = np.array(results).T
+    return {
+        "mAP": float(average_precision.mean()),
+        **{f"rank{k}": float((first <= k).mean()) for k in (1, 5, 10)},
+        "mINP": float(last.mean()),
+        "queries": len(results),
+        "skipped_queries": len(protocol.query) - len(results),
+        "rule": RULES[protocol.rule],
+    }
+
+
+def describe(scores: dict[str, Any]) -> str:
+    shown = {"mAP": "mAP", "rank1": "rank-1", "rank5": "rank-5", "mINP": "mINP"}
+    return ", ".join(f"{name} {100 * scores[key]:.1f}" for key, name in shown.items())
+
+
+def _similarities(features: Tensor, query: Tensor, gallery: Tensor, step: int) -> Iterator[Tensor]:
+    first, last = int(gallery[0]), int(gallery[-1])
+    keys = features[first : last + 1] if last - first + 1 == len(gallery) else features[gallery]
+    return (features[rows] @ keys.T for rows in query.split(step))
+
+
+def _ranks(scores: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """The ranks of the right answers, from 1. Sorting values is far quicker than an argsort."""
+    wanted = scores[right]
+    ahead = np.sort(scores[scores >= wanted.min()])
+    below, up_to = (np.searchsorted(ahead, wanted, side) for side in ("left", "right"))
+    ranks = len(ahead) - up_to + 1
+    for tied in np.flatnonzero(up_to - below > 1):  # Ties break by gallery order.
+        ranks[tied] += np.count_nonzero(scores[: right[tied]] == wanted[tied])
+    return np.sort(ranks)

@@ -1,0 +1,83 @@
+"""Choosing a device, a precision and a thread count, and copying without a wait."""
+
+import contextlib
+import ctypes
+import sys
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reid.support.errors import UserError, one_of, require, within
+
+CPU = torch.device("cpu")
+PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+def pick_device(name: str, index: int = 0, key: str = "device") -> torch.device:
+    """The device that a setting names. `index` is the card that a bare `cuda` means."""
+    if name == "auto":
+        found = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+        name = next((kind for kind, present in found.items() if present), "cpu")
+    kind, _, number = name.partition(":")
+    one_of(key, kind, "auto", "cpu", "cuda", "mps")
+    if kind == "cuda":
+        require(not number or number.isdecimal(), f"{key}={name} names no card. Write cuda:0.")
+        index, cards = int(number or index), torch.cuda.device_count()
+        if index >= cards:
+            raise UserError(
+                f"{key}={name} needs CUDA card {index}, but torch sees {cards} cards. "
+                f"Use {key}=cpu, or run `python -m reid.doctor` to check the driver."
+            )
+        return torch.device("cuda", index)
+    if kind == "mps":
+        require(torch.backends.mps.is_available(), f"{key}=mps needs Apple silicon. Use {key}=cpu.")
+        return torch.device("mps", 0)
+    return CPU
+
+
+def pick_precision(name: str, device: torch.device) -> torch.dtype:
+    """With `auto`, a 16-bit type only where the hardware computes in it; emulation is slower."""
+    one_of("train.precision", name, "auto", *PRECISIONS)
+    if name != "auto":
+        return PRECISIONS[name]
+    if device.type == "cuda":
+        major, _ = torch.cuda.get_device_capability(device)
+        return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else torch.float32
+    native = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)
+    return torch.bfloat16 if device.type == "cpu" and native() else torch.float32
+
+
+def autocast(device: torch.device, dtype: torch.dtype) -> contextlib.AbstractContextManager[object]:
+    if dtype == torch.float32:
+        return contextlib.nullcontext()
+    return torch.autocast(device.type, dtype)
+
+
+@contextlib.contextmanager
+def thread_count(threads: int | None) -> Iterator[int]:
+    """Set the calling thread's number of compute threads for a while, and yield it."""
+    within("threads", threads, 1, 4096)
+    before = torch.get_num_threads()  # Also runs torch's per-thread set-up, which would undo ours.
+    torch.set_num_threads(threads or before)
+    try:
+        yield threads or before
+    finally:
+        torch.set_num_threads(before)
+
+
+def upload(array: np.ndarray, device: torch.device) -> Tensor:
+    """Copy host data to a device. From pinned memory the host does not wait for CUDA."""
+    tensor = torch.from_numpy(np.ascontiguousarray(array))
+    if device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def keep_freed_memory() -> None:
+    """Ask glibc to reuse freed activations, which it would unmap and fault in at every step."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        trim_threshold, mmap_threshold = -1, -3
+        mallopt(trim_threshold, 1 << 30)
+        mallopt(mmap_threshold, 48 << 20)

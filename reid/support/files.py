@@ -1,0 +1,72 @@
+"""Writing files whole or not at all, and the version that every stored format carries."""
+
+import json
+import math
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from reid.support.errors import UserError, require
+
+FORMAT_VERSION = 1
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` once it is safely on disk."""
+    scratch = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield scratch
+            with scratch.open("r+b") as file:
+                os.fsync(file.fileno())
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
+    except OSError as error:
+        raise UserError(
+            f"Cannot write {path}: {error.strerror or error}. "
+            "Free some space or choose another folder; earlier files are untouched."
+        ) from error
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def finite(value: Any) -> Any:
+    """A copy of JSON-like data with null in place of NaN and infinity."""
+    if isinstance(value, Mapping):
+        return {key: finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def to_json(record: Mapping[str, Any], indent: int | None = None) -> str:
+    return json.dumps({"format_version": FORMAT_VERSION, **finite(record)}, indent=indent)
+
+
+def write_json(path: Path, record: Mapping[str, Any], indent: int | None = 2) -> None:
+    write_text(path, to_json(record, indent) + "\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        record = json.loads(path.read_bytes())
+        check_version(path, record["format_version"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise UserError(f"Cannot read {path}: {error!r}. Restore it, or write it again.") from error
+    return dict(record)
+
+
+def check_version(path: Path, version: object) -> None:
+    require(
+        str(version) == str(FORMAT_VERSION),
+        f"{path} has format version {version}, and this release reads version {FORMAT_VERSION}. "
+        "Upgrade reid to open it.",
+    )

@@ -1,0 +1,103 @@
+"""Nested data that holds tensors: walking it, and storing it without pickle."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from reid.support.errors import UserError
+from reid.support.files import FORMAT_VERSION, atomic, check_version
+
+T = TypeVar("T")
+
+
+def tensors_in(tree: Any) -> Iterator[Tensor]:
+    """Every tensor inside dataclasses, mappings, lists and tuples."""
+    if isinstance(tree, Tensor):
+        yield tree
+    elif dataclasses.is_dataclass(tree):
+        for field in dataclasses.fields(tree):
+            yield from tensors_in(getattr(tree, field.name))
+    elif isinstance(tree, Mapping | list | tuple):
+        for item in tree.values() if isinstance(tree, Mapping) else tree:
+            yield from tensors_in(item)
+
+
+def map_tensors(change: Callable[[Tensor], Tensor], tree: T) -> T:
+    """The same structure, with `change` applied to each tensor."""
+    result: Any = tree
+    if isinstance(tree, Tensor):
+        result = change(tree)
+    elif dataclasses.is_dataclass(tree):
+        result = type(tree)(**map_tensors(change, vars(tree)))
+    elif isinstance(tree, Mapping):
+        result = {key: map_tensors(change, item) for key, item in tree.items()}
+    elif isinstance(tree, list | tuple):
+        result = type(tree)(map_tensors(change, item) for item in tree)
+    return result
+
+
+def digest(tensors: Mapping[str, Tensor]) -> str:
+    """SHA-256 of the names and bytes of some tensors."""
+    state = hashlib.sha256()
+    for name in sorted(tensors):
+        state.update(name.encode())
+        if tensors[name].numel():
+            flat = tensors[name].detach().cpu().contiguous().reshape(-1)
+            state.update(flat.view(torch.uint8).numpy().data)
+    return state.hexdigest()
+
+
+def to_bytes(tree: Any) -> bytes:
+    """A safetensors file: the tensors, and the rest as JSON in its header, with a checksum."""
+    tensors: dict[str, Tensor] = {}
+
+    def plain(value: Any) -> Any:
+        if not isinstance(value, Tensor):
+            return vars(value)
+        name = str(len(tensors))
+        tensors[name] = value.detach().to("cpu", copy=True).contiguous()
+        return {"__tensor__": name}
+
+    text = json.dumps(tree, default=plain)
+    header = {"format_version": str(FORMAT_VERSION), "tree": text, "sha256": _sum(text, tensors)}
+    return safetensors.torch.save(tensors, header)
+
+
+def from_bytes(data: bytes, origin: Path) -> Any:
+    """Undo `to_bytes`. Dataclasses come back as dicts, and tuples as lists."""
+    try:
+        tensors = safetensors.torch.load(data)
+        header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"]
+        check_version(origin, header["format_version"])
+        if header["sha256"] != _sum(header["tree"], tensors):
+            raise ValueError("its checksum does not match")
+    except (safetensors.SafetensorError, ValueError, KeyError) as error:
+        raise DamagedFile(f"{origin} is damaged ({error}). Restore it from a copy.") from error
+    return json.loads(
+        header["tree"],
+        object_hook=lambda item: tensors[item["__tensor__"]] if "__tensor__" in item else item,
+    )
+
+
+def save_tree(path: Path, tree: Any) -> None:
+    with atomic(path) as scratch:
+        scratch.write_bytes(to_bytes(tree))
+
+
+def load_tree(path: Path) -> Any:
+    return from_bytes(path.read_bytes(), path)
+
+
+class DamagedFile(UserError):
+    """A stored file is cut short or altered."""
+
+
+def _sum(text: str, tensors: Mapping[str, Tensor]) -> str:
+    return hashlib.sha256((text + digest(tensors)).encode()).hexdigest()

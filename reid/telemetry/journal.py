@@ -1,0 +1,95 @@
+"""A run's logs, a JSON object to a line: metrics.jsonl and spans.jsonl."""
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from reid.support.errors import UserError, optional_module
+from reid.support.files import check_version, to_json, write_json
+from reid.telemetry.timeline import REFRESH, TRAINING, WRITER, Span
+
+METRICS, SPANS = "metrics.jsonl", "spans.jsonl"
+
+
+class Journal:
+    """With no folder, as on every rank but the first, it writes nothing."""
+
+    def __init__(self, folder: Path | None, tensorboard: bool = False) -> None:
+        self.folder = folder
+        self._board: Any = None
+        if folder and tensorboard:
+            optional_module("tensorboard", "tensorboard", "log.tensorboard=true")
+            from torch.utils.tensorboard import SummaryWriter
+
+            self._board = SummaryWriter(str(folder / "tensorboard"))
+
+    def record(self, kind: str, step: int, seconds: float, values: Mapping[str, Any]) -> None:
+        self._append(METRICS, {"kind": kind, "step": step, "time": round(seconds, 3), **values})
+        if self._board:
+            for name, value in values.items():
+                if isinstance(value, int | float):
+                    self._board.add_scalar(f"{kind}/{name}", value, step)
+
+    def add_spans(self, spans: list[Span]) -> None:
+        if spans:
+            rows = [(s.lane, s.name, round(s.start, 6), round(s.seconds, 6)) for s in spans]
+            self._append(SPANS, {"spans": rows})
+
+    def lengths(self) -> dict[str, int]:
+        """How far the logs have come, for a checkpoint."""
+        paths = [self.folder / name for name in (METRICS, SPANS)] if self.folder else []
+        return {path.name: path.stat().st_size for path in paths if path.exists()}
+
+    def rewind(self, lengths: Mapping[str, int]) -> None:
+        """Drop what was logged after a checkpoint, since those steps will run again."""
+        for name, length in self.lengths().items():
+            assert self.folder
+            with (self.folder / name).open("r+b") as file:
+                file.truncate(min(length, lengths.get(name, 0)))
+
+    def close(self) -> None:
+        if self._board:
+            self._board.close()
+
+    def _append(self, name: str, record: Mapping[str, Any]) -> None:
+        if self.folder:
+            try:
+                with (self.folder / name).open("a", encoding="utf-8") as file:
+                    file.write(to_json(record) + "\n")
+            except OSError as error:
+                raise UserError(
+                    f"Cannot write {self.folder / name}: {error.strerror}. "
+                    f"Free some space, then go on with resume={self.folder}."
+                ) from error
+
+
+def read_lines(path: Path) -> list[dict[str, Any]]:
+    """The whole records of a log. A crash may have cut a line short."""
+    records = []
+    for line in path.read_bytes().splitlines() if path.exists() else []:
+        try:
+            record = json.loads(line)
+        except ValueError:
+            continue
+        if isinstance(record, dict):
+            check_version(path, record.get("format_version"))
+            records.append(record)
+    return records
+
+
+def read_spans(folder: Path) -> list[Span]:
+    return [Span(*row) for record in read_lines(folder / SPANS) for row in record["spans"]]
+
+
+def write_trace(path: Path, spans: Iterable[Span]) -> None:
+    """Chrome's trace format, which Perfetto opens."""
+    lanes = {TRAINING: 1, REFRESH: 2, WRITER: 3}
+    events: list[dict[str, Any]] = [
+        {"ph": "M", "name": "thread_name", "pid": 1, "tid": tid, "args": {"name": lane}}
+        for lane, tid in lanes.items()
+    ]
+    for lane, name, start, seconds in spans:
+        times = {"ts": round(start * 1e6), "dur": max(0, round(seconds * 1e6) - 1)}
+        events.append({"ph": "X", "name": name, "pid": 1, "tid": lanes[lane], **times})
+    write_json(path, {"traceEvents": events}, indent=None)

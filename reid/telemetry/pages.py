@@ -1,0 +1,34 @@
+"""Self-contained HTML pages. Templates escape every value, so users' text stays text."""
+
+import base64
+import io
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+from PIL import Image
+
+from reid.support.files import FORMAT_VERSION, write_text
+
+THUMBNAIL_HEIGHT = 96
+
+
+def thumbnail(pixels: np.ndarray) -> str:
+    """A small JPEG in base64, from uint8 (height, width, 3)."""
+    image, buffer = Image.fromarray(pixels), io.BytesIO()
+    image.thumbnail((2 * THUMBNAIL_HEIGHT, THUMBNAIL_HEIGHT))
+    image.save(buffer, "JPEG", quality=80)
+    return base64.b64encode(buffer.getvalue()).decode()
+
+
+def write_page(path: Path, template: str, **values: Any) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = environment.get_template(template).render(format_version=FORMAT_VERSION, **values)
+    write_text(path, page)

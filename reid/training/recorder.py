@@ -1,0 +1,83 @@
+"""What a run says and logs as it goes: losses, generations and scores."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from reid.methods import health
+from reid.retrieval.metrics import describe
+from reid.support.console import log
+from reid.support.errors import UserError
+from reid.telemetry.journal import Journal
+from reid.telemetry.readback import Readback
+from reid.telemetry.resources import GpuMonitor
+from reid.telemetry.timeline import Timeline
+from reid.training.trainer import Trainer
+
+MAX_SKIPPED_IN_A_ROW = 30
+
+
+class Recorder:
+    def __init__(self, journal: Journal, timeline: Timeline, device: torch.device) -> None:
+        self.journal, self.timeline, self.gpu = journal, timeline, GpuMonitor(device)
+        self.history: dict[str, Any] = {"generations": [], "skipped_steps": 0, "training": 0.0}
+        self.loss: float | None = None
+        self._losses: list[Tensor] = []
+        self._readback: Readback[tuple[int, float, float]] = Readback()
+        self._skipped_in_a_row = 0
+
+    def after_step(self, trainer: Trainer, loss: Tensor, advance: Callable[..., None]) -> None:
+        if trainer.refresher.installed > len(self.history["generations"]):
+            self._generation(trainer)
+        self._losses.append(loss)
+        if trainer.step % trainer.settings.log.every == 0:
+            self.flush(trainer)
+        advance(1, "" if self.loss is None else f"loss {self.loss:.3f}")
+
+    def flush(self, trainer: Trainer, wait: bool = False) -> None:
+        """Log the losses and spans that have reached the host."""
+        if self._losses:
+            self._readback.put(
+                (trainer.step, self.timeline.now(), trainer.lr()), torch.stack(self._losses)
+            )
+            self._losses = []
+        for (step, seconds, lr), losses in self._readback.take(wait):
+            sound = [loss for loss in losses if math.isfinite(loss)]
+            self.loss = sum(sound) / len(sound) if sound else None
+            self.journal.record(
+                "step", step, seconds, {"loss": self.loss, "lr": lr, **self.gpu.read()}
+            )
+            self._count_skipped(len(losses) - len(sound), bool(sound), step)
+        self.journal.add_spans(self.timeline.drain())
+
+    def scores(self, step: int, scores: dict[str, Any]) -> None:
+        self.journal.record("scores", step, self.timeline.now(), scores)
+        log.info(f"Step {step:,}: {describe(scores)} ({scores['rule']}).")
+
+    def _generation(self, trainer: Trainer) -> None:
+        report = dict(trainer.generation.report)
+        number = report["generation"]
+        report["stall"] = trainer.refresher.stalls.get(number, 0.0) if number else 0.0
+        self.history["generations"].append(report)
+        self.journal.record("generation", report["installed_step"], self.timeline.now(), report)
+        log.info(
+            f"Generation {number} at step {report['installed_step']:,}: built in "
+            f"{report['seconds']:.1f} s, lag {report['installed_step'] - report['requested_step']}, "
+            f"stall {report['stall']:.2f} s; {health.describe(report)}"
+        )
+        for warning in report["warnings"]:
+            log.warning(warning)
+
+    def _count_skipped(self, skipped: int, any_sound: bool, step: int) -> None:
+        cure = "Lower optim.lr, or set train.precision=fp32."
+        if skipped and not self.history["skipped_steps"]:
+            log.warning(f"Skipped a step near {step}: its loss or gradient was not finite. {cure}")
+        self.history["skipped_steps"] += skipped
+        self._skipped_in_a_row = 0 if any_sound else self._skipped_in_a_row + skipped
+        if self._skipped_in_a_row >= MAX_SKIPPED_IN_A_ROW:
+            raise UserError(
+                f"No loss was finite in the {self._skipped_in_a_row} steps before step {step}. {cure}"
+            )

@@ -1,0 +1,236 @@
+"""A whole run: from files, through the loop, to a model, scores and a summary."""
+
+import contextlib
+import dataclasses
+import gc
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from reid.data.images import account_for, labelled_images, training_images, unreadable_in
+from reid.data.splits import read_splits
+from reid.methods.base import Method
+from reid.model.files import MODEL_FILE, place, restore_encoder, save_model
+from reid.model.pretrained import create_encoder
+from reid.refresh.streams import urgent_stream
+from reid.retrieval.embedding import embed_stored
+from reid.retrieval.metrics import score
+from reid.support.console import log, progress
+from reid.support.devices import pick_device, thread_count
+from reid.support.errors import require
+from reid.support.files import read_json, write_json
+from reid.telemetry.journal import Journal, read_spans, write_trace
+from reid.telemetry.timeline import Timeline
+from reid.training import budget, folder
+from reid.training.checkpoints import Checkpoints, load_newest
+from reid.training.distributed import World, join_world, local_rank
+from reid.training.examples import QueryExamples, save_examples
+from reid.training.recorder import Recorder
+from reid.training.settings import Settings
+from reid.training.signals import Interrupted, StopSignals
+from reid.training.summary import announce, summarise
+from reid.training.trainer import Trainer
+
+
+def train(settings: Settings, method: Method, out: Path, resume: bool = False) -> dict[str, Any]:
+    """Train in `out`, or go on with the run there. Returns the summary, on rank 0."""
+    device = pick_device(settings.device, local_rank())
+    with contextlib.ExitStack() as stack:
+        stack.callback(_free_memory, device)
+        stack.enter_context(budget.explain_out_of_memory())
+        stack.enter_context(_determinism(settings.deterministic, device))
+        threads = stack.enter_context(thread_count(settings.threads))
+        world = stack.enter_context(join_world(device))
+        if world.first:
+            stack.enter_context(folder.claim(out, resume))
+        if world.from_first(lambda: resume and (out / folder.SUMMARY).exists()):
+            log.info(f"{out} is finished already.")
+            return read_json(out / folder.SUMMARY) if world.first else {}
+        # Results depend on the thread counts in their last bits, so a resume must know them.
+        refresh = dataclasses.replace(settings.refresh, threads=settings.refresh.threads or threads)
+        settings = dataclasses.replace(settings, threads=threads, refresh=refresh)
+        stack.enter_context(urgent_stream(device))
+        return Run(settings, method, out, resume, device, world).to_the_end()
+
+
+class Run:
+    """The only holder of identity labels. The trainer gets none."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        method: Method,
+        out: Path,
+        resume: bool,
+        device: torch.device,
+        world: World,
+    ) -> None:
+        self.settings, self.out, self.world, self.device = settings, out, world, device
+        self.timeline, self.signals = Timeline(), StopSignals(patient=world.size > 1)
+        # Several ranks must stop at the same step, so they look for signals only between steps.
+        self.poll = self.signals.check if world.size == 1 else lambda: None
+        settings.bn_group(world.size)
+        with self.timeline.span("decode"):
+            splits = read_splits(settings.dataset)
+        with self.timeline.span("setup"):
+            self.saved = world.from_first(lambda: load_newest(out)) if resume else None
+            if self.saved:
+                encoder = restore_encoder(self.saved["encoder"])
+            else:
+                encoder = create_encoder(settings.model, settings.seed)
+        with self.timeline.span("decode"):
+            self.images = training_images(splits, encoder.size, settings.dataset)
+            self.test = (
+                labelled_images(splits, encoder.size, settings.dataset) if world.first else None
+            )
+            self._check_images()
+        with self.timeline.span("setup"):
+            self.plan = budget.place_store(settings, encoder, self.images, world.size, device)
+            self.trainer = Trainer(
+                settings,
+                method,
+                self.images,
+                place(encoder, device),
+                world,
+                self.timeline,
+                self.poll,
+            )
+            self.journal = Journal(out if world.first else None, settings.log.tensorboard)
+            self.recorder = Recorder(self.journal, self.timeline, device)
+            self.checkpoints = Checkpoints(out, settings.checkpoint.keep, device, self.timeline)
+            if world.first:
+                folder.write_config(out, settings)
+
+    def to_the_end(self) -> dict[str, Any]:
+        trainer = self.trainer
+        with (
+            trainer.refresher,
+            contextlib.closing(self.checkpoints),
+            contextlib.closing(self.journal),
+        ):
+            self._start()
+            with self.signals:
+                try:
+                    self._loop()
+                except Interrupted:
+                    self._checkpoint()
+                    if self.checkpoints.flush():
+                        log.info(f"Saved at step {trainer.step:,}. Go on with resume={self.out}")
+                    raise
+                self._checkpoint()
+            return self._finish() if self.world.first else {}
+
+    def _check_images(self) -> None:
+        stores = [self.images.store] + ([self.test.store] if self.test else [])
+        limit, listed = self.settings.dataset.max_unreadable, self.out if self.world.first else None
+        account_for(unreadable_in(*stores), sum(len(s.sources) for s in stores), limit, listed)
+        require(
+            len(self.images) >= 2 * self.world.size,
+            f"{self.settings.dataset.root} has {len(self.images)} readable training image(s). "
+            "Training needs at least two for each process.",
+        )
+        if self.saved:
+            then, now = self.saved["data"], self.images.fingerprint()
+            folder.refuse_changes(self.out, {"data": then}, {"data": now})
+
+    def _start(self) -> None:
+        saved, self.saved = self.saved, None
+        self.journal.rewind(saved["journal"] if saved else {})
+        if saved:
+            log.info(f"Resuming {self.out} at step {saved['step']:,}.")
+            self.recorder.history = saved["history"]
+            self.timeline.continue_from(saved["time"], saved["seconds"])
+            self.trainer.load_state(saved)
+        elif self.settings.eval.initial and (scores := self._evaluate()):
+            self.recorder.history["initial"] = scores
+
+    def _loop(self) -> None:
+        trainer, settings, history = self.trainer, self.settings, self.recorder.history
+        total = trainer.schedule.steps
+        if trainer.step == 0:
+            trainer.refresher.advance(0)
+            history["first_step"] = self.timeline.now()
+        origin = self.timeline.now() - history["training"]
+        with progress("Training", total, "step", trainer.step) as advance:
+            for loss in trainer.steps():
+                with trainer.span("logging"):
+                    self.recorder.after_step(trainer, loss, advance)
+                    if trainer.step == total:
+                        self.recorder.flush(trainer, wait=True)
+                    history["training"] = self.timeline.now() - origin
+                    signal = self.world.largest(self.signals.number)
+                if signal:
+                    raise Interrupted(signal)
+                if trainer.step < total and settings.due(settings.eval.every, trainer.step):
+                    self._evaluate()
+                if trainer.step < total and settings.due(settings.checkpoint.every, trainer.step):
+                    self._checkpoint()
+
+    def _evaluate(self, examples: QueryExamples | None = None) -> dict[str, Any] | None:
+        if not self.test:
+            return None
+        with self.trainer.span("evaluation"):
+            features = embed_stored(
+                self.trainer.encoder, self.test, self.settings.eval.batch_size, self.poll
+            )
+            scores = score(features, self.device, watch=examples)
+            self.recorder.scores(self.trainer.step, scores)
+        return scores
+
+    def _checkpoint(self) -> None:
+        if self.world.first:
+            with self.trainer.span("checkpoint"):
+                self.recorder.flush(self.trainer)
+                history = self.recorder.history
+                progress_so_far = {
+                    "data": self.images.fingerprint(),
+                    "history": {**history, "generations": list(history["generations"])},
+                    "journal": self.journal.lengths(),
+                    "time": self.timeline.now(),
+                    "seconds": self.timeline.seconds(),
+                }
+                self.checkpoints.save(self.trainer.state() | progress_so_far)
+
+    def _finish(self) -> dict[str, Any]:
+        with self.timeline.span("checkpoint"):
+            self.checkpoints.flush()
+            save_model(self.trainer.encoder, self.out / MODEL_FILE)
+        queries = QueryExamples()
+        if scores := self._evaluate(queries):
+            self.recorder.history["final"] = scores
+        with self.timeline.span("logging"):
+            save_examples(self.out, self.trainer, self.test, queries)
+            if self.device.type == "cuda":
+                torch.cuda.synchronize(self.device)
+        self.recorder.flush(self.trainer, wait=True)
+        summary = summarise(self.trainer, self.timeline, self.recorder.history, self.plan)
+        write_trace(self.out / "trace.json", read_spans(self.out))
+        write_json(self.out / folder.SUMMARY, summary)  # Last, since it marks the run as finished.
+        announce(summary, self.out)
+        return read_json(self.out / folder.SUMMARY)
+
+
+@contextlib.contextmanager
+def _determinism(wanted: bool, device: torch.device) -> Iterator[None]:
+    before = torch.are_deterministic_algorithms_enabled(), torch.backends.cudnn.benchmark
+    if wanted:
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.use_deterministic_algorithms(True)
+    torch.backends.cudnn.benchmark = device.type == "cuda" and not wanted
+    try:
+        yield
+    finally:
+        if wanted:
+            torch.use_deterministic_algorithms(before[0])
+        torch.backends.cudnn.benchmark = before[1]
+
+
+def _free_memory(device: torch.device) -> None:
+    """The jobs of a sweep share one process."""
+    gc.collect()
+    if device.type == "cuda":
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats(device)

@@ -1,0 +1,68 @@
+"""summary.json, and the closing words of a run."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from reid.methods import health
+from reid.model.files import weights_sha256
+from reid.retrieval.metrics import describe
+from reid.support.console import log
+from reid.telemetry.diagnosis import diagnose
+from reid.telemetry.resources import peak_memory_bytes
+from reid.telemetry.timeline import TRAINING, Timeline
+from reid.training.trainer import Trainer
+
+
+def summarise(
+    trainer: Trainer, timeline: Timeline, history: dict[str, Any], plan: dict[str, int]
+) -> dict[str, Any]:
+    schedule, device, lanes = trainer.schedule, trainer.device, timeline.seconds()
+    training, stalled = history["training"], lanes[TRAINING].get("stall", 0.0)
+    seen = trainer.step * trainer.settings.train.batch_size
+    summary = {
+        "steps": trainer.step,
+        "skipped_steps": history["skipped_steps"],
+        "weights_sha256": weights_sha256(trainer.encoder),
+        "synthetic": trainer.settings.dataset.name == "demo",
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
+        "processes": trainer.world.size,
+        "precision": str(trainer.learner.precision).removeprefix("torch."),
+        "images_per_second": seen / training if training else 0.0,
+        "peak_memory_bytes": peak_memory_bytes(),
+        "planned_memory_bytes": plan,
+        "seconds": {
+            "total": timeline.now(),
+            "first_step": history["first_step"],
+            "training": training,
+            "stalled": stalled,
+        },
+        "stall_share": stalled / training if training else 0.0,
+        "lanes": lanes,
+        "diagnosis": diagnose(lanes, schedule.mode, schedule.lag, schedule.every)._asdict(),
+        "generations": history["generations"],
+        **{key: history[key] for key in ("initial", "final") if key in history},
+    }
+    if device.type == "cuda":
+        summary["peak_device_memory_bytes"] = torch.cuda.max_memory_reserved(device)
+    return summary
+
+
+def announce(summary: dict[str, Any], out: Path) -> None:
+    seconds = summary["seconds"]
+    log.info(
+        f"\nFinished {summary['steps']:,} steps in {seconds['total']:,.0f} s: "
+        f"{summary['images_per_second']:,.0f} images a second, stalled for "
+        f"{seconds['stalled']:.1f} s ({summary['stall_share']:.1%})."
+    )
+    for key in ("initial", "final"):
+        if key in summary:
+            log.info(
+                f"{key.title():8}{describe(summary[key])}"
+                + " (synthetic data)" * summary["synthetic"]
+            )
+    if summary["generations"]:
+        log.info(f"Graph   {health.describe(summary['generations'][-1])}")
+    log.info(summary["diagnosis"]["sentence"])
+    log.info(f"The model and the report are in {out}")

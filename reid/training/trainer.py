@@ -1,0 +1,157 @@
+"""The training loop."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reid.data import augment
+from reid.data.images import TrainingImages
+from reid.methods.base import Method
+from reid.methods.memory import Memory
+from reid.model.encoder import Encoder
+from reid.model.files import encoder_state
+from reid.refresh.refresher import Refresher
+from reid.support.devices import pick_device, upload
+from reid.support.seeds import generator
+from reid.support.trees import map_tensors
+from reid.telemetry.timeline import Timeline
+from reid.training.build import Builder, Generation, Request
+from reid.training.distributed import World
+from reid.training.learner import Learner
+from reid.training.optimiser import learning_rate
+from reid.training.settings import Settings
+
+
+class Trainer:
+    """Use it inside `with trainer.refresher:`, which ends the worker."""
+
+    generation: Generation
+    memory: Memory
+
+    def __init__(
+        self,
+        settings: Settings,
+        method: Method,
+        images: TrainingImages,
+        encoder: Encoder,
+        world: World,
+        timeline: Timeline,
+        poll: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.settings, self.method, self.images, self.world = settings, method, images, world
+        self.encoder, self.device, self.schedule = (
+            encoder,
+            encoder.neck.weight.device,
+            settings.schedule(),
+        )
+        self.span = functools.partial(timeline.span, device=self.device)
+        self.learner = Learner(encoder, settings, world, timeline)
+        self.step = 0
+        self.missed: list[tuple[int, Tensor]] = []  # (step, features) since the pending snapshot
+
+        elsewhere = settings.refresh.device
+        build_device = pick_device(elsewhere, key="refresh.device") if elsewhere else self.device
+        self.builder = Builder(settings, method, images, encoder, build_device, world, timeline)
+        self.refresher: Refresher[Request, Generation] = Refresher(
+            self.schedule,
+            self.snapshot,
+            self.builder,
+            self.install,
+            device=self.device,
+            build_device=build_device,
+            threads=settings.refresh.threads,
+            poll=poll,
+            span=self.span,
+        )
+
+    def steps(self) -> Iterator[Tensor]:
+        """Train to the end, yielding each step's loss. Between two steps, `state` is complete."""
+        while self.step < self.schedule.steps:
+            self.refresher.advance(self.step)  # May install a generation, and may request one.
+            batch = self.batch(self.step)
+            features, loss = self.learner.step(self.passes(batch), self.criterion, self.lr())
+            with self.span("memory"):
+                self.memory.update(batch, features, self.momentum(self.step))
+                if self.refresher.pending and self.settings.refresh.replay:
+                    self.missed.append((self.step, features))
+            self.step += 1
+            yield loss
+
+    def batch(self, step: int) -> np.ndarray:
+        return self.generation.batches.numpy()[step % self.schedule.every]
+
+    def passes(self, batch: np.ndarray) -> Iterator[tuple[Tensor, Tensor]]:
+        """This rank's augmented inputs. The draws are for the whole batch, however it is divided."""
+        config, size = self.settings.augment, self.encoder.size
+        with self.span("augment"):
+            rng = generator(self.settings.seed, "augment", self.step)
+            rows, draws = (
+                self.images.pick_rows(batch, rng),
+                augment.draw(config, size, len(batch), rng),
+            )
+        mine = np.arange(len(batch))[self.world.share(len(batch))]
+        for part in np.split(mine, self.settings.train.accumulate):
+            with self.span("batch"):
+                pixels = self.images.store.read(rows[part], self.device)
+            with self.span("augment"):
+                inputs = augment.augment(pixels, upload(draws[part], self.device), config, size)
+            yield inputs, upload(batch[part], self.device)
+
+    def criterion(self, features: Tensor, images: Tensor) -> Tensor:
+        return self.method.loss(features, images, self.generation.targets, self.memory)
+
+    def lr(self) -> float:
+        settings = self.settings
+        return learning_rate(settings.optim, self.step, settings.train.steps, self.schedule.steps)
+
+    def momentum(self, step: int) -> float:
+        return self.method.momentum_at(step / self.schedule.steps)
+
+    def snapshot(self, generation: int) -> Request:
+        previous = self.generation.targets if generation else None
+        if generation % self.settings.refresh.encode_every:
+            return Request(generation, None, self.memory.rows.clone(), previous)
+        return Request(
+            generation, map_tensors(torch.clone, self.encoder.state_dict()), None, previous
+        )
+
+    def install(self, generation: Generation) -> None:
+        """Swap the memory, and replay on it the updates that its snapshot missed."""
+        memory = Memory(generation.rows, generation.slots.numpy())
+        if self.missed:
+            steps, features = zip(*self.missed, strict=True)
+            images = np.concatenate([self.batch(step) for step in steps])
+            momenta = np.repeat([self.momentum(step) for step in steps], len(features[0]))
+            memory.update(images, torch.cat(features), momenta)
+        self.generation, self.memory, self.missed = generation, memory, []
+
+    def state(self) -> dict[str, Any]:
+        """All that the next step depends on. Random draws and the schedule follow from `step`."""
+        live = {"encoder": encoder_state(self.encoder), "learner": self.learner.state()}
+        generation = None
+        if self.refresher.installed:
+            generation = dataclasses.replace(self.generation, rows=self.memory.rows.clone())
+        return {
+            **map_tensors(torch.clone, live),
+            "step": self.step,
+            "generation": generation,
+            "installed": self.refresher.installed,
+            "request": self.refresher.request,
+            "missed": list(self.missed),
+        }
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        """Go on from a stored `state`. The encoder must have been restored from it already."""
+        self.step = state["step"]
+        self.learner.load_state(state["learner"])
+        if state["generation"]:
+            self.install(Generation.restore(state["generation"]).to(self.device))
+        self.missed = [(step, features.to(self.device)) for step, features in state["missed"]]
+        self.refresher.resume(
+            state["installed"], state["request"] and Request.restore(state["request"])
+        )
