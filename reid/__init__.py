@@ -1,1 +1,38 @@
-"""Unsupervised re-identification that rebuilds its memory and graph while it trains."""
+"""Unsupervised re-identification that rebuilds its memory and graph while it trains.
+
+The names below load on first use, so that `import reid` does not wait for torch.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from reid.api import (
+        Features,
+        Refresher,
+        Schedule,
+        UserError,
+        extract,
+        fit,
+        load,
+        pseudo_label,
+        score,
+    )
+
+__all__ = [
+    "Features",
+    "Refresher",
+    "Schedule",
+    "UserError",
+    "extract",
+    "fit",
+    "load",
+    "pseudo_label",
+    "score",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'reid' has no attribute {name!r}")
+    return getattr(importlib.import_module("reid.api"), name)

@@ -12,7 +12,7 @@ import hydra.utils
 from reid.cli.launch import Config
 from reid.methods.base import Method
 from reid.support.errors import UserError, require
-from reid.training import folder
+from reid.support.runs import read_config
 from reid.training.settings import Settings
 
 T = TypeVar("T")
@@ -69,7 +69,7 @@ def over_stored(run: Path, config: Config, sections: tuple[str, ...] | None = No
 
     Keys that the run predates keep today's defaults. Stored text is never interpolated.
     """
-    stored, given = folder.read_config(run), config["given"]
+    stored, given = read_config(run), config["given"]
     merged = dict(config)
     for key, value in stored.items():
         if (sections and key not in sections) or key in given:
@@ -85,21 +85,6 @@ def over_stored(run: Path, config: Config, sections: tuple[str, ...] | None = No
             source, target = (functools.reduce(dict.__getitem__, path, c) for c in (config, merged))
             target[last] = source[last]
     return merged
-
-
-def resumed(config: Config) -> Config:
-    """The settings for `resume=DIR`, refused if they describe another run."""
-    run = Path(config["resume"]).expanduser()
-    require(
-        "out" not in config["given"] or Path(config["out"]).expanduser().resolve() == run.resolve(),
-        f"resume={run} goes on in that folder. Leave out=… out, or copy the folder first.",
-    )
-    merged = over_stored(run, config)
-    if "dataset" in config["given"] and "dataset.root" not in config["given"]:
-        merged["dataset"]["root"] = folder.read_config(run)["dataset"]["root"]
-    now = dataclasses.asdict(training_settings(merged))
-    folder.refuse_changes(run, folder.read_config(run), now)
-    return {**merged, "out": str(run)}
 
 
 def create_method(values: dict[str, Any], trusted: bool = True) -> Method:

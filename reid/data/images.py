@@ -82,10 +82,9 @@ def training_images(splits: Splits, size: Size, config: DatasetConfig) -> Traini
     # Names often sort by identity. Ordered by their pixels, images give no hint of it away.
     order = np.argsort(store.digests[: len(originals)], kind="stable")
     order = order[~np.isin(order, list(store.problems))]
-    records = [splits.train[image] for image in order]
-    cameras = codes([record.camera if config.cameras else "" for record in records])
-    tracks = track_codes(records) if config.tracks else np.full(len(records), -1)
-    return TrainingImages(store, versions[order], cameras, tracks)
+    records = [config.visible(splits.train[image]) for image in order]
+    cameras = codes([record.camera for record in records])
+    return TrainingImages(store, versions[order], cameras, track_codes(records))
 
 
 def labelled_images(splits: Splits, size: Size, config: DatasetConfig) -> TestImages | None:

@@ -93,6 +93,15 @@ class DatasetConfig:
         within("dataset.max_unreadable", self.max_unreadable, 0, 1)
         within("dataset.stride", self.stride, 1)
 
+    def visible(self, record: Record) -> Record:
+        """The record without the camera and the track, where training may not use those."""
+        if not self.tracks:
+            record = record._replace(track="")
+        if not self.cameras:
+            track = record.track and f"{record.camera}/{record.track}"
+            record = record._replace(camera="", track=track)
+        return record
+
 
 def codes(values: list[str]) -> np.ndarray:
     """Number the distinct values from 0, in sorted order."""

@@ -73,6 +73,19 @@ def search_rows(problem: Problem, rows: Tensor) -> tuple[Tensor, Tensor]:
     return best.result()
 
 
+def search_gallery(
+    queries: Tensor, keys: Tensor, k: int, backend: TorchBackend
+) -> tuple[Tensor, Tensor]:
+    """Each query's best k ≤ len(keys) among keys that are another set."""
+    if isinstance(backend, FaissGpuBackend) and k <= MAX_K:
+        return backend.top(queries, keys, k)
+    best = backend.best(len(queries), k, keys.device)
+    for rows in torch.arange(len(queries), device=keys.device).split(TILE):
+        for columns in torch.arange(len(keys), device=keys.device).split(TILE):
+            best.add(rows, columns, backend.products(queries[rows], keys[columns]))
+    return best.result()
+
+
 def _search_whole_rows(
     problem: Problem, backend: FaissGpuBackend, check: Callable[[], None]
 ) -> tuple[Tensor, Tensor]:

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from reid.graph.approximate import SAMPLE, search_approximate
-from reid.graph.backends import TorchBackend
+from reid.graph.backends import TorchBackend, choose_backend
 from reid.graph.exact import Problem, search_exact
 from reid.support.errors import one_of, within
 from reid.support.seeds import generator
@@ -64,6 +64,10 @@ class Search:
         self.backend, self.mode, self.wanted_recall = backend, mode, recall
         self.seed, self.check, self.span = seed, check, span
         self.seconds, self.recall, self.approximate = 0.0, 1.0, False
+
+    @classmethod
+    def configured(cls, config: GraphConfig, device: torch.device) -> "Search":
+        return cls(choose_backend(config.backend, device), config.search, config.recall)
 
     def nearest(self, features: Tensor, k: int, queries: Tensor | None = None) -> Neighbours:
         """Each row itself, then its k − 1 nearest by `queries · features`, which is symmetric."""

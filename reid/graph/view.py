@@ -21,7 +21,7 @@ class Graph:
     broken: Tensor  # (N,) rows that were not finite, and now hold noise
     search: Search
     epoch: float = float("inf")  # How far training will be when these targets are installed.
-    _found: dict[str, Neighbours] = field(default_factory=dict)
+    found: dict[str, Neighbours] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.features)
@@ -38,9 +38,9 @@ class Graph:
 
     def lists(self, name: str, k: int, find: Callable[[], Neighbours]) -> Neighbours:
         """The lists kept under `name`. `find` runs only if they are absent or shorter than k."""
-        if name not in self._found or self._found[name].indices.shape[1] < k:
-            self._found[name] = find()
-        return self._found[name].first(k)
+        if name not in self.found or self.found[name].indices.shape[1] < k:
+            self.found[name] = find()
+        return self.found[name].first(k)
 
 
 def repair(table: Tensor) -> Tensor:

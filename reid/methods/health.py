@@ -46,6 +46,8 @@ def describe(found: dict[str, float]) -> str:
         "positives": "{:.1f} positives an image",
         "capped_rows": "{:,.0f} rows at the cap",
         "agreement": "agreement {:.2f}",
-        "recall": "recall {:.3f}",
+        "recall": "search recall {:.3f}",
+        "pair_precision": "pair precision {:.3f}",
+        "pair_recall": "pair recall {:.3f}",
     }
     return ", ".join(phrase.format(found[key]) for key, phrase in phrases.items() if key in found)

@@ -31,47 +31,56 @@ def create_encoder(config: ModelConfig, seed: int) -> Encoder:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         encoder = Encoder(config)
-    if config.weights not in (None, "none"):
-        load_weights(encoder, locate_weights(config))
+    if config.weights not in (None, "none") and (path := locate_weights(config)):
+        load_weights(encoder, path)
         if config.rescale:
             encoder.backbone = rescale_convolutions(encoder.backbone, encoder.size)
     return encoder
 
 
-def locate_weights(config: ModelConfig) -> Path:
-    """The file that `model.weights` means. It is downloaded only if it is not in the cache."""
+def locate_weights(config: ModelConfig, download: bool = True) -> Path | None:
+    """The file that `model.weights` means, downloaded if it is not in the cache.
+
+    Without `download`, a file that could be fetched from the hub gives None.
+    """
     name = config.weights or ""
     path = Path(name).expanduser()
-    if name != "pretrained" and (
-        path.exists() or name.endswith(_FILE_SUFFIXES) or name[:1] in "./~"
-    ):
+    looks_local = path.exists() or name.endswith(_FILE_SUFFIXES) or name[:1] in "./~"
+    if looks_local and name != "pretrained":
         path = path / MODEL_FILE if path.is_dir() else path
         require(path.is_file(), f"model.weights={name}: there is no file {path}. Check the path.")
         return path
+    from_torchvision = name == "pretrained" and config.backbone.startswith(TORCHVISION)
+    if name == "pretrained" and not from_torchvision:
+        name = getattr(timm.get_pretrained_cfg(config.backbone), "hf_hub_id", None) or ""
+        require(name, f"model.backbone={config.backbone} has no pretrained weights. {_CURE}")
     try:
-        if name == "pretrained" and config.backbone.startswith(TORCHVISION):
-            choices = torchvision.models.get_model_weights(
-                config.backbone.removeprefix(TORCHVISION)
-            )
-            url = choices["DEFAULT"].url
-            path = Path(torch.hub.get_dir(), "checkpoints", url.rpartition("/")[2])
-            if not path.exists():
-                path.parent.mkdir(parents=True, exist_ok=True)
-                torch.hub.download_url_to_file(url, str(path))
-            return path
-        if name == "pretrained":
-            name = getattr(timm.get_pretrained_cfg(config.backbone), "hf_hub_id", None) or ""
-            require(name, f"model.backbone={config.backbone} has no pretrained weights. {_CURE}")
-        cached = huggingface_hub.try_to_load_from_cache(name, MODEL_FILE)
-        if isinstance(cached, str):
-            return Path(cached)
-        log.info(f"Downloading {name} from Hugging Face.")
-        return Path(huggingface_hub.hf_hub_download(name, MODEL_FILE))
-    except UserError:
-        raise
+        return _from_torchvision(config.backbone) if from_torchvision else _from_hub(name, download)
     except Exception as error:  # Each HTTP client has its own family of errors.
         reason = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
-        raise UserError(f"Cannot fetch the weights {name}: {reason}\n{_CURE}") from error
+        raise UserError(
+            f"Cannot fetch the weights {name} for {config.backbone}: {reason}\n{_CURE}"
+        ) from error
+
+
+def _from_hub(name: str, download: bool) -> Path | None:
+    cached = huggingface_hub.try_to_load_from_cache(name, MODEL_FILE)
+    if isinstance(cached, str):
+        return Path(cached)
+    if not download:
+        huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(name, MODEL_FILE))
+        return None
+    log.info(f"Downloading {name} from Hugging Face.")
+    return Path(huggingface_hub.hf_hub_download(name, MODEL_FILE))
+
+
+def _from_torchvision(backbone: str) -> Path:
+    url = torchvision.models.get_model_weights(backbone.removeprefix(TORCHVISION))["DEFAULT"].url
+    path = Path(torch.hub.get_dir(), "checkpoints", url.rpartition("/")[2])
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        torch.hub.download_url_to_file(url, str(path))
+    return path
 
 
 def load_weights(encoder: Encoder, path: Path) -> None:

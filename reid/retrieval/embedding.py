@@ -9,8 +9,9 @@ import torch
 from reid.data.augment import prepare
 from reid.data.decode import decode
 from reid.data.folder import read_folder
-from reid.data.images import TestImages, account_for
-from reid.data.records import Record, Source
+from reid.data.images import TestImages, account_for, labelled_images, unreadable_in
+from reid.data.records import DatasetConfig, Record, Source
+from reid.data.splits import read_splits
 from reid.data.spreadsheet import read_spreadsheet
 from reid.data.walk import IMAGE_SUFFIXES
 from reid.model.encoder import Encoder, encode
@@ -18,7 +19,7 @@ from reid.model.files import weights_sha256
 from reid.retrieval.features import Features
 from reid.support.console import log, progress
 from reid.support.devices import upload
-from reid.support.errors import require, within
+from reid.support.errors import UserError, require, within
 
 
 def embed_stored(
@@ -85,3 +86,16 @@ def embed_files(
     outcomes = list(zip(records, problems, strict=True))
     account_for({r.source: why for r, why in outcomes if why}, len(records), max_unreadable, out)
     return Features.of([r for r, why in outcomes if not why], table[:done], weights_sha256(encoder))
+
+
+def embed_test_split(
+    encoder: Encoder, config: DatasetConfig, batch_size: int, out: Path
+) -> Features:
+    images = labelled_images(read_splits(config), encoder.size, config)
+    if images is None:
+        raise UserError(
+            f"{config.root} has no identities to score on. Name a dataset that has some with "
+            "+dataset=…, or see what was learned with `python -m reid.cluster`."
+        )
+    account_for(unreadable_in(images.store), len(images.store.sources), config.max_unreadable, out)
+    return embed_stored(encoder, images, batch_size)

@@ -4,6 +4,7 @@ import zipfile
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -60,9 +61,12 @@ class Features:
         return coded
 
     def save(self, path: Path) -> None:
-        arrays = {name: value for name, value in vars(self).items() if value is not None}
-        with atomic(path) as scratch, scratch.open("wb") as file:
-            np.savez(file, format_version=FORMAT_VERSION, allow_pickle=False, **arrays)
+        save_arrays(path, {name: value for name, value in vars(self).items() if value is not None})
+
+
+def save_arrays(path: Path, arrays: dict[str, Any]) -> None:
+    with atomic(path) as scratch, scratch.open("wb") as file:
+        np.savez(file, format_version=FORMAT_VERSION, **arrays)
 
 
 def as_features(origin: object, features: object, **columns: object) -> Features:

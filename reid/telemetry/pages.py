@@ -24,7 +24,7 @@ def thumbnail(pixels: np.ndarray) -> str:
 
 def write_page(path: Path, template: str, **values: Any) -> None:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -1,6 +1,7 @@
 """Memory and utilisation, from the operating system and from NVML where it exists."""
 
 import sys
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -11,6 +12,10 @@ def peak_memory_bytes() -> int:
     """The process's peak resident memory. It includes the pages of the mapped store that were read."""
     if sys.platform == "win32":
         return int(psutil.Process().memory_info().peak_wset)
+    if sys.platform == "linux":  # getrusage would count the peak of the process that started us.
+        status = Path("/proc/self/status").read_text()
+        if "VmHWM:" in status:
+            return 1024 * int(status.partition("VmHWM:")[2].split()[0])
     import resource
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (

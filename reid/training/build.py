@@ -93,7 +93,7 @@ class Builder:
         began = time.perf_counter()
         request = map_tensors(lambda tensor: tensor.to(self.device), request)
         with self.timeline.span("encode", REFRESH, self.device):
-            table = self._table(request, check)
+            table = self.table(request, check)
             share = self._colour_share(request.generation)
             if not share:
                 self.colour = None
@@ -107,7 +107,7 @@ class Builder:
         generation.report.update(seconds=time.perf_counter() - began, encode_seconds=encoded)
         return generation.to(self.home)
 
-    def _table(self, request: Request, check: Callable[[], None]) -> Tensor:
+    def table(self, request: Request, check: Callable[[], None]) -> Tensor:
         if request.weights is None:
             assert request.memory is not None
             return request.memory  # Unit rows, so `repair` finds nothing in it to change.

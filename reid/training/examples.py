@@ -9,6 +9,7 @@ from reid.data.images import TestImages
 from reid.data.store import ImageStore
 from reid.support.devices import CPU
 from reid.support.files import write_json
+from reid.support.runs import EXAMPLES
 from reid.telemetry.pages import thumbnail
 from reid.training.trainer import Trainer
 
@@ -51,7 +52,7 @@ def save_examples(
         found["queries"].append(
             {"title": f"Average precision {precision:.0%}", "pictures": pictures}
         )
-    write_json(out / "examples.json", found)
+    write_json(out / EXAMPLES, found)
 
 
 def _groups(trainer: Trainer) -> list[tuple[str, np.ndarray]]:

@@ -1,21 +1,15 @@
-"""A run's folder: who may write to it, and the settings stored in it."""
+"""A run's folder: who may write to it, and what may change before it is resumed."""
 
 import contextlib
-import dataclasses
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
 from filelock import FileLock, Timeout
 
 from reid.model.files import MODEL_FILE
 from reid.support.errors import UserError, require
-from reid.support.files import FORMAT_VERSION, check_version, write_text
-from reid.support.sheets import read_text
-from reid.training.settings import Settings
-
-CONFIG, SUMMARY = "config.yaml", "summary.json"
+from reid.support.runs import CONFIG, SUMMARY, flatten
 
 # What a resume may change: places, hardware and reporting, but nothing that defines the run.
 MAY_CHANGE = (
@@ -55,38 +49,6 @@ def claim(folder: Path, resume: bool) -> Iterator[None]:
         yield
     finally:
         lock.release()
-
-
-def write_config(folder: Path, settings: Settings) -> None:
-    config = {"format_version": FORMAT_VERSION, **dataclasses.asdict(settings)}
-    write_text(folder / CONFIG, yaml.safe_dump(config, sort_keys=False))
-
-
-def read_config(folder: Path) -> dict[str, Any]:
-    path = folder / CONFIG
-    require(path.is_file(), f"{folder} has no {CONFIG}. Name a folder that reid.train wrote.")
-    try:
-        config = yaml.safe_load(read_text(path))
-        check_version(path, config.pop("format_version"))
-        if not all(isinstance(config[key], dict) for key in ("dataset", "method", "refresh")):
-            raise TypeError("a section is not a mapping")
-    except (yaml.YAMLError, KeyError, TypeError, AttributeError, ValueError) as error:
-        raise UserError(
-            f"{path} is not a run's config ({error!r}). Restore it from a copy."
-        ) from error
-    return dict(config)
-
-
-def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings under their dotted keys."""
-    flat = {}
-    for key, value in tree.items():
-        flat |= (
-            flatten(value, f"{prefix}{key}.")
-            if isinstance(value, Mapping)
-            else {prefix + str(key): value}
-        )
-    return flat
 
 
 def refuse_changes(folder: Path, then: Mapping[str, Any], now: Mapping[str, Any]) -> None:

@@ -22,7 +22,9 @@ from reid.support.console import log, progress
 from reid.support.devices import pick_device, thread_count
 from reid.support.errors import require
 from reid.support.files import read_json, write_json
-from reid.telemetry.journal import Journal, read_spans, write_trace
+from reid.support.runs import SUMMARY, write_config
+from reid.telemetry.journal import Journal
+from reid.telemetry.report import write_report
 from reid.telemetry.timeline import Timeline
 from reid.training import budget, folder
 from reid.training.checkpoints import Checkpoints, load_newest
@@ -46,9 +48,9 @@ def train(settings: Settings, method: Method, out: Path, resume: bool = False) -
         world = stack.enter_context(join_world(device))
         if world.first:
             stack.enter_context(folder.claim(out, resume))
-        if world.from_first(lambda: resume and (out / folder.SUMMARY).exists()):
+        if world.from_first(lambda: resume and (out / SUMMARY).exists()):
             log.info(f"{out} is finished already.")
-            return read_json(out / folder.SUMMARY) if world.first else {}
+            return read_json(out / SUMMARY) if world.first else {}
         # Results depend on the thread counts in their last bits, so a resume must know them.
         refresh = dataclasses.replace(settings.refresh, threads=settings.refresh.threads or threads)
         settings = dataclasses.replace(settings, threads=threads, refresh=refresh)
@@ -102,7 +104,7 @@ class Run:
             self.recorder = Recorder(self.journal, self.timeline, device)
             self.checkpoints = Checkpoints(out, settings.checkpoint.keep, device, self.timeline)
             if world.first:
-                folder.write_config(out, settings)
+                write_config(out, dataclasses.asdict(settings))
 
     def to_the_end(self) -> dict[str, Any]:
         trainer = self.trainer
@@ -144,7 +146,9 @@ class Run:
             self.recorder.history = saved["history"]
             self.timeline.continue_from(saved["time"], saved["seconds"])
             self.trainer.load_state(saved)
-        elif self.settings.eval.initial and (scores := self._evaluate()):
+            return
+        self.journal.record("schedule", 0, 0, dataclasses.asdict(self.trainer.schedule))
+        if self.settings.eval.initial and (scores := self._evaluate()):
             self.recorder.history["initial"] = scores
 
     def _loop(self) -> None:
@@ -207,10 +211,10 @@ class Run:
                 torch.cuda.synchronize(self.device)
         self.recorder.flush(self.trainer, wait=True)
         summary = summarise(self.trainer, self.timeline, self.recorder.history, self.plan)
-        write_trace(self.out / "trace.json", read_spans(self.out))
-        write_json(self.out / folder.SUMMARY, summary)  # Last, since it marks the run as finished.
+        write_json(self.out / SUMMARY, summary)  # Last, since it marks the run as finished.
+        write_report(self.out, self.out)
         announce(summary, self.out)
-        return read_json(self.out / folder.SUMMARY)
+        return read_json(self.out / SUMMARY)
 
 
 @contextlib.contextmanager

@@ -1,0 +1,7 @@
+defaults: [train, _self_]
+
+out: outputs/${now:%Y-%m-%d_%H-%M-%S}
+
+hydra:
+  help:
+    header: "python -m reid.doctor [+dataset=…]: check this computer and a dataset for training."

@@ -1,0 +1,7 @@
+defaults: [_command, _images, _self_]
+
+images: null  # A folder, a CSV file or one image.
+
+hydra:
+  help:
+    header: "python -m reid.embed run=DIR images=PATH: write features.npz."

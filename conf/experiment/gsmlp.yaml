@@ -1,0 +1,7 @@
+# @package _global_
+# GSMLP-SMLC as published (Yu and Oh, 2021). On MSMT17, add train.epochs=50.
+defaults:
+  - _multilabel
+  - override /method: gsmlp
+train: {epochs: 40}
+refresh: {encode_every: 5}

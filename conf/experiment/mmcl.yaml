@@ -1,0 +1,7 @@
+# @package _global_
+# MMCL as published (Wang and Zhang, 2020). It never encodes the images again.
+defaults:
+  - _multilabel
+  - override /method: mmcl
+method: {start: 6}
+refresh: {encode_every: 1000000}

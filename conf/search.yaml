@@ -1,0 +1,15 @@
+defaults: [_command, _images, _self_]
+
+query: null             # A folder, a CSV file, one image or a feature file.
+gallery: null           # The same. With index=, its new images are added to the index.
+index: null             # The gallery's saved index; null writes a new one to out/index.npz.
+top: 10                 # Matches for each query.
+false_match_rate: null  # Mark queries as same or new, with this share of strangers marked same.
+per: query              # Count false matches for each query, or for each pair of images.
+calibration: null       # Labelled images for that threshold; null uses the gallery.
+threshold: null         # Or the similarity below which a query is new.
+backend: faiss          # faiss or torch
+
+hydra:
+  help:
+    header: "python -m reid.search run=DIR query=PATH gallery=PATH: write matches.csv and matches.html."

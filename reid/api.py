@@ -1,0 +1,107 @@
+"""The Python API. `reid` itself offers these names; docs/python.md shows them at work."""
+
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from reid.cli.arguments import quote
+from reid.cli.config import create_method, typed
+from reid.cli.jobs import run_training
+from reid.cli.launch import compose
+from reid.data.records import Record, Source
+from reid.discovery.labelling import graph_of
+from reid.discovery.outputs import as_arrays
+from reid.graph.search import GraphConfig, Search
+from reid.methods import health
+from reid.methods.base import Method
+from reid.model.encoder import Encoder
+from reid.model.files import load_model
+from reid.refresh.refresher import Refresher as Refresher
+from reid.refresh.schedule import Schedule as Schedule
+from reid.retrieval import metrics
+from reid.retrieval.embedding import embed_files, list_images
+from reid.retrieval.features import Features as Features
+from reid.retrieval.features import as_features, load_features
+from reid.support.console import log
+from reid.support.devices import pick_device
+from reid.support.errors import UserError as UserError
+from reid.support.errors import require
+
+PathName = str | PathLike[str]
+
+
+def fit(
+    *overrides: str, out: PathName | None = None, method: Method | None = None
+) -> dict[str, Any]:
+    """Train as `python -m reid.train` does with these arguments, and return the summary.
+
+    The summary's `out` is the run's folder. `method` is an object to use in place of `method=`.
+    """
+    config = compose("train", [*overrides, *([f"out={quote(out)}"] if out else [])])
+    return run_training(config, method)
+
+
+def load(run: PathName, device: str = "auto") -> Encoder:
+    """A finished run's encoder: a `torch.nn.Module` whose `embed` gives unit features."""
+    return load_model(Path(run).expanduser(), pick_device(device))
+
+
+def extract(
+    model: Encoder | PathName, images: PathName | Iterable[PathName], batch_size: int = 64
+) -> Features:
+    """Features for a folder, a spreadsheet or a list of files. An unreadable image is an error."""
+    encoder = model if isinstance(model, Encoder) else load(model)
+    if isinstance(images, str | PathLike):
+        records = list_images(Path(images))
+    else:
+        records = [Record(Source(str(path))) for path in images]
+    return embed_files(encoder, records, batch_size)
+
+
+def score(
+    features: Features | PathName | ArrayLike,
+    identities: ArrayLike | None = None,
+    cameras: ArrayLike | None = None,
+    split: Sequence[str] | np.ndarray | None = None,
+    *,
+    rerank: bool = False,
+    device: str = "auto",
+) -> dict[str, Any]:
+    """mAP, rank-k and mINP. Without a `split`, each row is a query against all the others."""
+    data, place = (
+        _features(features, identities=identities, cameras=cameras, split=split),
+        pick_device(device),
+    )
+    graph = typed(GraphConfig, compose("evaluate", [])["graph"], "graph")
+    return metrics.score(data, place, Search.configured(graph, place) if rerank else None)
+
+
+def pseudo_label(
+    features: Features | PathName | ArrayLike,
+    *overrides: str,
+    cameras: ArrayLike | None = None,
+    device: str = "auto",
+) -> dict[str, np.ndarray]:
+    """The arrays of targets.npz, as `python -m reid.cluster` gives them with these arguments."""
+    config, data = compose("cluster", list(overrides)), _features(features, cameras=cameras)
+    graph = graph_of(data, typed(GraphConfig, config["graph"], "graph"), pick_device(device))
+    targets = create_method(config["method"]).build(graph)
+    for warning in health.warnings(graph, targets):
+        log.warning(warning)
+    return as_arrays(targets)
+
+
+def _features(features: Any, **columns: Any) -> Features:
+    if isinstance(features, str | PathLike):
+        features = load_features(Path(features).expanduser())
+    given = {name: column for name, column in columns.items() if column is not None}
+    if not isinstance(features, Features):
+        rows = features.detach().float().cpu() if hasattr(features, "detach") else features
+        return as_features("The array", np.array(rows), **given)
+    require(len(features), "There are no features. Give at least one image.")
+    known = {name: value for name, value in vars(features).items() if name != "model"}
+    return as_features("The features", **{**known, **given})

@@ -1,0 +1,109 @@
+"""Whether this computer is ready to train: versions, devices, FAISS, weights, disk and memory."""
+
+import importlib.metadata
+import platform
+import shutil
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psutil
+import torch
+from torch.nn import functional as F
+
+from reid.graph.backends import TorchBackend, choose_backend
+from reid.graph.search import Search
+from reid.model.encoder import ModelConfig
+from reid.model.pretrained import locate_weights
+from reid.support.devices import upload
+from reid.support.errors import UserError
+from reid.support.seeds import generator
+
+PACKAGES = ("torch", "torchvision", "timm", "numpy", "hydra-core", "faiss-gpu", "faiss-cpu")
+EXTRAS = {
+    "onnx": "onnxruntime",
+    "video": "av",
+    "tensorboard": "tensorboard",
+    "nvml": "nvidia-ml-py",
+}
+_FAISS_CURE = (
+    "Run `pip uninstall faiss-cpu faiss-gpu` and install one again, or set graph.backend=torch."
+)
+
+
+class Finding(NamedTuple):
+    problem: str
+    cure: str
+
+
+def check_machine(
+    device: torch.device, model: ModelConfig, cache: Path
+) -> tuple[dict[str, Any], list[Finding]]:
+    findings: list[Finding] = []
+    versions = {name: version for name in PACKAGES if (version := _version(name))}
+    if "faiss-gpu" in versions and "faiss-cpu" in versions:
+        findings.append(
+            Finding("faiss-gpu and faiss-cpu overwrite each other's files.", _FAISS_CURE)
+        )
+    cards = [torch.cuda.get_device_name(card) for card in range(torch.cuda.device_count())]
+    if not cards and shutil.which("nvidia-smi"):
+        cure = "Install the torch build for your driver's CUDA version, and check CUDA_VISIBLE_DEVICES."
+        findings.append(Finding("There is an NVIDIA driver, but torch sees no card.", cure))
+    elif device.type == "cpu":
+        findings.append(Finding("Training would run on the CPU.", "Add +experiment=cpu."))
+
+    disk = shutil.disk_usage(
+        next(folder for folder in (cache, *cache.parents) if folder.exists())
+    ).free
+    memory = psutil.virtual_memory().available
+    if disk < 5e9:
+        cure = f"Delete {cache / 'stores'}, or set dataset.cache to a larger disk."
+        findings.append(Finding(f"Only {disk / 1e9:.1f} GB are free for image stores.", cure))
+    if memory < 4e9:
+        cure = "Close other programs, or let `python -m reid.profiler` find settings that fit."
+        findings.append(Finding(f"Only {memory / 1e9:.1f} GB of memory are free.", cure))
+    facts = {
+        "versions": {"python": platform.python_version(), **versions},
+        "extras": {extra: _version(package) is not None for extra, package in EXTRAS.items()},
+        "devices": {"chosen": str(device), "cuda": cards, "threads": torch.get_num_threads()},
+        "search": trial_search(device, findings),
+        "weights": _weights(model, findings),
+        "disk": {"cache": str(cache), "free_bytes": disk},
+        "memory": {"available_bytes": memory},
+    }
+    return facts, findings
+
+
+def _version(package: str) -> str | None:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        return None
+
+
+def trial_search(device: torch.device, findings: list[Finding]) -> dict[str, Any]:
+    backend = choose_backend("faiss", device)
+    points = F.normalize(
+        upload(generator(0, "doctor").normal(size=(512, 32)).astype("float32"), device)
+    )
+    found, expected = (Search(b).nearest(points, 8).similarities for b in (backend, TorchBackend()))
+    agrees = torch.allclose(found, expected, atol=2e-3)
+    if backend.name == "torch":
+        findings.append(
+            Finding(
+                "FAISS cannot search here, so torch will; the results are the same.", _FAISS_CURE
+            )
+        )
+    elif not agrees:
+        findings.append(Finding("FAISS gave wrong neighbours in a trial search.", _FAISS_CURE))
+    return {"backend": backend.name, "trial_passed": agrees}
+
+
+def _weights(model: ModelConfig, findings: list[Finding]) -> str:
+    if model.weights in (None, "none"):
+        return "none are needed"
+    try:
+        return str(locate_weights(model, download=False) or "can be downloaded")
+    except UserError as error:
+        problem, _, cure = str(error).partition("\n")
+        findings.append(Finding(problem, cure or "Correct model.weights."))
+        return "not found"

@@ -1,0 +1,64 @@
+"""What several commands take: a device, a run, a feature file."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+
+from reid.cli.config import over_stored, typed
+from reid.cli.launch import Config
+from reid.data.records import DatasetConfig, Record
+from reid.retrieval.embedding import list_images
+from reid.support.devices import pick_device, thread_count
+from reid.support.errors import require, within
+from reid.training.budget import is_out_of_memory
+
+
+@contextlib.contextmanager
+def hardware(config: Config) -> Iterator[torch.device]:
+    """Apply `threads`, and yield `device`."""
+    threads = None if config["threads"] is None else typed(int, config["threads"], "threads")
+    try:
+        with thread_count(threads):
+            yield pick_device(str(config["device"]))
+    except (MemoryError, RuntimeError) as error:
+        require(not is_out_of_memory(error), "Out of memory. Lower batch_size, or use device=cpu.")
+        raise
+
+
+def path(config: Config, key: str) -> Path:
+    require(config[key], f"{key} is missing. Give {key}=PATH; --help says more.")
+    return Path(str(config[key])).expanduser()
+
+
+def run_or_features(config: Config) -> str:
+    """Which of the two was given."""
+    given = [key for key in ("run", "features") if config[key]]
+    require(len(given) == 1, "Give either run=DIR or features=FILE.npz.")
+    return given[0]
+
+
+def out_folder(config: Config) -> Path:
+    """`out`, checked before any work is done."""
+    out = path(config, "out")
+    require(not out.is_file(), f"out={out} is a file. Name a folder.")
+    return out
+
+
+def dataset_of(config: Config) -> DatasetConfig:
+    """The run's own dataset, unless `+dataset=` names another."""
+    if "dataset" not in config["given"]:
+        config = over_stored(path(config, "run"), config, ("dataset",))
+    return typed(DatasetConfig, config["dataset"], "dataset")
+
+
+def batch_size(config: Config) -> int:
+    size = typed(int, config["batch_size"], "batch_size")
+    within("batch_size", size, 1)
+    return size
+
+
+def images_of(config: Config, key: str) -> list[Record]:
+    """The images that a key names, read with the command's `pattern` and `columns`."""
+    return list_images(path(config, key), config["pattern"], config["columns"])

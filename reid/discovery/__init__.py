@@ -1,0 +1,1 @@
+"""Finding the individuals among finished features: what `reid.cluster` does."""

@@ -1,0 +1,34 @@
+"""`python -m reid.evaluate`: score a run or a feature file."""
+
+from reid.cli.launch import Config, launch
+
+
+def main(config: Config) -> None:
+    from reid.cli import inputs
+    from reid.cli.config import typed
+    from reid.graph.search import GraphConfig, Search
+    from reid.model.files import load_model
+    from reid.retrieval.embedding import embed_test_split
+    from reid.retrieval.features import load_features
+    from reid.retrieval.metrics import describe, score
+    from reid.support.console import log
+    from reid.support.files import write_json
+
+    out, rerank = inputs.out_folder(config), typed(bool, config["rerank"], "rerank")
+    graph, batch_size = typed(GraphConfig, config["graph"], "graph"), inputs.batch_size(config)
+    with inputs.hardware(config) as device:
+        if inputs.run_or_features(config) == "run":
+            encoder = load_model(inputs.path(config, "run"), device)
+            features = embed_test_split(encoder, inputs.dataset_of(config), batch_size, out)
+        else:
+            features = load_features(inputs.path(config, "features"))
+        scores = score(features, device, Search.configured(graph, device) if rerank else None)
+    write_json(out / "metrics.json", {**scores, "rerank": rerank})
+    log.info(
+        f"{describe(scores)} over {scores['queries']:,} queries; {scores['skipped_queries']:,} had "
+        f"no right answer ({scores['rule']}).\nWrote {out / 'metrics.json'}"
+    )
+
+
+if __name__ == "__main__":
+    launch("evaluate", main)

@@ -1,0 +1,45 @@
+"""The names in a run's folder, and the settings stored there."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from reid.support.errors import UserError, require
+from reid.support.files import FORMAT_VERSION, check_version, write_text
+from reid.support.sheets import read_text
+
+CONFIG, SUMMARY, EXAMPLES = "config.yaml", "summary.json", "examples.json"
+
+
+def write_config(folder: Path, settings: Mapping[str, Any]) -> None:
+    config = {"format_version": FORMAT_VERSION, **settings}
+    write_text(folder / CONFIG, yaml.safe_dump(config, sort_keys=False))
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    path = folder / CONFIG
+    require(path.is_file(), f"{folder} has no {CONFIG}. Name a folder that reid.train wrote.")
+    try:
+        config = yaml.safe_load(read_text(path))
+        check_version(path, config.pop("format_version"))
+        if not all(isinstance(config[key], dict) for key in ("dataset", "method", "refresh")):
+            raise TypeError("a section is not a mapping")
+    except (yaml.YAMLError, KeyError, TypeError, AttributeError, ValueError) as error:
+        raise UserError(
+            f"{path} is not a run's config ({error!r}). Restore it from a copy."
+        ) from error
+    return dict(config)
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under their dotted keys."""
+    flat = {}
+    for key, value in tree.items():
+        flat |= (
+            flatten(value, f"{prefix}{key}.")
+            if isinstance(value, Mapping)
+            else {prefix + str(key): value}
+        )
+    return flat

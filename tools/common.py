@@ -1,0 +1,93 @@
+"""What the tools share: synthetic features, a trainer without a run folder, and timing."""
+
+import multiprocessing
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn import functional as F
+
+from reid.cli.config import create_method, training_settings
+from reid.cli.launch import compose
+from reid.data.images import TrainingImages, training_images
+from reid.data.splits import read_splits
+from reid.data.store import ImageStore
+from reid.model.files import place
+from reid.model.pretrained import create_encoder
+from reid.retrieval.features import Features
+from reid.support.devices import pick_device
+from reid.telemetry.timeline import Timeline
+from reid.training.budget import place_store
+from reid.training.distributed import World
+from reid.training.trainer import Trainer
+
+MSMT_TRAIN, MSMT_QUERY, MSMT_GALLERY = 32_621, 11_659, 82_161
+MSMT_ALL = MSMT_TRAIN + MSMT_QUERY + MSMT_GALLERY
+
+
+def synthetic_features(count: int, dim: int, cameras: int = 15, seed: int = 0) -> Features:
+    """Features with a trained model's structure, at MSMT17's 31 images an identity.
+
+    Each is a sum of parts for its family of look-alikes, its identity, its camera, its track and
+    itself, under a spectrum whose variance falls as 1/rank. Identities and cameras differ in size.
+    """
+    rng, source = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
+    people = max(2, count // 31)
+    sizes, traffic = rng.lognormal(0, 0.7, people), rng.lognormal(0, 0.7, cameras)
+    identity = rng.choice(people, count, p=sizes / sizes.sum())
+    visit = rng.integers(5, size=count)
+    camera = rng.choice(cameras, (people, 5), p=traffic / traffic.sum())[identity, visit]
+    family = rng.integers(max(1, people // 20), size=people)[identity]
+    parts = [
+        (weight * torch.randn(owner.max() + 1, dim, generator=source), torch.from_numpy(owner))
+        for weight, owner in (
+            (0.5, family),
+            (0.55, identity),
+            (0.3, camera),
+            (0.35, 5 * identity + visit),
+        )
+    ]
+    spectrum = (torch.randperm(dim, generator=source) + 10.0) ** -0.5
+    features = torch.randn(count, dim, generator=source).mul_(0.5)
+    for rows in torch.arange(count).split(4096):
+        summed = features[rows] + sum(vectors[owner[rows]] for vectors, owner in parts)
+        features[rows] = F.normalize(summed * spectrum)
+    return Features(features.numpy(), identities=identity, cameras=camera)
+
+
+def images_from(pixels: Any, cameras: np.ndarray) -> TrainingImages:
+    """Training images from uint8 (count, height, width, 3), an array or a tensor."""
+    count = len(pixels)
+    store = ImageStore([None] * count, tuple(pixels.shape[1:3]), np.arange(count), {}, pixels)
+    return TrainingImages(store, np.arange(count)[:, None], cameras, np.full(count, -1))
+
+
+def make_trainer(overrides: list[str], images: TrainingImages | None = None) -> Trainer:
+    """The trainer of `python -m reid.train` with these arguments, with no logs or evaluation."""
+    settings = training_settings(compose("train", overrides))
+    device, encoder = pick_device(settings.device), create_encoder(settings.model, settings.seed)
+    if images is None:
+        images = training_images(read_splits(settings.dataset), encoder.size, settings.dataset)
+        place_store(settings, encoder, images, 1, device)
+    method = create_method(settings.method)
+    return Trainer(settings, method, images, place(encoder, device), World(), Timeline())
+
+
+def seconds(work: Callable[[], object]) -> float:
+    """Wall-clock time, including all that `work` queues on a GPU."""
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    began = time.perf_counter()
+    work()
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter() - began
+
+
+def isolated(function: Callable[..., Any], *arguments: object) -> Any:
+    """Call a function in a new process, so that the peak memory it sees is its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
