@@ -43,7 +43,7 @@ class FaissGpuBackend(TorchBackend):
         call.vectorsRowMajor = call.queriesRowMajor = True
         call.outDistances = faiss.cast_integer_to_float_ptr(scores.data_ptr())
         call.outIndices = faiss.cast_integer_to_idx_t_ptr(columns.data_ptr())
-        call.outIndicesType, call.device = faiss.IndicesDataType_I64, keys.device.index
+        call.outIndicesType, call.device = faiss.IndicesDataType_I64, keys.device.index or 0
         stream = torch.cuda.current_stream(keys.device).cuda_stream
         self._resources.setDefaultStream(call.device, faiss.cast_integer_to_cudastream_t(stream))
         faiss.bfKnn(self._resources, call)

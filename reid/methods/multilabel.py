@@ -98,7 +98,7 @@ class Thresholded(MultiLabel):
             warnings.append(
                 f"For {crowded:.0%} of the images, all the neighbours looked at pass "
                 f"method.tau={self.tau}; only the nearest {self.cap} count. "
-                "Raise method.tau, or set graph.enrich=true."
+                "Raise method.tau to choose among them; early on, graph.enrich=true helps too."
             )
         elif float((passing == 1).float().mean()) > 0.9:
             warnings.append(

@@ -80,7 +80,9 @@ def study(settings: Settings, config: ProfileConfig, device: torch.device) -> di
         * encoder.size[1]
         * sum(map(len, (splits.train, splits.query, splits.gallery)))
     )
-    trial = functools.partial(trials.in_new_process, repeats=config.repeats, trial=trials.measure)
+    trial = functools.partial(
+        trials.in_new_process, functools.partial(trials.measure, repeats=config.repeats)
+    )
     found |= advice.search_settings(settings, encoder, len(splits.train), stored, sizes, cap, trial)
     best, fastest = found["best"], found["fastest"]
     found["refresh"] = refresh = advice.advise_lag(settings, encoder, len(splits.train), best)

@@ -28,13 +28,11 @@ class Measured:
     peak_bytes: int  # Of a step with a slice of encoding beside it.
 
 
-def in_new_process(
-    settings: Settings, repeats: int, trial: Callable[[Settings, int], Measured]
-) -> Measured | None:
+def in_new_process(trial: Callable[..., Measured], *arguments: object) -> Measured | None:
     """None if it ran out of memory. A new process also makes the peak this trial's alone."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         try:
-            return pool.submit(trial, settings, repeats).result()
+            return pool.submit(trial, *arguments).result()
         except BrokenProcessPool:  # The system killed it.
             return None
         except (MemoryError, RuntimeError) as error:

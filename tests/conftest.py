@@ -1,0 +1,61 @@
+import logging
+import os
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+from reid.data.demo import draw_dataset
+from tests.helpers import TINY, fit
+
+settings.register_profile(
+    "quick",
+    max_examples=40,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def sandbox(tmp_path_factory):
+    """Keep out of the user's cache and off the network. Tiny tensors are quickest on one thread."""
+    os.environ.update(
+        REID_CACHE=str(tmp_path_factory.mktemp("cache")), HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1"
+    )
+    os.environ.pop("REID_DATA", None)
+    torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def messages(caplog):
+    """Let pytest see our messages again after a command has taken them over."""
+    log = logging.getLogger("reid")
+    log.handlers.clear()
+    log.propagate = True
+    caplog.set_level(logging.INFO, "reid")
+    return caplog
+
+
+@pytest.fixture(scope="session")
+def market(tmp_path_factory):
+    """12 training and 6 test identities in Market-1501's layout. Do not change it."""
+    home = tmp_path_factory.mktemp("data") / "Market"
+    draw_dataset(home, 12, 6)
+    return home
+
+
+@pytest.fixture(scope="session")
+def tiny(market):
+    """The arguments of a run that takes about a second."""
+    return ["+dataset=market", f"dataset.root={market}", *TINY]
+
+
+@pytest.fixture(scope="session")
+def run(tiny, tmp_path_factory):
+    """A finished run. Do not change it."""
+    out = tmp_path_factory.mktemp("runs") / "finished"
+    fit(tiny, out)
+    return out

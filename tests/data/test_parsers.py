@@ -1,0 +1,218 @@
+"""The text files that we read: as people save them, and damaged."""
+
+import csv
+import io
+
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from reid import UserError
+from reid.cli.arguments import quote
+from reid.cli.launch import compose
+from reid.data.mot import parse_mot
+from reid.data.public import market_record, msmt_list
+from reid.data.records import Source
+from reid.data.spreadsheet import read_spreadsheet
+from reid.support import sheets
+from reid.support.runs import read_config
+
+ROWS = [
+    ["path", "identity", "camera", "split", "left", "top", "width", "height"],
+    ["a b/1.jpg", "Zoë, the cat", "site; north", "train", "1.5", "2", "30", "40"],
+    ["a b/2.jpg", "007", "=2", "query", "", "", "", ""],
+]
+MOT = "1,3,10.5,20,30,40,0.9,-1,-1,-1\n2,3,11,20,30,40,0.4,-1,-1,-1\n2,4,5,5,9,9,0,-1,-1,-1\n"
+MSMT = "0000/0000_045_12_0303morning_0006_2.jpg 0\n0001/0001_001_03_0303noon_0006_2_ex.jpg 1\n"
+
+
+@pytest.fixture(scope="module")
+def file(tmp_path_factory):
+    return tmp_path_factory.mktemp("text") / "config.yaml"
+
+
+def as_text(rows, delimiter=",", end="\n", quoting=csv.QUOTE_MINIMAL):
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter, lineterminator=end, quoting=quoting).writerows(rows)
+    return text.getvalue()
+
+
+@given(
+    delimiter=st.sampled_from(",;\t"),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]),
+    end=st.sampled_from(["\n", "\r\n", "\r"]),
+    case=st.sampled_from([str.lower, str.upper, str.title]),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    title=st.sampled_from([[], [["Survey, 2025"] + [""] * 7, []], [["sep=;"]]]),
+    windows=st.booleans(),
+)
+def test_a_spreadsheet_reads_the_same_however_it_was_saved(
+    file, delimiter, encoding, end, case, quoting, title, windows
+):
+    body = [
+        [cell.replace("/", "\\").replace("1.5", "1,5") if windows else cell for cell in row]
+        for row in ROWS[1:]
+    ]
+    rows = [*title, [case(name) for name in ROWS[0]], body[0], [""] * 8, body[1], []]
+    file.write_bytes(as_text(rows, delimiter, end, quoting).encode(encoding))
+    assert read_spreadsheet(file).records == [
+        (
+            Source(f"{file.parent}/a b/1.jpg", (1.5, 2, 30, 40)),
+            "Zoë, the cat",
+            "site; north",
+            "",
+            "train",
+        ),
+        (Source(f"{file.parent}/a b/2.jpg"), "007", "=2", "", "query"),
+    ]
+
+
+def test_other_column_names_can_be_mapped_and_unread_ones_are_named(file):
+    file.write_text('File Name,Individual,notes,bbox\na.jpg,x,hello,"[1, 2, 3, 4]"\n')
+    listing = read_spreadsheet(file, {"path": "file_name", "identity": "individual"})
+    assert (listing.records[0].identity, listing.records[0].source.box) == ("x", (1, 2, 3, 4))
+    assert "Did not read notes" in listing.notes[1]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("file\na.jpg", "dataset.columns.path"),
+        ("path\n", "no rows"),
+        ("path,Path\na,b", "2 columns"),
+        ("path,split\na.jpg,later", "line 2.*later"),
+        ("path,identity\n,x", "line 2 has no path"),
+        ("path,identity\na.jpg,x,y", "more cells"),
+        ('path,identity\na.jpg,"x\nb.jpg,y\n', "quotation mark"),
+        ("path,left,top\na.jpg,1,2", "part of a box"),
+        ("path;x;y;w;h\na.jpg;1,234;0;5;5", "decimals or thousands"),
+        ("path,x,y,w,h\na.jpg,0.1,0.1,0.5,0.5", "in pixels"),
+        ("path,x,y,w,h\na.jpg,nan,0,5,5", "not a usable number"),
+        ("PK\x03\x04", "CSV UTF-8"),
+    ],
+)
+def test_a_bad_spreadsheet_gets_its_cause(file, text, words):
+    file.write_text(text)
+    with pytest.raises(UserError, match=words) as error:
+        read_spreadsheet(file)
+    assert str(file) in str(error.value)
+
+
+def test_too_many_rows_are_refused(file, monkeypatch):
+    monkeypatch.setattr(sheets, "MAX_ROWS", 2)
+    file.write_text(as_text(ROWS))
+    with pytest.raises(UserError, match="limit of 2 rows"):
+        read_spreadsheet(file)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        MOT,
+        MOT.replace(",", " "),
+        MOT.replace(",", ";").replace(".", ","),
+        "frame,id,x,y,w,h,score\n\n" + MOT.replace(",", ", "),
+    ],
+)
+def test_mot_lines(file, text):
+    file.write_text(text)
+    assert parse_mot(file) == [(1, 3, (10.5, 20, 30, 40)), (2, 3, (11, 20, 30, 40))]
+    assert len(parse_mot(file, 0.5)) == 1
+
+
+def test_mot_frames_count_from_one(file):
+    file.write_text("0" + MOT[1:])
+    with pytest.raises(UserError, match=r"line 1.*count from 1"):
+        parse_mot(file)
+
+
+@st.composite
+def damaged(draw, text):
+    data = bytearray(text.encode())
+    for _ in range(draw(st.integers(1, 3))):
+        at = draw(st.integers(0, len(data)))
+        junk = st.binary(max_size=3) | st.sampled_from(
+            [b'"', b",", b"\n", b"-", b"e999", b"nan", "²".encode(), b"9" * 5000]
+        )
+        data[at : at + draw(st.sampled_from([0, 1, 5, 500]))] = draw(junk)
+    return bytes(data)
+
+
+@settings(max_examples=300)
+@given(data=damaged(as_text(ROWS)))
+def test_a_damaged_spreadsheet_gives_sound_rows_or_a_clear_error(file, data):
+    file.write_bytes(data)
+    try:
+        records = read_spreadsheet(file).records
+    except UserError as error:
+        assert str(file) in str(error)
+    else:
+        assert all(
+            r.split in ("", "train", "query") and (not r.source.box or min(r.source.box[2:]) > 1)
+            for r in records
+        )
+        if data.startswith(as_text(ROWS[:2]).encode()) and "�" not in data.decode(errors="replace"):
+            assert records[0].identity == "Zoë, the cat"
+
+
+@settings(max_examples=300)
+@given(data=damaged(MOT))
+def test_a_damaged_mot_file_gives_sound_boxes_or_a_clear_error(file, data):
+    file.write_bytes(data)
+    try:
+        boxes = parse_mot(file)
+    except UserError as error:
+        assert str(file) in str(error)
+    else:
+        assert all(frame >= 1 and 1 < min(box[2:]) < 1e9 for frame, _, box in boxes)
+
+
+@settings(max_examples=300)
+@given(data=damaged(MSMT))
+def test_a_damaged_msmt_list_gives_sound_rows_or_a_clear_error(file, data):
+    file.write_bytes(data)
+    try:
+        records = msmt_list(file, file.parent, "train")
+    except UserError as error:
+        assert str(file) in str(error)
+    else:
+        assert all(
+            int(r.camera) == int(r.source.path.rpartition("/")[2].split("_")[2]) for r in records
+        )
+
+
+@settings(max_examples=200)
+@given(data=damaged("format_version: 1\ndataset: {name: demo}\nmethod: {eps: 1}\nrefresh: {}\n"))
+def test_a_damaged_config_gives_its_sections_or_a_clear_error(file, data):
+    file.write_bytes(data)
+    try:
+        assert isinstance(read_config(file.parent)["method"], dict)
+    except UserError as error:
+        assert str(file) in str(error)
+
+
+@given(data=damaged("0002_c1s1_000451_03.jpg"))
+def test_a_damaged_name_is_read_or_passed_over(data):
+    record = market_record(data.decode(errors="replace"), "train")
+    assert record is None or record.camera.isdecimal()
+
+
+@given(
+    names=st.lists(
+        st.text("=+-@'\"<>,; \tabé猫", min_size=1).map(str.strip).filter(bool),
+        min_size=1,
+        max_size=5,
+    )
+)
+def test_our_csv_holds_no_formula_and_reads_back_unchanged(file, names):
+    sheets.write_csv(file, ["path", "identity"], [("a.jpg", name) for name in names])
+    with file.open(encoding="utf-8-sig", newline="") as written:
+        assert not any(cell[0] in "=+-@" for row in csv.reader(written) for cell in row)
+    assert [record.identity for record in read_spreadsheet(file).records] == names
+
+
+@given(st.text("\\'\"${}[](),=:*? aé猫", min_size=1))
+@example("C:\\data\\")
+@example("${oc.env:HOME}")
+def test_any_path_survives_hydras_grammar(path):
+    assert compose("export", [f"run={quote(path)}"])["run"] == path

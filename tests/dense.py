@@ -1,0 +1,89 @@
+"""The plain, dense definitions that the fast routines must agree with."""
+
+import numpy as np
+
+
+def ranking(scores):
+    return np.argsort(-scores, axis=1, kind="stable")
+
+
+def similarities(features):
+    rows = features.double().numpy()
+    return rows @ rows.T
+
+
+def mutual_sets(lists):
+    return [{j for j in row if i in lists[j]} for i, row in enumerate(lists)]
+
+
+def jaccard_of(s, members, averaged):
+    v = np.zeros_like(s)
+    for i, row in enumerate(map(list, members)):
+        v[i, row] = np.exp(2 * s[i, row] - 2) / np.exp(2 * s[i, row] - 2).sum()
+    v = np.stack([v[list(row)].mean(0) for row in averaged])
+    overlap = np.minimum(v[:, None], v[None]).sum(2)
+    return np.maximum(0, 1 - overlap / (2 - overlap))
+
+
+def plain_jaccard(features, k1, k2):
+    s = similarities(features)
+    order = ranking(s)
+    wide, narrow = (mutual_sets(order[:, :k].tolist()) for k in (k1, round(k1 / 2) + 1))
+    members = [
+        r.union(*(narrow[j] for j in r if 3 * len(narrow[j] & r) > 2 * len(narrow[j])))
+        for r in wide
+    ]
+    return jaccard_of(s, members, order[:, :k2])
+
+
+def camera_jaccard(features, cameras, own_k1, other_k1, own_k2, other_k2):
+    s, cameras = similarities(features), cameras.tolist()
+    order = ranking(s).tolist()
+    own = [[j for j in row if cameras[j] == cameras[i]][:own_k1] for i, row in enumerate(order)]
+    other = [[j for j in row if cameras[j] != cameras[i]][:other_k1] for i, row in enumerate(order)]
+    members = [a | b for a, b in zip(mutual_sets(own), mutual_sets(other), strict=True)]
+    return jaccard_of(
+        s, members, [a[:own_k2] + b[:other_k2] for a, b in zip(own, other, strict=True)]
+    )
+
+
+def adjacency_order(s, i):
+    a = s - np.diag(np.diag(s))
+    return np.argsort(np.linalg.norm(a - a[i], axis=1), kind="stable")
+
+
+def positives(name, features, tau, least=10, subgraph=100):
+    s = similarities(features)
+    order, found = ranking(s), []
+    position = order.argsort(1)
+    for i, row in enumerate(order):
+        count = int((s[i] >= tau).sum())
+        depth, passing = max(count, least), set(row[:count])
+        good = next((j for j, other in enumerate(row) if position[other, i] > depth), len(row)) - 1
+        mplp = set(row[: min(max(1, good) + 1, count)])
+        near = row[:subgraph]
+        rules = {
+            "knn": lambda: set(row[:8]),  # noqa: B023
+            "threshold": lambda: passing,  # noqa: B023
+            "gsmlp": lambda: passing & set(adjacency_order(s, i)[: depth + 1]),  # noqa: B023
+            "mmcl": lambda: mplp,  # noqa: B023
+            "ssml": lambda: mplp & set(near[adjacency_order(s[np.ix_(near, near)], 0)[:depth]]),  # noqa: B023
+        }
+        found.append(rules[name]() | {i})
+    return found
+
+
+def scores(distances, query_ids, gallery_ids, query_cameras, gallery_cameras):
+    found = []
+    for row, identity, camera in zip(distances, query_ids, query_cameras, strict=True):
+        order = np.argsort(row, kind="stable")
+        same = gallery_ids[order] == identity
+        kept = ~(same & (gallery_cameras[order] == camera)) & (gallery_ids[order] != -1)
+        ranks = np.flatnonzero(same[kept]) + 1
+        if len(ranks):
+            hits = np.arange(1, len(ranks) + 1)
+            found.append(
+                [(hits / ranks).mean(), ranks[0] <= 1, ranks[0] <= 5, len(ranks) / ranks[-1]]
+            )
+    means = dict(zip(["mAP", "rank1", "rank5", "mINP"], np.mean(found, 0), strict=True))
+    return {**means, "queries": len(found), "skipped_queries": len(distances) - len(found)}

@@ -1,0 +1,91 @@
+"""A device that is not there. Its tensors compute on the CPU, but obey a GPU's rules.
+
+torch's FakeTensorMode holds no data, so it cannot run a graph whose shapes depend on values.
+"""
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_flatten, tree_map
+
+DEVICE = torch.device("lazy", 0)
+aten = torch.ops.aten
+COPIES = (aten.copy_, aten._to_copy)
+INDEXING = (aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_)
+
+
+class HostRead(AssertionError):
+    pass
+
+
+class MixedDevices(AssertionError):
+    pass
+
+
+class Remote(torch.Tensor):
+    __torch_function__ = torch._C._disabled_torch_function_impl
+
+    def __new__(cls, data):
+        tensor = torch.Tensor._make_wrapper_subclass(
+            cls,
+            data.shape,
+            strides=data.stride(),
+            storage_offset=data.storage_offset(),
+            dtype=data.dtype,
+            device=DEVICE,
+        )
+        tensor.inner = data
+        return tensor
+
+    @classmethod
+    def __torch_dispatch__(cls, func, types, args=(), kwargs=None):
+        return dispatch(func, args, kwargs or {}, may_wait=True)
+
+    def tolist(self):
+        return self.cpu().tolist()
+
+    def __repr__(self):
+        return f"Remote({self.inner})"
+
+
+class FakeDevice(TorchDispatchMode):
+    """Enter it in each thread that makes tensors. While not `may_wait`, a host read raises."""
+
+    may_wait = True
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        return dispatch(func, args, kwargs or {}, self.may_wait)
+
+
+def dispatch(func, args, kwargs, may_wait):
+    tensors = [leaf for leaf in tree_flatten((args, kwargs))[0] if isinstance(leaf, torch.Tensor)]
+    remote = [tensor for tensor in tensors if isinstance(tensor, Remote)]
+    local = [tensor for tensor in tensors if not isinstance(tensor, Remote) and tensor.ndim]
+    if remote and local and func.overloadpacket not in COPIES:
+        raise MixedDevices(str(func))
+    asked = kwargs.get("device")
+    stays = bool(remote) if asked is None else asked.type == DEVICE.type
+    if func.overloadpacket is aten.copy_:
+        stays = isinstance(args[0], Remote)
+    if remote and not may_wait and (not stays or waits(func, args, kwargs)):
+        raise HostRead(str(func))
+
+    owners = {id(tensor.inner): tensor for tensor in remote}
+    args, kwargs = tree_map(lambda x: x.inner if isinstance(x, Remote) else x, (args, kwargs))
+    result = func(*args, **({**kwargs, "device": torch.device("cpu")} if asked else kwargs))
+
+    def wrap(value):
+        if not (stays and isinstance(value, torch.Tensor)):
+            return value
+        return (
+            owners[id(value)] if id(value) in owners and func._schema.is_mutable else Remote(value)
+        )
+
+    return tree_map(wrap, result)
+
+
+def waits(func, args, kwargs):
+    """Whether the host needs a value from the device, for a number or for a shape."""
+    if func.overloadpacket in INDEXING:
+        return any(index is not None and index.dtype == torch.bool for index in args[1])
+    shaped_by_data = torch.Tag.dynamic_output_shape in func.tags and not kwargs.get("output_size")
+    return shaped_by_data or torch.Tag.data_dependent_output in func.tags

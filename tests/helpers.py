@@ -1,0 +1,134 @@
+"""Small things that many tests need."""
+
+import contextlib
+import csv
+import io
+import json
+import runpy
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
+
+import numpy as np
+import torch
+from torch.nn import functional as F
+
+import reid
+from reid.cli.config import create_method, training_settings
+from reid.cli.launch import compose
+from reid.data.images import training_images
+from reid.data.splits import read_splits
+from reid.graph.backends import choose_backend
+from reid.graph.search import Search
+from reid.graph.view import Graph, repair
+from reid.model.files import place
+from reid.model.pretrained import create_encoder
+from reid.support.devices import CPU
+from reid.telemetry.timeline import Timeline
+from reid.training.distributed import World
+from reid.training.trainer import Trainer
+
+ROOT = Path(__file__).parents[1]
+METHODS = ["camera_proxy", "cluster_contrast", "gsmlp", "mmcl", "ssml", "knn", "threshold"]
+BACKENDS = ["faiss", "torch"]
+TINY = [
+    *("model=tiny", "model.size=[32,16]", "device=cpu", "threads=1", "train.precision=fp32"),
+    *("train.epochs=3", "train.steps=4", "train.batch_size=16", "eval.initial=false"),
+]
+
+
+def fit(arguments, out, *more, **options):
+    return reid.fit(*arguments, *more, out=out, **options)
+
+
+def settings_of(*overrides):
+    return training_settings(compose("train", list(overrides)))
+
+
+def method_of(name, **changes):
+    overrides = [f"method.{key}={value}" for key, value in changes.items()]
+    return create_method(compose("cluster", [f"method={name}", *overrides])["method"])
+
+
+def trainer_of(*overrides, device=CPU, world=None):
+    settings = settings_of(*overrides)
+    encoder = place(create_encoder(settings.model, settings.seed), device)
+    images = training_images(read_splits(settings.dataset), encoder.size, settings.dataset)
+    return Trainer(
+        settings, create_method(settings.method), images, encoder, world or World(), Timeline()
+    )
+
+
+def clustered(seed, count=160, dim=24, identities=12, cameras=3, noise=0.6):
+    """Unit features around some centres, with their identities and cameras."""
+    rng = np.random.default_rng(seed)
+    identity, camera = rng.integers(identities, size=count), rng.integers(cameras, size=count)
+    points = (
+        rng.normal(size=(identities, dim))[identity] + 0.3 * rng.normal(size=(cameras, dim))[camera]
+    )
+    points += noise * rng.normal(size=points.shape)
+    return F.normalize(torch.tensor(points).float()), torch.tensor(identity), torch.tensor(camera)
+
+
+def search_of(backend="torch", mode="exact", device=CPU, **options):
+    return Search(choose_backend(backend, device), mode, **options)
+
+
+def graph_of(features, cameras=None, backend="torch", tracks=None):
+    features, unknown = features.clone(), torch.full((len(features),), -1, device=features.device)
+    cameras, tracks = (
+        unknown + 1 if cameras is None else cameras,
+        unknown if tracks is None else tracks,
+    )
+    return Graph(
+        features, cameras, tracks, repair(features), search_of(backend, device=features.device)
+    )
+
+
+def sets(lists):
+    return [set(row) - {-1} for row in lists.tolist()]
+
+
+def command(name, *arguments):
+    """Run `python -m reid.<name>` in this process, which saves importing torch again."""
+    out, err, status = io.StringIO(), io.StringIO(), 0
+    with (
+        mock.patch.object(sys, "argv", [name, *map(str, arguments)]),
+        contextlib.redirect_stdout(out),
+        contextlib.redirect_stderr(err),
+    ):
+        try:
+            runpy.run_module(f"reid.{name}", run_name="__main__")
+        except SystemExit as stop:
+            status = stop.code
+    return SimpleNamespace(status=status, out=out.getvalue(), err=err.getvalue())
+
+
+def succeed(name, *arguments):
+    result = command(name, *arguments)
+    assert result.status == 0, result.err
+    return result
+
+
+def read_json(path):
+    def refuse(constant):
+        raise AssertionError(f"{path} holds {constant}")
+
+    record = json.loads(Path(path).read_text(), parse_constant=refuse)
+    assert record["format_version"] == 1
+    return record
+
+
+def read_csv(path):
+    with open(path, encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def market_rows(market):
+    """(path, identity, camera, split) for each image of the `market` fixture."""
+    splits = {"bounding_box_train": "train", "query": "query", "bounding_box_test": "gallery"}
+    return [
+        (str(p), p.name[:4], p.name[6], splits[p.parent.name])
+        for p in sorted(market.glob("*/*.png"))
+    ]

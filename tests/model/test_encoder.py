@@ -1,0 +1,160 @@
+import copy
+import dataclasses
+import os
+import pickle
+import re
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from torch import nn
+
+from reid import UserError
+from reid.model import pretrained
+from reid.model.batchnorm import norm_layers, rescale_convolutions, use_groups
+from reid.model.encoder import Encoder, encode
+from reid.model.files import load_model, save_model
+from reid.support.devices import CPU
+from tests.helpers import settings_of
+
+
+def config(**changes):
+    return dataclasses.replace(settings_of().model, **changes)
+
+
+def images(count=8, size=(64, 32)):
+    return torch.randn(count, 3, *size, generator=torch.Generator().manual_seed(0))
+
+
+@pytest.mark.parametrize(
+    "backbone", ["resnet18", "resnet18d", "resnetblur18", "torchvision/resnet18"]
+)
+@pytest.mark.parametrize(("stride", "height"), [(1, 4), (2, 2)])
+def test_the_last_stride(backbone, stride, height):
+    with torch.device("meta"):
+        encoder = Encoder(config(backbone=backbone, last_stride=stride))
+        assert encoder.backbone(torch.empty(2, 3, 64, 32)).shape == (2, 512, height, height // 2)
+
+
+@pytest.mark.parametrize(
+    "backbone", ["vit_tiny_patch16_224", "mobilenetv3_small_050", "convnext_atto"]
+)
+def test_other_backbones_give_unit_features(backbone):
+    encoder = Encoder(config(backbone=backbone))
+    torch.testing.assert_close(encoder(images(2)).norm(dim=1), torch.ones(2))
+
+
+def test_gem_with_a_power_of_one_is_the_average():
+    gem, average = (
+        pretrained.create_encoder(config(pooling=p), 0).eval() for p in ("gem", "average")
+    )
+    assert not torch.allclose(gem(images()), average(images()), atol=1e-3)
+    nn.init.ones_(gem.power)
+    torch.testing.assert_close(gem(images()), average(images()), atol=1e-3, rtol=0)
+
+
+def test_groups_are_normalised_as_if_each_had_its_own_gpu():
+    grouped = Encoder(config())
+    alone = [copy.deepcopy(grouped) for _ in range(2)]
+    use_groups(grouped, 4)
+    expected = torch.cat(
+        [encoder(part) for encoder, part in zip(alone, images().split(4), strict=True)]
+    )
+    torch.testing.assert_close(grouped(images()), expected, atol=1e-4, rtol=0)
+    for name, layer in norm_layers(grouped).items():
+        torch.testing.assert_close(
+            layer.running_var, sum(norm_layers(e)[name].running_var for e in alone) / 2
+        )
+
+
+def test_encode_does_not_depend_on_its_slices():
+    encoder, inputs = Encoder(config()).eval(), images(7)
+    torch.testing.assert_close(
+        encode(encoder, inputs.__getitem__, np.arange(7), 3), encoder(inputs)
+    )
+
+
+def test_rescaling_keeps_the_function_and_survives_a_file(tmp_path):
+    encoder = Encoder(config())
+    encoder(images())
+    with torch.no_grad():
+        encoder.backbone.conv1.weight *= 0.05  # So small that eps matters.
+    before = encoder.eval()(images())
+    encoder.backbone = rescale_convolutions(encoder.backbone, encoder.size)
+    for layer in encoder.modules():
+        if isinstance(layer, nn.Conv2d):
+            assert layer.weight.flatten(1).square().sum(1).mean().item() == pytest.approx(
+                1, abs=1e-4
+            )
+    save_model(encoder, tmp_path / "model.safetensors")
+    started = pretrained.create_encoder(config(weights=str(tmp_path)), 1).eval()
+    for again in (encoder, load_model(tmp_path, CPU), started):
+        torch.testing.assert_close(again(images()), before, atol=1e-4, rtol=0)
+
+
+def test_rescaling_leaves_alone_a_backbone_that_it_would_change():
+    class Shortcut(nn.Sequential):
+        def forward(self, x):
+            x = self[0](x)
+            return x + self[1](x)
+
+    backbone = Shortcut(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4))
+    assert rescale_convolutions(backbone, (16, 16)) is backbone
+
+
+def sequential(name):
+    for stage, part in enumerate(
+        ["conv1", "bn1", None, None, "layer1", "layer2", "layer3", "layer4"]
+    ):
+        name = name.replace(f"backbone.{part}.", f"module.base.{stage}.")
+    return name.replace("neck.", "module.feat_bn.").replace("power", "module.gap.p")
+
+
+FOREIGN = {
+    "torchreid": ("state_dict", lambda n: n.replace("backbone.", "module.")),
+    "fast-reid": (
+        "model",
+        lambda n: n.replace("neck.", "heads.bottleneck.0.").replace("power", "heads.pool_layer.p"),
+    ),
+    "GSMLP-SMLC": (
+        "state_dict",
+        lambda n: n.replace("backbone.", "base.").replace("neck.", "feat_bn."),
+    ),
+    "Cluster Contrast": ("state_dict", sequential),
+}
+
+
+@pytest.mark.parametrize("library", FOREIGN)
+def test_other_trainers_weights_load_with_an_account(tmp_path, library, messages):
+    theirs, (wrapper, rename) = Encoder(config()), FOREIGN[library]
+    theirs(images())
+    state = {rename(name): tensor for name, tensor in theirs.state_dict().items()}
+    state = {**state, "classifier.weight": torch.ones(3)}
+    del state[rename("backbone.layer4.0.bn2.bias")]
+    torch.save({wrapper: state, "epoch": 3}, tmp_path / "model.pth.tar")
+    ours = pretrained.create_encoder(config(weights=str(tmp_path / "model.pth.tar")), 1)
+    torch.testing.assert_close(ours.eval()(images()), theirs.eval()(images()), atol=1e-4, rtol=0)
+    assert re.search(
+        r"(?s)Unused: classifier.weight.*nothing that fits backbone.layer4.0.bn2.bias",
+        messages.text,
+    )
+
+
+def test_a_pickle_is_never_run(tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    (tmp_path / "weights.pth").write_bytes(pickle.dumps(Payload(), protocol=2))
+    with pytest.raises(UserError, match="never runs a pickle"):
+        pretrained.create_encoder(config(weights=str(tmp_path / "weights.pth")), 0)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_weights_of_another_architecture_are_refused(tmp_path):
+    safetensors.torch.save_file(Encoder(config()).backbone.state_dict(), tmp_path / "w.safetensors")
+    with pytest.raises(UserError, match=r"Set model\.backbone"):
+        pretrained.create_encoder(
+            config(backbone="resnet18", weights=str(tmp_path / "w.safetensors")), 0
+        )

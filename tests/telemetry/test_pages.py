@@ -1,0 +1,137 @@
+"""Every page, in a real browser with no network."""
+
+import re
+import shutil
+
+import pytest
+
+from tests.helpers import TINY, fit, succeed
+from tests.training.test_resume import stop_at
+
+MARKUP = "<img src=x onerror=console.error(1)>\"'&"
+BROWSER = next(
+    filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
+)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if BROWSER is None:
+        pytest.skip("needs Chromium on the PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=BROWSER)
+
+
+@pytest.fixture
+def visit(browser):
+    context, problems = (
+        browser.new_context(offline=True, viewport={"width": 360, "height": 700}),
+        [],
+    )
+
+    def visit(path):
+        page = context.new_page()
+        page.on("console", lambda message: problems.append(message.text))
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on(
+            "request",
+            lambda request: (
+                request.url.startswith(("file:", "data:")) or problems.append(request.url)
+            ),
+        )
+        page.goto(path.as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+        return page
+
+    yield visit
+    context.close()
+    assert problems == []
+
+
+@pytest.fixture(scope="module")
+def odd(market, tmp_path_factory):
+    """A run whose folder and images all have markup in their names."""
+    home = tmp_path_factory.mktemp("odd")
+    (home / "images").mkdir()
+    for file in market.glob("bounding_box_train/*"):
+        shutil.copy(file, home / "images" / f"{file.stem}{MARKUP}.png")
+    fit(["+dataset=folder", f"dataset.root={home / 'images'}", *TINY], home / MARKUP)
+    return home
+
+
+def test_the_report(visit, odd):
+    page = visit(odd / MARKUP / "report.html")
+    assert page.inner_text("h1") == f"Run {MARKUP}"
+    assert all(MARKUP in image.get_attribute("title") for image in page.query_selector_all("img"))
+    assert page.locator(".lane .learning").count() and page.locator(".lane .encode").count()
+    assert page.locator("svg").count() == 3 and page.locator("img.right").count()
+
+
+def test_matches_and_catalogue(visit, odd):
+    run = f"run={odd / MARKUP}"
+    succeed(
+        "search",
+        run,
+        f"query={odd / 'images'}",
+        f"gallery={odd / 'images'}",
+        "top=2",
+        f"out={odd / 'search'}",
+    )
+    assert MARKUP in visit(odd / "search" / "matches.html").inner_text("h3")
+    succeed("cluster", run, f"out={odd / 'cluster'}")
+    page = visit(odd / "cluster" / "catalogue.html")
+    assert "Individual" in page.inner_text("h3") and MARKUP in page.get_attribute("img", "alt")
+
+
+def test_a_sweep_sorts_and_shows_the_spread_over_seeds(visit, tiny, tmp_path):
+    succeed(
+        "train",
+        "-m",
+        *tiny,
+        "train.epochs=1",
+        "seed=0,1",
+        "method.other_k1=9,11",
+        f"out={tmp_path}",
+    )
+    succeed("report", f"run={tmp_path}")
+    page = visit(tmp_path / "report.html")
+    assert page.locator("tbody tr").count() == 2 and "±" in page.inner_text("tbody tr")
+    for first in ("11", "9"):
+        page.click("th:has-text('method.other_k1')")
+        assert page.inner_text("tbody td:nth-child(2)") == first
+    assert page.locator("svg").first.locator("g").count() == 4
+
+
+def assert_no_nan(folder, text=""):
+    for path in folder.iterdir():
+        if path.suffix in (".html", ".json", ".jsonl"):
+            text += re.sub(
+                r'"[^"]*[A-Za-z0-9+/=]{100,}"', "", path.read_text()
+            )  # Not the pictures.
+    assert not re.findall(r"(?i)\b(nan|inf|infinity)\b", text)
+
+
+@pytest.mark.parametrize("zero", ["train.epochs=0", "train.steps=0"])
+def test_a_run_of_zero_steps_shows_only_real_numbers(tiny, tmp_path, zero):
+    result = succeed("train", *tiny, zero, f"out={tmp_path}")
+    assert "Finished 0 steps" in result.out and (tmp_path / "report.html").exists()
+    assert_no_nan(tmp_path, result.out + result.err)
+
+
+def test_skipped_steps_show_only_real_numbers(tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "reid.training.trainer.Trainer.criterion", lambda self, features, images: features.sum() / 0
+    )
+    result = succeed("train", *tiny, f"out={tmp_path}")
+    assert "Skipped a step" in result.err
+    assert_no_nan(tmp_path, result.out + result.err)
+
+
+def test_a_report_on_a_crashed_run(tiny, tmp_path):
+    stop_at(6, tiny, tmp_path)
+    for log in tmp_path.glob("*.jsonl"):
+        log.write_text(log.read_text() + '{"format_version": 1, "ki')
+    succeed("report", f"run={tmp_path}")
+    assert "stopped, at step 6 of 12" in (tmp_path / "report.html").read_text()
+    assert_no_nan(tmp_path)

@@ -1,0 +1,83 @@
+"""The same checks on every device that is here. tools/gpu_check.py runs the CUDA ones."""
+
+import pytest
+import torch
+
+import reid
+from reid.graph.clustering import adjusted_rand
+from tests.helpers import BACKENDS, METHODS, clustered, fit, graph_of, method_of, search_of, sets
+from tests.training.test_resume import stop_at
+
+CARDS = torch.cuda.device_count()
+needs_gpu = pytest.mark.skipif(not CARDS, reason="needs a CUDA GPU")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda:0", marks=needs_gpu)])
+def device(request):
+    return torch.device(request.param)
+
+
+@pytest.mark.parametrize("mode", ["exact", "approximate"])
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_search_finds_the_neighbours(device, backend, mode):
+    features, _, cameras = (part.to(device) for part in clustered(0, 2500, 128, 60))
+    found = search_of(backend, mode, device).across(features, cameras, 10).similarities
+    expected = (features @ features.T).masked_fill(cameras[:, None] == cameras, -1).topk(10).values
+    assert (found >= expected[:, -1:] - 1e-4).float().mean() >= (1 if mode == "exact" else 0.95)
+
+
+@needs_gpu
+@pytest.mark.parametrize("name", METHODS)
+def test_cuda_builds_the_same_targets(name):
+    features, _, cameras = clustered(0, 600, identities=40)
+    here, there = (
+        method_of(name).build(graph_of(features.to(d), cameras.to(d), "faiss"))
+        for d in ("cpu", "cuda")
+    )
+    if here.labels is not None:
+        assert adjusted_rand(here.labels, there.labels.cpu()) > 0.99
+    else:
+        assert (
+            sum(a == b for a, b in zip(sets(here.positives), sets(there.positives), strict=True))
+            >= 594
+        )
+
+
+@pytest.mark.parametrize("method", ["camera_proxy", "gsmlp"])
+def test_a_deterministic_run_is_the_same_async_blocking_and_resumed(device, method, tiny, tmp_path):
+    arguments = [
+        *tiny,
+        f"device={device}",
+        f"method={method}",
+        "deterministic=true",
+        "refresh.lag=2",
+        "train.store=device",
+    ]
+    expected = fit(arguments, tmp_path / "blocking", "refresh.mode=blocking")["weights_sha256"]
+    assert fit(arguments, tmp_path / "async")["weights_sha256"] == expected
+    stop_at(7, arguments, tmp_path / "resumed")
+    assert reid.fit(f"resume={tmp_path / 'resumed'}")["weights_sha256"] == expected
+
+
+@needs_gpu
+@pytest.mark.parametrize(
+    "change",
+    [
+        *(
+            "train.precision=fp16",
+            "train.precision=auto",
+            "train.store=host",
+            "refresh.device=cpu",
+            "train.compile=true",
+        ),
+        pytest.param(
+            "refresh.device=cuda:1", marks=pytest.mark.skipif(CARDS < 2, reason="needs two GPUs")
+        ),
+    ],
+)
+def test_cuda_runs_to_the_end(change, tiny, tmp_path):
+    summary = fit(tiny, tmp_path, "device=cuda", change)
+    assert (
+        summary["steps"] == 12 > summary["skipped_steps"]
+        and summary["lanes"]["training"]["forward"] > 0
+    )

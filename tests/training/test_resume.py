@@ -1,0 +1,183 @@
+import errno
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+from PIL import Image
+
+import reid
+from reid import UserError
+from reid.telemetry.journal import read_lines
+from reid.training.build import Builder
+from reid.training.signals import Interrupted
+from reid.training.trainer import Trainer
+from tests.helpers import ROOT, command, fit, read_json
+
+
+def stop_at(step, arguments, out, number=signal.SIGTERM):
+    """Send a signal during the step that brings the count to `step`."""
+    criterion = Trainer.criterion
+
+    def signalling(self, features, images):
+        if self.step == step - 1:
+            signal.raise_signal(number)
+        return criterion(self, features, images)
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Interrupted) as stop:
+        patch.setattr(Trainer, "criterion", signalling)
+        fit(arguments, out)
+    assert stop.value.status == 128 + number
+
+
+def checkpoints(out):
+    return sorted((out / "checkpoints").iterdir())
+
+
+@pytest.mark.parametrize("step", [1, 3, 4, 7, 12])
+@pytest.mark.parametrize(
+    "more", [[], ["method=gsmlp", "refresh.encode_every=2", "optim.name=sgd", "refresh.lag=4"]]
+)
+def test_a_resumed_run_ends_as_an_unbroken_one(tiny, tmp_path, step, more):
+    arguments = [*tiny, *more, "log.every=1"]
+    expected = fit(arguments, tmp_path / "whole")
+    stop_at(step, arguments, tmp_path / "broken", signal.SIGINT if step % 2 else signal.SIGTERM)
+    assert checkpoints(tmp_path / "broken")[-1].name == f"step-{step:09}.safetensors"
+    found = reid.fit(f"resume={tmp_path / 'broken'}")
+    assert (found["weights_sha256"], found["final"]) == (
+        expected["weights_sha256"],
+        expected["final"],
+    )
+    assert [g["installed_step"] for g in found["generations"]] == [0, 4, 8]
+    logs = [read_lines(tmp_path / name / "metrics.jsonl") for name in ("whole", "broken")]
+    assert [[(r["step"], r["loss"]) for r in log if r["kind"] == "step"] for log in logs[1:]] == [
+        [(r["step"], r["loss"]) for r in logs[0] if r["kind"] == "step"]
+    ]
+
+
+@pytest.mark.parametrize("generation", [0, 1])
+def test_a_signal_during_a_stall_saves_without_waiting_for_the_refresh(
+    tiny, run, tmp_path, generation
+):
+    build = Builder.__call__
+
+    def never_ending(self, request, check):
+        if request.generation == generation:
+            os.kill(os.getpid(), signal.SIGTERM)
+            while True:
+                check()
+        return build(self, request, check)
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Interrupted):
+        patch.setattr(Builder, "__call__", never_ending)
+        fit(tiny, tmp_path, "refresh.mode=blocking", "refresh.lag=2")
+    assert len(checkpoints(tmp_path)) == 1
+    assert (
+        reid.fit(f"resume={tmp_path}")["weights_sha256"]
+        == read_json(run / "summary.json")["weights_sha256"]
+    )
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: data[:1000], lambda data: data[:-9] + b"x" + data[-8:], lambda data: b""],
+)
+def test_a_damaged_newest_checkpoint_leaves_the_previous_one(tiny, run, tmp_path, damage, messages):
+    stop_at(6, tiny, tmp_path)
+    newest = checkpoints(tmp_path)[-1]
+    newest.write_bytes(damage(newest.read_bytes()))
+    assert (
+        reid.fit(f"resume={tmp_path}")["weights_sha256"]
+        == read_json(run / "summary.json")["weights_sha256"]
+    )
+    assert "is damaged" in messages.text and "at step 4" in messages.text
+
+
+def test_a_full_disk_leaves_the_previous_checkpoint(tiny, run, tmp_path, messages):
+    write, writers = Path.write_bytes, set()
+
+    def filling_up(path, data):
+        writers.add(threading.current_thread().name) if "step-" in path.name else None
+        if "step-" in path.name and "000000004" not in path.name:
+            write(path, data[:100])
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return write(path, data)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Path, "write_bytes", filling_up)
+        stop_at(10, [*tiny, "checkpoint.keep=1"], tmp_path)
+    assert [path.name for path in checkpoints(tmp_path)] == ["step-000000004.safetensors"]
+    assert "No space left" in messages.text and writers == {"reid-checkpoint_0"}
+    assert (
+        reid.fit(f"resume={tmp_path}")["weights_sha256"]
+        == read_json(run / "summary.json")["weights_sha256"]
+    )
+
+
+def test_a_finished_run_is_left_alone(tiny, run):
+    before = {path: path.stat().st_mtime_ns for path in run.rglob("[!.]*")}
+    assert command("train", f"resume={run}").status == 0
+    with pytest.raises(UserError, match="holds a finished run"):
+        fit(tiny, run)
+    assert command("cluster", f"run={run}", f"out={run}").status == 2
+    assert before == {path: path.stat().st_mtime_ns for path in run.rglob("[!.]*")}
+
+
+def test_two_processes_cannot_share_a_folder(tiny, tmp_path):
+    with FileLock(tmp_path / ".lock"), pytest.raises(UserError, match="Another process"):
+        fit(tiny, tmp_path)
+
+
+def test_a_resume_is_refused_with_the_difference_but_data_may_move(tiny, market, run, tmp_path):
+    data, out = shutil.copytree(market, tmp_path / "data"), tmp_path / "run"
+    stop_at(5, [*tiny, f"dataset.root={data}"], out)
+    with pytest.raises(UserError, match="resume="):
+        fit(tiny, out)
+    for change, words in [
+        ("model=resnet18", r"model\.backbone: was tiny, is now resnet18"),
+        ("method.eps=0.3", r"method\.eps: was 0\.5, is now 0\.3"),
+        ("method=knn", r"method\._target_"),
+        ("+experiment=cpu", r"model\.backbone"),
+    ]:
+        with pytest.raises(UserError, match=words):
+            reid.fit(f"resume={out}", change)
+    first = next(data.glob("bounding_box_train/*"))
+    Image.new("RGB", (32, 64)).save(first)
+    with pytest.raises(UserError, match=r"data\.pixels"):
+        reid.fit(f"resume={out}")
+    first.unlink()
+    with pytest.raises(UserError, match=r"data\.images: was 144, is now 143"):
+        reid.fit(f"resume={out}")
+    moved = reid.fit(f"resume={out}", f"dataset.root={market}")
+    assert moved["weights_sha256"] == read_json(run / "summary.json")["weights_sha256"]
+
+
+def test_a_stored_method_from_outside_is_not_imported_unasked(run, tmp_path, monkeypatch):
+    copy = shutil.copytree(run, tmp_path / "run")
+    (copy / "summary.json").unlink()
+    (tmp_path / "outsider.py").write_text(
+        "from reid.methods.camera_proxy import CameraProxy as Method\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    config = copy / "config.yaml"
+    config.write_text(
+        config.read_text().replace("reid.methods.camera_proxy.CameraProxy", "outsider.Method")
+    )
+    for name, key in (("train", "resume"), ("cluster", "run")):
+        result = command(name, f"{key}={copy}")
+        assert result.status == 2 and "trust=true" in result.err
+    assert reid.load(copy).dim == 128 and "outsider" not in sys.modules
+    assert command("train", f"resume={copy}", "trust=true").status == 0
+
+
+def test_sigkill_at_random_moments(tiny):
+    tool = [sys.executable, ROOT / "tools" / "kill_and_resume.py", "--kills", "2"]
+    done = subprocess.run(
+        [*tool, *tiny, "train.epochs=20", "checkpoint.every=0.5"], capture_output=True, text=True
+    )
+    assert done.returncode == 0 and "Kill 2" in done.stdout, done.stdout + done.stderr

@@ -1,0 +1,234 @@
+import random
+import shutil
+import threading
+from collections import deque
+
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional as F
+
+from reid.model.files import weights_sha256
+from reid.support.errors import UserError
+from reid.training.build import Builder
+from tests.helpers import METHODS, fit, trainer_of
+
+FAMILIES = [
+    ["method=camera_proxy"],
+    ["method=gsmlp", "refresh.encode_every=2", "graph.enrich=true", "method.tau=0.3"],
+]
+
+
+def finish(trainer):
+    with trainer.refresher:
+        deque(trainer.steps(), 0)
+    return weights_sha256(trainer.encoder)
+
+
+@pytest.mark.parametrize("lag", [2, 4])
+@pytest.mark.parametrize("method", FAMILIES)
+def test_async_blocking_and_a_held_back_worker_give_the_same_weights(
+    tiny, method, lag, monkeypatch
+):
+    arguments = [*tiny, *method, f"refresh.lag={lag}"]
+    expected = finish(trainer_of(*arguments, "refresh.mode=blocking"))
+    assert finish(trainer_of(*arguments)) == expected
+    assert finish(trainer_of(*arguments, "refresh.lag=0")) != expected
+
+    # Hold each build until training has taken every step that it can take without it.
+    build, release, steps_meanwhile = Builder.__call__, threading.Semaphore(0), []
+
+    def held_back(self, request, check):
+        if request.generation:
+            assert release.acquire(timeout=60)
+            steps_meanwhile.append(trainer.step - self.schedule.request_step(request.generation))
+        return build(self, request, check)
+
+    monkeypatch.setattr(Builder, "__call__", held_back)
+    trainer = trainer_of(*arguments)
+    with trainer.refresher:
+        for _ in trainer.steps():
+            if trainer.step % 4 == 0:
+                release.release()
+    assert steps_meanwhile == [lag, lag]
+    assert weights_sha256(trainer.encoder) == expected
+
+
+def test_steps_advance_in_the_middle_of_a_build(tiny):
+    trainer, inside, go_on = (
+        trainer_of(*tiny, "refresh.lag=3"),
+        threading.Event(),
+        threading.Event(),
+    )
+    with trainer.refresher:
+        steps = trainer.steps()
+        next(steps)
+        trainer.builder.encoder.register_forward_hook(
+            lambda *_: inside.set() or go_on.wait(60) and None
+        )
+        next(steps)
+        assert inside.wait(60)
+        next(steps), next(steps)
+        assert (trainer.step, trainer.refresher.installed, trainer.refresher.pending) == (
+            4,
+            1,
+            True,
+        )
+        go_on.set()
+        next(steps)
+        assert trainer.refresher.installed == 2
+
+
+@pytest.mark.parametrize(
+    "method", [["method=camera_proxy"], ["method=mmcl", "refresh.encode_every=2"]]
+)
+def test_replay_loses_no_update(tiny, method):
+    trainer, computed = trainer_of(*tiny, *method, "refresh.lag=3"), []
+    trainer.encoder.register_forward_hook(
+        lambda _, __, out: computed.append((trainer.batch(trainer.step), out.detach()))
+    )
+    with trainer.refresher:
+        steps = trainer.steps()
+        for _ in range(4):
+            next(steps)
+        request, live = trainer.refresher.request, trainer.memory.rows.clone()
+        trainer.refresher.advance(4)
+    fresh = trainer.builder(request, lambda: None)
+    rows, slots = fresh.rows.clone(), fresh.slots.numpy()
+    for step, (images, features) in list(enumerate(computed))[1:]:
+        kept = trainer.momentum(step)
+        for slot, feature in zip(slots[images], features, strict=True):
+            if slot >= 0:
+                rows[slot] = F.normalize(kept * rows[slot] + (1 - kept) * feature, dim=0)
+    assert not torch.allclose(rows, fresh.rows, atol=1e-3)
+    torch.testing.assert_close(trainer.memory.rows, rows)
+    if request.memory is not None:  # A snapshot of the memory, replayed, is the live memory.
+        torch.testing.assert_close(trainer.memory.rows, live)
+
+
+def test_a_failing_worker_fails_the_run_with_its_own_error(tiny, tmp_path, monkeypatch):
+    build = Builder.__call__
+    monkeypatch.setattr(
+        Builder,
+        "__call__",
+        lambda self, request, check: (
+            {}["lost"] if request.generation else build(self, request, check)
+        ),
+    )
+    with pytest.raises(KeyError, match="lost"):
+        fit(tiny, tmp_path)
+    assert not (tmp_path / "summary.json").exists()
+    assert not [thread for thread in threading.enumerate() if thread.name.startswith("reid-")]
+
+
+@pytest.mark.parametrize("method", FAMILIES)
+def test_shuffling_the_identity_labels_changes_no_weight(tiny, market, tmp_path, method):
+    files = sorted(shutil.copytree(market, tmp_path / "shuffled").glob("bounding_box_train/*"))
+    labels = random.Random(0).sample([file.name[:4] for file in files], len(files))
+    for at, (file, label) in enumerate(zip(files, labels, strict=True)):
+        file.rename(file.with_name(f"{label}{file.name[4:10]}{at}.png"))
+    shuffled = finish(trainer_of(*tiny, *method, f"dataset.root={tmp_path / 'shuffled'}"))
+    assert shuffled == finish(trainer_of(*tiny, *method))
+
+
+def test_only_the_seed_decides(tiny):
+    expected = finish(trainer_of(*tiny))
+    torch.manual_seed(5), np.random.seed(5)
+    state = torch.get_rng_state()
+    assert finish(trainer_of(*tiny)) == expected != finish(trainer_of(*tiny, "seed=1"))
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+@pytest.mark.parametrize("mode", ["async", "blocking"])
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_trains_in_both_modes(tiny, method, mode):
+    trainer = trainer_of(*tiny, f"method={method}", f"refresh.mode={mode}", "train.steps=2")
+    before = weights_sha256(trainer.encoder)
+    assert finish(trainer) != before and trainer.refresher.installed == 3
+    assert trainer.generation.report["installed_step"] - trainer.generation.report[
+        "requested_step"
+    ] == (mode == "async")
+
+
+@pytest.mark.parametrize(
+    "change", ["train.accumulate=4", "train.accumulate=2", "train.recompute=true"]
+)
+def test_saving_memory_gives_the_same_steps(tiny, change):
+    arguments = [*tiny, "model.bn_group=4", "train.epochs=1", "train.steps=2", "optim.name=sgd"]
+    whole, lean = trainer_of(*arguments), trainer_of(*arguments, change)
+    finish(whole), finish(lean)
+    for name, tensor in whole.encoder.state_dict().items():
+        if tensor.is_floating_point():
+            torch.testing.assert_close(
+                lean.encoder.state_dict()[name], tensor, atol=1e-4, rtol=1e-3
+            )
+    torch.testing.assert_close(lean.memory.rows, whole.memory.rows, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_sixteen_bits_give_nearly_the_same_loss(tiny, precision):
+    def losses(*more):
+        trainer = trainer_of(
+            *tiny, "method=knn", "train.epochs=1", "train.steps=2", "dataset.every=6", *more
+        )
+        with trainer.refresher:
+            return [
+                float(loss) for loss in trainer.steps() if loss.isfinite()
+            ], trainer.learner.scale
+
+    (found, scale), (expected, _) = losses(f"train.precision={precision}"), losses()
+    assert found == pytest.approx(expected, rel=0.05) or (precision == "fp16" and scale < 2**14)
+
+
+@pytest.mark.parametrize("optimiser", ["adam", "sgd"])
+@pytest.mark.parametrize("where", ["input", "loss"])
+def test_a_non_finite_step_reaches_nothing(tiny, optimiser, where):
+    trainer = trainer_of(*tiny, f"optim.name={optimiser}")
+    with trainer.refresher:
+        trainer.refresher.advance(0)
+        before = {
+            name: t.clone()
+            for name, t in trainer.encoder.state_dict().items()
+            if t.is_floating_point()
+        }
+        rows, steps = trainer.memory.rows.clone(), trainer.steps()
+        if where == "input":
+            hook = trainer.encoder.register_forward_pre_hook(
+                lambda _, inputs: inputs[0] * torch.nan
+            )
+        else:
+            hook = trainer.encoder.register_forward_hook(lambda _, __, out: out * torch.inf)
+        assert next(steps).isnan()
+        assert all(
+            torch.equal(trainer.encoder.state_dict()[name], tensor)
+            for name, tensor in before.items()
+        )
+        assert torch.equal(trainer.memory.rows, rows)
+        hook.remove()
+        assert all(loss.isfinite() for loss in steps)
+
+
+def test_a_run_that_only_skips_stops_with_the_cure(tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr("reid.training.recorder.MAX_SKIPPED_IN_A_ROW", 4)
+    monkeypatch.setattr(
+        "reid.training.trainer.Trainer.criterion",
+        lambda self, features, images: features.sum() * torch.nan,
+    )
+    with pytest.raises(UserError, match=r"Lower optim\.lr"):
+        fit(tiny, tmp_path, "log.every=2")
+
+
+def test_too_few_clusters_for_a_batch_is_said(tiny, tmp_path, messages):
+    fit(tiny, tmp_path, "train.batch_size=256", "train.epochs=1", "train.steps=1")
+    assert "Lower train.batch_size" in messages.text
+
+
+def test_running_out_of_memory_names_the_settings(tiny, tmp_path, monkeypatch):
+    def greedy(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2 GiB")
+
+    monkeypatch.setattr("reid.training.trainer.Trainer.criterion", greedy)
+    with pytest.raises(
+        UserError, match=r"(?s)train\.accumulate.*refresh\.batch_size.*train\.store"
+    ):
+        fit(tiny, tmp_path)
