@@ -104,4 +104,4 @@ def _features(features: Any, **columns: Any) -> Features:
         return as_features("The array", np.array(rows), **given)
     require(len(features), "There are no features. Give at least one image.")
     known = {name: value for name, value in vars(features).items() if name != "model"}
-    return as_features("The features", **{**known, **given})
+    return as_features("The features", **{**known, **given}) if given else features

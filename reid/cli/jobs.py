@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from reid.cli.config import create_method, over_stored, training_settings
-from reid.cli.launch import Config
+from reid.cli.launch import Config, compose
 from reid.methods.base import Method
 from reid.support.errors import require
-from reid.support.runs import read_config
+from reid.support.runs import flatten, read_config
 from reid.training.folder import refuse_changes
 from reid.training.run import train
 
@@ -18,19 +18,31 @@ def run_training(config: Config, method: Method | None = None) -> dict[str, Any]
     """The run's summary, with its folder as `out`. `method` stands in for the configured one."""
     resume, out = config["resume"] is not None, Path(config["resume"] or config["out"]).expanduser()
     if resume:
+        stored = read_config(out)
         require(
             "out" not in config["given"]
             or Path(config["out"]).expanduser().resolve() == out.resolve(),
             f"resume={out} goes on in that folder. Leave out=… out, or copy the folder first.",
         )
-        config = over_stored(out, config)
+        config = over_stored(out, {**config, "given": _meant(config, stored)})
     settings = training_settings(config)
     if method is not None:
         fields = dataclasses.asdict(method) if dataclasses.is_dataclass(method) else {}
         target = f"{type(method).__module__}.{type(method).__qualname__}"
         settings.method = {"_target_": target, **json.loads(json.dumps(fields, default=repr))}
     if resume:
-        refuse_changes(out, read_config(out), dataclasses.asdict(settings))
+        refuse_changes(out, stored, dataclasses.asdict(settings))
     trusted = not resume or config["trust"] is True or "method" in config["given"]
     summary = train(settings, method or create_method(settings.method, trusted), out, resume)
     return {**summary, "out": str(out)}
+
+
+def _meant(config: Config, stored: Config) -> list[str]:
+    """The keys that a resume's arguments set. A requeued job may repeat all of the first ones."""
+    given, name = list(config["given"]), config["dataset"]["name"]
+    if name == stored["dataset"].get("name"):  # Then the run's own dataset.root still holds.
+        given = [key for key in given if key != "dataset"]
+    if {"experiment", "preset"} & set(given):
+        usual = flatten(compose("train", [f"dataset={name}"]))
+        given += [k for k, value in flatten(config).items() if "." in k and usual.get(k) != value]
+    return given

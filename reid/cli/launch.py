@@ -1,15 +1,17 @@
 """Running a command under Hydra, with a user's mistake as a few lines and status 2."""
 
+import contextlib
 import difflib
 import logging
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import hydra
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
 from hydra.types import RunMode
@@ -36,32 +38,23 @@ def launch(name: str, job: Callable[[Config], None]) -> None:
     @hydra.main(config_path=str(CONF), config_name=name, version_base="1.3")
     def main(composed: DictConfig) -> None:
         state = HydraConfig.get()
-        config = plain(composed, list(state.overrides.task))
-        if state.mode == RunMode.MULTIRUN:
-            config["out"] = state.runtime.output_dir
-            config["given"].append("out")
-        # Jobs that a launcher starts in other processes have not passed through `launch`.
+        # Here, because a launcher may start a sweep's jobs in other processes.
         show_messages(logging.ERROR if int(os.environ.get("RANK", 0)) else logging.INFO)
-        job(config)
+        if state.mode == RunMode.MULTIRUN:  # A job's failure is left to Hydra, so that others run.
+            config = plain(composed, [*state.overrides.task, "out="])
+            job({**config, "out": state.runtime.output_dir})
+        else:
+            with _mistakes_exit(name):
+                job(plain(composed, list(state.overrides.task)))
 
     sys.argv[1:] = normalise(sys.argv[1:])
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Or Hydra would print errors itself, and exit with 1.
-    try:
+    with _mistakes_exit(name):
         main()
-    except (UserError, HydraException, OmegaConfBaseException) as error:
-        _exit(2, f"Error: {explain(error, name)}")
-    except OSError as error:
-        if error.filename is None:
-            raise
-        _exit(2, f"Error: {error.filename}: {error.strerror}. Check the path and its permissions.")
-    except KeyboardInterrupt as stop:
-        _exit(getattr(stop, "status", 130), "Stopped.")
 
 
 def compose(name: str, overrides: list[str]) -> Config:
     """What `launch` would give a job, without a command line."""
-    from hydra.core.global_hydra import GlobalHydra
-
     overrides, running = normalise(overrides), GlobalHydra.instance().hydra
     GlobalHydra.instance().clear()  # The caller may be a Hydra application too.
     try:
@@ -95,11 +88,25 @@ def explain(error: Exception, command: str) -> str:
     if missing := re.search(r"Could not find '(\w+)/([^']*)'", text):
         choices = sorted(path.stem for path in (CONF / missing[1]).glob("[!_]*.yaml"))
         return f"{missing[1]}={missing[2]} is not known. Use one of: {', '.join(choices)}."
+    if preset := re.search(r"key 'presets\.([^.]*)", text):
+        return f"preset={preset[1]} is not known. Use one of: people, vehicles, animals."
     key = getattr(error, "full_key", None)
     reason = (text.strip().splitlines() or [repr(error.__cause__)])[0]
     return f"{f'{key}: ' if key else ''}{reason}\nWrite settings as key=value. {listing}"
 
 
-def _exit(status: int, message: str) -> None:
+@contextlib.contextmanager
+def _mistakes_exit(command: str) -> Iterator[None]:
+    try:
+        yield
+        return
+    except (UserError, HydraException, OmegaConfBaseException) as error:
+        status, message = 2, f"Error: {explain(error, command)}"
+    except OSError as error:
+        if error.filename is None:
+            raise
+        status, message = 2, f"Error: {error.filename}: {error.strerror}. Check the path."
+    except KeyboardInterrupt as stop:
+        status, message = getattr(stop, "status", 130), "Stopped."
     print(message, file=sys.stderr)
     sys.exit(status)

@@ -17,7 +17,9 @@ def create_backbone(name: str, size: tuple[int, int], last_stride: int) -> nn.Mo
     backbone: nn.Module
     if name == "tiny":
         widths = (16, 32, 64, 128)
-        backbone = ResNet(BasicBlock, (1, 1, 1, 1), 0, channels=widths, zero_init_last=False)
+        backbone = ResNet(
+            BasicBlock, (1, 1, 1, 1), 0, global_pool="", channels=widths, zero_init_last=False
+        )
     elif name.startswith(TORCHVISION):
         known = torchvision.models.list_models(torchvision.models, include="*resne*t*")
         require(

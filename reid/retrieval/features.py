@@ -70,7 +70,7 @@ def save_arrays(path: Path, arrays: dict[str, Any]) -> None:
 
 
 def as_features(origin: object, features: object, **columns: object) -> Features:
-    """Check arrays from outside, and normalise the rows. Rows that are not finite stay so."""
+    """Check arrays from outside, and normalise the rows in place. Broken rows become NaN."""
     rows = np.asarray(features)
     require(
         rows.ndim == 2 and rows.size and rows.dtype.kind in "fiu",
@@ -81,8 +81,7 @@ def as_features(origin: object, features: object, **columns: object) -> Features
         rows = np.ascontiguousarray(rows, dtype=np.float32)
         lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
         if not np.allclose(lengths, 1, atol=1e-6):
-            in_place = rows is not features or isinstance(origin, Path)
-            rows = np.divide(rows, lengths, out=rows if in_place else None)
+            rows /= lengths
     checked = {}
     for name, value in columns.items():
         if value is not None:

@@ -82,10 +82,6 @@ class World:
         return _broadcast(make, self.first, self.worker_group) if self.size > 1 else make()
 
 
-def rank_of_process() -> int:
-    return int(os.environ.get("RANK", 0)) if int(os.environ.get("WORLD_SIZE", 1)) > 1 else 0
-
-
 def local_rank() -> int:
     return int(os.environ.get("LOCAL_RANK", 0))
 

@@ -153,7 +153,7 @@ def test_a_resume_is_refused_with_the_difference_but_data_may_move(tiny, market,
     first.unlink()
     with pytest.raises(UserError, match=r"data\.images: was 144, is now 143"):
         reid.fit(f"resume={out}")
-    moved = reid.fit(f"resume={out}", f"dataset.root={market}")
+    moved = reid.fit(f"resume={out}", *tiny)  # All the arguments again, with the data elsewhere.
     assert moved["weights_sha256"] == read_json(run / "summary.json")["weights_sha256"]
 
 
