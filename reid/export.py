@@ -13,7 +13,7 @@ def main(config: Config) -> None:
 
     path = inputs.out_folder(config) / "model.onnx"
     preprocessing = {
-        "preprocessing": "Resize bilinearly to size (height, width); then (RGB / 255 - mean) / std.",
+        "preprocessing": "Resize bilinearly to size (h, w); then (RGB / 255 - mean) / std.",
         "layout": "NCHW",
         "channels": "RGB",
         "mean": MEAN,

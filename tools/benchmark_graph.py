@@ -1,4 +1,4 @@
-"""Each method's graph, in units of one plain FAISS search (IndexFlatIP, k = 30) of the same features.
+"""Each method's graph, in units of one plain FAISS search (IndexFlatIP, k = 30) in the same run.
 
 python tools/benchmark_graph.py --images 32621 --search exact
 python tools/benchmark_graph.py --images 126441 --agreement
@@ -72,7 +72,7 @@ def build(path: Path, name: str, search: str, backend: str) -> dict:
 
 
 def true_recall(graph: Graph) -> dict[str, float]:
-    """Recall of up to 30 neighbours in the lists that the method used, by plain products on 1,000 rows."""
+    """Recall of up to 30 neighbours in the method's lists, by plain products on 1,000 rows."""
     rows = torch.from_numpy(np.random.default_rng(1).permutation(len(graph))[:1000])
     name = "all" if "all" in graph.found else "other"
     lists, hits = graph.found[name].indices[:, :30], []
@@ -121,7 +121,8 @@ def main() -> None:
     )
     unit, graphs = plain_search_seconds(data.features), {}
     print(
-        f"{len(data):,} × {data.features.shape[1]:,}, {options.search}; one plain search: {unit:.1f} s",
+        f"{len(data):,} × {data.features.shape[1]:,}, {options.search}; one plain search: "
+        f"{unit:.1f} s",
         flush=True,
     )
     with tempfile.TemporaryDirectory() as folder:
@@ -133,7 +134,8 @@ def main() -> None:
             line = (
                 f"{name:17}{found['seconds']:7.1f} s (search {found['search']:.1f})  "
                 f"{found['seconds'] / unit:.3f} ×  {found['peak'] / 2**30:.2f} GiB  "
-                f"recall@{found['depth']} {found['true_recall']:.3f} (its own estimate {found['recall']:.3f})"
+                f"recall@{found['depth']} {found['true_recall']:.3f} (its own estimate "
+                f"{found['recall']:.3f})"
             )
             if (labels := found["labels"]) is not None:
                 line += f"  {labels.max() + 1:,} clusters"

@@ -29,13 +29,15 @@ def measure(path: Path) -> None:
     product = seconds(lambda: [(part @ gallery.T).shape for part in query.split(1024)])
     print(
         f"{len(query):,} × {len(gallery):,}: product {product:.1f} s, evaluation {plain:.1f} s "
-        f"({plain / product:.2f} ×), {extra / 2**30:.2f} GiB beyond the features, mAP {scores['mAP']:.3f}"
+        f"({plain / product:.2f} ×), {extra / 2**30:.2f} GiB beyond the features, "
+        f"mAP {scores['mAP']:.3f}"
     )
     reranking = seconds(
         lambda: scores.update(score(data, rerank=Search(choose_backend("faiss", CPU))))
     )
     print(
-        f"Re-ranking: {reranking:.1f} s, {peak_memory_bytes() / 2**30:.2f} GiB in all, mAP {scores['mAP']:.3f}"
+        f"Re-ranking: {reranking:.1f} s, {peak_memory_bytes() / 2**30:.2f} GiB in all, "
+        f"mAP {scores['mAP']:.3f}"
     )
 
 

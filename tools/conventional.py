@@ -56,12 +56,12 @@ def conventional_steps(trainer: Trainer, stalls: list[float]) -> Iterator[float]
     shared = {}
     if device.type == "cuda":  # Four workers are the public trainers' default.
         workers = min(4, os.cpu_count() or 1)
-        shared = dict(
-            num_workers=workers,
-            pin_memory=True,
-            persistent_workers=True,
-            multiprocessing_context="spawn",
-        )
+        shared = {
+            "num_workers": workers,
+            "pin_memory": True,
+            "persistent_workers": True,
+            "multiprocessing_context": "spawn",
+        }
     batches = Batches()
     everything = DataLoader(Jpegs(paths, plain), settings.refresh.batch_size, **shared)
     training = DataLoader(Jpegs(paths, augmented), batch_sampler=batches, **shared)

@@ -137,7 +137,7 @@ def run_sanitized(overrides: list[str]) -> str:
 
 
 def run_without_syncs(overrides: list[str]) -> str:
-    """Any wait for the card within a step raises. The mode is global, so the worker must be idle."""
+    """Any wait for the card in a step raises. The mode is global, so the worker must be idle."""
     trainer = make_trainer([*overrides, "refresh.mode=blocking", "refresh.lag=2"])
     on_cuda = trainer.device.type == "cuda"
     set_mode = torch.cuda.set_sync_debug_mode if on_cuda else lambda mode: None

@@ -1,4 +1,4 @@
-"""Kill a run with SIGKILL at random moments, resume it each time, and compare it with an unbroken one.
+"""SIGKILL a run at random moments, resume it each time, and compare it with an unbroken one.
 
 Other arguments go to `python -m reid.train`. Exits with 1 if the weights differ.
 """

@@ -40,7 +40,8 @@ def check_dataset(
         facts["official"] = OFFICIAL_COUNTS[config.name]
         for split, expected in facts["official"].items():
             if facts[split]["images"] != expected:
-                problem = f"{split} has {facts[split]['images']:,} images; the official set has {expected:,}."
+                found = facts[split]["images"]
+                problem = f"{split} has {found:,} images; the official set has {expected:,}."
                 findings.append(
                     Finding(problem, "Unpack the archive again before you compare scores.")
                 )
@@ -94,7 +95,7 @@ def _unanswered(test: TestImages) -> int:
 
 
 def _contact_sheet(images: TrainingImages, path: Path) -> None:
-    """Training images as the model gets them. They are in no order, so the first are a fair sample."""
+    """Training images as stored. They are in no order, so the first are a fair sample."""
     pixels = images.store.read(images.rows[: SHEET_ROWS * SHEET_COLUMNS], CPU).numpy()
     height, width = images.store.size
     sheet = Image.new(

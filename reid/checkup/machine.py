@@ -46,7 +46,7 @@ def check_machine(
         )
     cards = [torch.cuda.get_device_name(card) for card in range(torch.cuda.device_count())]
     if not cards and shutil.which("nvidia-smi"):
-        cure = "Install the torch build for your driver's CUDA version, and check CUDA_VISIBLE_DEVICES."
+        cure = "Install the torch build for that driver, and check CUDA_VISIBLE_DEVICES."
         findings.append(Finding("There is an NVIDIA driver, but torch sees no card.", cure))
     elif device.type == "cpu":
         findings.append(Finding("Training would run on the CPU.", "Add +experiment=cpu."))

@@ -100,7 +100,8 @@ def create_method(values: dict[str, Any], trusted: bool = True) -> Method:
         kind = hydra.utils.get_class(target)
     except (ImportError, ValueError) as error:
         raise UserError(
-            f"method._target_={target} does not import. Install its module, or put it on PYTHONPATH."
+            f"method._target_={target} does not import. Install its module, "
+            "or put it on PYTHONPATH."
         ) from error
     require(
         all(hasattr(kind, job) for job in ("build", "batches", "loss", "momentum_at", "per_image")),

@@ -27,7 +27,7 @@ def run_training(config: Config, method: Method | None = None) -> dict[str, Any]
         config = over_stored(out, {**config, "given": _meant(config, stored)})
     settings = training_settings(config)
     if method is not None:
-        fields = dataclasses.asdict(method) if dataclasses.is_dataclass(method) else {}
+        fields: Config = dataclasses.asdict(method) if dataclasses.is_dataclass(method) else {}
         target = f"{type(method).__module__}.{type(method).__qualname__}"
         settings.method = {"_target_": target, **json.loads(json.dumps(fields, default=repr))}
     if resume:

@@ -50,8 +50,10 @@ def draw_figure(identity: int, camera: int, shot: int) -> Image.Image:
     image = Image.new("RGB", (WIDTH, HEIGHT), tuple(wall.tolist()))
     pen = ImageDraw.Draw(image)
     for _ in range(3):
-        x, y = pose.integers(-8, WIDTH), pose.integers(-8, HEIGHT)
-        pen.rectangle((x, y, x + 9, y + 14), tuple((wall + pose.integers(-40, 41, 3)).tolist()))
+        left, top = int(pose.integers(-8, WIDTH)), int(pose.integers(-8, HEIGHT))
+        pen.rectangle(
+            (left, top, left + 9, top + 14), tuple((wall + pose.integers(-40, 41, 3)).tolist())
+        )
 
     x, y = WIDTH / 2 + pose.uniform(-3, 3), 4 + pose.uniform(-3, 3)
     half, waist, stride = look.uniform(6, 9), y + look.uniform(28, 34), pose.uniform(2, 6)

@@ -63,7 +63,8 @@ class TestImages:
 def training_images(splits: Splits, size: Size, config: DatasetConfig) -> TrainingImages:
     require(
         splits.train,
-        f"{config.root} has no training images. Check the splits, dataset.every and dataset.holdout.",
+        f"{config.root} has no training images. Check the splits, "
+        "dataset.every and dataset.holdout.",
     )
     originals = [record.source for record in splits.train]
     copies = [splits.copies.get(source, []) for source in originals]

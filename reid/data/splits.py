@@ -34,9 +34,11 @@ class Splits:
                 "identities": len(_identities(records)),
                 "cameras": len({record.camera for record in records} - {""}),
             }
-            for name, records in dict(
-                train=self.train, query=self.query, gallery=self.gallery
-            ).items()
+            for name, records in {
+                "train": self.train,
+                "query": self.query,
+                "gallery": self.gallery,
+            }.items()
         }
 
 

@@ -95,7 +95,8 @@ def _record(row: dict[str, str], folder: Path, place: str) -> Record:
     require(row["path"], f"{place} has no path. Fill it in, or delete the row.")
     require(
         not any("\n" in cell for cell in row.values()),
-        f"{place} ends a cell of several lines. Look above for a quotation mark that is not closed.",
+        f"{place} ends a cell of several lines. "
+        "Look above for a quotation mark that is not closed.",
     )
     split = row.get("split", "").casefold()
     if split and split not in SPLITS:
@@ -128,6 +129,7 @@ def _box(row: dict[str, str], place: str) -> Box | None:
     left, top, width, height = (sheets.number(cell, place) for cell in cells)
     require(
         width > 1 and height > 1,
-        f"{place}: the box is {width:g} by {height:g}. Give it in pixels, larger than one each way.",
+        f"{place}: the box is {width:g} by {height:g}. Give it in pixels, "
+        "larger than one each way.",
     )
     return left, top, width, height

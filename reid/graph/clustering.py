@@ -50,7 +50,7 @@ def vote_by_track(labels: Tensor, tracks: Tensor) -> Tensor:
 
 
 def pair_counts(first: Tensor, second: Tensor) -> tuple[int, int, int]:
-    """How many pairs of images share a label in both labellings, in the first, and in the second."""
+    """How many pairs share a label in both labellings, in the first, and in the second."""
 
     def pairs(labels: Tensor) -> int:
         sizes = labels[labels >= 0].unique(return_counts=True)[1]

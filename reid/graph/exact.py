@@ -36,7 +36,7 @@ class Problem:
 def search_exact(
     problem: Problem, backend: TorchBackend, check: Callable[[], None]
 ) -> tuple[Tensor, Tensor]:
-    """(scores, indices), each (N, k). A tile serves its rows and its columns, which halves the work."""
+    """(scores, indices), each (N, k). A tile serves its columns too, which halves the work."""
     if isinstance(backend, FaissGpuBackend) and problem.k < MAX_K:
         return _search_whole_rows(problem, backend, check)
     device, groups = problem.keys.device, problem.groups
@@ -98,7 +98,10 @@ def _search_whole_rows(
         keys, ends = keys[order], groups.unique(return_counts=True)[1].cumsum(0).tolist()
         spans = zip([0, *ends], ends, strict=False)
         jobs = [
-            (order[a:b], *part) for a, b in spans for part in ((0, a), (b, n)) if part[0] < part[1]
+            (order[a:b], low, high)
+            for a, b in spans
+            for low, high in ((0, a), (b, n))
+            if low < high
         ]
     scores = torch.full((n, problem.k), -torch.inf, device=device)
     indices = torch.full((n, problem.k), -1, device=device)

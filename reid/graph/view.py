@@ -13,7 +13,7 @@ from reid.support.seeds import generator
 
 @dataclass
 class Graph:
-    """Features and their neighbour lists. A list is searched once, however often it is asked for."""
+    """Features and their neighbour lists. Each list is searched for only once."""
 
     features: Tensor  # (N, d) unit rows
     cameras: Tensor  # (N,) from 0; all 0 where unknown

@@ -63,7 +63,8 @@ def read_model_state(path: Path) -> dict[str, Any]:
         return {**json.loads(header["encoder"]), "weights": weights}
     except (safetensors.SafetensorError, OSError, ValueError, KeyError) as error:
         raise UserError(
-            f"{path} is damaged, or reid did not write it ({error!r}). Name a finished run's folder."
+            f"{path} is damaged, or reid did not write it ({error!r}). "
+            "Name a finished run's folder."
         ) from error
 
 

@@ -67,8 +67,9 @@ def _from_hub(name: str, download: bool) -> Path | None:
     cached = huggingface_hub.try_to_load_from_cache(name, MODEL_FILE)
     if isinstance(cached, str):
         return Path(cached)
+    # This fails at once without a network, where the download would retry for half a minute.
+    huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(name, MODEL_FILE))
     if not download:
-        huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(name, MODEL_FILE))
         return None
     log.info(f"Downloading {name} from Hugging Face.")
     return Path(huggingface_hub.hf_hub_download(name, MODEL_FILE))
@@ -94,8 +95,10 @@ def load_weights(encoder: Encoder, path: Path) -> None:
     missing = [name for name in needed if name not in fitting]
     require(
         len(missing) <= len(needed) // 10,
-        f"{path} lacks {len(missing)} of the {len(needed)} tensors of {encoder.config.backbone}, or "
-        f"has them in other shapes: {_some(missing)}. Set model.backbone to the file's architecture.",
+        f"{path} lacks {len(missing)} of the {len(needed)} tensors of {encoder.config.backbone}, "
+        "or "
+        f"has them in other shapes: {_some(missing)}. "
+        "Set model.backbone to the file's architecture.",
     )
     require(
         all(tensor.isfinite().all() for tensor in fitting.values()),

@@ -41,7 +41,7 @@ def search_settings(
         for precision in precisions:
             for candidate in _ladder(settings, batch, precision):
                 plan = plan_memory(candidate, encoder, images, 1, device)
-                # What the trial does not hold: tables, a checkpoint's copies, and on a CPU the store.
+                # Not in the trial: tables, a checkpoint's copies, and on a CPU the store.
                 besides = (
                     sum(plan.values())
                     - plan["activations"]
@@ -65,7 +65,7 @@ def search_settings(
 def advise_lag(
     settings: Settings, encoder: Encoder, images: int, best: dict[str, Any]
 ) -> dict[str, Any]:
-    """Sharing a device slows the refresh and the steps alike, so their lone times can be compared."""
+    """Sharing a device slows the refresh and the steps alike, so their lone times serve."""
     device = encoder.neck.weight.device
     sample = F.normalize(torch.randn(min(images, 4096), encoder.dim, device=device))
     search = Search.configured(settings.graph, device)
@@ -111,7 +111,8 @@ def _describe(
     train, changes = settings.train, []
     if train.batch_size != original.train.batch_size:
         changes.append(
-            f"a batch of {train.batch_size}, not {original.train.batch_size}, needs its own optim.lr and train.steps"
+            f"a batch of {train.batch_size}, not {original.train.batch_size}, "
+            "needs its own optim.lr and train.steps"
         )
     if settings.bn_group(1) != original.bn_group(1):
         changes.append(f"BatchNorm sees {settings.bn_group(1)} images, not {original.bn_group(1)}")

@@ -91,14 +91,16 @@ def study(settings: Settings, config: ProfileConfig, device: torch.device) -> di
         found["overrides"].append("train.store=host")
 
     log.info(
-        f"\nA refresh takes about {refresh['refresh_seconds']:.1f} s; {refresh['lag']} steps hide it."
+        f"\nA refresh takes about {refresh['refresh_seconds']:.1f} s; "
+        f"{refresh['lag']} steps hide it."
     )
     if best["alters_learning"]:
         log.info(f"Nothing that fits learns as your settings do: {best['alters_learning']}.")
     elif fastest is not best:
         gain = fastest["images_per_second"] / best["images_per_second"] - 1
         log.info(
-            f"{fastest['overrides'][0]} is {gain:.0%} faster, but alters the learning: {fastest['alters_learning']}."
+            f"{fastest['overrides'][0]} is {gain:.0%} faster, but alters the learning: "
+            f"{fastest['alters_learning']}."
         )
     log.info(f"Add to your training command:\n\n  {' '.join(found['overrides'])}\n")
     return found
@@ -122,7 +124,11 @@ def _layers(
         return None
     rows = sorted(profile["layers"], key=lambda row: -row["forward_ms"] - row["backward_ms"])
     total = {"layer": "all layers", **{key: sum(row[key] for row in rows) for key in _HEADINGS}}
-    shown = [*rows[: config.rows], total, {"layer": "whole model, timed alone", **profile["whole"]}]
+    shown: list[dict[str, Any]] = [
+        *rows[: config.rows],
+        total,
+        {"layer": "whole model, timed alone", **profile["whole"]},
+    ]
     width = max(len(row["layer"]) for row in shown)
     log.info(f"\n{f'Batch of {size}':{width}}  {'  '.join(_HEADINGS.values())}")
     for row in shown:

@@ -75,8 +75,13 @@ class Refresher(Generic[Request, Result]):
                 if self._future.done():
                     self._future.result()  # A failure need not wait for its install step.
                 elif self.schedule.mode == "blocking":
-                    self._wait(self._future, then_install=False)
+                    self.settle()
                 return
+
+    def settle(self) -> None:
+        """Wait until the worker is idle. That changes the timing, never the outcome."""
+        if self._future is not None:
+            self._wait(self._future, then_install=False)
 
     def resume(self, installed: int, request: Request | None) -> None:
         """Go on from a checkpoint of `installed` and `request`, building that generation again."""

@@ -21,7 +21,8 @@ class Schedule:
         within("refresh.warmup", self.warmup, 0)
         require(
             0 <= self.lag <= self.every,
-            f"refresh.lag={self.lag} is impossible: only one generation is built at a time, and one "
+            f"refresh.lag={self.lag} is impossible: only one generation is built at a time, "
+            "and one "
             f"is due every {self.every} steps. Give a lag from 0 to {self.every}, "
             "or raise refresh.every.",
         )

@@ -20,7 +20,8 @@ def check_model(features: Features, origin: Path, model: str, dim: int) -> None:
     )
     require(
         features.paths is not None and np.isfinite(features.features).all(),
-        f"{origin} needs `paths`, and features that are finite and not zero. Write it with reid.embed.",
+        f"{origin} needs `paths`, and features that are finite and not zero. "
+        "Write it with reid.embed.",
     )
     if features.model is None:
         log.warning(f"{origin} does not say which model made it. Make sure that it was this run's.")

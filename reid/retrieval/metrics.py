@@ -40,7 +40,7 @@ class Protocol:
         )
         self._order = np.argsort(self.identities[self.gallery], kind="stable")
         self._sorted = self.identities[self.gallery][self._order]
-        for self.rule in RULES:  # noqa: B020
+        for self.rule in RULES:
             self._groups = data.coded(self.rule)
             unknown = self._groups < 0
             if self.rule != "paths" and unknown.all():
@@ -52,7 +52,7 @@ class Protocol:
                 return
         raise UserError("No query has a right answer in the gallery. Check the identities.")
 
-    def answers(self, row: int) -> tuple[np.ndarray, np.ndarray]:
+    def answers(self, row: int | np.integer) -> tuple[np.ndarray, np.ndarray]:
         """The places in the gallery of a query's right answers, and of those that are ignored."""
         start, end = np.searchsorted(self._sorted, self.identities[row] + np.arange(2))
         same = self._order[start:end]
@@ -95,7 +95,7 @@ def score(
             precision = np.arange(1, len(ranks) + 1) / ranks
             results.append((precision.mean(), ranks[0], precision[-1]))
             if watch:
-                watch(row, float(precision.mean()), scores, protocol.gallery)
+                watch(int(row), float(precision.mean()), scores, protocol.gallery)
     average_precision, first, last = np.array(results).T
     return {
         "mAP": float(average_precision.mean()),

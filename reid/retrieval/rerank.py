@@ -15,7 +15,7 @@ K1, K2, JACCARD_WEIGHT = 20, 6, 0.7
 def reranked_scores(
     features: Tensor, query: Tensor, gallery: Tensor, search: Search, step: int
 ) -> Iterator[Tensor]:
-    """Minus the final distance, as (step, gallery) chunks. `query` and `gallery` are sorted rows."""
+    """Minus the final distance, as (step, gallery) chunks. `query` and `gallery` are rows."""
     used, places = torch.cat([query, gallery]).unique(return_inverse=True)
     features = features if len(used) == len(features) else features[used]
     query, gallery = places.split([len(query), len(gallery)])

@@ -21,7 +21,8 @@ def read_text(path: Path) -> str:
     try:
         require(
             path.stat().st_size <= MAX_BYTES,
-            f"{path} is larger than the limit of 1 GiB for a list. Split it, or name the right file.",
+            f"{path} is larger than the limit of 1 GiB for a list. Split it, "
+            "or name the right file.",
         )
         data = path.read_bytes()
     except OSError as error:
@@ -63,7 +64,8 @@ def rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]
                 yield reader.line_num, cells
     except csv.Error as error:
         raise UserError(
-            f"{path}, line {reader.line_num}: {error}. Look for a quotation mark that is not closed."
+            f"{path}, line {reader.line_num}: {error}. "
+            "Look for a quotation mark that is not closed."
         ) from error
 
 

@@ -35,7 +35,7 @@ def map_tensors(change: Callable[[Tensor], Tensor], tree: T) -> T:
     if isinstance(tree, Tensor):
         result = change(tree)
     elif dataclasses.is_dataclass(tree):
-        result = type(tree)(**map_tensors(change, vars(tree)))
+        result = type(result)(**map_tensors(change, vars(tree)))
     elif isinstance(tree, Mapping):
         result = {key: map_tensors(change, item) for key, item in tree.items()}
     elif isinstance(tree, list | tuple):

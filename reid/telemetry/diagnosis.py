@@ -54,7 +54,8 @@ def diagnose(
             "model",
             share(COMPUTE),
             f"The model's own arithmetic took {share(COMPUTE):.0%} of the time, and no wait took "
-            f"{NEGLIGIBLE:.0%}. `python -m reid.profiler` finds its slowest layer and better settings.",
+            f"{NEGLIGIBLE:.0%}. `python -m reid.profiler` finds its slowest "
+            "layer and better settings.",
         )
     if cause == "refresh":
         cure = _refresh_cure(lane, seconds.get(REFRESH, {}), mode, lag, every)
@@ -67,7 +68,7 @@ def _refresh_cure(
     lane: Mapping[str, float], worker: Mapping[str, float], mode: str, lag: int, every: int
 ) -> str:
     if lane.get("first_generation", 0) > lane.get("stall", 0):
-        return "Most of it was the first, which nothing can hide; it counts less as train.epochs grows."
+        return "Most of it was the first, which nothing can hide. More train.epochs dilute it."
     if mode == "blocking":
         return "Set refresh.mode=async."
     if lag < every:

@@ -74,7 +74,9 @@ def _run_page(run: _Run, path: Path) -> None:
     seconds: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for span in spans:
         seconds[span.lane][span.name] += span.seconds
-    schedule = next(iter(run.of("schedule")), {"mode": "async", "lag": 0, "every": 0, "steps": 0})
+    schedule: dict[str, Any] = next(
+        iter(run.of("schedule")), {"mode": "async", "lag": 0, "every": 0, "steps": 0}
+    )
     reached, generations = max((r["step"] for r in run.records), default=0), run.of("generation")
     state = "Finished" if run.summary else "Not finished: still running, or stopped,"
     synthetic = " The data is synthetic." if run.settings.get("dataset.name") == "demo" else ""

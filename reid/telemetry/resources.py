@@ -9,7 +9,7 @@ import torch
 
 
 def peak_memory_bytes() -> int:
-    """The process's peak resident memory. It includes the pages of the mapped store that were read."""
+    """The process's peak resident memory, with the pages of the mapped store that it read."""
     if sys.platform == "win32":
         return int(psutil.Process().memory_info().peak_wset)
     if sys.platform == "linux":  # getrusage would count the peak of the process that started us.

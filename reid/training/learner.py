@@ -19,7 +19,7 @@ from reid.training.settings import Settings
 
 
 class Learner:
-    """The encoder with its optimiser. A step whose loss or gradient is not finite changes nothing."""
+    """The encoder with its optimiser. A step that is not finite changes nothing."""
 
     def __init__(
         self, encoder: Encoder, settings: Settings, world: World, timeline: Timeline

@@ -65,7 +65,8 @@ class Recorder:
         self.journal.record("generation", report["installed_step"], self.timeline.now(), report)
         log.info(
             f"Generation {number} at step {report['installed_step']:,}: built in "
-            f"{report['seconds']:.1f} s, lag {report['installed_step'] - report['requested_step']}, "
+            f"{report['seconds']:.1f} s, "
+            f"lag {report['installed_step'] - report['requested_step']}, "
             f"stall {report['stall']:.2f} s; {health.describe(report)}"
         )
         for warning in report["warnings"]:
@@ -79,5 +80,6 @@ class Recorder:
         self._skipped_in_a_row = 0 if any_sound else self._skipped_in_a_row + skipped
         if self._skipped_in_a_row >= MAX_SKIPPED_IN_A_ROW:
             raise UserError(
-                f"No loss was finite in the {self._skipped_in_a_row} steps before step {step}. {cure}"
+                f"No loss was finite in the {self._skipped_in_a_row} steps before step {step}. "
+                f"{cure}"
             )

@@ -123,7 +123,7 @@ class Run:
                         log.info(f"Saved at step {trainer.step:,}. Go on with resume={self.out}")
                     raise
                 self._checkpoint()
-            return self._finish() if self.world.first else {}
+                return self._finish() if self.world.first else {}
 
     def _check_images(self) -> None:
         stores = [self.images.store] + ([self.test.store] if self.test else [])

@@ -21,7 +21,7 @@ def summarise(
     schedule, device, lanes = trainer.schedule, trainer.device, timeline.seconds()
     training, stalled = history["training"], lanes[TRAINING].get("stall", 0.0)
     seen = trainer.step * trainer.settings.train.batch_size
-    summary = {
+    summary: dict[str, Any] = {
         "steps": trainer.step,
         "skipped_steps": history["skipped_steps"],
         "weights_sha256": weights_sha256(trainer.encoder),

@@ -71,6 +71,9 @@ class Trainer:
 
     def steps(self) -> Iterator[Tensor]:
         """Train to the end, yielding each step's loss. Between two steps, `state` is complete."""
+        if self.settings.train.compile:  # The first step compiles, which is not thread-safe.
+            self.refresher.advance(self.step)
+            self.refresher.settle()
         while self.step < self.schedule.steps:
             self.refresher.advance(self.step)  # May install a generation, and may request one.
             batch = self.batch(self.step)
@@ -86,7 +89,7 @@ class Trainer:
         return self.generation.batches.numpy()[step % self.schedule.every]
 
     def passes(self, batch: np.ndarray) -> Iterator[tuple[Tensor, Tensor]]:
-        """This rank's augmented inputs. The draws are for the whole batch, however it is divided."""
+        """This rank's augmented inputs. Draws are for the whole batch, however it is divided."""
         config, size = self.settings.augment, self.encoder.size
         with self.span("augment"):
             rng = generator(self.settings.seed, "augment", self.step)

@@ -1,4 +1,4 @@
-"""Against what the authors' released programs compute. Set REID_GOLDEN to the folder of their outputs."""
+"""Against what the authors' released programs compute. REID_GOLDEN names their outputs."""
 
 import json
 import os

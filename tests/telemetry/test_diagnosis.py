@@ -83,7 +83,7 @@ def test_the_profiler_names_the_planted_layer(clock, phase):
 
 
 def test_the_training_lane_adds_up_to_its_wall_time(tiny, tmp_path, monkeypatch):
-    """Each call of a Python function on the training thread is one tick: no work escapes the spans."""
+    """Each call on the training thread is one tick of the clock: no work escapes the spans."""
     ticks = SimpleNamespace(count=0)
 
     def tick(frame, event, argument):

@@ -29,7 +29,7 @@ def watched(self):
         installed.append(self.generation.report["generation"])
         yield loss
     state = {"memory": self.memory.rows, **self.encoder.state_dict()}
-    torch.save((state, installed), f"{folder}/{self.settings.method['_target_']}-{os.environ['RANK']}.pt")
+    torch.save((state, installed), f"{folder}/{os.environ['RANK']}.pt")
 
 Trainer.steps = watched
 reid.fit(*sys.argv[2:], out=f"{folder}/two")

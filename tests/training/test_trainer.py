@@ -64,7 +64,7 @@ def test_steps_advance_in_the_middle_of_a_build(tiny):
         steps = trainer.steps()
         next(steps)
         trainer.builder.encoder.register_forward_hook(
-            lambda *_: inside.set() or go_on.wait(60) and None
+            lambda *_: inside.set() or (go_on.wait(60) and None)
         )
         next(steps)
         assert inside.wait(60)
