@@ -11,9 +11,9 @@ import torch
 from reid.model.batchnorm import norm_layers
 from reid.model.encoder import Encoder, ModelConfig
 from reid.support.errors import UserError, require
-from reid.support.files import FORMAT_VERSION, atomic, check_version
+from reid.support.files import FORMAT_VERSION, check_version
 from reid.support.runs import CONFIG
-from reid.support.trees import digest
+from reid.support.trees import digest, save_tensors
 
 MODEL_FILE = "model.safetensors"
 
@@ -48,8 +48,7 @@ def save_model(encoder: Encoder, path: Path) -> None:
         "encoder": json.dumps(state),
         "sha256": digest(weights),
     }
-    with atomic(path) as scratch:
-        scratch.write_bytes(safetensors.torch.save(weights, header))
+    save_tensors(path, weights, header)
 
 
 def read_model_state(path: Path) -> dict[str, Any]:

@@ -54,8 +54,8 @@ def digest(tensors: Mapping[str, Tensor]) -> str:
     return state.hexdigest()
 
 
-def to_bytes(tree: Any) -> bytes:
-    """A safetensors file: the tensors, and the rest as JSON in its header, with a checksum."""
+def _pack(tree: Any) -> tuple[dict[str, Tensor], dict[str, str]]:
+    """For a safetensors file: the tensors, and a header with the rest as JSON and a checksum."""
     tensors: dict[str, Tensor] = {}
 
     def plain(value: Any) -> Any:
@@ -67,7 +67,11 @@ def to_bytes(tree: Any) -> bytes:
 
     text = json.dumps(tree, default=plain)
     header = {"format_version": str(FORMAT_VERSION), "tree": text, "sha256": _sum(text, tensors)}
-    return safetensors.torch.save(tensors, header)
+    return tensors, header
+
+
+def to_bytes(tree: Any) -> bytes:
+    return safetensors.torch.save(*_pack(tree))
 
 
 def from_bytes(data: bytes, origin: Path) -> Any:
@@ -87,8 +91,19 @@ def from_bytes(data: bytes, origin: Path) -> Any:
 
 
 def save_tree(path: Path, tree: Any) -> None:
+    save_tensors(path, *_pack(tree))
+
+
+def save_tensors(path: Path, tensors: dict[str, Tensor], header: dict[str, str]) -> None:
+    """Through `save_file`, since `save` holds the interpreter lock for as long as it copies."""
     with atomic(path) as scratch:
-        scratch.write_bytes(to_bytes(tree))
+        scratch.touch()
+        usual_mode = scratch.stat().st_mode  # safetensors would let only the owner read it.
+        try:
+            safetensors.torch.save_file(tensors, scratch, header)
+        except safetensors.SafetensorError as error:
+            raise OSError(str(error)) from error
+        scratch.chmod(usual_mode)
 
 
 def load_tree(path: Path) -> Any:

@@ -41,8 +41,8 @@ class Checkpoints:
     def _write(self, state: dict[str, Any]) -> None:
         path = self.run / "checkpoints" / f"step-{state['step']:09}.safetensors"
         with self.timeline.span("write", WRITER):
-            for leftover in path.parent.glob(".*.partial"):
-                leftover.unlink()
+            for leftover in (*path.parent.glob(".tmp*"), *path.parent.glob(".*.partial")):
+                leftover.unlink()  # Of a write that was killed.
             save_tree(path, state)
             # Later ones can only be damaged ones that a resume passed over.
             for old in [other for other in _newest_first(self.run) if other <= path][self.keep :]:

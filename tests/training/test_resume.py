@@ -1,13 +1,12 @@
-import errno
 import os
 import shutil
 import signal
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import pytest
+import safetensors.torch
 from filelock import FileLock
 from PIL import Image
 
@@ -99,17 +98,18 @@ def test_a_damaged_newest_checkpoint_leaves_the_previous_one(tiny, run, tmp_path
 
 
 def test_a_full_disk_leaves_the_previous_checkpoint(tiny, run, tmp_path, messages):
-    write, writers = Path.write_bytes, set()
+    write, writers = safetensors.torch.save_file, set()
 
-    def filling_up(path, data):
-        writers.add(threading.current_thread().name) if "step-" in path.name else None
-        if "step-" in path.name and "000000004" not in path.name:
-            write(path, data[:100])
-            raise OSError(errno.ENOSPC, "No space left on device")
-        return write(path, data)
+    def filling_up(tensors, path, header):
+        write(tensors, path, header)
+        if "step-" in path.name:
+            writers.add(threading.current_thread().name)
+            if "000000004" not in path.name:
+                os.truncate(path, 100)
+                raise safetensors.SafetensorError("I/O error: No space left on device")
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Path, "write_bytes", filling_up)
+        patch.setattr(safetensors.torch, "save_file", filling_up)
         stop_at(10, [*tiny, "checkpoint.keep=1"], tmp_path)
     assert [path.name for path in checkpoints(tmp_path)] == ["step-000000004.safetensors"]
     assert "No space left" in messages.text and writers == {"reid-checkpoint_0"}
