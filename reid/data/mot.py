@@ -55,23 +55,24 @@ def parse_mot(path: Path, min_score: float | None = None) -> list[tuple[int, int
     text = sheets.read_text(path)
     delimiter = next((d for d in ";\t," if text.count(d) >= 5 * max(1, text.count("\n") // 4)), " ")
     boxes: list[tuple[int, int, Box]] = []
-    started = False
+    started, numbers = False, sheets.Numbers()
     for line, cells in sheets.rows(path, text, delimiter):
         if cells[0].startswith("#") or not (started or cells[0][:1].isdigit()):
             continue  # A comment, a title or a header.
         started, place = True, f"{path}, line {line}"
         require(len(cells) >= 6, f"{place} has {len(cells)} fields. A MOT line is {_FORM}.")
-        frame, track, left, top, width, height = (sheets.number(c, place) for c in cells[:6])
+        frame, track, left, top, width, height = (numbers.read(c, place) for c in cells[:6])
         require(
             frame >= 1 and frame.is_integer() and track.is_integer(),
             f"{place} has frame {frame:g} and id {track:g}. "
             "Both are whole numbers, and frames count from 1.",
         )
-        score = sheets.number(cells[6], place) if any(cells[6:7]) else 1.0
+        score = numbers.read(cells[6], place) if any(cells[6:7]) else 1.0
         # Ground truth marks the boxes to ignore with a score of 0; trackers write −1 for "none".
         kept = score != 0 if min_score is None else score >= min_score
         if kept and width > 1 and height > 1:
             boxes.append((int(frame), int(track), (left, top, width, height)))
+    numbers.check()
     require(started, f"{path} holds no boxes. A MOT line is {_FORM}.")
     return sorted(boxes)
 

@@ -75,6 +75,7 @@ def msmt_list(path: Path, folder: Path, split: str) -> list[Record]:
         name, camera, identity = match.groups()
         source = Source(f"{folder}/{name}")
         records.append(Record(source, str(int(identity)), str(int(camera)), split=split))
+    require(records, f"{path} is empty. Restore the list from the archive.")
     return records
 
 

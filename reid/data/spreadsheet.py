@@ -15,6 +15,7 @@ _BOX = ("left", "top", "width", "height")
 COLUMNS = ("path", "identity", "camera", "track", "split", *_BOX, "box")
 _SHORT_NAMES = {"left": "x", "top": "y", "width": "w", "height": "h", "box": "bbox"}
 _TITLE_ROWS = 20
+_LIKE_BLANKS = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "None", "unknown", "Unknown", "?"}
 
 
 def read_spreadsheet(path: Path, columns: Mapping[str, str] | None = None) -> Listing:
@@ -26,7 +27,7 @@ def read_spreadsheet(path: Path, columns: Mapping[str, str] | None = None) -> Li
     text = sheets.read_text(path)
     delimiter, header_line, header = _header(path, text, mapped.get("path", "path"))
     places = _places(path, header, mapped)
-    records = []
+    records, numbers = [], sheets.Numbers()
     for line, cells in sheets.rows(path, text, delimiter):
         if line <= header_line or cells == header:
             continue
@@ -36,13 +37,18 @@ def read_spreadsheet(path: Path, columns: Mapping[str, str] | None = None) -> Li
             f"{place} has more cells than the header. Quote the cells that hold {delimiter!r}.",
         )
         row = {ours: cells[at] if at < len(cells) else "" for ours, at in places.items()}
-        records.append(_record(row, path.parent, place))
+        records.append(_record(row, path.parent, place, numbers))
+    numbers.check()
     require(records, f"{path} has a header but no rows. Add one row for each image.")
     notes = [f"Read the columns {', '.join(places)}."]
     if others := [name for at, name in enumerate(header) if name and at not in places.values()]:
         notes.append(
             f"Did not read {', '.join(others)}. "
             f"To read one, map it, as in dataset.columns.identity='{others[0]}'."
+        )
+    for blank in sorted({record.identity for record in records} & _LIKE_BLANKS):
+        notes.append(
+            f"{blank!r} is read as one individual. If it means unknown, empty those cells."
         )
     return Listing(records, notes)
 
@@ -91,7 +97,7 @@ def _places(path: Path, header: list[str], mapped: Mapping[str, str]) -> dict[st
     return places
 
 
-def _record(row: dict[str, str], folder: Path, place: str) -> Record:
+def _record(row: dict[str, str], folder: Path, place: str, numbers: sheets.Numbers) -> Record:
     require(row["path"], f"{place} has no path. Fill it in, or delete the row.")
     require(
         not any("\n" in cell for cell in row.values()),
@@ -104,10 +110,15 @@ def _record(row: dict[str, str], folder: Path, place: str) -> Record:
             f"{place}: the split {split!r} is not known. "
             "Use train, query, gallery, test or validation."
         )
-    source = Source(_locate(folder, row["path"]), _box(row, place))
-    labels = (unicodedata.normalize("NFC", row.get(k, "")) for k in ("identity", "camera", "track"))
-    identity, camera, track = labels
+    source = Source(_locate(folder, row["path"]), _box(row, place, numbers))
+    identity, camera, track = (_label(row.get(key, "")) for key in ("identity", "camera", "track"))
     return Record(source, identity, camera, track, SPLITS.get(split, ""))
+
+
+def _label(cell: str) -> str:
+    """Without differences that nobody can see, or the .0 that pandas adds to whole numbers."""
+    text = unicodedata.normalize("NFC", cell).replace("\xa0", " ")
+    return text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdecimal() else text
 
 
 def _locate(folder: Path, cell: str) -> str:
@@ -119,14 +130,14 @@ def _locate(folder: Path, cell: str) -> str:
     return next(filter(os.path.exists, spellings), path)
 
 
-def _box(row: dict[str, str], place: str) -> Box | None:
+def _box(row: dict[str, str], place: str, numbers: sheets.Numbers) -> Box | None:
     cells = [row.get(side, "") for side in _BOX]
     if row.get("box"):
         cells = re.split(r"[\s,;]+", row["box"].strip("[]() "))
     if not any(cells):
         return None
     require(len(cells) == 4, f"{place}: a box is four numbers: {', '.join(_BOX)}. Correct it.")
-    left, top, width, height = (sheets.number(cell, place) for cell in cells)
+    left, top, width, height = (numbers.read(cell, place) for cell in cells)
     require(
         width > 1 and height > 1,
         f"{place}: the box is {width:g} by {height:g}. Give it in pixels, "

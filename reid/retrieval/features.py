@@ -55,7 +55,8 @@ class Features:
         column = getattr(self, name)
         if column is None:
             return np.full(len(self), -1)
-        known = ~np.isin(column.astype(str), ["", "-1", "-1.0", "nan"])
+        is_text = column.dtype.kind == "U"
+        known = ~np.isin(column, ["", "-1"]) if is_text else np.isfinite(column) & (column != -1)
         coded = np.full(len(self), -1)
         coded[known] = codes(column[known].tolist())
         return coded

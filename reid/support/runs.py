@@ -28,7 +28,8 @@ def read_config(folder: Path) -> dict[str, Any]:
             raise TypeError("a section is not a mapping")
     except (yaml.YAMLError, KeyError, TypeError, AttributeError, ValueError) as error:
         raise UserError(
-            f"{path} is not a run's config ({error!r}). Restore it from a copy."
+            f"{path} is not a run's config ({' '.join(str(error).split())}). "
+            "Restore it from a copy."
         ) from error
     return dict(config)
 

@@ -69,18 +69,32 @@ def rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]
         ) from error
 
 
-def number(cell: str, place: str) -> float:
-    """A number with a decimal point or a decimal comma."""
-    require(
-        not re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell),
-        f"{place}: in {cell!r} the comma may mark decimals or thousands. Write it without a comma.",
-    )
-    try:
-        value = float(cell.replace(",", ".").replace("−", "-"))
-    except ValueError:
-        value = float("nan")
-    require(abs(value) < 1e9, f"{place}: {cell!r} is not a usable number. Correct that cell.")
-    return value
+class Numbers:
+    """Reads the numbers of one file, which may have decimal points or decimal commas."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, str] = {}  # How a number is written → the first cell that is so.
+
+    def read(self, cell: str, place: str) -> float:
+        try:
+            value = float(cell.replace(",", ".").replace("−", "-"))
+        except ValueError:
+            value = float("nan")
+        require(abs(value) < 1e9, f"{place}: {cell!r} is not a usable number. Correct that cell.")
+        if "." in cell or "," in cell:
+            doubtful = re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell)
+            form = "point" if "." in cell else "doubtful" if doubtful else "comma"
+            self._first.setdefault(form, f"{place}: in {cell!r}")
+        return value
+
+    def check(self) -> None:
+        """After the last number: refuse a file in which a mark might separate thousands."""
+        suspect = self._first.get("point" if "comma" in self._first else "doubtful")
+        require(
+            suspect is None,
+            f"{suspect} the mark may be for decimals or thousands. "
+            "Write all numbers with one decimal mark, and no thousands separator.",
+        )
 
 
 def guard(text: str) -> str:

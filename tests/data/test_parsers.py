@@ -86,6 +86,7 @@ def test_other_column_names_can_be_mapped_and_unread_ones_are_named(file):
         ('path,identity\na.jpg,"x\nb.jpg,y\n', "quotation mark"),
         ("path,left,top\na.jpg,1,2", "part of a box"),
         ("path;x;y;w;h\na.jpg;1,234;0;5;5", "decimals or thousands"),
+        ("path;x;y;w;h\na.jpg;1.200;0,5;5;5", "'1.200'.*decimals or thousands"),
         ("path,x,y,w,h\na.jpg,0.1,0.1,0.5,0.5", "in pixels"),
         ("path,x,y,w,h\na.jpg,nan,0,5,5", "not a usable number"),
         ("PK\x03\x04", "CSV UTF-8"),
@@ -96,6 +97,13 @@ def test_a_bad_spreadsheet_gets_its_cause(file, text, words):
     with pytest.raises(UserError, match=words) as error:
         read_spreadsheet(file)
     assert str(file) in str(error.value)
+
+
+def test_labels_that_look_alike_are_alike(file):
+    file.write_text("path,identity,camera\na,7.0,north\xa0gate\nb,7,north gate\nc,NA,\n", "utf-8")
+    listing = read_spreadsheet(file)
+    assert listing.records[0][1:] == listing.records[1][1:] == ("7", "north gate", "", "")
+    assert "'NA' is read as one individual" in listing.notes[-1]
 
 
 def test_too_many_rows_are_refused(file, monkeypatch):
