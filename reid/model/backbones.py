@@ -10,13 +10,15 @@ from torch import nn
 from reid.support.errors import require
 
 TORCHVISION = "torchvision/"
+# Stage widths, for the demo and for stored test files. Go no narrower: on a CPU, the backward pass
+# of a strided 1×1 convolution with four channels corrupts the heap in channels-last layout.
+_TOYS = {"tiny": (16, 32, 64, 128), "micro": (16, 16, 16, 16)}
 
 
 def create_backbone(name: str, size: tuple[int, int], last_stride: int) -> nn.Module:
     """Untrained. It gives (batch, channels, h, w), or (batch, channels) if it pools by itself."""
     backbone: nn.Module
-    if name == "tiny":
-        widths = (16, 32, 64, 128)
+    if widths := _TOYS.get(name):
         backbone = ResNet(
             BasicBlock, (1, 1, 1, 1), 0, global_pool="", channels=widths, zero_init_last=False
         )
