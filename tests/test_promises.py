@@ -67,18 +67,26 @@ def stored(request, tmp_path, monkeypatch):
 
 def test_a_stored_model_gives_the_stored_features(stored):
     features = load_features(stored / "features.npz")
-    np.testing.assert_allclose(reid.extract("finished", features.paths).features, features.features, atol=1e-4)
-    assert reid.score(features)["mAP"] == pytest.approx(read_json("finished/summary.json")["final"]["mAP"], abs=1e-3)
+    np.testing.assert_allclose(
+        reid.extract("finished", features.paths).features, features.features, atol=1e-4
+    )
+    assert reid.score(features)["mAP"] == pytest.approx(
+        read_json("finished/summary.json")["final"]["mAP"], abs=1e-3
+    )
 
 
 def test_a_stored_checkpoint_resumes_with_its_refresh_in_flight(stored):
     summary, expected = reid.fit("resume=stopped"), load_features(stored / "features.npz")
     assert [g["installed_step"] for g in summary["generations"]] == [0, 4]
-    np.testing.assert_allclose(reid.extract("stopped", expected.paths).features, expected.features, atol=5e-3)
+    np.testing.assert_allclose(
+        reid.extract("stopped", expected.paths).features, expected.features, atol=5e-3
+    )
 
 
 def test_a_stored_index_and_run_folder_open(stored):
-    succeed("search", "run=finished", "query=figures/query", "index=index.npz", "top=2", "out=found")
+    succeed(
+        "search", "run=finished", "query=figures/query", "index=index.npz", "top=2", "out=found"
+    )
     assert len(read_csv("found/matches.csv")) == 2 * len(list(stored.glob("figures/query/*")))
     succeed("report", "run=finished")
     assert "Finished at step 8 of 8" in (stored / "finished" / "report.html").read_text()

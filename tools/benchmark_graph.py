@@ -110,7 +110,7 @@ def main() -> None:
     parser.add_argument("--backend", default="faiss")
     parser.add_argument("--methods", nargs="+", default=METHODS, choices=METHODS)
     parser.add_argument(
-        "--agreement", action="store_true", help="compare clusters with an exact search's"
+        "--agreement", nargs="*", help="compare clusters with exact ones; all, or these"
     )
     options = parser.parse_args()
 
@@ -139,7 +139,7 @@ def main() -> None:
             )
             if (labels := found["labels"]) is not None:
                 line += f"  {labels.max() + 1:,} clusters"
-                if options.agreement:
+                if options.agreement == [] or name in (options.agreement or []):
                     exact = exact_labels(data, name, options.backend, graphs)
                     line += f", adjusted Rand {adjusted_rand(torch.from_numpy(labels), exact):.4f}"
             print(line, flush=True)

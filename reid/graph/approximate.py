@@ -19,6 +19,10 @@ from reid.support.devices import upload
 
 SAMPLE = 512
 RECALL_DEPTH = 30
+_DIMS, _CELL_DIMS, _LONGEST_SHORTLIST = (64, 128, 256, 384, 512), 256, 300
+# Costs in multiply-adds of a matrix product: of keeping the best, for each score; and of
+# re-scoring, which waits for memory, for each dimension.
+_SELECTION_COST, _GATHER_COST = 64, 20
 _PAIRS_AT_ONCE = 1 << 22  # (query, cell) pairs that are sorted together
 
 
@@ -35,16 +39,18 @@ def search_approximate(
     shallow = dataclasses.replace(problem, k=min(problem.k, RECALL_DEPTH))
     truth, expected = search_rows(shallow, tuning)[1], search_rows(shallow, testing)
 
-    slack = 1 - wanted
+    projected = _project(problem, shuffled, check)
+    points = projected.keys[:, :_CELL_DIMS]
+    centres, cells = _partition(points, shuffled, check)
+    slack = 1 - wanted  # The share of true neighbours that may be lost, in cells and in shortlists.
     for _ in range(3):
-        small = _project(problem, shuffled, tuning, truth, slack / 4, check)
-        centres, cells = _partition(small.keys, shuffled, check)
-        probes = _probes_needed(small.keys[tuning], centres, cells, truth, slack / 2)
-        share = probes / len(centres) * small.keys.shape[1] / problem.keys.shape[1]
-        if share > 0.4:  # The exact search computes only half of the products.
+        probes = _probes_needed(points[tuning], centres, cells, truth, slack / 2)
+        pairs = probes * len(problem) / len(centres)
+        cost, first = _cheapest(problem, projected, pairs, tuning, truth, slack / 4, check)
+        if cost > len(problem) / 2 * (problem.keys.shape[1] + _SELECTION_COST):
             break
-        scores, indices = _scan(small, centres, cells, probes, backend, check)
-        if small is not problem:
+        scores, indices = _scan(first, points, centres, cells, probes, backend, check)
+        if first is not problem:
             scores, indices = _rescore(problem, indices, cells.argsort(stable=True), check)
         recall = _recall(scores[testing, : shallow.k], expected[0])
         if recall >= wanted:
@@ -60,35 +66,49 @@ def _recall(found: Tensor, expected: Tensor) -> float:
     return float((found >= least - 1e-5).sum() / real.sum()) if real.any() else 1.0
 
 
-def _project(
+def _project(problem: Problem, shuffled: Tensor, check: Callable[[], None]) -> Problem:
+    """The problem in its principal components, strongest first; as it is, if it has few to lose."""
+    dims = min(problem.keys.shape[1] // 2, max(_DIMS), len(problem))
+    if dims < min(_DIMS):
+        return problem
+    sample = problem.keys[shuffled[-8192:]]
+    basis = sample[:dims].T
+    for _ in range(2):  # Subspace iteration.
+        basis = torch.linalg.qr(sample.T @ (sample @ basis)).Q
+        check()
+    keys = problem.keys @ basis
+    queries = keys if problem.queries is problem.keys else problem.queries @ basis
+    return dataclasses.replace(problem, queries=queries, keys=keys)
+
+
+def _cheapest(
     problem: Problem,
-    shuffled: Tensor,
+    projected: Problem,
+    pairs: float,
     tuning: Tensor,
     truth: Tensor,
     loss: float,
     check: Callable[[], None],
-) -> Problem:
-    """The problem in the fewest dimensions whose shortlists miss at most `loss` of the truth."""
-    dims = [d for d in (64, 128, 192, 256, 384, 512) if 2 * d <= problem.keys.shape[1]]
-    if not dims:
-        return problem
-    sample = problem.keys[shuffled[-8192:]]
-    basis = sample[: dims[-1]].T
-    for _ in range(2):  # Subspace iteration; QR leaves the strongest directions first.
-        basis = torch.linalg.qr(sample.T @ (sample @ basis)).Q
-    check()
-    keys = problem.keys @ basis
-    queries = keys if problem.queries is problem.keys else problem.queries @ basis
-    for d in dims:
+) -> tuple[float, Problem]:
+    """The first pass, and its cost for a query: fewer dimensions need a longer shortlist."""
+    full, longest = problem.keys.shape[1], problem.k + _LONGEST_SHORTLIST
+    choices = [(pairs * (full + _SELECTION_COST), problem)]
+    for d in (d for d in _DIMS if d <= projected.keys.shape[1] < full):
         check()
-        small = Problem(queries[:, :d], keys[:, :d], problem.groups, problem.k + 32)
-        found = (search_rows(small, tuning)[1][:, None] == truth[:, :, None]).any(2)
-        if (~found & (truth >= 0)).sum() <= loss * (truth >= 0).sum():
-            kept = small.keys.contiguous()
-            return dataclasses.replace(
-                small, keys=kept, queries=kept if queries is keys else small.queries.contiguous()
-            )
-    return problem
+        small = Problem(projected.queries[:, :d], projected.keys[:, :d], problem.groups, longest)
+        hits = search_rows(small, tuning)[1][:, None] == truth[:, :, None]
+        needed = _covering((hits.cumsum(2) == 0).sum(2), truth, loss)
+        if needed <= longest:
+            length = max(needed, problem.k + 8)
+            cost = pairs * (d + _SELECTION_COST) + length * full * _GATHER_COST
+            choices.append((cost, dataclasses.replace(small, k=length)))
+    return min(choices, key=lambda choice: choice[0])
+
+
+def _covering(ranks: Tensor, truth: Tensor, loss: float) -> int:
+    """How deep to go into a ranking to lose only the share `loss` of the true neighbours."""
+    ranks = ranks[truth >= 0].float()
+    return int(ranks.quantile(1 - loss)) + 1 if len(ranks) else 1
 
 
 def _closeness(points: Tensor, centres: Tensor) -> Tensor:
@@ -118,12 +138,12 @@ def _probes_needed(
     points: Tensor, centres: Tensor, cells: Tensor, truth: Tensor, loss: float
 ) -> int:
     ranks = _closeness(points, centres).argsort(1, descending=True).argsort(1)
-    needed = ranks.gather(1, cells[truth])[truth >= 0].float()
-    return int(needed.quantile(1 - loss)) + 1 if len(needed) else 1
+    return _covering(ranks.gather(1, cells[truth]), truth, loss)
 
 
 def _scan(
     problem: Problem,
+    points: Tensor,
     centres: Tensor,
     cells: Tensor,
     probes: int,
@@ -136,8 +156,7 @@ def _scan(
     best = backend.best(len(problem), problem.k, cells.device)
     for block in order.split(max(1, _PAIRS_AT_ONCE // probes)):
         near = [
-            _closeness(problem.keys[b], centres).topk(probes, sorted=False)
-            for b in block.split(4096)
+            _closeness(points[b], centres).topk(probes, sorted=False) for b in block.split(4096)
         ]
         probed = torch.cat([part.indices for part in near]).flatten()
         visitors = block[probed.argsort(stable=True) // probes]

@@ -53,7 +53,6 @@ class FaissCpuBackend(TorchBackend):
         return torch.from_numpy(scores)
 
     def best(self, rows: int, k: int, device: torch.device) -> Best:
-        self.faiss.omp_set_num_threads(torch.get_num_threads())
         return _Heaps(self.faiss, rows, k)
 
 
@@ -100,9 +99,11 @@ class _TopK:
 
 class _Heaps:
     def __init__(self, faiss: Any, rows: int, k: int) -> None:
-        self.heaps = faiss.ResultHeap(rows, k, keep_max=True)
+        self.faiss, self.heaps = faiss, faiss.ResultHeap(rows, k, keep_max=True)
 
     def add(self, rows: Tensor, columns: Tensor, scores: Tensor) -> None:
+        # Heaps are cheap. FAISS has its own OpenMP threads, which would spin against torch's.
+        self.faiss.omp_set_num_threads(1)
         self.heaps.add_result_subset(rows.numpy(), scores.contiguous().numpy(), columns.numpy())
 
     def result(self) -> tuple[Tensor, Tensor]:
