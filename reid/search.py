@@ -33,6 +33,9 @@ def main(config: Config) -> None:
         gallery = _gallery(config, encoder)
         if query is None:
             return
+        require(
+            len(query) and len(gallery), "No query or no gallery image is readable. Check them."
+        )
         threshold, basis = _threshold(config, encoder, gallery)
         found = best_matches(query, gallery, top, choose_backend(config["backend"], device), device)
     new = write_matches(out, query, gallery, found, threshold, basis)

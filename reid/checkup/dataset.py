@@ -13,6 +13,7 @@ from reid.data.images import (
     TestImages,
     TrainingImages,
     labelled_images,
+    list_unreadable,
     training_images,
     unreadable_in,
 )
@@ -51,12 +52,9 @@ def check_dataset(
     unreadable, duplicates = unreadable_in(*stores), _duplicates(stores)
     facts |= {"unreadable": len(unreadable), "duplicates": len(duplicates)}
     if unreadable:
-        write_csv(
-            out / "unreadable.csv",
-            ["path", "problem"],
-            ((str(s), why) for s, why in unreadable.items()),
+        cure = (
+            f"Restore or delete those in {list_unreadable(unreadable, out)}; training skips them."
         )
-        cure = f"Restore or delete the files in {out / 'unreadable.csv'}; training skips them."
         findings.append(Finding(f"{len(unreadable):,} images are unreadable.", cure))
     if duplicates:
         write_csv(out / "duplicates.csv", ["path", "same_as"], duplicates)

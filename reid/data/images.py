@@ -104,6 +104,12 @@ def unreadable_in(*stores: ImageStore) -> dict[Source, str]:
     return {store.sources[row]: why for store in stores for row, why in store.problems.items()}
 
 
+def list_unreadable(unreadable: Mapping[Source, str], out: Path) -> Path:
+    rows = ((str(source), why) for source, why in unreadable.items())
+    write_csv(out / "unreadable.csv", ["path", "problem"], rows)
+    return out / "unreadable.csv"
+
+
 def account_for(
     unreadable: Mapping[Source, str], total: int, limit: float, out: Path | None
 ) -> None:
@@ -113,11 +119,9 @@ def account_for(
     source, why = next(iter(unreadable.items()))
     message = f"{len(unreadable):,} of {total:,} images are unreadable, such as {source} ({why})."
     if out:
-        listed = ((str(source), why) for source, why in unreadable.items())
-        write_csv(out / "unreadable.csv", ["path", "problem"], listed)
-        message += f" {out / 'unreadable.csv'} lists them."
+        message += f" {list_unreadable(unreadable, out)} lists them."
     require(
-        len(unreadable) <= limit * total and len(unreadable) < total,
+        len(unreadable) <= limit * total,
         f"{message} That is more than dataset.max_unreadable={limit:g} allows. "
         "Restore the files, or raise that share.",
     )

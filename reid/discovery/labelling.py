@@ -12,11 +12,13 @@ from reid.graph.view import Graph, repair
 from reid.methods import health
 from reid.methods.base import Method, Targets
 from reid.retrieval.features import Features
+from reid.support.devices import graph_device
 from reid.support.errors import require
 
 
 def graph_of(data: Features, config: GraphConfig, device: torch.device) -> Graph:
     """Colour is a help for an untrained encoder, so it has no part here."""
+    device = graph_device(device)
     table = torch.from_numpy(data.features).to(device)
     if not table.sum().isfinite():
         table = table.clone()  # The caller's array stays as it is.

@@ -4,7 +4,6 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
-import psutil
 import torch
 
 from reid.data.splits import read_splits
@@ -14,7 +13,7 @@ from reid.model.files import place
 from reid.profiling import advice, trials
 from reid.profiling.layers import profile_layers, slowest
 from reid.support.console import log
-from reid.support.devices import pick_precision
+from reid.support.devices import free_memory, pick_precision
 from reid.support.errors import require, within
 from reid.training.budget import GIB, activation_bytes, is_out_of_memory
 from reid.training.settings import Settings
@@ -52,11 +51,7 @@ def study(settings: Settings, config: ProfileConfig, device: torch.device) -> di
     splits, batch = read_splits(settings.dataset), settings.train.batch_size
     require(splits.train, f"{settings.dataset.root} has no training images. Check the splits.")
     sizes = config.batch_sizes or [max(2, batch // 2), batch, 2 * batch]
-    free = (
-        torch.cuda.mem_get_info(device)[0]
-        if device.type == "cuda"
-        else psutil.virtual_memory().available
-    )
+    free = free_memory(device)
     cap = free if config.memory_gib is None else round(config.memory_gib * GIB)
     encoder = place(Encoder(settings.model), device)
 

@@ -42,7 +42,10 @@ class Worker:
         self._pool = ThreadPoolExecutor(1, thread_name_prefix=name)
 
     def submit(self, job: Callable[[In], Out], argument: In) -> Future[Parcel[Out]]:
-        return self._pool.submit(self._run, job, streams.publish(argument, self._device))
+        future = self._pool.submit(self._run, job, streams.publish(argument, self._device))
+        if self._device.type == "mps":  # It has one queue, which two threads must not feed at once.
+            concurrent.futures.wait([future])
+        return future
 
     def wait(self, future: Future[Parcel[Out]], poll: Callable[[], None] = lambda: None) -> None:
         """Block until a job is done, and raise its exception here. `poll` may raise to give up."""

@@ -10,7 +10,7 @@ from torch import Tensor
 from reid.graph.search import Search
 from reid.retrieval.features import Features
 from reid.retrieval.rerank import reranked_scores
-from reid.support.devices import CPU
+from reid.support.devices import CPU, graph_device
 from reid.support.errors import UserError, require
 
 # Which images of its own identity are too easy to count for a query, by preference.
@@ -75,6 +75,7 @@ def score(
         f"{len(broken):,} features are zero or not finite, such as those of rows "
         f"{broken[:3].tolist()}. Remove those rows, or compute them again.",
     )
+    device = graph_device(device)
     features = torch.from_numpy(data.features).to(device)
     step = max(1, min(1024, _SCORES_AT_ONCE // len(used)))
     query, gallery = (

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 
 import numpy as np
+import psutil
 import torch
 from torch import Tensor
 
@@ -37,6 +38,11 @@ def pick_device(name: str, index: int = 0, key: str = "device") -> torch.device:
     return CPU
 
 
+def graph_device(device: torch.device) -> torch.device:
+    """Where graphs are built. Apple's GPU lacks float64 and some sparse operations."""
+    return CPU if device.type == "mps" else device
+
+
 def pick_precision(name: str, device: torch.device) -> torch.dtype:
     """With `auto`, a 16-bit type only where the hardware computes in it; emulation is slower."""
     one_of("train.precision", name, "auto", *PRECISIONS)
@@ -65,6 +71,12 @@ def thread_count(threads: int | None) -> Iterator[int]:
         yield threads or before
     finally:
         torch.set_num_threads(before)
+
+
+def free_memory(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0]
+    return psutil.virtual_memory().available
 
 
 def upload(array: np.ndarray, device: torch.device) -> Tensor:

@@ -4,7 +4,6 @@ import contextlib
 import copy
 from collections.abc import Iterator
 
-import psutil
 import torch
 from torch import Tensor
 
@@ -13,7 +12,7 @@ from reid.graph.enrich import COLOUR_DIM
 from reid.graph.faiss_gpu import SCRATCH_BYTES
 from reid.model.encoder import Encoder
 from reid.support.console import log
-from reid.support.devices import pick_precision
+from reid.support.devices import free_memory, pick_precision
 from reid.support.errors import UserError
 from reid.training.settings import Settings
 
@@ -66,7 +65,8 @@ def plan_memory(
     }
     if settings.refresh.device is None:
         encoding = one_image * settings.refresh.batch_size // 4
-        plan["scratch"] = 3 * table + 2 * colour + encoding + 2 * SCRATCH_BYTES
+        search = 2 * SCRATCH_BYTES if device.type == "cuda" else min(SCRATCH_BYTES, 16 * images**2)
+        plan["scratch"] = 3 * table + 2 * colour + encoding + search
     return plan
 
 
@@ -76,7 +76,7 @@ def place_store(
     """Plan the memory, and keep the images on the device if they fit beside the rest."""
     plan = plan_memory(settings, encoder, len(images), ranks, device)
     on_cuda = device.type == "cuda"
-    free = torch.cuda.mem_get_info(device)[0] if on_cuda else psutil.virtual_memory().available
+    free = free_memory(device)
     fits = on_cuda and images.store.nbytes + 1.25 * sum(plan.values()) < free
     choice = settings.train.store
     if choice == "device" or (choice == "auto" and fits and settings.refresh.device is None):

@@ -22,7 +22,7 @@ from reid.methods.base import Method, Targets
 from reid.methods.memory import mean_rows
 from reid.model.encoder import Encoder, encode
 from reid.support.console import progress
-from reid.support.devices import pick_precision, upload
+from reid.support.devices import graph_device, pick_precision, upload
 from reid.support.errors import require
 from reid.support.seeds import generator
 from reid.support.trees import map_tensors
@@ -85,8 +85,9 @@ class Builder:
         self.world, self.timeline, self.schedule = world, timeline, settings.schedule()
         self.encoder = copy.deepcopy(encoder).to(device).eval().requires_grad_(False)
         self.precision = pick_precision(settings.train.precision, device)
-        self.backend = choose_backend(settings.graph.backend if world.first else "torch", device)
-        self.cameras, self.tracks = upload(images.cameras, device), upload(images.tracks, device)
+        place = graph_device(device)
+        self.backend = choose_backend(settings.graph.backend if world.first else "torch", place)
+        self.cameras, self.tracks = upload(images.cameras, place), upload(images.tracks, place)
         self.colour: Tensor | None = None
 
     def __call__(self, request: Request, check: Callable[[], None]) -> Generation:
@@ -110,7 +111,7 @@ class Builder:
     def table(self, request: Request, check: Callable[[], None]) -> Tensor:
         if request.weights is None:
             assert request.memory is not None
-            return request.memory  # Unit rows, so `repair` finds nothing in it to change.
+            return request.memory.to(self.cameras.device)
         self.encoder.load_state_dict(request.weights)
 
         def load(rows: np.ndarray) -> Tensor:
@@ -142,7 +143,7 @@ class Builder:
 
                 return encode(model, load, rows, size, precision, between_slices)
 
-        return self.world.worker_gather(my_share, len(self.images))
+        return self.world.worker_gather(my_share, len(self.images)).to(self.cameras.device)
 
     def _colour_share(self, generation: int) -> float:
         config, done = (

@@ -41,7 +41,7 @@ def train(settings: Settings, method: Method, out: Path, resume: bool = False) -
     """Train in `out`, or go on with the run there. Returns the summary, on rank 0."""
     device = pick_device(settings.device, local_rank())
     with contextlib.ExitStack() as stack:
-        stack.callback(_free_memory, device)
+        stack.callback(_release_memory, device)
         stack.enter_context(budget.explain_out_of_memory())
         stack.enter_context(_determinism(settings.deterministic, device))
         threads = stack.enter_context(thread_count(settings.threads))
@@ -232,7 +232,7 @@ def _determinism(wanted: bool, device: torch.device) -> Iterator[None]:
         torch.backends.cudnn.benchmark = before[1]
 
 
-def _free_memory(device: torch.device) -> None:
+def _release_memory(device: torch.device) -> None:
     """The jobs of a sweep share one process."""
     gc.collect()
     if device.type == "cuda":
