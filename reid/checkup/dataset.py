@@ -52,9 +52,7 @@ def check_dataset(
     unreadable, duplicates = unreadable_in(*stores), _duplicates(stores)
     facts |= {"unreadable": len(unreadable), "duplicates": len(duplicates)}
     if unreadable:
-        cure = (
-            f"Restore or delete those in {list_unreadable(unreadable, out)}; training skips them."
-        )
+        cure = f"Restore or delete those in {list_unreadable(unreadable, out)}; runs skip them."
         findings.append(Finding(f"{len(unreadable):,} images are unreadable.", cure))
     if duplicates:
         write_csv(out / "duplicates.csv", ["path", "same_as"], duplicates)
