@@ -9,14 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from reid.cli.arguments import quote
-from reid.cli.config import create_method, typed
-from reid.cli.jobs import run_training
+from reid.cli.config import typed
+from reid.cli.jobs import run_labelling, run_training
 from reid.cli.launch import compose
 from reid.data.records import Record, Source
-from reid.discovery.labelling import graph_of
-from reid.discovery.outputs import as_arrays
 from reid.graph.search import GraphConfig, Search
-from reid.methods import health
 from reid.methods.base import Method
 from reid.model.encoder import Encoder
 from reid.model.files import load_model
@@ -26,7 +23,6 @@ from reid.retrieval import metrics
 from reid.retrieval.embedding import embed_files, list_images
 from reid.retrieval.features import Features as Features
 from reid.retrieval.features import as_features, load_features
-from reid.support.console import log
 from reid.support.devices import pick_device
 from reid.support.errors import UserError as UserError
 from reid.support.errors import require
@@ -87,12 +83,8 @@ def pseudo_label(
     device: str = "auto",
 ) -> dict[str, np.ndarray]:
     """The arrays of targets.npz, as `python -m reid.cluster` gives them with these arguments."""
-    config, data = compose("cluster", list(overrides)), _features(features, cameras=cameras)
-    graph = graph_of(data, typed(GraphConfig, config["graph"], "graph"), pick_device(device))
-    targets = create_method(config["method"]).build(graph)
-    for warning in health.warnings(graph, targets):
-        log.warning(warning)
-    return as_arrays(targets)
+    data = _features(features, cameras=cameras)
+    return run_labelling(data, list(overrides), pick_device(device))
 
 
 def _features(features: Any, **columns: Any) -> Features:

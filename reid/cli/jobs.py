@@ -1,13 +1,22 @@
-"""Starting or resuming a training run from its config, for the command and the API alike."""
+"""Jobs that both a command and the API start from settings: training, and labelling."""
 
 import dataclasses
 import json
 from pathlib import Path
 from typing import Any
 
-from reid.cli.config import create_method, over_stored, training_settings
+import numpy as np
+import torch
+
+from reid.cli.config import create_method, over_stored, training_settings, typed
 from reid.cli.launch import Config, compose
+from reid.discovery.labelling import graph_of
+from reid.discovery.outputs import as_arrays
+from reid.graph.search import GraphConfig
+from reid.methods import health
 from reid.methods.base import Method
+from reid.retrieval.features import Features
+from reid.support.console import log
 from reid.support.errors import require
 from reid.support.runs import flatten, read_config
 from reid.training.folder import refuse_changes
@@ -35,6 +44,18 @@ def run_training(config: Config, method: Method | None = None) -> dict[str, Any]
     trusted = not resume or config["trust"] is True or "method" in config["given"]
     summary = train(settings, method or create_method(settings.method, trusted), out, resume)
     return {**summary, "out": str(out)}
+
+
+def run_labelling(
+    data: Features, overrides: list[str], device: torch.device
+) -> dict[str, np.ndarray]:
+    """The arrays of targets.npz, for these arguments of `reid.cluster`."""
+    config = compose("cluster", overrides)
+    graph = graph_of(data, typed(GraphConfig, config["graph"], "graph"), device)
+    targets = create_method(config["method"]).build(graph)
+    for warning in health.warnings(graph, targets):
+        log.warning(warning)
+    return as_arrays(targets)
 
 
 def _meant(config: Config, stored: Config) -> list[str]:

@@ -4,6 +4,7 @@ import functools
 import sys
 from typing import Any, Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -43,16 +44,17 @@ class FaissCpuBackend(TorchBackend):
         self.faiss = faiss
 
     def products(self, queries: Tensor, keys: Tensor) -> Tensor:
-        self.faiss.omp_set_num_threads(torch.get_num_threads())  # The count is per thread.
         a, b = queries.contiguous().numpy(), keys.contiguous().numpy()
         # FAISS offers its matrix product only inside squared distances: |a|² + |b|² − 2·a·b.
         scores = self.faiss.pairwise_distances(a, b)
-        scores -= (a * a).sum(1)[:, None]
-        scores -= (b * b).sum(1)
+        scores -= np.einsum("ij,ij->i", a, a)[:, None]
+        scores -= np.einsum("ij,ij->i", b, b)
         scores *= -0.5
         return torch.from_numpy(scores)
 
     def best(self, rows: int, k: int, device: torch.device) -> Best:
+        # The count is per thread. Never set another: FAISS and torch may share one OpenMP runtime.
+        self.faiss.omp_set_num_threads(torch.get_num_threads())
         return _Heaps(self.faiss, rows, k)
 
 
@@ -99,11 +101,9 @@ class _TopK:
 
 class _Heaps:
     def __init__(self, faiss: Any, rows: int, k: int) -> None:
-        self.faiss, self.heaps = faiss, faiss.ResultHeap(rows, k, keep_max=True)
+        self.heaps = faiss.ResultHeap(rows, k, keep_max=True)
 
     def add(self, rows: Tensor, columns: Tensor, scores: Tensor) -> None:
-        # Heaps are cheap. FAISS has its own OpenMP threads, which would spin against torch's.
-        self.faiss.omp_set_num_threads(1)
         self.heaps.add_result_subset(rows.numpy(), scores.contiguous().numpy(), columns.numpy())
 
     def result(self) -> tuple[Tensor, Tensor]:

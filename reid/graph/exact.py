@@ -53,7 +53,7 @@ def search_exact(
             if spans[i][0] == spans[j][1]:  # The whole tile lies within one group.
                 continue
             check()
-            scores = backend.products(queries, problem.keys[blocks[j]])
+            scores = backend.products(queries, problem.keys.index_select(0, blocks[j]))
             if spans[i][1] >= spans[j][0]:
                 problem.hide_own_group(scores, rows, blocks[j])
             best.add(rows, blocks[j], scores)

@@ -60,6 +60,10 @@ class Encoder(nn.Module):
         self.neck.bias.requires_grad_(False)
         self.train()
 
+    @property
+    def device(self) -> torch.device:
+        return self.neck.weight.device
+
     def forward(self, images: Tensor) -> Tensor:
         """The features that training and the memory use."""
         return F.normalize(self.neck(self.pool(images)))

@@ -32,7 +32,7 @@ def search_settings(
     trial: Callable[[Settings], Measured | None],
 ) -> dict[str, Any]:
     """For each batch size and precision, spend time to save memory until it fits."""
-    device, tried = encoder.neck.weight.device, []
+    device, tried = encoder.device, []
     own = str(pick_precision(settings.train.precision, device))
     precisions = {"torch.bfloat16": ["bf16", "fp32"], "torch.float16": ["fp16", "fp32"]}.get(
         own, ["fp32"]
@@ -66,7 +66,7 @@ def advise_lag(
     settings: Settings, encoder: Encoder, images: int, best: dict[str, Any]
 ) -> dict[str, Any]:
     """Sharing a device slows the refresh and the steps alike, so their lone times serve."""
-    device = encoder.neck.weight.device
+    device = encoder.device
     sample = F.normalize(torch.randn(min(images, 4096), encoder.dim, device=device))
     search = Search.configured(settings.graph, device)
     began = time.perf_counter()

@@ -104,7 +104,7 @@ def study(settings: Settings, config: ProfileConfig, device: torch.device) -> di
 def _layers(
     settings: Settings, encoder: Encoder, size: int, config: ProfileConfig, cap: int
 ) -> dict[str, Any] | None:
-    device = encoder.neck.weight.device
+    device = encoder.device
     precision, group = pick_precision(settings.train.precision, device), settings.bn_group(1)
     use_groups(encoder, size if size % group else group)
     try:

@@ -26,7 +26,7 @@ def embed_stored(
     encoder: Encoder, images: TestImages, batch_size: int, check: Callable[[], None] = lambda: None
 ) -> Features:
     """In float32 and with BatchNorm's running statistics, so that a feature stands on its own."""
-    device, was_training = encoder.neck.weight.device, encoder.training
+    device, was_training = encoder.device, encoder.training
     rows, places = np.unique(images.rows, return_inverse=True)
     with progress("Encoding", len(rows), "image") as advance:
 
@@ -68,7 +68,7 @@ def embed_files(
 ) -> Features:
     """Stream files through the encoder, holding only the output and a few batches in memory."""
     within("batch_size", batch_size, 1)
-    device = encoder.eval().neck.weight.device
+    device = encoder.eval().device
     table = np.empty((len(records), encoder.dim), dtype=np.float32)
     problems: list[str] = []
     done = 0

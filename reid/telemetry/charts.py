@@ -76,3 +76,8 @@ def short(value: float | None) -> str:
     if value is None or not math.isfinite(value):
         return "–"
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def cell(value: float | None) -> tuple[str, object]:
+    """A table cell: its text, and what it sorts by."""
+    return short(value), "" if value is None else value

@@ -1,18 +1,18 @@
 """report.html, from a folder's logs alone; so it works on a run that is going or has crashed."""
 
-import statistics
 from collections import defaultdict
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from reid.support.errors import require
-from reid.support.files import finite, read_json
-from reid.support.runs import CONFIG, EXAMPLES, SUMMARY, flatten, read_config
+from reid.support.files import read_json
+from reid.support.runs import CONFIG, EXAMPLES
 from reid.telemetry import charts
 from reid.telemetry.diagnosis import diagnose
-from reid.telemetry.journal import METRICS, read_lines, read_spans, write_trace
+from reid.telemetry.journal import read_spans, write_trace
+from reid.telemetry.logged import LoggedRun
 from reid.telemetry.pages import write_page
+from reid.telemetry.sweep import write_sweep_page
 
 _GRAPH_SIZES = ("clusters", "outliers", "largest", "positives", "alone", "capped_rows")
 _GENERATION_COLUMNS = {
@@ -24,51 +24,20 @@ _GENERATION_COLUMNS = {
 }
 
 
-@dataclass
-class _Run:
-    folder: Path
-    settings: dict[str, Any]
-    records: list[dict[str, Any]]
-    summary: dict[str, Any]  # Empty until the run has finished.
-
-    @classmethod
-    def read(cls, folder: Path) -> "_Run":
-        summary = read_json(folder / SUMMARY) if (folder / SUMMARY).exists() else {}
-        return cls(
-            folder, flatten(read_config(folder)), finite(read_lines(folder / METRICS)), summary
-        )
-
-    def of(self, kind: str) -> list[dict[str, Any]]:
-        return [record for record in self.records if record.get("kind") == kind]
-
-    def curve(self, kind: str, key: str, x: str = "time", scale: float = 1) -> charts.Points:
-        return [(r[x], scale * r[key]) for r in self.of(kind) if r.get(key) is not None]
-
-    def figures(self) -> dict[str, float | None]:
-        final, share = self.summary.get("final", {}), self.summary.get("stall_share")
-        return {
-            "mAP (%)": 100 * final["mAP"] if final else None,
-            "Rank-1 (%)": 100 * final["rank1"] if final else None,
-            "Time (s)": self.summary.get("seconds", {}).get("total"),
-            "Images a second": self.summary.get("images_per_second"),
-            "Stalled (%)": None if share is None else 100 * share,
-        }
-
-
 def write_report(folder: Path, out: Path) -> Path:
     path = out / "report.html"
     if (folder / CONFIG).exists():
-        _run_page(_Run.read(folder), path)
+        _run_page(LoggedRun.read(folder), path)
         return path
     jobs = sorted(
         (config.parent for config in folder.glob(f"*/{CONFIG}")), key=lambda f: (len(f.name), f)
     )
     require(jobs, f"{folder} holds no run, and no folders of runs. Name the out=DIR of a training.")
-    _sweep_page(folder, [_Run.read(job) for job in jobs], path)
+    write_sweep_page(folder, [LoggedRun.read(job) for job in jobs], path)
     return path
 
 
-def _run_page(run: _Run, path: Path) -> None:
+def _run_page(run: LoggedRun, path: Path) -> None:
     spans = read_spans(run.folder)
     write_trace(path.with_name("trace.json"), spans)
     seconds: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
@@ -113,7 +82,7 @@ def _run_page(run: _Run, path: Path) -> None:
         breakdown={lane: _breakdown(names) for lane, names in seconds.items()},
         charts=[chart for chart in drawn if chart],
         headings=[_GENERATION_COLUMNS[key] for key in columns],
-        rows=[[_cell(g.get(key)) for key in columns] for g in generations],
+        rows=[[charts.cell(g.get(key)) for key in columns] for g in generations],
         warnings=[
             f"Generation {g['generation']}: {text}" for g in generations for text in g["warnings"]
         ],
@@ -137,59 +106,3 @@ def _breakdown(seconds: dict[str, float]) -> list[tuple[str, str, float, str]]:
         )
         for name, length in sorted(own.items(), key=lambda item: -item[1])
     ]
-
-
-def _sweep_page(folder: Path, runs: list[_Run], path: Path) -> None:
-    keys = dict.fromkeys(key for run in runs for key in run.settings if key != "seed")
-    varied = [key for key in keys if len({repr(run.settings.get(key)) for run in runs}) > 1]
-    if "method._target_" in varied:  # Then the methods' own settings differ as a matter of course.
-        own = defaultdict(set)
-        for run in runs:
-            for key in varied:
-                own[run.settings["method._target_"], key].add(repr(run.settings.get(key)))
-        varied = [
-            k
-            for k in varied
-            if k == "method._target_"
-            or not k.startswith("method.")
-            or any(len(values) > 1 for (_, key), values in own.items() if key == k)
-        ]
-    groups = defaultdict(list)
-    for run in runs:
-        groups[tuple(str(run.settings.get(key, "–")) for key in varied)].append(run)
-    rows = []
-    for values, members in groups.items():
-        names = ", ".join(run.folder.name + " (unfinished)" * (not run.summary) for run in members)
-        figures = zip(*(run.figures().values() for run in members), strict=True)
-        rows.append(
-            [(text, text) for text in (names, *values)]
-            + [_cell(len(members)), *map(_spread, figures)]
-        )
-    drawn = [
-        charts.line_chart(
-            "Loss", "seconds", {r.folder.name: r.curve("step", "loss") for r in runs}
-        ),
-        charts.line_chart(
-            "mAP (%)", "seconds", {r.folder.name: r.curve("scores", "mAP", scale=100) for r in runs}
-        ),
-    ]
-    write_page(
-        path,
-        "sweep.html",
-        title=f"Sweep {folder.resolve().name}",
-        lead=f"{len(runs)} jobs. Each row is the mean ± the standard deviation over its seeds.",
-        headings=["Jobs", *varied, "Seeds", *runs[0].figures()],
-        rows=rows,
-        charts=[chart for chart in drawn if chart],
-    )
-
-
-def _cell(value: float | None) -> tuple[str, object]:
-    """A table cell: its text, and what it sorts by."""
-    return charts.short(value), "" if value is None else value
-
-
-def _spread(values: tuple[float | None, ...]) -> tuple[str, object]:
-    known = [value for value in values if value is not None]
-    text, mean = _cell(statistics.fmean(known) if known else None)
-    return f"{text} ± {charts.short(statistics.stdev(known))}" if len(known) > 1 else text, mean

@@ -81,7 +81,7 @@ class Builder:
             "has no row for each image. Leave it at 1, and raise refresh.every instead.",
         )
         self.settings, self.method, self.images = settings, method, images
-        self.device, self.home = device, encoder.neck.weight.device
+        self.device, self.home = device, encoder.device
         self.world, self.timeline, self.schedule = world, timeline, settings.schedule()
         self.encoder = copy.deepcopy(encoder).to(device).eval().requires_grad_(False)
         self.precision = pick_precision(settings.train.precision, device)

@@ -25,7 +25,7 @@ class Learner:
         self, encoder: Encoder, settings: Settings, world: World, timeline: Timeline
     ) -> None:
         self.encoder, self.world, self.timeline = encoder.train(), world, timeline
-        self.device, self.passes = encoder.neck.weight.device, settings.train.accumulate
+        self.device, self.passes = encoder.device, settings.train.accumulate
         self.precision = pick_precision(settings.train.precision, self.device)
         self.optimiser = create_optimiser(encoder, settings.optim)
         # fp16 needs its loss scaled up. GradScaler does the same, but keeps to itself which steps

@@ -46,7 +46,7 @@ class Trainer:
         self.settings, self.method, self.images, self.world = settings, method, images, world
         self.encoder, self.device, self.schedule = (
             encoder,
-            encoder.neck.weight.device,
+            encoder.device,
             settings.schedule(),
         )
         self.span = functools.partial(timeline.span, device=self.device)

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from torch.nn import functional as F
 
 from reid.graph import approximate, backends, exact, faiss_gpu, search
+from reid.support.devices import thread_count
 from tests.helpers import BACKENDS, clustered, search_of, sets
 
 cases = given(
@@ -59,6 +60,12 @@ def test_a_duplicate_still_lists_itself_first_and_once(backend):
     lists = any_search(backend).nearest(F.normalize(torch.ones(40, 8)), 5).indices
     assert lists[:, 0].tolist() == list(range(40))
     assert all(len(row) == 5 for row in sets(lists))
+
+
+def test_a_search_leaves_the_thread_count_alone():
+    with thread_count(2):
+        search_of("faiss").nearest(clustered(0)[0], 5)
+        assert torch.get_num_threads() == 2
 
 
 def test_lists_by_camera_cost_about_half_of_one_full_search():
