@@ -25,6 +25,10 @@ model:
   weights: pretrained  # pretrained, a Hugging Face name, a file, a finished run, or null.
   size: ${presets.${preset}.size}  # [height, width]
   last_stride: 1       # 1 doubles the side of a ResNet's last feature map.
+  stripes: null        # Horizontal stripes pooled from each of a ResNet's four stages. [0,4,4,0]
+                       # joins four of the second and third, and drops the fourth. null pools the
+                       # last map whole.
+  frozen: 0            # A ResNet's first stages, with its stem, that do not learn.
   pooling: gem         # gem or average
   feature: neck        # What retrieval uses: the neck's output, or pooled, its input.
   rescale: true        # Bring loaded convolutions to unit norm; the function stays the same.

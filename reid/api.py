@@ -93,7 +93,7 @@ def _features(features: Any, **columns: Any) -> Features:
     given = {name: column for name, column in columns.items() if column is not None}
     if not isinstance(features, Features):
         rows = features.detach().float().cpu() if hasattr(features, "detach") else features
-        return as_features("The array", np.array(rows), **given)
+        return as_features("The array", np.asarray(rows).copy(), **given)
     require(len(features), "There are no features. Give at least one image.")
     known = {name: value for name, value in vars(features).items() if name != "model"}
     return as_features("The features", **{**known, **given}) if given else features

@@ -1,10 +1,13 @@
 # @package _global_
-# ResNet-18 on half-size images, for machines without a GPU.
+# ResNet-18 on half-size images, for machines without a GPU. In a short run, stripes of the middle
+# stages learn far more than the last stage does, and in half the time; see docs/results.md.
 model:
   backbone: resnet18
   weights: pretrained
   size: ${presets.${preset}.small_size}
   last_stride: 2
+  stripes: [0, 4, 4, 0]
+  frozen: 1
 train: {epochs: 20, steps: 200, batch_size: 64}
-optim: {lr: 7.0e-4}
+optim: {lr: 1.5e-3}
 refresh: {batch_size: 64}

@@ -1,2 +1,3 @@
 backbone: tiny
 weights: null
+frozen: 0

@@ -10,6 +10,7 @@ from torch import nn
 from reid.support.errors import require
 
 TORCHVISION = "torchvision/"
+STAGES = ("layer1", "layer2", "layer3", "layer4")  # A ResNet's, in timm and in torchvision.
 # Stage widths, for the demo and for stored test files. Go no narrower: on a CPU, the backward pass
 # of a strided 1×1 convolution with four channels corrupts the heap in channels-last layout.
 _TOYS = {"tiny": (16, 32, 64, 128), "micro": (16, 16, 16, 16)}
@@ -43,6 +44,17 @@ def create_backbone(name: str, size: tuple[int, int], last_stride: int) -> nn.Mo
     if last_stride == 1 and isinstance(stage := getattr(backbone, "layer4", None), nn.Sequential):
         _remove_stride(stage[0])
     return backbone
+
+
+def first_stages(backbone: nn.Module, last: str) -> nn.Sequential:
+    """A ResNet's stem and its stages up to `last`, under their own names."""
+    layers = OrderedDict(backbone.named_children())
+    require(
+        isinstance(backbone, ResNet | nn.Sequential) and last in layers,
+        f"model.stripes and model.frozen count a ResNet's stages, and this backbone has no {last}. "
+        "Set model.stripes=null and model.frozen=0.",
+    )
+    return nn.Sequential(OrderedDict(list(layers.items())[: list(layers).index(last) + 1]))
 
 
 def _remove_stride(block: nn.Module) -> None:

@@ -9,14 +9,16 @@ import pytest
 import safetensors.torch
 import torch
 from torch import nn
+from torch.nn import functional as F
 
 from reid import UserError
 from reid.model import pretrained
+from reid.model.backbones import STAGES
 from reid.model.batchnorm import norm_layers, rescale_convolutions, use_groups
 from reid.model.encoder import Encoder, encode
 from reid.model.files import load_model, save_model
 from reid.support.devices import CPU
-from tests.helpers import settings_of
+from tests.helpers import fit, settings_of
 
 
 def config(**changes):
@@ -52,6 +54,46 @@ def test_gem_with_a_power_of_one_is_the_average():
     assert not torch.allclose(gem(images()), average(images()), atol=1e-3)
     nn.init.ones_(gem.power)
     torch.testing.assert_close(gem(images()), average(images()), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("backbone", ["tiny", "torchvision/resnet18"])
+@pytest.mark.parametrize("stripes", [[0, 4, 4, 0], [3, 0, 0, 7]])
+def test_stripes_are_adaptive_pooling_of_the_stages(backbone, stripes):
+    whole, striped = (
+        pretrained.create_encoder(config(backbone=backbone, pooling="average", stripes=s), 0).eval()
+        for s in (None, stripes)
+    )
+    maps, expected = [], []
+    for stage in STAGES:
+        whole.backbone.get_submodule(stage).register_forward_hook(lambda *a: maps.append(a[2]))
+    whole(images())
+    for found, count in zip(maps, stripes, strict=True):
+        expected += F.adaptive_avg_pool2d(found, (count, 1))[..., 0].unbind(2) if count else []
+    torch.testing.assert_close(striped.pool(images()), torch.cat(expected, 1))
+    assert striped(images()).shape[1] == striped.dim
+    assert hasattr(striped.backbone, "layer4") == bool(stripes[3])
+
+
+def test_frozen_stages_do_not_learn(tiny, tmp_path):
+    before = pretrained.create_encoder(settings_of(*tiny).model, 0).backbone
+    fit(tiny, tmp_path, "model.frozen=1")
+    after = dict(load_model(tmp_path, CPU).backbone.named_parameters())
+    moved = {n.split(".")[0] for n, p in before.named_parameters() if not torch.equal(p, after[n])}
+    assert moved == {"layer2", "layer3", "layer4"}
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"stripes": [0, 0, 0, 0]},
+        {"stripes": [4, 4]},
+        {"backbone": "convnext_atto", "stripes": [0, 4, 4, 0]},
+        {"backbone": "convnext_atto", "frozen": 1},
+    ],
+)
+def test_impossible_stripes_and_stages_are_refused(changes):
+    with pytest.raises(UserError, match=r"model\.stripes"):
+        Encoder(config(**changes))
 
 
 def test_groups_are_normalised_as_if_each_had_its_own_gpu():
