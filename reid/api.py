@@ -1,4 +1,4 @@
-"""The Python API. `reid` itself offers these names; docs/python.md shows them at work."""
+"""The Python API. `reid` itself offers these names; docs/using.md shows them at work."""
 
 from collections.abc import Iterable, Sequence
 from os import PathLike
@@ -68,10 +68,8 @@ def score(
     device: str = "auto",
 ) -> dict[str, Any]:
     """mAP, rank-k and mINP. Without a `split`, each row is a query against all the others."""
-    data, place = (
-        _features(features, identities=identities, cameras=cameras, split=split),
-        pick_device(device),
-    )
+    data = _features(features, identities=identities, cameras=cameras, split=split)
+    place = pick_device(device)
     graph = typed(GraphConfig, compose("evaluate", [])["graph"], "graph")
     return metrics.score(data, place, Search.configured(graph, place) if rerank else None)
 

@@ -34,10 +34,8 @@ def main(config: Config) -> None:
 
     with inputs.hardware(config) as device:
         if from_run:
-            encoder, dataset = (
-                load_model(inputs.path(config, "run"), device),
-                inputs.dataset_of(config),
-            )
+            encoder = load_model(inputs.path(config, "run"), device)
+            dataset = inputs.dataset_of(config)
             records = [dataset.visible(record) for record in read_splits(dataset).train]
             data = embed_files(
                 encoder, records, inputs.batch_size(config), dataset.max_unreadable, out

@@ -14,9 +14,8 @@ def main(config: Config) -> None:
 
     out, given = inputs.out_folder(config), {key.partition(".")[0] for key in config["given"]}
     if not given & {"model", "experiment"} and "dataset" not in config["given"]:
-        config["model"] = compose("train", ["dataset=market"])[
-            "model"
-        ]  # The demo needs no weights.
+        # Check the usual weights, since the demo needs none.
+        config["model"] = compose("train", ["dataset=market"])["model"]
     settings = training_settings(config)
     with inputs.hardware(config) as device:
         facts, findings = check_machine(device, settings.model, cache_folder(settings.dataset))

@@ -21,6 +21,16 @@ from reid.telemetry.journal import Journal
 from reid.training.recorder import Recorder
 
 ROUNDS = 12
+STEP_SPANS = (
+    "augment",
+    "batch",
+    "augment",
+    "forward",
+    "backward",
+    "optimiser",
+    "memory",
+    "logging",
+)
 
 
 def whole_run(overrides: list[str]) -> dict[str, object]:
@@ -41,12 +51,8 @@ def against_bare_loops(overrides: list[str]) -> dict[str, float]:
     trainer = make_trainer(
         [*overrides, "train.epochs=1", "train.steps=1000", "refresh.every=null", "refresh.lag=0"]
     )
-    encoder, learner, builder, device = (
-        trainer.encoder,
-        trainer.learner,
-        trainer.builder,
-        trainer.device,
-    )
+    encoder, learner, builder = trainer.encoder, trainer.learner, trainer.builder
+    device = trainer.device
     repeats = 10 if device.type == "cuda" else 1
     with urgent_stream(device), trainer.refresher, tempfile.TemporaryDirectory() as folder:
         recorder = Recorder(Journal(Path(folder)), learner.timeline, device)
@@ -70,16 +76,7 @@ def against_bare_loops(overrides: list[str]) -> dict[str, float]:
             """The spans and log lines of 100 steps, without the steps."""
             for _ in range(100):
                 trainer.step += 1
-                for name in (
-                    "augment",
-                    "batch",
-                    "augment",
-                    "forward",
-                    "backward",
-                    "optimiser",
-                    "memory",
-                    "logging",
-                ):
+                for name in STEP_SPANS:
                     with trainer.span(name):
                         pass
                 recorder.after_step(trainer, loss, lambda *_: None)

@@ -106,10 +106,8 @@ def _video(path: str, sources: list[Source], size: Size) -> Iterator[Decoded]:
                 frames, at = _play(path), 0
             if wanted > at:
                 frame = next(itertools.islice(frames, wanted - at - 1, None), None)
-                image, at = (
-                    frame.to_image() if frame else "the video ends before this frame",
-                    wanted,
-                )
+                image = frame.to_image() if frame else "the video ends before this frame"
+                at = wanted
             pictures.append(_cut(image, source.box, size))
         yield _stack(pictures, size)
 

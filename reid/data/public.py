@@ -44,12 +44,8 @@ def msmt(root: Path, camstyle: bool = False) -> Listing:
     if not (home / "list_train.txt").is_file():
         return _folders(home, MARKET_FOLDERS, camstyle)
     records = []
-    for name, split in {
-        "train": "train",
-        "val": "train",
-        "query": "query",
-        "gallery": "gallery",
-    }.items():
+    for name in ("train", "val", "query", "gallery"):
+        split = "train" if name == "val" else name
         part = "train" if split == "train" else "test"
         folder = next((f for f in (home / part, home / f"mask_{part}_v2") if f.is_dir()), None)
         if folder is None:

@@ -129,6 +129,5 @@ def _hold_out(records: list[Record], share: float) -> tuple[list[Record], list[R
         return records, []
     count = min(max(2, round(share * len(usable))), len(usable) - 1)
     held = {usable[at] for at in generator(0, "holdout").permutation(len(usable))[:count]}
-    return [r for r in records if r.identity not in held], [
-        r for r in records if r.identity in held
-    ]
+    kept = [record for record in records if record.identity not in held]
+    return kept, [record for record in records if record.identity in held]

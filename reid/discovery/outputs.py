@@ -35,9 +35,9 @@ def write_targets(out: Path, targets: Targets, data: Features, pictures: bool) -
         members = np.split(order, np.bincount(labels + 1).cumsum()[:-1])
         groups = [(f"Individual {at}", rows) for at, rows in enumerate(members[1:])]
         groups.sort(key=lambda group: -len(group[1]))
-        groups = groups[: CATALOGUE_GROUPS - 1] + [("In no cluster", members[0])] * bool(
-            len(members[0])
-        )
+        del groups[CATALOGUE_GROUPS - 1 :]
+        if len(members[0]):
+            groups.append(("In no cluster", members[0]))
         found = f"{len(members) - 1:,} individuals"
     else:
         members = np.split(arrays["indices"], arrays["indptr"][1:-1])

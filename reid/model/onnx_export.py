@@ -68,9 +68,8 @@ def export_onnx(encoder: Encoder, path: Path, preprocessing: Mapping[str, Any]) 
     difference = float(np.abs(actual - expected).max())
     require(
         difference <= TOLERANCE,
-        f"onnxruntime's features differ from torch's by {difference:.1e}, "
-        f"so {path} was not written. "
-        "Upgrade onnx, onnxscript and onnxruntime, or use another backbone.",
+        f"onnxruntime's features differ from torch's by {difference:.1e}, so {path} was not "
+        "written. Upgrade onnx, onnxscript and onnxruntime, or use another backbone.",
     )
     with atomic(path) as scratch:
         scratch.write_bytes(data)

@@ -96,9 +96,8 @@ def load_weights(encoder: Encoder, path: Path) -> None:
     require(
         len(missing) <= len(needed) // 10,
         f"{path} lacks {len(missing)} of the {len(needed)} tensors of {encoder.config.backbone}, "
-        "or "
-        f"has them in other shapes: {_some(missing)}. "
-        "Set model.backbone to the file's architecture.",
+        f"or has them in other shapes: {_some(missing)}. Set model.backbone and model.stripes to "
+        "the file's architecture.",
     )
     require(
         all(tensor.isfinite().all() for tensor in fitting.values()),

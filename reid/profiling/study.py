@@ -69,12 +69,8 @@ def study(settings: Settings, config: ProfileConfig, device: torch.device) -> di
     if device.type == "cuda":
         torch.cuda.empty_cache()
     log.info(f"\nTrying settings under a cap of {cap / GIB:.2f} GiB:")
-    stored = (
-        3
-        * encoder.size[0]
-        * encoder.size[1]
-        * sum(map(len, (splits.train, splits.query, splits.gallery)))
-    )
+    images = len(splits.train) + len(splits.query) + len(splits.gallery)
+    stored = images * encoder.size[0] * encoder.size[1] * 3
     trial = functools.partial(
         trials.in_new_process, functools.partial(trials.measure, repeats=config.repeats)
     )

@@ -21,10 +21,9 @@ class Schedule:
         within("refresh.warmup", self.warmup, 0)
         require(
             0 <= self.lag <= self.every,
-            f"refresh.lag={self.lag} is impossible: only one generation is built at a time, "
-            "and one "
-            f"is due every {self.every} steps. Give a lag from 0 to {self.every}, "
-            "or raise refresh.every.",
+            f"refresh.lag={self.lag} is impossible: only one generation is built at a time, and "
+            f"one is due every {self.every} steps. Give a lag from 0 to {self.every}, or raise "
+            "refresh.every.",
         )
 
     @property

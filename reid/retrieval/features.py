@@ -122,9 +122,8 @@ def load_features(path: Path) -> Features:
             model = str(file["model"]) if "model" in file else None
     except (ValueError, OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise UserError(
-            f"Cannot read {path}: {error}. It is damaged, or holds Python objects, "
-            "which reid never "
-            "unpickles. Write it again, with text as numpy.array(values, dtype=str)."
+            f"Cannot read {path}: {error}. It is damaged, or holds Python objects, which reid "
+            "never unpickles. Write it again, with text as numpy.array(values, dtype=str)."
         ) from error
     return Features(**{**vars(loaded), "model": model})
 

@@ -49,17 +49,15 @@ def plan_memory(
 ) -> dict[str, int]:
     """Estimated bytes by purpose, without the image store."""
     weights = sum(tensor.nbytes for tensor in encoder.state_dict().values())
-    one_image = (
-        activation_bytes(encoder) * pick_precision(settings.train.precision, device).itemsize // 4
-    )
+    precision = pick_precision(settings.train.precision, device)
+    one_image = activation_bytes(encoder) * precision.itemsize // 4
+    one_pass = one_image * settings.micro_batch(ranks)
     table = 4 * images * encoder.dim
     colour = 4 * images * COLOUR_DIM * settings.graph.enrich
     replay = 4 * settings.schedule().lag * settings.train.batch_size * encoder.dim
     plan = {
         "model": 7 * weights,  # With gradients, two moments, and a checkpoint's copies.
-        "activations": one_image
-        * settings.micro_batch(ranks)
-        // (3 if settings.train.recompute else 1),
+        "activations": one_pass // (3 if settings.train.recompute else 1),
         "snapshot": 2 * weights,  # The request, and the worker's encoder.
         "generations": 2 * table + replay,
     }

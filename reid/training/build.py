@@ -146,10 +146,8 @@ class Builder:
         return self.world.worker_gather(my_share, len(self.images)).to(self.cameras.device)
 
     def _colour_share(self, generation: int) -> float:
-        config, done = (
-            self.settings.graph,
-            self.schedule.install_step(generation) / self.schedule.steps,
-        )
+        config = self.settings.graph
+        done = self.schedule.install_step(generation) / self.schedule.steps
         return config.enrich * config.colour * max(0.0, 1 - done / config.colour_fade)
 
     def _generation(

@@ -44,11 +44,7 @@ class Trainer:
         poll: Callable[[], None] = lambda: None,
     ) -> None:
         self.settings, self.method, self.images, self.world = settings, method, images, world
-        self.encoder, self.device, self.schedule = (
-            encoder,
-            encoder.device,
-            settings.schedule(),
-        )
+        self.encoder, self.device, self.schedule = encoder, encoder.device, settings.schedule()
         self.span = functools.partial(timeline.span, device=self.device)
         self.learner = Learner(encoder, settings, world, timeline)
         self.step = 0
@@ -93,10 +89,8 @@ class Trainer:
         config, size = self.settings.augment, self.encoder.size
         with self.span("augment"):
             rng = generator(self.settings.seed, "augment", self.step)
-            rows, draws = (
-                self.images.pick_rows(batch, rng),
-                augment.draw(config, size, len(batch), rng),
-            )
+            rows = self.images.pick_rows(batch, rng)
+            draws = augment.draw(config, size, len(batch), rng)
         mine = np.arange(len(batch))[self.world.share(len(batch))]
         for part in np.split(mine, self.settings.train.accumulate):
             with self.span("batch"):
