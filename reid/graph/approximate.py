@@ -51,6 +51,7 @@ def search_approximate(
             break
         scores, indices = _scan(first, points, centres, cells, probes, backend, check)
         if first is not problem:
+            del scores  # A long shortlist's rough scores take as much memory as the result.
             scores, indices = _rescore(problem, indices, cells.argsort(stable=True), check)
         recall = _recall(scores[testing, : shallow.k], expected[0])
         if recall >= wanted:
