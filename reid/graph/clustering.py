@@ -35,8 +35,8 @@ def renumber(labels: Tensor) -> Tensor:
     return dense - (values < 0).sum()
 
 
-def vote_by_track(labels: Tensor, tracks: Tensor) -> Tensor:
-    """Give a whole track its commonest cluster, or a new one if all its images are outliers.
+def vote_by_track(labels: Tensor, tracks: Tensor, found_new: bool = True) -> Tensor:
+    """Give a whole track its commonest cluster. One of outliers alone may found a new cluster.
 
     Merging all the clusters that a track touches would let one tracking error chain them together.
     """
@@ -44,7 +44,8 @@ def vote_by_track(labels: Tensor, tracks: Tensor) -> Tensor:
     voters = (tracks >= 0) & (labels >= 0)
     keys, votes = (tracks[voters] * n + labels[voters]).unique(return_counts=True)
     best = labels.new_full((n,), -1).scatter_reduce(0, keys // n, votes * n + keys % n, "amax")
-    winners = torch.where(best >= 0, best % n, torch.arange(n, 2 * n, device=labels.device))
+    new = torch.arange(n, 2 * n, device=labels.device) if found_new else best
+    winners = torch.where(best >= 0, best % n, new)
     several = (tracks + 1).bincount()[tracks + 1] > 1
     return renumber(torch.where((tracks >= 0) & several, winners[tracks], labels))
 

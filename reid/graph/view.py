@@ -26,6 +26,10 @@ class Graph:
     def __len__(self) -> int:
         return len(self.features)
 
+    @property
+    def one_camera(self) -> bool:
+        return bool((self.cameras == self.cameras[0]).all())
+
     def nearest(self, k: int) -> Neighbours:
         """Each image itself, then its k − 1 nearest."""
         return self.lists("all", k, lambda: self.search.nearest(self.features, k))

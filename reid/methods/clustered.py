@@ -47,7 +47,7 @@ class Clustered:
         within("method.momentum", self.momentum, 0, 1)
 
     def encoding(self, graph: Graph) -> Sparse:
-        if self.jaccard == "plain" or not bool((graph.cameras != graph.cameras[0]).any()):
+        if self.jaccard == "plain" or graph.one_camera:
             neighbours = graph.nearest(max(self.k1, self.k2))
             return jaccard.plain_encoding(graph.features, neighbours, self.k1, self.k2)
         own, other = graph.in_own_camera(self.own_k1), graph.in_other_cameras(self.other_k1)
@@ -61,7 +61,9 @@ class Clustered:
         """
         pairs = jaccard.close_pairs(self.encoding(graph), self.eps, graph.search.check)
         sound = ~(graph.broken[pairs.rows] | graph.broken[pairs.columns])
-        labels = vote_by_track(dbscan(pairs.where(sound), self.min_samples), graph.tracks)
+        labels = dbscan(pairs.where(sound), self.min_samples)
+        # As a cluster of its own, a track would be pushed away from itself in the other cameras.
+        labels = vote_by_track(labels, graph.tracks, found_new=graph.one_camera)
         labels = renumber(labels.masked_fill(graph.broken, -1))
 
         sizes = (labels + 1).bincount().tolist()

@@ -56,6 +56,17 @@ def test_images_of_one_track_belong_together(name):
         ).all() and targets.labels.min() >= 0
 
 
+@pytest.mark.parametrize(("cameras", "rests"), [(1, False), (3, True)])
+def test_a_track_of_outliers_rests_unless_there_is_one_camera(cameras, rests):
+    features, _, seen_by = clustered(0, cameras=cameras)
+    features[:2], seen_by[:2] = torch.eye(24)[0] * torch.tensor([[1], [-1]]), 0
+    method, tracks = method_of("camera_proxy", eps=0.2), torch.full((160,), -1)
+    assert method.build(graph_of(features, seen_by)).labels[:2].tolist() == [-1, -1]
+    tracks[:2] = 0
+    first, second = method.build(graph_of(features, seen_by, tracks=tracks)).labels[:2].tolist()
+    assert first == second and (first == -1) == rests
+
+
 def test_proxies_are_clusters_by_camera_and_centroids_without_cameras():
     features, _, cameras = clustered(0, noise=0.3)
     targets = method_of("camera_proxy").build(graph_of(features, cameras))
