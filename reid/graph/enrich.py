@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from reid.graph.sparse import members_of
+
 STRIPES, HUES, SATURATIONS, VALUES = 7, 8, 4, 4
 COLOUR_DIM = STRIPES * HUES * SATURATIONS * VALUES
 _PRIOR_IMAGES = 8  # A camera with fewer images than this leans on the statistics of all.
@@ -49,7 +51,7 @@ def graph_features(table: Tensor, cameras: Tensor, colour: Tensor | None, share:
 def _standardise(rows: Tensor, cameras: Tensor, damping: float, length: float, out: Tensor) -> None:
     """Standardise each dimension within each camera, then scale each row to `length`."""
     overall_variance, overall_mean = _moments(rows)
-    for members in cameras.argsort(stable=True).split(cameras.bincount().tolist()):
+    for members in members_of(cameras):
         if len(members):
             part = rows[members]
             variance, mean = _moments(part)

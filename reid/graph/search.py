@@ -12,10 +12,15 @@ from torch.nn import functional as F
 from reid.graph.approximate import SAMPLE, search_approximate
 from reid.graph.backends import TorchBackend, choose_backend
 from reid.graph.exact import Problem, search_exact
+from reid.graph.sparse import members_of
 from reid.support.errors import one_of, within
 from reid.support.seeds import generator
 
 EXACT_UP_TO = {"cpu": 50_000, "cuda": 500_000}  # Images, for graph.search=auto.
+
+
+def exact_up_to(device: torch.device) -> int:
+    return EXACT_UP_TO.get(device.type, EXACT_UP_TO["cpu"])
 
 
 @dataclass
@@ -77,7 +82,7 @@ class Search:
     def within(self, features: Tensor, groups: Tensor, k: int) -> Neighbours:
         """Each row itself, then its k − 1 nearest in its own group."""
         found = _empty(len(features), k - 1, features.device)
-        for members in groups.argsort(stable=True).split(groups.bincount().tolist()):
+        for members in members_of(groups):
             if len(members) > 1:
                 part = features[members]
                 inner = self._run(Problem(part, part, None, k - 1), len(features))
@@ -93,7 +98,7 @@ class Search:
         device, began = problem.keys.device, time.perf_counter()
         if problem.k == 0:
             return _empty(len(problem), 0, device)
-        limit = EXACT_UP_TO.get(device.type, EXACT_UP_TO["cpu"])
+        limit = exact_up_to(device)
         large = self.mode == "auto" and whole > limit and len(problem) > limit // 3
         with self.span():
             if large or (self.mode == "approximate" and len(problem) >= 2 * SAMPLE):

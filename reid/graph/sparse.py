@@ -45,6 +45,11 @@ def ranges(starts: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
     return owner, torch.arange(len(owner), device=owner.device) + shift[owner]
 
 
+def members_of(groups: Tensor) -> tuple[Tensor, ...]:
+    """The rows of each group, for groups numbered from 0."""
+    return groups.argsort(stable=True).split(groups.bincount().tolist())
+
+
 def row_blocks(rows: int, cost_of_a_row: int, budget: int = 1 << 22) -> Iterator[slice]:
     """Slices of rows that each keep a temporary tensor near `budget` elements."""
     step = max(1, budget // max(1, cost_of_a_row))

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.nn import functional as F
 
-from reid.graph.search import EXACT_UP_TO, Search
+from reid.graph.search import Search, exact_up_to
 from reid.model.encoder import Encoder
 from reid.profiling.trials import Measured
 from reid.support.console import log
@@ -71,8 +71,8 @@ def advise_lag(
     search = Search.configured(settings.graph, device)
     began = time.perf_counter()
     search.nearest(sample, 30).indices.cpu()
-    exact_up_to = EXACT_UP_TO.get(device.type, EXACT_UP_TO["cpu"])
-    graph = (time.perf_counter() - began) * images * min(images, exact_up_to) / len(sample) ** 2
+    one_pair = (time.perf_counter() - began) / len(sample) ** 2
+    graph = one_pair * images * min(images, exact_up_to(device))
     seconds = images * best["encode_seconds"] + 2 * graph
     lag = max(1, math.ceil(LAG_MARGIN * seconds / best["step_seconds"]))
     overrides = [f"refresh.lag={lag}"]

@@ -104,7 +104,7 @@ def _layers(
     precision, group = pick_precision(settings.train.precision, device), settings.bn_group(1)
     use_groups(encoder, size if size % group else group)
     try:
-        if size * activation_bytes(encoder) * precision.itemsize // 4 > cap:
+        if size * activation_bytes(encoder, precision) > cap:
             raise MemoryError  # On a CPU, the system would kill us instead of raising it.
         images = torch.randn(size, *encoder.size, 3, device=device).permute(0, 3, 1, 2)
         profile = profile_layers(encoder, images, precision, config.repeats)

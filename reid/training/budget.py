@@ -27,8 +27,8 @@ CURES = {
 }
 
 
-def activation_bytes(encoder: Encoder) -> int:
-    """What one image leaves for the backward pass, in float32. Counted on shapes alone."""
+def activation_bytes(encoder: Encoder, precision: torch.dtype) -> int:
+    """What one image leaves for the backward pass. Counted on shapes alone."""
     ghost, saved = copy.deepcopy(encoder).to("meta").eval(), {}
 
     def keep(tensor: Tensor) -> Tensor:
@@ -41,7 +41,7 @@ def activation_bytes(encoder: Encoder) -> int:
             ghost(torch.empty(count, 3, *encoder.size, device="meta"))
         sizes.append(sum(tensor.nbytes for tensor in saved.values()))
         saved.clear()
-    return sizes[1] - sizes[0]
+    return (sizes[1] - sizes[0]) * precision.itemsize // 4
 
 
 def plan_memory(
@@ -50,7 +50,7 @@ def plan_memory(
     """Estimated bytes by purpose, without the image store."""
     weights = sum(tensor.nbytes for tensor in encoder.state_dict().values())
     precision = pick_precision(settings.train.precision, device)
-    one_image = activation_bytes(encoder) * precision.itemsize // 4
+    one_image = activation_bytes(encoder, precision)
     one_pass = one_image * settings.micro_batch(ranks)
     table = 4 * images * encoder.dim
     colour = 4 * images * COLOUR_DIM * settings.graph.enrich
