@@ -6,6 +6,8 @@ defaults:
 
 run: null       # A finished run. It is scored on its own dataset, unless +dataset= names another.
 features: null  # Or an .npz with features, identities, and optionally cameras and split.
+flip: false     # With run: average each image's feature with its mirror image's.
+centre: false   # Standardise the features within each camera, over all the images scored.
 rerank: false   # k-reciprocal re-ranking.
 batch_size: 64
 

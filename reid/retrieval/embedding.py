@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch.nn import functional as F
 
 from reid.data.augment import prepare
 from reid.data.decode import decode
@@ -23,9 +24,16 @@ from reid.support.errors import UserError, require, within
 
 
 def embed_stored(
-    encoder: Encoder, images: TestImages, batch_size: int, check: Callable[[], None] = lambda: None
+    encoder: Encoder,
+    images: TestImages,
+    batch_size: int,
+    check: Callable[[], None] = lambda: None,
+    flip: bool = False,
 ) -> Features:
-    """In float32 and with BatchNorm's running statistics, so that a feature stands on its own."""
+    """In float32 and with BatchNorm's running statistics, so that a feature stands on its own.
+
+    With `flip`, it is the mean of an image's and its mirror image's.
+    """
     device, was_training = encoder.device, encoder.training
     rows, places = np.unique(images.rows, return_inverse=True)
     with progress("Encoding", len(rows), "image") as advance:
@@ -34,10 +42,13 @@ def embed_stored(
             check()
             return prepare(images.store.read(part, device), encoder.size)
 
+        def embed(batch: torch.Tensor) -> torch.Tensor:
+            features = encoder.embed(batch)
+            return F.normalize(features + encoder.embed(batch.flip(3))) if flip else features
+
         try:
-            table = (
-                encode(encoder.eval().embed, load, rows, batch_size, advance=advance).cpu().numpy()
-            )
+            encoder.eval()
+            table = encode(embed, load, rows, batch_size, advance=advance).cpu().numpy()
         finally:
             encoder.train(was_training)
     in_order = np.array_equal(rows, images.rows)
@@ -89,7 +100,7 @@ def embed_files(
 
 
 def embed_test_split(
-    encoder: Encoder, config: DatasetConfig, batch_size: int, out: Path
+    encoder: Encoder, config: DatasetConfig, batch_size: int, out: Path, flip: bool = False
 ) -> Features:
     images = labelled_images(read_splits(config), encoder.size, config)
     if images is None:
@@ -98,4 +109,4 @@ def embed_test_split(
             "+dataset=…, or see what was learned with `python -m reid.cluster`."
         )
     account_for(unreadable_in(images.store), len(images.store.sources), config.max_unreadable, out)
-    return embed_stored(encoder, images, batch_size)
+    return embed_stored(encoder, images, batch_size, flip=flip)

@@ -44,6 +44,37 @@ def test_evaluate_on_another_dataset_a_part_of_its_own_or_reranked(run, tmp_path
     assert scores("rerank=true")["mAP"] != scores()["mAP"]
 
 
+def test_with_flip_a_mirrored_query_scores_as_the_original(run, market, tmp_path):
+    def mean_precision(root, flip):
+        succeed("evaluate", f"run={run}", f"dataset.root={root}", f"flip={flip}", f"out={tmp_path}")
+        found = read_json(tmp_path / "metrics.json")
+        assert found["flip"] is flip
+        return found["mAP"]
+
+    mirrored = shutil.copytree(market, tmp_path / "mirrored")
+    for path in mirrored.glob("query/*"):
+        Image.open(path).transpose(Image.Transpose.FLIP_LEFT_RIGHT).save(path)
+    assert mean_precision(mirrored, True) == pytest.approx(mean_precision(market, True))
+    assert mean_precision(mirrored, False) != pytest.approx(mean_precision(market, False))
+
+
+def test_centring_undoes_what_each_camera_adds(tmp_path):
+    features, identities, cameras = (part.numpy() for part in clustered(0))
+    features += 3 * np.eye(24, dtype="float32")[cameras]
+    arguments = f"features={tmp_path / 'biased.npz'}", f"out={tmp_path}"
+
+    def mean_precision(centre):
+        succeed("evaluate", *arguments, f"centre={centre}")
+        return read_json(tmp_path / "metrics.json")["mAP"]
+
+    np.savez(tmp_path / "biased.npz", features=features, identities=identities, cameras=cameras)
+    assert mean_precision(True) > 0.8 > 0.3 > mean_precision(False)
+    assert "needs the images" in command("evaluate", *arguments, "flip=true").err
+    features[5] = np.nan
+    np.savez(tmp_path / "biased.npz", features=features, identities=identities, cameras=cameras)
+    assert "rows [5]" in command("evaluate", *arguments, "centre=true").err
+
+
 def test_a_feature_depends_on_nothing_but_its_image(run, market):
     files, model = sorted(market.glob("bounding_box_test/*")) * 2, reid.load(run)
     expected = reid.extract(model, files, 64).features
