@@ -76,7 +76,8 @@ def test_a_stored_model_gives_the_stored_features(stored):
 
 
 def test_a_stored_checkpoint_resumes_with_its_refresh_in_flight(stored):
-    summary, expected = reid.fit("resume=stopped"), load_features(stored / "features.npz")
+    summary = reid.fit("resume=stopped", f"dataset.cache={stored / 'cache'}")
+    expected = load_features(stored / "features.npz")
     assert [g["installed_step"] for g in summary["generations"]] == [0, 4]
     np.testing.assert_allclose(
         reid.extract("stopped", expected.paths).features, expected.features, atol=5e-3

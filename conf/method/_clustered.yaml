@@ -10,6 +10,8 @@ method:
   own_k2: 2
   other_k2: 4
   first_k2: null   # camera: [own_k2, other_k2] for the first epoch, if they differ.
+  pairs: false     # true: each individual has two images, so join mutual nearest neighbours only.
+                   # null: with jaccard=camera and several cameras, decide from the data.
   instances: 16    # Images of one memory row that stand together in a batch.
   temperature: 0.05
   momentum: 0.1    # The old row's weight in a memory update.

@@ -6,6 +6,7 @@ method:
   eps: 0.5
   k1: 20
   other_k1: 11
+  pairs: null
   instances: 4
   temperature: 0.07
   momentum: 0.2

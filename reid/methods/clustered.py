@@ -1,12 +1,13 @@
 """What the methods that cluster by Jaccard distance share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
 from reid.graph import jaccard
 from reid.graph.clustering import dbscan, renumber, vote_by_track
+from reid.graph.pairs import come_in_pairs, mutual_nearest
 from reid.graph.sparse import Sparse
 from reid.graph.view import Graph
 from reid.support.errors import one_of, require, within
@@ -29,6 +30,7 @@ class Clustered:
     instances: int
     temperature: float
     momentum: float
+    pairs: bool | None = field(default=False, kw_only=True)
 
     per_image = False
 
@@ -54,14 +56,27 @@ class Clustered:
         k2 = self.first_k2 if self.first_k2 and graph.epoch < 1 else (self.own_k2, self.other_k2)
         return jaccard.camera_encoding(own, other, *k2)
 
+    def in_pairs(self, graph: Graph) -> bool:
+        if self.pairs is None and self.jaccard == "camera" and not graph.one_camera:
+            return come_in_pairs(graph.in_other_cameras(self.other_k1))
+        return bool(self.pairs)
+
+    def links(self, graph: Graph, in_pairs: bool) -> Sparse:
+        """The pairs of images that are close enough to share a cluster."""
+        if not in_pairs:
+            return jaccard.close_pairs(self.encoding(graph), self.eps, graph.search.check)
+        lists = graph.nearest(2) if graph.one_camera else graph.in_other_cameras(1)
+        return mutual_nearest(lists.indices[:, -1:])
+
     def cluster(self, graph: Graph) -> tuple[Tensor, Tensor, list[str]]:
         """The labels found, the labels to train on, and warnings.
 
         The two differ only when there is nothing to contrast: then each image is its own cluster.
         """
-        pairs = jaccard.close_pairs(self.encoding(graph), self.eps, graph.search.check)
-        sound = ~(graph.broken[pairs.rows] | graph.broken[pairs.columns])
-        labels = dbscan(pairs.where(sound), self.min_samples)
+        in_pairs = self.in_pairs(graph)
+        links = self.links(graph, in_pairs)
+        sound = ~(graph.broken[links.rows] | graph.broken[links.columns])
+        labels = dbscan(links.where(sound), 2 if in_pairs else self.min_samples)
         # As a cluster of its own, a track would be pushed away from itself in the other cameras.
         labels = vote_by_track(labels, graph.tracks, found_new=graph.one_camera)
         labels = renumber(labels.masked_fill(graph.broken, -1))
@@ -70,6 +85,8 @@ class Clustered:
         outliers, largest = sizes[0] / len(graph), max(sizes[1:], default=0) / len(graph)
         looser = f"Raise method.eps (now {self.eps}) or lower method.min_samples."
         tighter = f"Lower method.eps (now {self.eps}), or method.k1 and method.other_k1."
+        if in_pairs:
+            looser = tighter = "Set method.pairs=false."
         giant = f"One cluster holds {largest:.0%} of the images."
         if len(sizes) < 3 or largest > 0.9:
             found = giant if largest > 0.5 else f"The graph has {len(sizes) - 1} clusters."
@@ -80,7 +97,11 @@ class Clustered:
             return labels, labels, [f"{giant} Training goes on with it. {tighter}"]
         if outliers > 0.8:
             return labels, labels, [f"{outliers:.0%} of the images are outliers and rest. {looser}"]
-        return labels, labels, []
+        guessed = (
+            "Each individual seems to have two images, so only mutual nearest neighbours are "
+            "joined. Set method.pairs=true if that is so, and method.pairs=false if not."
+        )
+        return labels, labels, [guessed] if in_pairs and self.pairs is None else []
 
     def momentum_at(self, progress: float) -> float:
         return self.momentum
