@@ -14,6 +14,7 @@ from torch import Tensor
 
 from reid.graph.backends import TorchBackend
 from reid.graph.exact import Problem, search_exact, search_rows
+from reid.graph.kmeans import closeness, kmeans
 from reid.graph.sparse import dot_lists
 from reid.support.devices import upload
 
@@ -41,7 +42,8 @@ def search_approximate(
 
     projected = _project(problem, shuffled, check)
     points = projected.keys[:, :_CELL_DIMS]
-    centres, cells = _partition(points, shuffled, check)
+    count = max(1, min(round(2 * math.sqrt(len(points))), len(points) // 32))
+    centres, cells = kmeans(points, shuffled[: 48 * count], count, rounds=6, check=check)
     slack = 1 - wanted  # The share of true neighbours that may be lost, in cells and in shortlists.
     for _ in range(3):
         probes = _probes_needed(points[tuning], centres, cells, truth, slack / 2)
@@ -112,33 +114,10 @@ def _covering(ranks: Tensor, truth: Tensor, loss: float) -> int:
     return int(ranks.quantile(1 - loss)) + 1 if len(ranks) else 1
 
 
-def _closeness(points: Tensor, centres: Tensor) -> Tensor:
-    """Orders the centres as the Euclidean distance does, largest first."""
-    return torch.addmm(centres.square().sum(1), points, centres.T, beta=-0.5)
-
-
-def _partition(keys: Tensor, shuffled: Tensor, check: Callable[[], None]) -> tuple[Tensor, Tensor]:
-    """k-means on a sample: the centres, and the cell of every row."""
-
-    def assign(points: Tensor) -> Tensor:
-        check()
-        return torch.cat([_closeness(part, centres).max(1).indices for part in points.split(4096)])
-
-    count = max(1, min(round(2 * math.sqrt(len(keys))), len(keys) // 32))
-    sample = keys[shuffled[: 48 * count]]
-    centres = sample[-count:]
-    for _ in range(6):
-        cells = assign(sample)
-        sums = torch.zeros_like(centres).index_add_(0, cells, sample)
-        sizes = cells.bincount(minlength=count)[:, None]
-        centres = torch.where(sizes > 0, sums / sizes, centres)
-    return centres, assign(keys)
-
-
 def _probes_needed(
     points: Tensor, centres: Tensor, cells: Tensor, truth: Tensor, loss: float
 ) -> int:
-    ranks = _closeness(points, centres).argsort(1, descending=True).argsort(1)
+    ranks = closeness(points, centres).argsort(1, descending=True).argsort(1)
     return _covering(ranks.gather(1, cells[truth]), truth, loss)
 
 
@@ -156,9 +135,7 @@ def _scan(
     members = order.split(cells.bincount(minlength=len(centres)).tolist())
     best = backend.best(len(problem), problem.k, cells.device)
     for block in order.split(max(1, _PAIRS_AT_ONCE // probes)):
-        near = [
-            _closeness(points[b], centres).topk(probes, sorted=False) for b in block.split(4096)
-        ]
+        near = [closeness(points[b], centres).topk(probes, sorted=False) for b in block.split(4096)]
         probed = torch.cat([part.indices for part in near]).flatten()
         visitors = block[probed.argsort(stable=True) // probes]
         counts = probed.bincount(minlength=len(centres)).tolist()

@@ -33,6 +33,7 @@ class GraphConfig:
     enrich: bool
     colour: float
     colour_fade: float
+    scenes: int = 0
 
     def __post_init__(self) -> None:
         one_of("graph.backend", self.backend, "faiss", "torch")
@@ -40,6 +41,7 @@ class GraphConfig:
         within("graph.recall", self.recall, 0.1, 1)
         within("graph.colour", self.colour, 0, 1)
         within("graph.colour_fade", self.colour_fade, 0.001)
+        within("graph.scenes", self.scenes, 0, 1000)
 
 
 @dataclass(frozen=True)

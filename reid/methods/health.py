@@ -40,6 +40,7 @@ def warnings(graph: Graph, targets: Targets) -> list[str]:
 def describe(found: dict[str, float]) -> str:
     """The statistics as a phrase."""
     phrases = {
+        "scenes": "{:.0f} scene(s) for cameras",
         "clusters": "{:,.0f} clusters",
         "outliers": "{:,.0f} outliers",
         "largest": "largest {:,.0f}",

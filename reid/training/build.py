@@ -15,6 +15,7 @@ from reid.data.augment import prepare
 from reid.data.images import TrainingImages
 from reid.graph.backends import choose_backend
 from reid.graph.enrich import colour_descriptor, graph_features
+from reid.graph.scenes import find_scenes
 from reid.graph.search import Search
 from reid.graph.view import Graph, repair
 from reid.methods import health
@@ -39,6 +40,7 @@ class Request:
     weights: dict[str, Tensor] | None  # For a table overhaul, which encodes every image.
     memory: Tensor | None  # For a graph re-initialisation, which starts from the live memory.
     previous: Targets | None
+    scenes: Tensor | None = None  # The previous generation's.
 
     @classmethod
     def restore(cls, tree: dict[str, Any]) -> "Request":
@@ -52,6 +54,7 @@ class Generation:
     slots: Tensor  # The targets' slots, on the host.
     batches: Tensor  # (refresh.every, batch) images, on the host.
     report: dict[str, Any]
+    scenes: Tensor | None = None  # (N,) on the host, where they stand in for cameras.
 
     @classmethod
     def restore(cls, tree: dict[str, Any]) -> "Generation":
@@ -89,6 +92,8 @@ class Builder:
         self.backend = choose_backend(settings.graph.backend if world.first else "torch", place)
         self.cameras, self.tracks = upload(images.cameras, place), upload(images.tracks, place)
         self.colour: Tensor | None = None
+        unsorted = not images.cameras.any() and (images.tracks < 0).all()
+        self.most_scenes = settings.graph.scenes if settings.graph.enrich and unsorted else 0
 
     def __call__(self, request: Request, check: Callable[[], None]) -> Generation:
         began = time.perf_counter()
@@ -150,6 +155,14 @@ class Builder:
         done = self.schedule.install_step(generation) / self.schedule.steps
         return config.enrich * config.colour * max(0.0, 1 - done / config.colour_fade)
 
+    def _scenes(self, request: Request, table: Tensor, check: Callable[[], None]) -> Tensor | None:
+        """Found once and handed on, since training removes from the features what shows them."""
+        if not self.most_scenes:
+            return None
+        if request.scenes is not None:
+            return request.scenes.to(table.device)
+        return find_scenes(table, self.most_scenes, generator(self.settings.seed, "scenes"), check)
+
     def _generation(
         self, request: Request, table: Tensor, colour_share: float, check: Callable[[], None]
     ) -> Generation:
@@ -165,10 +178,12 @@ class Builder:
         )
         with self.timeline.span("graph", REFRESH, self.device):
             broken, features = repair(table), table
+            scenes = self._scenes(request, table, check)
+            cameras = self.cameras if scenes is None else scenes
             if settings.graph.enrich:
-                features = graph_features(table, self.cameras, self.colour, colour_share)
+                features = graph_features(table, cameras, self.colour, colour_share)
             graph = Graph(
-                features, self.cameras, self.tracks, broken, search, step / settings.train.steps
+                features, cameras, self.tracks, broken, search, step / settings.train.steps
             )
             targets = self.method.build(graph)
 
@@ -193,4 +208,7 @@ class Builder:
                 **health.statistics(graph, targets, request.previous),
                 "warnings": warnings,
             }
-        return Generation(rows, targets, targets.slots.cpu(), torch.from_numpy(batches), report)
+        if scenes is not None:
+            report["scenes"], scenes = int(scenes.max()) + 1, scenes.cpu()
+        slots = targets.slots.cpu()
+        return Generation(rows, targets, slots, torch.from_numpy(batches), report, scenes)

@@ -111,11 +111,11 @@ class Trainer:
 
     def snapshot(self, generation: int) -> Request:
         previous = self.generation.targets if generation else None
+        scenes = self.generation.scenes if generation else None
         if generation % self.settings.refresh.encode_every:
-            return Request(generation, None, self.memory.rows.clone(), previous)
-        return Request(
-            generation, map_tensors(torch.clone, self.encoder.state_dict()), None, previous
-        )
+            return Request(generation, None, self.memory.rows.clone(), previous, scenes)
+        weights = map_tensors(torch.clone, self.encoder.state_dict())
+        return Request(generation, weights, None, previous, scenes)
 
     def install(self, generation: Generation) -> None:
         """Swap the memory, and replay on it the updates that its snapshot missed."""

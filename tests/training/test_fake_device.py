@@ -5,6 +5,7 @@ import sys
 import pytest
 import torch
 
+from reid.graph import scenes
 from reid.training.build import Builder
 from tests.fake_device import DEVICE, FakeDevice, HostRead, MixedDevices, Remote
 from tests.helpers import METHODS, trainer_of
@@ -19,6 +20,7 @@ def train(monkeypatch, tiny):
             return build(*arguments)
 
     monkeypatch.setattr(Builder, "__call__", build_on_the_device)
+    monkeypatch.setattr(scenes, "IMAGES_FOR_A_SCENE", 30)
     for optimiser in ("adam", "sgd"):
         monkeypatch.setattr(
             sys.modules[f"torch.optim.{optimiser}"],
@@ -57,6 +59,8 @@ EXTRA = [
     "train.accumulate=2 model.bn_group=4",
     "optim.name=sgd augment.jitter=0.2",
     "method=gsmlp refresh.encode_every=2",
+    "dataset.cameras=false",
+    "method.pairs=true",
 ]
 
 
