@@ -5,5 +5,5 @@ graph:
   enrich: false     # Build the graph on features standardised per camera, with colour added.
   colour: 0.8       # With enrich: colour's share of the similarity at the first step ...
   colour_fade: 0.6  # ... falling to 0 over this share of the run.
-  scenes: 8         # With enrich, in training, with one camera or none and no tracks: sort the
-                    # images into this many scenes, which stand in for cameras. 0 does not.
+  scenes: 8         # With enrich, in training, with one camera or none: sort the images into up
+                    # to this many scenes, which stand in for cameras. 0 turns that off.

@@ -92,8 +92,8 @@ class Builder:
         self.backend = choose_backend(settings.graph.backend if world.first else "torch", place)
         self.cameras, self.tracks = upload(images.cameras, place), upload(images.tracks, place)
         self.colour: Tensor | None = None
-        unsorted = not images.cameras.any() and (images.tracks < 0).all()
-        self.most_scenes = settings.graph.scenes if settings.graph.enrich and unsorted else 0
+        wanted = settings.graph.enrich and not images.cameras.any()
+        self.most_scenes = settings.graph.scenes if wanted else 0
 
     def __call__(self, request: Request, check: Callable[[], None]) -> Generation:
         began = time.perf_counter()

@@ -13,8 +13,6 @@ from reid.support.seeds import generator
 from tests.helpers import clustered, fit, trainer_of
 from tests.training.test_resume import stop_at
 
-BY_TRACK = r"dataset.pattern=(?P<track>\d+_c\d)"
-
 
 @settings(max_examples=10)
 @given(seed=st.integers(0, 999))
@@ -54,17 +52,9 @@ def test_the_first_generations_scenes_split_the_proxies_of_every_generation(unso
     assert torch.equal(seen[0], seen[-1])
 
 
-@pytest.mark.parametrize(
-    "more",
-    [
-        ["dataset.cameras=true"],
-        ["graph.scenes=0"],
-        ["graph.enrich=false"],
-        ["+dataset=folder", BY_TRACK],
-    ],
-)
-def test_cameras_tracks_and_settings_turn_scenes_off(unsorted, more):
-    trainer = trainer_of(*unsorted, *more)
+@pytest.mark.parametrize("more", ["dataset.cameras=true", "graph.scenes=0", "graph.enrich=false"])
+def test_cameras_and_settings_turn_scenes_off(unsorted, more):
+    trainer = trainer_of(*unsorted, more)
     with trainer.refresher:
         next(trainer.steps())
     assert trainer.generation.scenes is None
