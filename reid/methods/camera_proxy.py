@@ -41,7 +41,11 @@ class CameraProxy(Clustered):
     def batches(
         self, targets: Targets, steps: int, size: int, rng: np.random.Generator
     ) -> np.ndarray:
-        return grouped_batches(targets.slots.cpu().numpy(), steps, size, self.instances, rng)
+        assert targets.labels is not None
+        # The proxy of one image of a pair could fill a longer run only with copies.
+        in_pairs = max((targets.labels + 1).bincount().tolist()[1:], default=0) == 2
+        instances = 1 if in_pairs else self.instances
+        return grouped_batches(targets.slots.cpu().numpy(), steps, size, instances, rng)
 
     def loss(self, features: Tensor, images: Tensor, targets: Targets, memory: Memory) -> Tensor:
         cluster, camera, own = (

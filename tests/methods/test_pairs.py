@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from torch.nn import functional as F
 
 from reid.graph.clustering import pair_counts
+from reid.support.seeds import generator
 from tests.helpers import clustered, graph_of, method_of
 
 
@@ -61,3 +62,12 @@ def test_a_pair_is_two_images_that_are_each_others_nearest(seed, cameras):
     paired = nearest[nearest] == own
     assert torch.equal(labels >= 0, paired) and torch.equal(labels[nearest][paired], labels[paired])
     assert labels.max() + 1 == paired.sum() / 2
+
+
+@pytest.mark.parametrize(("pairs", "proxies"), [(True, 32), (False, 8)])
+def test_a_batch_of_pairs_is_not_filled_with_copies(pairs, proxies):
+    features, _, seen_by = seen(0, 160, 2)
+    method = method_of("camera_proxy", pairs=pairs)
+    targets = method.build(graph_of(features, seen_by))
+    (batch,) = method.batches(targets, 1, 32, generator(0, "test"))
+    assert len(targets.slots[batch].unique()) == proxies
