@@ -32,8 +32,9 @@ def main() -> int:
         whole, broken = Path(folder, "whole"), Path(folder, "broken")
         subprocess.run([*TRAIN, *arguments, f"out={whole}"], check=True, stdout=subprocess.DEVNULL)
         expected = json.loads((whole / "summary.json").read_text())
-        # Spread over the run, but leave it unfinished until the last kill.
-        longest = expected["seconds"]["training"] / options.kills
+        # Spread by progress, since the machine's load may change, and clear of the run's end.
+        targets = sorted(rng.uniform(0, 0.6 * expected["steps"]) for _ in range(options.kills))
+        one_step = expected["seconds"]["training"] / expected["steps"]
 
         def start() -> subprocess.Popen[bytes]:
             again = (broken / "config.yaml").exists()
@@ -47,18 +48,22 @@ def main() -> int:
                 else 0
             )
 
-        for kill in range(1, options.kills + 1):
+        def saved() -> int:
+            paths = broken.glob("checkpoints/step-*.safetensors")
+            return max((int(path.stem.removeprefix("step-")) for path in paths), default=0)
+
+        for kill, target in enumerate(targets, 1):
             before, process = written(), start()
-            while written() == before and process.poll() is None:  # Past the imports and set-up.
+            # Past the imports and set-up, and on to the target.
+            while (written() == before or saved() < target) and process.poll() is None:
                 time.sleep(0.01)
-            time.sleep(rng.uniform(0, 1.6 * longest))
+            time.sleep(rng.uniform(0, 2 * one_step))
             if process.poll() is not None:
                 print(f"The run ended with status {process.returncode} before kill {kill}.")
                 return 1
             process.kill()
             process.wait()
-            saved = sorted(path.stem for path in broken.glob("checkpoints/step-*"))
-            print(f"Kill {kill}: newest checkpoint {saved[-1] if saved else 'none'}", flush=True)
+            print(f"Kill {kill}: newest checkpoint at step {saved()}", flush=True)
         if start().wait():
             return 1
         found = json.loads((broken / "summary.json").read_text())
