@@ -4,6 +4,7 @@ defaults:
   - _self_
   - dataset: demo
   - method: camera_proxy
+  - pinned: null                 # A published recipe puts its own values in place of all ours.
   - optional fitted: ${dataset}  # Changes to these defaults that suit one dataset.
   - experiment: null
   - model: null
@@ -15,24 +16,31 @@ seed: 0
 deterministic: false  # Ask CUDA for repeatable results, which the CPU always gives.
 
 preset: ${dataset.preset}  # people, vehicles or animals
-presets:
-  people: {size: [256, 128], small_size: [128, 64], flip: true}
-  vehicles: {size: [224, 224], small_size: [96, 96], flip: true}
-  animals: {size: [224, 224], small_size: [96, 96], flip: false}  # An animal's two sides differ.
+presets:  # size_14 is for transformers with patches of 14 pixels.
+  people: {size: [256, 128], small_size: [128, 64], size_14: [224, 112], flip: true}
+  vehicles: {size: [224, 224], small_size: [96, 96], size_14: [224, 224], flip: true}
+  # An animal's two sides differ.
+  animals: {size: [224, 224], small_size: [96, 96], size_14: [224, 224], flip: false}
 
 model:
-  backbone: resnet50   # A timm name, or torchvision/NAME for its ResNets.
+  backbone: resnet50   # A timm name, torchvision/NAME for its ResNets, resnet50_ibn_a or osnet_x1_0.
   weights: pretrained  # pretrained, a Hugging Face name, a file, a finished run, or null.
   size: ${presets.${preset}.size}  # [height, width]
   last_stride: 1       # 1 doubles the side of a ResNet's last feature map.
-  stripes: null        # Horizontal stripes pooled from each of a ResNet's four stages. [0,4,4,0]
-                       # joins four of the second and third, and drops the fourth. null pools the
-                       # last map whole.
-  frozen: 0            # A ResNet's first stages, with its stem, that do not learn.
-  pooling: gem         # gem or average
+  stripes: null        # Horizontal stripes pooled from each of the four stages. [0,4,4,0] joins
+                       # four of the second and third, and drops the fourth. null pools the last
+                       # map whole. A transformer's stages are the quarters of its blocks.
+  frozen: 0            # The first stages, with the stem, that do not learn.
+  freeze_statistics: true  # Their BatchNorm statistics and dropout stand still too.
+  pooling: gem         # gem, average, or token: the backbone's own pooling, such as a class token.
+  drop_path: 0         # The chance that the last block is skipped in training; earlier ones less.
+  mean: null           # The input that the weights expect, such as [0.5,0.5,0.5] for each of these;
+  std: null            # null takes timm's record of the backbone.
+  ceil_pool: null      # A ResNet's max-pool as fast-reid has it; null is true for its files.
   feature: neck        # What retrieval uses: the neck's output, or pooled, its input.
   rescale: true        # Bring loaded convolutions to unit norm; the function stays the same.
-  bn_group: null       # Images that share BatchNorm statistics; null is 64 where that divides a pass.
+  bn_group: null       # Images that share BatchNorm statistics; null is 64, or the largest
+                       # divisor of a process's batch below that.
 
 augment:
   flip: ${presets.${preset}.flip}
@@ -48,15 +56,20 @@ train:
   batch_size: 128   # Over all processes and passes.
   accumulate: 1     # Forward passes for each step, on each process.
   precision: auto   # fp32, bf16, fp16, or auto: 16 bits where the hardware gains from them.
-  compile: false    # Use torch.compile.
+  compile: auto     # Use torch.compile: true, false, or auto: on CUDA, unless it fails.
+  cuda_graphs: false  # Replay the compiled model as a CUDA graph.
+  teacher: null     # Average the weights over the steps, keeping this share, such as 0.999. The
+                    # average makes the tables, and is the model that is scored and saved.
   recompute: false  # Activation checkpointing: less memory, more time.
   store: auto       # Where images are kept: host, device, or auto: on a GPU if they fit.
 
 optim:
-  name: adam              # adam, adamw, or sgd with Nesterov momentum 0.9
+  name: adam              # adam, adamw, muon, or sgd with Nesterov momentum 0.9
   lr: 3.5e-4
   backbone_lr_scale: 1.0  # The backbone's learning rate over the rest's.
+  layer_decay: 1.0        # Each backbone layer's learning rate over that of the next.
   weight_decay: 5.0e-4
+  decay_norms: null       # Decay norms, biases and tokens too; null is true for adam and sgd only.
   warmup: 0.05            # The share of the run over which the rate rises.
   schedule: cosine        # cosine, or step: a tenth after each decay_every epochs.
   decay_every: 20
@@ -64,13 +77,15 @@ optim:
 refresh:
   mode: async      # async, or blocking: wait for a generation as soon as it is requested.
   every: null      # Steps between generations; null is one epoch.
-  lag: null        # Steps from request to install; null is half of every, or 0 when blocking.
+  lag: null        # Steps from request to install; null is the shortest that hides a refresh,
+                   # or 0 when blocking.
   encode_every: 1  # Encode for every n-th generation; the others start from the live memory.
   warmup: 0        # Generations after the first that have no lag.
   replay: true     # Apply the updates made during the lag to the new memory.
   threads: null    # The worker's compute threads; null is the same as threads.
   device: null     # A device of the refresh's own, such as cuda:1.
-  batch_size: 128  # Images in a slice of encoding. Short slices let training's kernels through.
+  batch_size: null # Images in a slice of encoding; null is 512 on CUDA and 64 elsewhere.
+  cache_gib: 4     # The most memory for keeping the frozen stages' output of every image.
 
 eval:
   every: 0       # Epochs between scores during the run; 0 is never.
@@ -94,4 +109,5 @@ hydra:
         +experiment=  cpu, vit, or a published recipe: gsmlp, mmcl, ssml, cluster_contrast,
                       ca_jaccard, cap, o2cap
         method=       camera_proxy, cluster_contrast, gsmlp, mmcl, ssml, knn, threshold
-        model=        resnet18, resnet34, resnet50, resnet101, dinov2_small, tiny
+        model=        resnet18, resnet34, resnet50, resnet101, resnet50_ibn, osnet, dinov2_small,
+                      dino_small, clip_base, tiny

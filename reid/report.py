@@ -6,9 +6,9 @@ from reid.cli.launch import Config, launch
 
 
 def main(config: Config) -> None:
+    from reid.pages.report import write_report
     from reid.support.console import log
     from reid.support.errors import require
-    from reid.telemetry.report import write_report
 
     require(config["run"], "run is missing. Give run=DIR, the folder of a run or a sweep.")
     run = Path(config["run"]).expanduser()

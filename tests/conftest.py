@@ -6,7 +6,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from reid.data.demo import draw_dataset
-from tests.helpers import TINY, fit
+from tests.helpers import ROOT, TINY, blocks, fit
 
 settings.register_profile(
     "quick",
@@ -59,3 +59,12 @@ def run(tiny, tmp_path_factory):
     out = tmp_path_factory.mktemp("runs") / "finished"
     fit(tiny, out)
     return out
+
+
+@pytest.fixture
+def distilled(tmp_path, monkeypatch):
+    """The arguments that choose the docs' method with a head and a teacher, here or in a child."""
+    (tmp_path / "distilled.py").write_text(blocks(ROOT / "docs" / "extending.md", "python")[1])
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    return ["method._target_=distilled.Distilled", "+method.teacher=0.9", "+method.head_weight=1"]

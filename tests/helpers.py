@@ -4,6 +4,7 @@ import contextlib
 import csv
 import io
 import json
+import re
 import runpy
 import sys
 from pathlib import Path
@@ -11,7 +12,9 @@ from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
+import timm
 import torch
+from timm.models.vision_transformer import VisionTransformer
 from torch.nn import functional as F
 
 import reid
@@ -35,7 +38,24 @@ BACKENDS = ["faiss", "torch"]
 TINY = [
     *("model=tiny", "model.size=[32,16]", "device=cpu", "threads=1", "train.precision=fp32"),
     *("train.epochs=3", "train.steps=4", "train.batch_size=16", "eval.initial=false"),
+    "train.compile=false",
 ]
+SMALL_VIT = ["model.backbone=vit_for_tests", "model.size=[32,16]", "model.pooling=token"]
+
+
+# timm looks here for the record of a model that this module registers.
+default_cfgs = {"vit_for_tests": {"fixed_input_size": True, "mean": (0.5,) * 3, "std": (0.5,) * 3}}
+
+
+@timm.models.register_model
+def vit_for_tests(pretrained=False, **options):
+    options = {key: value for key, value in options.items() if "pretrained" not in key}
+    options.pop("cache_dir", None)
+    return VisionTransformer(patch_size=8, embed_dim=32, depth=4, num_heads=2, **options)
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
 def fit(arguments, out, *more, **options):

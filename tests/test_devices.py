@@ -1,10 +1,13 @@
 """The same checks on every device that is here. tools/gpu_check.py runs the CUDA ones."""
 
+from unittest import mock
+
 import pytest
 import torch
 
 import reid
 from reid.graph.clustering import adjusted_rand
+from reid.training.run import _release_memory
 from tests.helpers import BACKENDS, METHODS, clustered, fit, graph_of, method_of, search_of, sets
 from tests.training.test_resume import stop_at
 
@@ -68,7 +71,8 @@ def test_a_deterministic_run_is_the_same_async_blocking_and_resumed(device, meth
             "train.precision=auto",
             "train.store=host",
             "refresh.device=cpu",
-            "train.compile=true",
+            "train.compile=auto",
+            "train.compile=true train.cuda_graphs=true",
         ),
         pytest.param(
             "refresh.device=cuda:1", marks=pytest.mark.skipif(CARDS < 2, reason="needs two GPUs")
@@ -76,8 +80,22 @@ def test_a_deterministic_run_is_the_same_async_blocking_and_resumed(device, meth
     ],
 )
 def test_cuda_runs_to_the_end(change, tiny, tmp_path):
-    summary = fit(tiny, tmp_path, "device=cuda", change)
-    assert (
-        summary["steps"] == 12 > summary["skipped_steps"]
-        and summary["lanes"]["training"]["forward"] > 0
-    )
+    summary = fit(tiny, tmp_path, "device=cuda", *change.split())
+    # fp16 may overflow a few times while its scale comes down.
+    assert summary["steps"] == 12 and summary["skipped_steps"] <= 4 * ("fp16" in change)
+    assert summary["lanes"]["training"]["forward"] > 0
+    assert summary["compiled"] == ("compile" in change)
+
+
+def test_a_refused_run_never_starts_cuda(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: False)
+    monkeypatch.setattr(torch.cuda, "reset_peak_memory_stats", reset := mock.Mock())
+    _release_memory(torch.device("cuda", 0))
+    reset.assert_not_called()
+
+
+def test_embedding_turns_tf32_off_for_its_own_time(run, market):
+    model, seen = reid.load(run), []
+    model.neck.register_forward_hook(lambda *_: seen.append(torch.backends.cudnn.allow_tf32))
+    reid.extract(model, market / "query")
+    assert set(seen) == {False} and torch.backends.cudnn.allow_tf32

@@ -8,14 +8,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.helpers import ROOT, TINY, fit, market_rows, settings_of, succeed
+from tests.helpers import ROOT, TINY, blocks, fit, market_rows, settings_of, succeed
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SMALL = [*TINY, "train.epochs=2", "train.steps=1"]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
 @pytest.fixture
@@ -43,9 +39,11 @@ def desk(market, run, tmp_path, monkeypatch):
     (tmp_path / "tracks.txt").write_text(
         "\n".join(f"{at + 1},{at // 8},4,4,30,50,1" for at in range(48))
     )
-    methods = ROOT / "docs" / "methods.md"
-    (tmp_path / "pairs.py").write_text(blocks(methods, "python")[0])
-    (tmp_path / "mine/method/pairs.yaml").write_text(blocks(methods, "yaml")[0])
+    page = ROOT / "docs" / "extending.md"
+    examples = zip(blocks(page, "python"), blocks(page, "yaml"), strict=True)
+    for name, (code, settings) in zip(("pairs", "distilled"), examples, strict=True):
+        (tmp_path / f"{name}.py").write_text(code)
+        (tmp_path / f"mine/method/{name}.yaml").write_text(settings)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -2,21 +2,27 @@
 
 import importlib
 import inspect
+import json
+import runpy
 import shutil
 
 import numpy as np
 import pytest
+import torch
 
 import reid
+from reid._moved import MOVED
 from reid.cli.launch import CONF, compose
 from reid.retrieval.features import load_features
-from reid.support.runs import flatten
-from tests.helpers import ROOT, read_csv, read_json, succeed
+from reid.support import formats
+from reid.support.runs import flatten, read_config
+from tests.helpers import METHODS, ROOT, fit, read_csv, read_json, succeed, trainer_of
 from tests.test_structure import COMMANDS
 
 STORED = ROOT / "tests" / "stored"
 FOR_METHOD_AUTHORS = {
     "reid.methods.base": ["Targets"],
+    "reid.methods.objective": ["Objective"],
     "reid.methods.memory": ["Memory"],
     "reid.methods.samplers": ["grouped_batches", "shuffled"],
     "reid.graph.view": ["Graph"],
@@ -38,7 +44,7 @@ def public_names():
                 if inspect.isclass(value):
                     yield from (f"{module}.{name}.{m}" for m in vars(value) if m[0] != "_")
     for path in CONF.glob("*/[!_]*.yaml"):
-        if path.parent.name != "fitted":
+        if path.parent.name not in ("fitted", "pinned"):
             yield f"{path.parent.name}={path.stem}"
         if path.parent.name == "method":
             method = compose("cluster", [f"method={path.stem}"])["method"]
@@ -91,3 +97,51 @@ def test_a_stored_index_and_run_folder_open(stored):
     assert len(read_csv("found/matches.csv")) == 2 * len(list(stored.glob("figures/query/*")))
     succeed("report", "run=finished")
     assert "Finished at step 8 of 8" in (stored / "finished" / "report.html").read_text()
+
+
+def test_a_stored_run_resumes_with_its_own_behaviour(stored):
+    """It has frozen stages whose statistics move, Adam's moments, stripes, passes and no lag."""
+    first = json.loads((stored / "frozen" / "arguments.json").read_text())
+    summary = reid.fit("resume=frozen", *first, f"dataset.cache={stored / 'cache'}")
+    assert [g["requested_step"] for g in summary["generations"]] == [0, 2]
+    expected = load_features(stored / "frozen" / "features.npz")
+    found = reid.extract("frozen", expected.paths).features
+    np.testing.assert_allclose(found, expected.features, atol=2e-3)
+
+
+def test_a_migrated_config_lacks_no_setting(stored):
+    """Or a resume would take today's default for it."""
+    absent = set(flatten(compose("train", []))) - set(flatten(read_config(stored / "stopped")))
+    command = ("out", "resume", "trust", "given", "preset")
+    assert {key for key in absent if not key.startswith(command)} == {"refresh.cache_gib"}
+
+
+def test_each_format_has_its_own_version_and_refuses_a_later_one(tmp_path):
+    kind = formats.Format((lambda tree: tree.append(2), lambda tree: tree.append(3)))
+    assert [kind.upgrade(tmp_path, version, []) for version in (1, "2", 3)] == [[2, 3], [3], []]
+    for version in (4, 0, None, 1.5):
+        with pytest.raises(reid.UserError, match="Upgrade reid"):
+            kind.upgrade(tmp_path, version, [])
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_first_releases_settings_give_its_losses(stored, method):
+    recorded = json.loads((stored / "losses.json").read_text())
+    trainer = trainer_of(
+        *recorded["arguments"], f"method={method}", "model.freeze_statistics=false"
+    )
+    with trainer.refresher:
+        losses = torch.stack(list(trainer.steps())).tolist()
+    assert losses == pytest.approx(recorded["losses"][method], rel=1e-3)
+
+
+def test_the_first_releases_examples_run_unchanged(stored, tiny):
+    method = runpy.run_path(stored / "examples" / "pairs.txt")["MutualNeighbours"](k=2)
+    assert fit(tiny, "out", method=method)["generations"][-1]["clusters"] > 30
+    assert runpy.run_path(stored / "examples" / "refresher.txt")["loss"].isfinite()
+
+
+@pytest.mark.parametrize("old", [*MOVED, "reid.profiling.advice", "reid.discovery.labelling"])
+def test_a_moved_module_imports_under_its_earlier_name(old):
+    module = importlib.import_module(old)
+    assert module.__name__ != old and module is importlib.import_module(module.__name__)

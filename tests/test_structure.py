@@ -1,6 +1,8 @@
 """The shape of the code: imports that run one way, quick starts, and a complete wheel."""
 
 import ast
+import graphlib
+import re
 import subprocess
 import sys
 import tomllib
@@ -23,11 +25,11 @@ COMMANDS = [
 LAYERS = [
     ["support"],
     ["data", "model", "graph", "refresh", "telemetry"],
+    ["pages"],
     ["methods", "retrieval"],
     ["training"],
-    ["profiling", "checkup", "discovery"],
     ["cli"],
-    ["api"],
+    ["api", "_moved"],
     [*COMMANDS, "__init__"],
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
@@ -48,6 +50,33 @@ def test_imports_run_one_way():
     }
     assert ("training", "methods") in edges
     assert [(a, b) for a, b in edges if LEVEL[a] <= LEVEL[b]] == []
+
+
+def test_no_modules_import_each_other_even_late():
+    paths = {
+        ".".join(p.relative_to(ROOT).with_suffix("").parts): p for p in ROOT.glob("reid/**/*.py")
+    }
+    needs = {}
+    for module, path in paths.items():
+        nodes = [
+            n for n in ast.walk(ast.parse(path.read_text("utf-8"))) if isinstance(n, ast.ImportFrom)
+        ]
+        named = {n.module for n in nodes} | {f"{n.module}.{a.name}" for n in nodes for a in n.names}
+        needs[module] = named & set(paths)
+    assert "reid.graph.faiss_gpu" in needs["reid.graph.backends"]
+    graphlib.TopologicalSorter(needs).prepare()
+
+
+def test_the_map_in_the_docs_is_the_tree():
+    text = (ROOT / "docs" / "contributing.md").read_text("utf-8")
+    rows = [re.findall(r"`(\w+)", row) for row in re.findall(r"^\| (`.*?) \|", text, re.MULTILINE)]
+    in_tree = {
+        path.stem
+        for path in (ROOT / "reid").iterdir()
+        if path.suffix == ".py" or (path / "__init__.py").exists()
+    }
+    assert [set(row) for row in reversed(rows)] == [set(layer) - {"__init__"} for layer in LAYERS]
+    assert in_tree == set(LEVEL)
 
 
 def test_only_the_cli_knows_hydra():

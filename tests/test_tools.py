@@ -1,24 +1,81 @@
 import runpy
 import shutil
-import subprocess
 import sys
+from unittest import mock
 
 import pytest
+import torch
 
 from reid.telemetry.journal import Journal
 from reid.telemetry.timeline import TRAINING, Span
-from tests.helpers import ROOT, read_json
+from tests.helpers import ROOT, SMALL_VIT, TINY, read_json
 
 
-def test_the_gpu_check_runs_all_its_logic_on_a_cpu(tmp_path):
-    command = [sys.executable, ROOT / "tools" / "gpu_check.py", "--device", "cpu", "--tiny"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    found = read_json(tmp_path / "gpu_check.json")
+@pytest.fixture
+def tools(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "tools")
+
+
+def test_the_gpu_check_runs_all_its_logic_on_a_cpu(
+    run, market, tmp_path, tools, monkeypatch, capsys
+):
+    monkeypatch.setenv("PYTHONPATH", "")  # The tool extends it.
+    monkeypatch.setattr(torch.backends.cudnn, "benchmark", False)
+    import gpu_check
+    import gpu_timing
+
+    monkeypatch.setattr("reid.training.compiling.BACKEND", "eager")
+    monkeypatch.setattr(gpu_timing, "TRANSFORMER", [*gpu_timing.TRANSFORMER, *SMALL_VIT])
+    real = [
+        "--data",
+        market,
+        "--weights",
+        run / "model.safetensors",
+        "train.epochs=1",
+        "train.steps=2",
+    ]
+    monkeypatch.setattr(
+        sys, "argv", ["check", "--device=cpu", "--tiny", *map(str, real), *TINY[2:]]
+    )
+    monkeypatch.chdir(tmp_path)
+    status, found = gpu_check.main(), read_json(tmp_path / "gpu_check.json")
+    assert status == 0, {part: found[part] for part in found["failed"]}
     assert "passed" in found["tests"] and found["search"]["backend"] in ("faiss-cpu", "torch")
     for way in ("conventional", "blocking", "async"):
         assert found[way]["images_per_second"] > 0 and 0 < found[way]["busy_share"] <= 1
-    assert found["refresh_248"]["seconds"] > 0 and found["bare_loops"]["training_over_bare"] > 0
+    for choice in ("bf16", "fp16", "eager", "compiled", "cuda_graphs", "transformer"):
+        assert found[choice]["images_per_second"] > 0
+    assert found["refresh_all"]["seconds"] > 0 and found["bare_loops"]["training_over_bare"] > 0
+    assert 0 < found["train"]["final"]["mAP"] <= 1
+    assert " ".join(found["overrides"]) in capsys.readouterr().out
+
+
+def test_the_fastest_choices_that_ran_win(tools):
+    from gpu_timing import winning_overrides
+
+    speeds = {"bf16": 5, "fp16": 6, "eager": 5, "compiled": 8}
+    results = {name: {"images_per_second": speed} for name, speed in speeds.items()}
+    found = winning_overrides(results | {"cuda_graphs": {"error": "…"}})
+    assert found == ["train.compile=true", "train.precision=fp16"]
+
+
+def test_the_sanitizer_is_not_shown_tensors_without_elements(tools):
+    from gpu_safety import ArgumentsWithData
+
+    handler = ArgumentsWithData()
+    for count in (0, 3):
+        tensor = mock.Mock(torch.Tensor, is_cuda=True)
+        tensor.numel.return_value, tensor.data_ptr.return_value = count, 64 * count
+        handler._handle_argument(tensor, is_write=True, metadata_only=False)
+    assert handler.dataptrs_written == {192}
+
+
+def test_the_operation_count_is_what_one_would_count_by_hand(tools):
+    from benchmark_operations import counted
+
+    a, b = torch.ones(4, 8), torch.ones(8)
+    count = counted(lambda: (a.T.T + b.expand(4, 8)).relu_())
+    assert (count.operations, count.bytes) == (2, 4 * (32 + 8 + 32 + 32 + 32))
 
 
 def test_the_accuracy_plot_leaves_evaluation_out_of_its_times(run, tmp_path, monkeypatch, capsys):

@@ -12,7 +12,7 @@ from collections import deque
 from pathlib import Path
 
 import torch
-from common import make_trainer, seconds
+from common import bare_model, make_trainer, seconds
 
 from reid.model.files import weights_sha256
 from reid.refresh.streams import urgent_stream
@@ -64,13 +64,11 @@ def against_bare_loops(overrides: list[str]) -> dict[str, float]:
             for _ in range(repeats):
                 recorder.after_step(trainer, next(steps), lambda *_: None)
 
+        plain = bare_model(trainer)
+
         def bare() -> None:
-            for _ in range(repeats * trainer.settings.train.accumulate):
-                with autocast(device, learner.precision):
-                    features = encoder(ready)
-                features[:, 0].mean().backward()
-                learner.optimiser.step()
-                learner.optimiser.zero_grad()
+            for _ in range(repeats):
+                plain()
 
         def recording() -> None:
             """The spans and log lines of 100 steps, without the steps."""
@@ -85,26 +83,23 @@ def against_bare_loops(overrides: list[str]) -> dict[str, float]:
         step = statistics.median(mine for _, mine in pairs) / repeats
         recorded = seconds(recording) / 100
 
-        size = min(trainer.settings.refresh.batch_size, len(trainer.images))
+        weights = trainer.snapshot(0).weights
+        size = min(builder.maker.slice, len(trainer.images))
         slice_of_images = ready[torch.arange(size) % len(ready)].contiguous(
             memory_format=torch.channels_last
         )
-        request = trainer.snapshot(0)
 
         @torch.no_grad()
         def bare_forward() -> None:
-            for _ in range(0, len(trainer.images), size):
-                with autocast(device, builder.precision):
-                    builder.encoder(slice_of_images)
+            with autocast(device, builder.precision):
+                for _ in range(0, len(trainer.images), size):
+                    encoder.eval()(slice_of_images)
 
-        encoding = [
-            (seconds(bare_forward), seconds(lambda: builder.table(request, lambda: None)))
-            for _ in range(2)
-        ]
+        theirs = seconds(bare_forward)
+        mine = seconds(torch.no_grad()(lambda: builder.maker.table(weights, "", lambda: None)))
     return {
         "training_over_bare": statistics.median(theirs / mine for theirs, mine in pairs),
-        "encoding_over_bare": min(theirs for theirs, _ in encoding)
-        / min(mine for _, mine in encoding),
+        "encoding_over_bare": theirs / mine,
         "recording_share_of_a_step": recorded / step,
     }
 
@@ -113,10 +108,10 @@ def main(overrides: list[str]) -> None:
     keep_freed_memory()
     found: dict[str, object] = {**against_bare_loops(overrides)}
     lag = make_trainer([*overrides, "refresh.mode=async"]).schedule.lag
-    runs = {
-        mode: whole_run([*overrides, f"refresh.mode={mode}", f"refresh.lag={lag}"])
-        for mode in ("blocking", "async")
-    }
+    runs: dict[str, dict] = {}
+    for mode in ("blocking", "async", "async", "blocking"):  # So that a drift in load cancels.
+        run = whole_run([*overrides, f"refresh.mode={mode}", f"refresh.lag={lag}"])
+        runs[mode] = run | {"seconds": run["seconds"] + runs.get(mode, {}).get("seconds", 0)}
     found |= {
         "lag": lag,
         **runs,

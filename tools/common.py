@@ -1,5 +1,6 @@
 """What the tools share: synthetic features, a trainer without a run folder, and timing."""
 
+import contextlib
 import multiprocessing
 import time
 from collections.abc import Callable
@@ -15,10 +16,12 @@ from reid.cli.launch import compose
 from reid.data.images import TrainingImages, training_images
 from reid.data.splits import read_splits
 from reid.data.store import ImageStore
+from reid.model.backbones import create_backbone
 from reid.model.files import place
 from reid.model.pretrained import create_encoder
+from reid.model.stages import stages_of
 from reid.retrieval.features import Features
-from reid.support.devices import pick_device
+from reid.support.devices import autocast, pick_device
 from reid.telemetry.timeline import Timeline
 from reid.training.budget import place_store
 from reid.training.distributed import World
@@ -74,6 +77,45 @@ def make_trainer(overrides: list[str], images: TrainingImages | None = None) -> 
         place_store(settings, encoder, images, 1, device)
     method = create_method(settings.method)
     return Trainer(settings, method, images, place(encoder, device), World(), Timeline())
+
+
+def bare_model(trainer: Trainer, head: bool = False) -> Callable[[], None]:
+    """One step of a plain timm model with the trainer's layers: forward, backward and fused Adam.
+
+    It has no augmentation, BatchNorm groups, memory or checks, and nearly no loss. It pools by a
+    plain average, or with `head` by GeM and a neck as re-identification models usually write them.
+    """
+    config, device = trainer.settings.model, trainer.device
+    net = create_backbone(config.backbone, trainer.encoder.size, config.last_stride)
+    if config.stripes:
+        net = stages_of(net).cut(net, max(trainer.encoder.stripes))
+    net.load_state_dict(trainer.encoder.backbone.state_dict(), strict=False)
+    for name, parameter in trainer.encoder.backbone.named_parameters():
+        with contextlib.suppress(AttributeError):  # A pooling layer of the backbone's own.
+            net.get_parameter(name).requires_grad_(parameter.requires_grad)
+    for name in trainer.encoder.still:
+        net.get_submodule(name).eval()
+    net.to(device, memory_format=torch.channels_last)
+    power = torch.full((1,), 3.0, device=device, requires_grad=True)
+    neck = torch.nn.BatchNorm1d(trainer.encoder.dim, device=device)
+    trained = [p for p in (*net.parameters(), power, neck.weight) if p.requires_grad]
+    optimiser = torch.optim.Adam(trained, 1e-6, fused=True)
+    shape = (trainer.settings.train.batch_size, *trainer.encoder.size, 3)
+    images = torch.randn(shape, device=device).permute(0, 3, 1, 2)
+
+    def step() -> None:
+        with autocast(device, trainer.learner.precision):
+            maps = net(images)
+        if head:
+            pooled = maps.float().clamp(min=1e-6).pow(power).mean((2, 3)).pow(1 / power)
+            pooled = F.normalize(neck(pooled))
+        else:
+            pooled = F.adaptive_avg_pool2d(maps, 1) if maps.ndim == 4 else maps
+        pooled.float().square().mean().backward()
+        optimiser.step()
+        optimiser.zero_grad()
+
+    return step
 
 
 def seconds(work: Callable[[], object]) -> float:

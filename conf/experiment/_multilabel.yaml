@@ -1,5 +1,7 @@
 # @package _global_
 # What the published recipes of GSMLP-SMLC, MMCL and SSML share.
+defaults:
+  - override /pinned: published
 # An epoch is one pass over Market-1501; for another set, make train.steps its size over 128.
 dataset: {camstyle: true}
 model: {pooling: average, feature: pooled}

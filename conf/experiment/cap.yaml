@@ -2,7 +2,7 @@
 # CAP's losses (Wang et al., 2021) on the plain Jaccard distance.
 defaults:
   - _clustered
-  - override /method: camera_proxy
+  - override /method: published/cap
 model: {pooling: average}
 train: {steps: 400, batch_size: 32}
 optim: {warmup: 0.2}

@@ -2,4 +2,4 @@
 # Cluster Contrast as published (Dai et al., 2021).
 defaults:
   - _clustered
-  - override /method: cluster_contrast
+  - override /method: published/cluster_contrast

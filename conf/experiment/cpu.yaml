@@ -10,4 +10,3 @@ model:
   frozen: 1
 train: {epochs: 20, steps: 200, batch_size: 64}
 optim: {lr: 1.5e-3}
-refresh: {batch_size: 64}

@@ -2,6 +2,6 @@
 # GSMLP-SMLC as published (Yu and Oh, 2021). On MSMT17, add train.epochs=50.
 defaults:
   - _multilabel
-  - override /method: gsmlp
+  - override /method: published/gsmlp
 train: {epochs: 40}
 refresh: {encode_every: 5}

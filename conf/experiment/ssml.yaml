@@ -2,6 +2,6 @@
 # SSML as published (Yu and Oh, 2021).
 defaults:
   - _multilabel
-  - override /method: ssml
+  - override /method: published/ssml
 method: {start: 6}
 refresh: {encode_every: 5}

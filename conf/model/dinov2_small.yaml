@@ -1,5 +1,7 @@
-backbone: vit_small_patch14_dinov2
-weights: facebook/dinov2-small
-size: [224, 112]  # Whole patches of 14 pixels.
-stripes: null
-frozen: 0
+# @package _global_
+# DINOv2 small, on whole patches of 14 pixels.
+defaults: [_transformer, _self_]
+model:
+  backbone: vit_small_patch14_dinov2
+  weights: facebook/dinov2-small
+  size: ${presets.${preset}.size_14}

@@ -3,6 +3,7 @@
 import re
 
 GROUPS = ("dataset", "experiment", "method", "model")
+_SWEEP_FLAGS = ("-m", "--multirun")
 # Values that are taken as typed, though Hydra's grammar would trip over spaces and brackets.
 _LITERAL = re.compile(
     r"out|run|resume|features|images|query|gallery|index|calibration|pattern|model\.weights"
@@ -12,8 +13,10 @@ _LITERAL = re.compile(
 
 def quote(value: object) -> str:
     """Text as one Hydra value that means exactly that text."""
-    text = re.sub(r"(\\*)\$\{", r"\1\1\\${", str(value))
-    return "'" + re.sub(r"(\\*)('|\Z)", lambda m: m[1] * 2 + (m[2] and "\\'"), text) + "'"
+    # Hydra reads `${` and a quotation mark specially, and so too any backslashes just before them.
+    text = re.sub(r"(\\*)(\$\{|')", r"\1\1\\\2", str(value))
+    trailing = len(text) - len(text.rstrip("\\"))  # These stand before the closing mark.
+    return "'" + text + "\\" * trailing + "'"
 
 
 def keys_of(arguments: list[str]) -> list[str]:
@@ -22,21 +25,31 @@ def keys_of(arguments: list[str]) -> list[str]:
 
 def normalise(arguments: list[str]) -> list[str]:
     """Accept `+dataset=x` as well as `dataset=x`, and paths as the shell delivers them."""
-    sweep, given = bool({"-m", "--multirun"} & set(arguments)), keys_of(arguments)
-    # A stored run's method may have other keys than the default one; they are checked later.
-    stored_method = {"run", "resume"} & set(given) and "method" not in given
-    result = []
+    flags = [argument for argument in arguments if argument in _SWEEP_FLAGS]
+    given = keys_of(arguments)
+    stored_method = ("run" in given or "resume" in given) and "method" not in given
+    result = list(flags)  # argparse takes only one run of overrides, so the flag goes first.
     for argument in arguments:
         key, equals, value = argument.partition("=")
-        bare = key.lstrip("+")
-        if bare in (*GROUPS, "preset") or _LITERAL.fullmatch(bare):
-            key = bare
-        if bare.startswith("method.") and stored_method:
-            key = f"++{bare}"
-        swept = sweep and "," in value and "pattern" not in bare
-        if equals and _LITERAL.fullmatch(bare) and value != "null" and not swept:
-            quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
-            value = value if quoted else quote(value)
-        result.append(key + equals + value)
-    # argparse takes only one run of overrides, so a flag between two of them goes first.
-    return sorted(result, key=lambda argument: argument not in ("-m", "--multirun"))
+        if equals:
+            result.append(
+                f"{_key(key, stored_method)}={_value(key.lstrip('+'), value, bool(flags))}"
+            )
+        elif argument not in flags:
+            result.append(argument)
+    return result
+
+
+def _key(key: str, stored_method: bool) -> str:
+    bare = key.lstrip("+")
+    if bare.startswith("method.") and stored_method:
+        return f"++{bare}"  # A stored method may have other keys than the default; see `typed`.
+    return bare if bare in (*GROUPS, "preset") or _LITERAL.fullmatch(bare) else key
+
+
+def _value(key: str, value: str, sweep: bool) -> str:
+    if not _LITERAL.fullmatch(key) or value == "null":
+        return value
+    swept = sweep and "," in value and "pattern" not in key
+    quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
+    return value if swept or quoted else quote(value)

@@ -3,16 +3,18 @@
 import dataclasses
 import functools
 import re
+import types
 import typing
 from pathlib import Path
 from typing import Any, TypeVar
 
 import hydra.utils
 
-from reid.cli.launch import Config
+from reid.cli.architecture import with_stored_architecture
+from reid.cli.launch import Config, compose
 from reid.methods.base import Method
 from reid.support.errors import UserError, require
-from reid.support.runs import read_config
+from reid.support.runs import flatten, read_config
 from reid.training.settings import Settings
 
 T = TypeVar("T")
@@ -26,6 +28,8 @@ def typed(kind: type[T], values: Any, key: str = "") -> T:
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if type(None) in arguments:
         result = None if values is None else typed(arguments[0], values, key)
+    elif origin is types.UnionType:  # Such as true, false or a word.
+        result = typed(type(values) if type(values) in arguments else arguments[-1], values, key)
     elif dataclasses.is_dataclass(kind):
         require(
             isinstance(values, dict), f"{key}={values}: {key} is a group; set {key}.NAME=VALUE."
@@ -54,6 +58,8 @@ def typed(kind: type[T], values: Any, key: str = "") -> T:
 
 def training_settings(config: Config, ignore: tuple[str, ...] = ()) -> Settings:
     kept = {key: value for key, value in config.items() if key not in _COMMAND_KEYS + ignore}
+    if not config.get("resume") and isinstance(kept["model"], dict):
+        kept["model"] = with_stored_architecture(kept["model"], lambda: named_keys(config))
     settings = typed(Settings, kept)
     # A run must find its data again from any working folder.
     for name in ("root", "cache", "mot"):
@@ -64,10 +70,19 @@ def training_settings(config: Config, ignore: tuple[str, ...] = ()) -> Settings:
     return settings
 
 
+def named_keys(config: Config) -> list[str]:
+    """The keys that the user set: one by one, or through an overlay, a preset or a model."""
+    given = list(config.get("given", []))
+    if {"experiment", "preset", "model"} & set(given):
+        usual = flatten(compose("train", [f"dataset={config['dataset']['name']}"]))
+        given += [k for k, value in flatten(config).items() if "." in k and usual.get(k) != value]
+    return given + ["model.backbone"] * ("model" in given)
+
+
 def over_stored(run: Path, config: Config, sections: tuple[str, ...] | None = None) -> Config:
     """A run's stored settings, under those that the user gave now.
 
-    Keys that the run predates keep today's defaults. Stored text is never interpolated.
+    A migration fills in the keys that the run predates. Stored text is never interpolated.
     """
     stored, given = read_config(run), config["given"]
     merged = dict(config)

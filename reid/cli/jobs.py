@@ -8,17 +8,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from reid.cli.config import create_method, over_stored, training_settings, typed
+from reid.cli.config import create_method, named_keys, over_stored, training_settings, typed
 from reid.cli.launch import Config, compose
-from reid.discovery.labelling import graph_of
-from reid.discovery.outputs import as_arrays
 from reid.graph.search import GraphConfig
 from reid.methods import health
 from reid.methods.base import Method
 from reid.retrieval.features import Features
+from reid.retrieval.graphs import graph_of
 from reid.support.console import log
 from reid.support.errors import require
-from reid.support.runs import flatten, read_config
+from reid.support.runs import read_config
 from reid.training.folder import refuse_changes
 from reid.training.run import train
 
@@ -55,15 +54,14 @@ def run_labelling(
     targets = create_method(config["method"]).build(graph)
     for warning in health.warnings(graph, targets):
         log.warning(warning)
-    return as_arrays(targets)
+    return targets.grouping.arrays()
 
 
 def _meant(config: Config, stored: Config) -> list[str]:
     """The keys that a resume's arguments set. A requeued job may repeat all of the first ones."""
-    given, name = list(config["given"]), config["dataset"]["name"]
-    if name == stored["dataset"].get("name"):  # Then the run's own dataset.root still holds.
+    given = [key for key in named_keys(config) if key != "model"]  # Its own keys stand for it.
+    if config["dataset"]["name"] == stored["dataset"].get("name"):  # Its dataset.root still holds.
         given = [key for key in given if key != "dataset"]
-    if {"experiment", "preset"} & set(given):
-        usual = flatten(compose("train", [f"dataset={name}"]))
-        given += [k for k, value in flatten(config).items() if "." in k and usual.get(k) != value]
+    if config["refresh"]["lag"] is None:  # The run stored the lag that null came to.
+        given = [key for key in given if key != "refresh.lag"]
     return given

@@ -19,7 +19,8 @@ from reid.data.records import Source
 from reid.support.console import log, progress
 from reid.support.devices import upload
 from reid.support.errors import UserError, require
-from reid.support.files import FORMAT_VERSION, atomic
+from reid.support.files import atomic
+from reid.support.formats import STORE
 from reid.support.trees import load_tree, save_tree
 
 SPARE_DISK = 256 << 20
@@ -61,7 +62,7 @@ class ImageStore:
 
 def open_store(sources: Sequence[Source], size: Size, cache: Path) -> ImageStore:
     """The store of these images: reused if no file has changed, else built."""
-    name = hashlib.sha256(ascii((FORMAT_VERSION, size, list(sources))).encode()).hexdigest()[:24]
+    name = hashlib.sha256(ascii((STORE.version, size, list(sources))).encode()).hexdigest()[:24]
     folder = cache / "stores"
     pixels, index = folder / f"{name}.uint8", folder / f"{name}.safetensors"
     shape, stamp = (len(sources), *size, 3), file_stamp(sources)
@@ -79,7 +80,7 @@ def open_store(sources: Sequence[Source], size: Size, cache: Path) -> ImageStore
                 with atomic(pixels) as scratch, scratch.open("wb") as file:
                     store = _scan(sources, size, file)
                 digests, problems = torch.from_numpy(store.digests), list(store.problems.items())
-                save_tree(index, {"stamp": stamp, "digests": digests, "problems": problems})
+                save_tree(index, {"stamp": stamp, "digests": digests, "problems": problems}, STORE)
                 log.info(f"Stored {need / 1e6:,.0f} MB of pixels in {folder}; delete it at will.")
             store.pixels = np.memmap(pixels, np.uint8, "r", shape=shape)
             return store
@@ -109,7 +110,7 @@ def _reuse(
     sources: Sequence[Source], size: Size, pixels: Path, index: Path, stamp: str
 ) -> ImageStore | None:
     with contextlib.suppress(OSError, UserError):
-        saved = load_tree(index)
+        saved = load_tree(index, STORE)
         store = ImageStore(sources, size, saved["digests"].numpy(), dict(saved["problems"]), None)
         if saved["stamp"] == stamp and pixels.stat().st_size == store.nbytes:
             return store

@@ -1,36 +1,17 @@
-"""The two primitives of a search, matrix products and keeping the best, in torch and in FAISS."""
+"""The primitives of a search in FAISS on a CPU, and the choice among the backends."""
 
 import functools
 import sys
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from reid.graph.faiss_gpu import FaissGpuBackend, probe
+from reid.graph.torch_backend import Best
+from reid.graph.torch_backend import TorchBackend as TorchBackend
 from reid.support.console import log
-
-
-class Best(Protocol):
-    """The k best columns of each row, over all the tiles of scores seen so far."""
-
-    def add(self, rows: Tensor, columns: Tensor, scores: Tensor) -> None: ...
-
-    def result(self) -> tuple[Tensor, Tensor]:
-        """(scores, columns), each (rows, k) and best first; −inf and −1 where too few were seen."""
-        ...
-
-
-class TorchBackend:
-    """Runs on any device, and never imports FAISS."""
-
-    name = "torch"
-
-    def products(self, queries: Tensor, keys: Tensor) -> Tensor:
-        return queries @ keys.T
-
-    def best(self, rows: int, k: int, device: torch.device) -> Best:
-        return _TopK(rows, k, device)
 
 
 class FaissCpuBackend(TorchBackend):
@@ -52,6 +33,14 @@ class FaissCpuBackend(TorchBackend):
         scores *= -0.5
         return torch.from_numpy(scores)
 
+    def dots(self, queries: Tensor, keys: Tensor, lists: Tensor) -> Tensor:
+        """FAISS reads each key where it lies, and torch would first copy it."""
+        scores = queries.new_empty(lists.shape)
+        arrays = [t.contiguous().numpy() for t in (scores, queries, keys, lists.clamp(min=0))]
+        pointers = map(self.faiss.swig_ptr, arrays)
+        self.faiss.fvec_inner_products_by_idx(*pointers, keys.shape[1], *lists.shape)
+        return scores.masked_fill_(lists < 0, -torch.inf)
+
     def best(self, rows: int, k: int, device: torch.device) -> Best:
         # The count is per thread. Never set another: FAISS and torch may share one OpenMP runtime.
         self.faiss.omp_set_num_threads(torch.get_num_threads())
@@ -65,8 +54,6 @@ def choose_backend(name: str, device: torch.device) -> TorchBackend:
     if sys.platform == "darwin":
         return _instead("on macOS its OpenMP runtime clashes with torch's")
     if device.type == "cuda":
-        from reid.graph.faiss_gpu import FaissGpuBackend, probe
-
         problem = probe(device.index or 0)
         return _instead(problem) if problem else FaissGpuBackend()
     if device.type != "cpu":
@@ -81,22 +68,6 @@ def choose_backend(name: str, device: torch.device) -> TorchBackend:
 def _instead(reason: str) -> TorchBackend:
     log.warning(f"Searching with torch, not FAISS: {reason}. graph.backend=torch silences this.")
     return TorchBackend()
-
-
-class _TopK:
-    def __init__(self, rows: int, k: int, device: torch.device) -> None:
-        self.scores = torch.full((rows, k), -torch.inf, device=device)
-        self.columns = torch.full((rows, k), -1, device=device)
-
-    def add(self, rows: Tensor, columns: Tensor, scores: Tensor) -> None:
-        k = self.scores.shape[1]
-        scores, at = scores.topk(min(k, len(columns)), sorted=False)
-        scores, kept = torch.cat([self.scores[rows], scores], 1).topk(k)
-        self.columns[rows] = torch.cat([self.columns[rows], columns[at]], 1).gather(1, kept)
-        self.scores[rows] = scores
-
-    def result(self) -> tuple[Tensor, Tensor]:
-        return self.scores, self.columns.masked_fill_(self.scores == -torch.inf, -1)
 
 
 class _Heaps:

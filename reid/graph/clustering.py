@@ -11,9 +11,9 @@ def dbscan(pairs: Sparse, min_samples: int) -> Tensor:
     n = pairs.size
     a, b = torch.cat([pairs.rows, pairs.columns]), torch.cat([pairs.columns, pairs.rows])
     core = a.bincount(minlength=n) + 1 >= min_samples
-    linked, border = core[a] & core[b], ~core[a] & core[b]
-    roots = components(a[linked], b[linked], n).masked_fill(~core, n)
-    roots = roots.scatter_reduce(0, a[border], roots[b[border]], "amin")
+    # An edge that does not join two core points becomes a loop, so no shape depends on the data.
+    roots = components(a, torch.where(core[a] & core[b], b, a), n).masked_fill(~core, n)
+    roots = roots.scatter_reduce(0, a, roots[b], "amin")  # A border point joins a core neighbour.
     return renumber(roots.masked_fill(roots == n, -1))
 
 
@@ -22,17 +22,25 @@ def components(a: Tensor, b: Tensor, n: int) -> Tensor:
     roots = torch.arange(n, device=a.device)
     while len(a):
         roots = roots.scatter_reduce(0, roots[a], roots[b], "amin")
-        while not torch.equal(shortcut := roots[roots], roots):
-            roots = shortcut
-        apart = roots[a] != roots[b]
+        for _ in range(n.bit_length()):  # Enough for the longest chain, without asking the device.
+            roots = roots[roots]
+        apart = (roots[a] != roots[b]).nonzero()[:, 0]
         a, b = a[apart], b[apart]
     return roots
 
 
 def renumber(labels: Tensor) -> Tensor:
     """Number the clusters from 0 without gaps, in their present order."""
-    values, dense = labels.unique(return_inverse=True)
-    return dense - (values < 0).sum()
+    ordered, order = labels.sort()  # `unique` would make the host wait for the count.
+    starts = ordered >= 0
+    starts[1:] &= ordered[1:] != ordered[:-1]
+    return torch.empty_like(order).scatter_(0, order, starts.cumsum(0) - 1)
+
+
+def cluster_sizes(labels: Tensor) -> tuple[int, list[int]]:
+    """The number of outliers, and the size of each cluster."""
+    outliers, *sizes = (labels + 1).bincount().tolist()
+    return outliers, sizes
 
 
 def vote_by_track(labels: Tensor, tracks: Tensor, found_new: bool = True) -> Tensor:
@@ -40,7 +48,9 @@ def vote_by_track(labels: Tensor, tracks: Tensor, found_new: bool = True) -> Ten
 
     Merging all the clusters that a track touches would let one tracking error chain them together.
     """
-    n = max(len(labels), int(tracks.max()) + 1)
+    if (last := int(tracks.max())) < 0:
+        return renumber(labels)
+    n = max(len(labels), last + 1)
     voters = (tracks >= 0) & (labels >= 0)
     keys, votes = (tracks[voters] * n + labels[voters]).unique(return_counts=True)
     best = labels.new_full((n,), -1).scatter_reduce(0, keys // n, votes * n + keys % n, "amax")
@@ -53,12 +63,17 @@ def vote_by_track(labels: Tensor, tracks: Tensor, found_new: bool = True) -> Ten
 def pair_counts(first: Tensor, second: Tensor) -> tuple[int, int, int]:
     """How many pairs share a label in both labellings, in the first, and in the second."""
 
-    def pairs(labels: Tensor) -> int:
-        sizes = labels[labels >= 0].unique(return_counts=True)[1]
-        return int((sizes * (sizes - 1) // 2).sum())
+    def pairs(labels: Tensor) -> Tensor:
+        """In order, each image pairs with those of its label that stand before it."""
+        ordered = labels.sort().values
+        before = torch.arange(len(labels), device=labels.device) - torch.searchsorted(
+            ordered, ordered
+        )
+        return (before * (ordered >= 0)).sum()
 
-    both = (first * (int(second.max()) + 1) + second).masked_fill((first < 0) | (second < 0), -1)
-    return pairs(both), pairs(first), pairs(second)
+    both = (first * (second.max() + 1) + second).masked_fill((first < 0) | (second < 0), -1)
+    shared, in_first, in_second = torch.stack([pairs(x) for x in (both, first, second)]).tolist()
+    return shared, in_first, in_second
 
 
 def adjusted_rand(first: Tensor, second: Tensor) -> float:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from reid.graph.sparse import members_of
+from reid.graph.sparse import block_size, row_blocks
 
 STRIPES, HUES, SATURATIONS, VALUES = 7, 8, 4, 4
 COLOUR_DIM = STRIPES * HUES * SATURATIONS * VALUES
@@ -37,33 +37,46 @@ def colour_descriptor(pixels: Tensor) -> Tensor:
 
 def graph_features(table: Tensor, cameras: Tensor, colour: Tensor | None, share: float) -> Tensor:
     """Unit rows whose similarity is `share` from colour, and the rest from the table."""
-    parts = [(table, 1.0, 0.01)]
-    if colour is not None and share > 0:
-        # Rare colours have tiny variances, and dividing by those alone would amplify noise.
-        parts = [(table, 1 - share, 0.01), (colour, share, 1.0)]
-    features = table.new_empty((len(table), sum(part.shape[1] for part, _, _ in parts)))
-    outputs = features.split([part.shape[1] for part, _, _ in parts], 1)
-    for (part, weight, damping), output in zip(parts, outputs, strict=True):
-        _standardise(part, cameras, damping, weight**0.5, output)
+    ready = None if colour is None else standardised_colour(colour.clone(), cameras)
+    return enriched(table, cameras, ready, share)
+
+
+def standardised_colour(colour: Tensor, cameras: Tensor) -> Tensor:
+    """Works in place. The result never changes in a run, so it is computed once."""
+    # Rare colours have tiny variances, and dividing by those alone would amplify noise.
+    _standardise(colour, cameras, 1.0, colour)
+    return colour
+
+
+def enriched(table: Tensor, cameras: Tensor, colour: Tensor | None, share: float) -> Tensor:
+    """As `graph_features`, from a colour that is standardised already."""
+    width = table.shape[1]
+    if colour is None or share <= 0:
+        features = torch.empty_like(table)
+        _standardise(table, cameras, 0.01, features)
+        return features
+    features = table.new_empty((len(table), width + colour.shape[1]))
+    _standardise(table, cameras, 0.01, features[:, :width])
+    features[:, :width] *= (1 - share) ** 0.5
+    torch.mul(colour, share**0.5, out=features[:, width:])
     return features.div_(features.norm(dim=1, keepdim=True).clamp(min=1e-12))
 
 
-def _standardise(rows: Tensor, cameras: Tensor, damping: float, length: float, out: Tensor) -> None:
-    """Standardise each dimension within each camera, then scale each row to `length`."""
-    overall_variance, overall_mean = _moments(rows)
-    for members in members_of(cameras):
-        if len(members):
-            part = rows[members]
-            variance, mean = _moments(part)
-            trust = len(members) / (len(members) + _PRIOR_IMAGES)
-            variance = overall_variance.lerp(variance, trust)
-            part -= overall_mean.lerp(mean, trust)
-            part /= (variance + damping * variance.mean() + 1e-12).sqrt()
-            out[members] = part.mul_(length / part.norm(dim=1, keepdim=True).clamp(min=1e-12))
+def _standardise(rows: Tensor, cameras: Tensor, damping: float, out: Tensor) -> None:
+    """Standardise each dimension within each camera, then scale each row to unit length."""
+    counts = cameras.bincount()[:, None]
+    blocks = list(row_blocks(len(rows), rows.shape[1], block_size(rows.device)))
+    means, squares = rows.new_zeros((2, len(counts), rows.shape[1]))
+    means.index_add_(0, cameras, rows).div_(counts.clamp(min=1))
+    for at in blocks:
+        squares.index_add_(0, cameras[at], means[cameras[at]].sub_(rows[at]).square_())
+    overall_mean = (counts * means).sum(0) / len(rows)
+    overall_variance = (squares + counts * (means - overall_mean).square()).sum(0) / len(rows)
 
-
-def _moments(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """Variance and mean of each column; several times faster than `torch.var_mean` on a CPU."""
-    mean = rows.mean(0)
-    squares = sum((part - mean).square_().sum(0) for part in rows.split(1024))
-    return torch.as_tensor(squares) / len(rows), mean
+    trust = counts / (counts + _PRIOR_IMAGES)
+    means = overall_mean.lerp(means, trust)
+    variances = overall_variance.lerp(squares / counts.clamp(min=1), trust)
+    factors = (variances + damping * variances.mean(1, keepdim=True) + 1e-12).rsqrt()
+    for at in blocks:
+        part = (rows[at] - means[cameras[at]]).mul_(factors[cameras[at]])
+        torch.div(part, part.norm(dim=1, keepdim=True).clamp(min=1e-12), out=out[at])

@@ -1,6 +1,7 @@
 """Exact top-k search of a set against itself, a tile at a time."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
@@ -23,14 +24,27 @@ class Problem:
     keys: Tensor  # (N, d)
     groups: Tensor | None  # (N,); None puts each row in a group of its own
     k: int
+    signs: Tensor | None = None  # (d,) factors of the queries, which saves a second matrix
+    part: tuple[int, int] = (0, 1)  # Do only share n of so many. The shares' best are the answer.
 
     def __len__(self) -> int:
         return len(self.keys)
 
+    def asking(self, rows: Tensor) -> Tensor:
+        queries = self.queries.index_select(0, rows)
+        return queries if self.signs is None else queries.mul_(self.signs)
+
+    def turns(self) -> Iterator[bool]:
+        """For one piece of work after another, whether it is this share's."""
+        return itertools.cycle(turn == self.part[0] for turn in range(self.part[1]))
+
     def hide_own_group(self, scores: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+        """Without groups, `columns` must be in order: a row's one own score is looked up."""
         if self.groups is not None:
-            rows, columns = self.groups[rows], self.groups[columns]
-        return scores.masked_fill_(rows[:, None] == columns, -torch.inf)
+            return scores.masked_fill_(self.groups[rows, None] == self.groups[columns], -torch.inf)
+        at = torch.searchsorted(columns, rows).clamp_(max=len(columns) - 1)[:, None]
+        own = scores.gather(1, at).masked_fill_(columns[at] == rows[:, None], -torch.inf)
+        return scores.scatter_(1, at, own)
 
 
 def search_exact(
@@ -47,10 +61,11 @@ def search_exact(
     in_order = range(len(problem)) if groups is None else groups[order].tolist()
     spans = [(in_order[at * TILE], in_order[at * TILE + len(b) - 1]) for at, b in enumerate(blocks)]
     best = backend.best(len(problem), problem.k, device)
+    mine = problem.turns()
     for i, rows in enumerate(blocks):
-        queries = problem.queries[rows]
+        queries = problem.asking(rows)
         for j in range(i, len(blocks)):
-            if spans[i][0] == spans[j][1]:  # The whole tile lies within one group.
+            if spans[i][0] == spans[j][1] or not next(mine):  # In the first case, all one group.
                 continue
             check()
             scores = backend.products(queries, problem.keys.index_select(0, blocks[j]))
@@ -65,7 +80,7 @@ def search_exact(
 def search_rows(problem: Problem, rows: Tensor) -> tuple[Tensor, Tensor]:
     """The exact answer for a few rows."""
     best = TorchBackend().best(len(rows), problem.k, rows.device)
-    queries, places = problem.queries[rows], torch.arange(len(rows), device=rows.device)
+    queries, places = problem.asking(rows), torch.arange(len(rows), device=rows.device)
     for start in range(0, len(problem), 8 * TILE):
         keys = problem.keys[start : start + 8 * TILE]
         columns = torch.arange(start, start + len(keys), device=rows.device)
@@ -105,11 +120,12 @@ def _search_whole_rows(
         ]
     scores = torch.full((n, problem.k), -torch.inf, device=device)
     indices = torch.full((n, problem.k), -1, device=device)
+    mine = problem.turns()
     for members, start, end in jobs:
-        for rows in members.split(TILE):
+        for rows in itertools.compress(members.split(TILE), mine):
             check()
             found, at = backend.top(
-                problem.queries[rows], keys[start:end], min(problem.k + 1, end - start)
+                problem.asking(rows), keys[start:end], min(problem.k + 1, end - start)
             )
             columns = order[at + start]
             found.masked_fill_(columns == rows[:, None], -torch.inf)

@@ -8,9 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from reid.graph.backends import TorchBackend
+from reid.graph.torch_backend import TorchBackend
 
 MAX_K = 2048  # Above this FAISS aborts the process.
+# FAISS takes 4,096 bytes of scratch a key. Beyond its own, each call would allocate and wait.
+MAX_KEYS = 60_000
 SCRATCH_BYTES = 256 << 20  # Outside torch's allocator. FAISS would take 1.5 GiB.
 
 
@@ -24,6 +26,18 @@ class FaissGpuBackend(TorchBackend):
 
     def top(self, queries: Tensor, keys: Tensor, k: int) -> tuple[Tensor, Tensor]:
         """The k largest inner products of each query, and where they are. Needs k ≤ len(keys)."""
+        if len(keys) <= MAX_KEYS:
+            return self._kernel(queries, keys, k)
+        found, places = [], []
+        for start in range(0, len(keys), MAX_KEYS):
+            part = keys[start : start + MAX_KEYS]
+            scores, at = self._kernel(queries, part, min(k, len(part)))
+            found.append(scores)
+            places.append(at + start)
+        scores, best = torch.cat(found, 1).topk(k)
+        return scores, torch.cat(places, 1).gather(1, best)
+
+    def _kernel(self, queries: Tensor, keys: Tensor, k: int) -> tuple[Tensor, Tensor]:
         import faiss
 
         if self._resources is None:

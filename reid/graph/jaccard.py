@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from reid.graph.search import Neighbours
-from reid.graph.sparse import Sparse, distinct, dot_lists, mutual, ranges, row_blocks
+from reid.graph.sparse import Sparse, block_size, distinct, dot_lists, mutual, ranges, row_blocks
 
 # Thousands of identical images all share the same few neighbours, and would make N² pairs. So an
 # image meets at most this many others through any one neighbour, which still links them all.
@@ -58,7 +58,7 @@ def close_pairs(encoding: Sparse, eps: float, check: Callable[[], None] = lambda
 
     indptr = encoding.indptr()
     work = torch.cat([meetings.new_zeros(1), meetings.cumsum(0)])[indptr[:-1]]
-    firsts = (work >> 21).unique_consecutive(return_counts=True)[1].cumsum(0)
+    firsts = (work // block_size(work.device)).unique_consecutive(return_counts=True)[1].cumsum(0)
     bounds = [0, *indptr[firsts].tolist()]
     parts = []
     for entries in map(slice, bounds, bounds[1:]):
@@ -102,7 +102,8 @@ def _average(weights: Sparse, lists: Tensor) -> Sparse:
     """Replace each row by the mean of the rows in its list."""
     indptr, lengths = weights.indptr(), (lists >= 0).sum(1)
     parts = []
-    for block in row_blocks(weights.size, lists.shape[1] * (len(weights.rows) // weights.size)):
+    entries_a_row = lists.shape[1] * (len(weights.rows) // weights.size)
+    for block in row_blocks(weights.size, entries_a_row, block_size(lists.device)):
         rows, places = (lists[block] >= 0).nonzero(as_tuple=True)
         sources = lists[block][rows, places]
         owner, entries = ranges(indptr[sources], indptr[sources + 1] - indptr[sources])

@@ -22,7 +22,7 @@ def come_in_pairs(across: Neighbours) -> bool:
     lists = across.indices[:, :DEPTH]
     if len(lists) < MIN_IMAGES or lists.shape[1] < DEPTH:
         return False
-    return _mutual_share(lists[:, :1]) > _mutual_share(lists)
+    return bool(_mutual_share(lists[:, :1]) > _mutual_share(lists))
 
 
 def mutual_nearest(nearest: Tensor) -> Sparse:
@@ -32,5 +32,5 @@ def mutual_nearest(nearest: Tensor) -> Sparse:
     return Sparse(rows, nearest[rows, 0], torch.zeros(len(rows), device=own.device), len(own))
 
 
-def _mutual_share(lists: Tensor) -> float:
-    return int(mutual(lists).sum()) / max(1, int((lists >= 0).sum()))
+def _mutual_share(lists: Tensor) -> Tensor:
+    return mutual(lists).sum().double() / (lists >= 0).sum().clamp(min=1)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -55,6 +56,12 @@ class Neighbours:
         return Neighbours(self.similarities[:, :k], self.indices[:, :k])
 
 
+class Answer(NamedTuple):
+    scores: Tensor
+    indices: Tensor
+    recall: float
+
+
 class Search:
     """The searches of one generation. It keeps count of their time and their lowest recall."""
 
@@ -76,17 +83,22 @@ class Search:
     def configured(cls, config: GraphConfig, device: torch.device) -> "Search":
         return cls(choose_backend(config.backend, device), config.search, config.recall)
 
-    def nearest(self, features: Tensor, k: int, queries: Tensor | None = None) -> Neighbours:
-        """Each row itself, then its k − 1 nearest by `queries · features`, which is symmetric."""
+    def nearest(
+        self, features: Tensor, k: int, queries: Tensor | None = None, signs: Tensor | None = None
+    ) -> Neighbours:
+        """Each row itself, then its k − 1 nearest by `queries · features`, which is symmetric.
+
+        The queries are the features, times `signs` if those are given.
+        """
         queries = features if queries is None else queries
-        return _self_first(self._run(Problem(queries, features, None, k - 1), len(features)))
+        return _self_first(self._run(Problem(queries, features, None, k - 1, signs), len(features)))
 
     def within(self, features: Tensor, groups: Tensor, k: int) -> Neighbours:
         """Each row itself, then its k − 1 nearest in its own group."""
         found = _empty(len(features), k - 1, features.device)
         for members in members_of(groups):
             if len(members) > 1:
-                part = features[members]
+                part = features.index_select(0, members)
                 inner = self._run(Problem(part, part, None, k - 1), len(features))
                 found.similarities[members] = inner.similarities
                 found.indices[members] = members[inner.indices].masked_fill(inner.indices < 0, -1)
@@ -101,18 +113,27 @@ class Search:
         if problem.k == 0:
             return _empty(len(problem), 0, device)
         limit = exact_up_to(device)
-        large = self.mode == "auto" and whole > limit and len(problem) > limit // 3
+        large = self.mode == "auto" and whole > limit and len(problem) > limit // 6
         with self.span():
-            if large or (self.mode == "approximate" and len(problem) >= 2 * SAMPLE):
-                rng = generator(self.seed, "search")
-                scores, indices, recall = search_approximate(
-                    problem, self.backend, self.wanted_recall, rng, self.check
-                )
-                self.approximate, self.recall = True, min(self.recall, recall)
-            else:
-                scores, indices = search_exact(problem, self.backend, self.check)
+            approximate = large or (self.mode == "approximate" and len(problem) >= 2 * SAMPLE)
+            # Within a group, a high recall costs little.
+            wanted = self.wanted_recall if len(problem) == whole else (2 + self.wanted_recall) / 3
+            found = self.answer(problem, wanted if approximate else None)
+            if found.recall < wanted:
+                found = self.answer(problem, None)
+        self.approximate, self.recall = (
+            self.approximate or approximate,
+            min(self.recall, found.recall),
+        )
         self.seconds += time.perf_counter() - began
-        return Neighbours(scores, indices)
+        return Neighbours(found.scores, found.indices)
+
+    def answer(self, problem: Problem, recall: float | None) -> Answer:
+        """Exact, or approximate at this recall. That may give up, and then reports one of 0."""
+        if recall is None:
+            return Answer(*search_exact(problem, self.backend, self.check), 1.0)
+        rng = generator(self.seed, "search")
+        return Answer(*search_approximate(problem, self.backend, recall, rng, self.check))
 
 
 def _empty(rows: int, k: int, device: torch.device) -> Neighbours:

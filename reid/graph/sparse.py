@@ -31,6 +31,7 @@ class Sparse:
         return cls(torch.cat(rows), torch.cat(columns), torch.cat(values), parts[0].size)
 
     def where(self, kept: Tensor) -> "Sparse":
+        kept = kept.nonzero()[:, 0]  # The host waits once, not for each of three masks.
         return Sparse(self.rows[kept], self.columns[kept], self.values[kept], self.size)
 
     def indptr(self) -> Tensor:
@@ -48,6 +49,11 @@ def ranges(starts: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
 def members_of(groups: Tensor) -> tuple[Tensor, ...]:
     """The rows of each group, for groups numbered from 0."""
     return groups.argsort(stable=True).split(groups.bincount().tolist())
+
+
+def block_size(device: torch.device) -> int:
+    """Elements to work on at once: what a CPU's cache holds, or enough to be worth a launch."""
+    return 1 << (17 if device.type == "cpu" else 24)
 
 
 def row_blocks(rows: int, cost_of_a_row: int, budget: int = 1 << 22) -> Iterator[slice]:
@@ -89,3 +95,10 @@ def distinct(lists: Tensor) -> Tensor:
     lists[:, 1:].masked_fill_(lists[:, 1:] == lists[:, :-1], -1)
     width = max(1, int((lists >= 0).sum(1).max()))
     return lists.topk(width).values
+
+
+def common(lists: Tensor, others: Tensor) -> Tensor:
+    """Keep the entries of each list that are in the other list of that row too."""
+    others = others.sort(1).values
+    at = torch.searchsorted(others, lists.contiguous()).clamp_(max=others.shape[1] - 1)
+    return lists.masked_fill(others.gather(1, at) != lists, -1)

@@ -1,5 +1,6 @@
 """What a method sees when it builds targets."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -22,23 +23,35 @@ class Graph:
     search: Search
     epoch: float = float("inf")  # How far training will be when these targets are installed.
     found: dict[str, Neighbours] = field(default_factory=dict)
+    scenes: Tensor | None = None  # (N,) from 0: guessed groups that stand in for unknown cameras
 
     def __len__(self) -> int:
         return len(self.features)
 
     @property
+    def domains(self) -> Tensor:
+        """(N,) groups of images with one look: the scenes if there are any, else the cameras."""
+        return self.cameras if self.scenes is None else self.scenes
+
+    @functools.cached_property
     def one_camera(self) -> bool:
         return bool((self.cameras == self.cameras[0]).all())
+
+    @functools.cached_property
+    def one_domain(self) -> bool:
+        return self.one_camera if self.scenes is None else not self.scenes.any()
 
     def nearest(self, k: int) -> Neighbours:
         """Each image itself, then its k − 1 nearest."""
         return self.lists("all", k, lambda: self.search.nearest(self.features, k))
 
     def in_own_camera(self, k: int) -> Neighbours:
-        return self.lists("own", k, lambda: self.search.within(self.features, self.cameras, k))
+        """Each image itself, then its k − 1 nearest in its own domain."""
+        return self.lists("own", k, lambda: self.search.within(self.features, self.domains, k))
 
     def in_other_cameras(self, k: int) -> Neighbours:
-        return self.lists("other", k, lambda: self.search.across(self.features, self.cameras, k))
+        """Each image's k nearest in the other domains."""
+        return self.lists("other", k, lambda: self.search.across(self.features, self.domains, k))
 
     def lists(self, name: str, k: int, find: Callable[[], Neighbours]) -> Neighbours:
         """The lists kept under `name`. `find` runs only if they are absent or shorter than k."""

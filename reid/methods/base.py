@@ -7,6 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from reid.graph.view import Graph
+from reid.methods.groupings import Clusters, Positives
 from reid.methods.memory import Memory
 
 
@@ -20,10 +21,21 @@ class Targets:
     extras: dict[str, Tensor] = field(default_factory=dict)  # Anything else that the loss needs.
     statistics: dict[str, float] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    pairs: bool = False  # Whether the clusters were found as individuals of two images each.
+
+    @property
+    def grouping(self) -> Clusters | Positives:
+        """Whichever of the two is given. With neither, the memory's rows are the clusters."""
+        if self.labels is None and self.positives is not None:
+            return Positives(self.positives)
+        return Clusters(self.slots if self.labels is None else self.labels)
 
 
 class Method(Protocol):
-    """Its fields are settings and never change, so the worker and training can share it."""
+    """Its fields are settings and never change, so the worker and training can share it.
+
+    One with heads or a teacher also has `objective(encoder)`; see `reid.methods.objective`.
+    """
 
     @property
     def per_image(self) -> bool:

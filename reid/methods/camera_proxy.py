@@ -31,20 +31,19 @@ class CameraProxy(Clustered):
         within("method.cluster_weight", self.cluster_weight, 0)
 
     def build(self, graph: Graph) -> Targets:
-        labels, clusters, warnings = self.cluster(graph)
-        cameras = int(graph.cameras.max()) + 1
-        keys = (clusters * cameras + graph.cameras).masked_fill(clusters < 0, -1)
+        pairs = self.in_pairs(graph)
+        labels, clusters, warnings = self.cluster(graph, pairs)
+        cameras = int(graph.domains.max()) + 1
+        keys = (clusters * cameras + graph.domains).masked_fill(clusters < 0, -1)
         proxies = keys[keys >= 0].unique()
         extras = {"cluster": proxies // cameras, "camera": renumber(proxies % cameras)}
-        return Targets(renumber(keys), labels, extras=extras, warnings=warnings)
+        return Targets(renumber(keys), labels, extras=extras, warnings=warnings, pairs=pairs)
 
     def batches(
         self, targets: Targets, steps: int, size: int, rng: np.random.Generator
     ) -> np.ndarray:
-        assert targets.labels is not None
         # The proxy of one image of a pair could fill a longer run only with copies.
-        in_pairs = max((targets.labels + 1).bincount().tolist()[1:], default=0) == 2
-        instances = 1 if in_pairs else self.instances
+        instances = 1 if targets.pairs else self.instances
         return grouped_batches(targets.slots.cpu().numpy(), steps, size, instances, rng)
 
     def loss(self, features: Tensor, images: Tensor, targets: Targets, memory: Memory) -> Tensor:

@@ -17,7 +17,7 @@ from reid.methods.samplers import grouped_batches
 class ClusterContrast(Clustered):
     def build(self, graph: Graph) -> Targets:
         labels, clusters, warnings = self.cluster(graph)
-        return Targets(clusters, labels, extras={"cameras": graph.cameras}, warnings=warnings)
+        return Targets(clusters, labels, extras={"cameras": graph.domains}, warnings=warnings)
 
     def batches(
         self, targets: Targets, steps: int, size: int, rng: np.random.Generator

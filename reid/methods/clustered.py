@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from reid.graph import jaccard
-from reid.graph.clustering import dbscan, renumber, vote_by_track
+from reid.graph.clustering import cluster_sizes, dbscan, renumber, vote_by_track
 from reid.graph.pairs import come_in_pairs, mutual_nearest
 from reid.graph.sparse import Sparse
 from reid.graph.view import Graph
@@ -49,7 +49,7 @@ class Clustered:
         within("method.momentum", self.momentum, 0, 1)
 
     def encoding(self, graph: Graph) -> Sparse:
-        if self.jaccard == "plain" or graph.one_camera:
+        if self.jaccard == "plain" or graph.one_domain:
             neighbours = graph.nearest(max(self.k1, self.k2))
             return jaccard.plain_encoding(graph.features, neighbours, self.k1, self.k2)
         own, other = graph.in_own_camera(self.own_k1), graph.in_other_cameras(self.other_k1)
@@ -68,35 +68,38 @@ class Clustered:
         lists = graph.nearest(2) if graph.one_camera else graph.in_other_cameras(1)
         return mutual_nearest(lists.indices[:, -1:])
 
-    def cluster(self, graph: Graph) -> tuple[Tensor, Tensor, list[str]]:
+    def cluster(
+        self, graph: Graph, in_pairs: bool | None = None
+    ) -> tuple[Tensor, Tensor, list[str]]:
         """The labels found, the labels to train on, and warnings.
 
         The two differ only when there is nothing to contrast: then each image is its own cluster.
         """
-        in_pairs = self.in_pairs(graph)
+        in_pairs = self.in_pairs(graph) if in_pairs is None else in_pairs
         links = self.links(graph, in_pairs)
         sound = ~(graph.broken[links.rows] | graph.broken[links.columns])
         labels = dbscan(links.where(sound), 2 if in_pairs else self.min_samples)
         # As a cluster of its own, a track would be pushed away from itself in the other cameras.
-        labels = vote_by_track(labels, graph.tracks, found_new=graph.one_camera)
+        labels = vote_by_track(labels, graph.tracks, found_new=graph.one_domain)
         labels = renumber(labels.masked_fill(graph.broken, -1))
 
-        sizes = (labels + 1).bincount().tolist()
-        outliers, largest = sizes[0] / len(graph), max(sizes[1:], default=0) / len(graph)
+        left_out, sizes = cluster_sizes(labels)
+        outliers, largest = left_out / len(graph), max(sizes, default=0) / len(graph)
         looser = f"Raise method.eps (now {self.eps}) or lower method.min_samples."
         tighter = f"Lower method.eps (now {self.eps}), or method.k1 and method.other_k1."
         if in_pairs:
             looser = tighter = "Set method.pairs=false."
         giant = f"One cluster holds {largest:.0%} of the images."
-        if len(sizes) < 3 or largest > 0.9:
-            found = giant if largest > 0.5 else f"The graph has {len(sizes) - 1} clusters."
+        if len(sizes) < 2 or largest > 0.9:
+            found = giant if largest > 0.5 else f"The graph has {len(sizes)} clusters."
             warning = f"{found} Each image trains as a cluster of its own for this generation."
             alone = torch.arange(len(graph), device=labels.device)
             return labels, alone, [f"{warning} {tighter if largest > 0.5 else looser}"]
         if largest > 0.5:
             return labels, labels, [f"{giant} Training goes on with it. {tighter}"]
         if outliers > 0.8:
-            return labels, labels, [f"{outliers:.0%} of the images are outliers and rest. {looser}"]
+            idle = f"{outliers:.0%} of the images are outliers, which do not train."
+            return labels, labels, [f"{idle} {looser}"]
         guessed = (
             "Each individual seems to have two images, so only mutual nearest neighbours are "
             "joined. Set method.pairs=true if that is so, and method.pairs=false if not."

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from reid.graph.search import Neighbours
+from reid.graph.sparse import common
 from reid.graph.view import Graph
-from reid.methods.multilabel import Thresholded, common, first
+from reid.methods.multilabel import Thresholded, first
 
 
 @dataclass(frozen=True)
@@ -30,18 +31,26 @@ def nearest_adjacency_rows(graph: Graph, k: int) -> Neighbours:
     """
     memory = graph.features
     n, d = memory.shape
-    strengths, axes = torch.linalg.eigh((memory.T @ memory).double())
+    strengths, axes = torch.linalg.eigh(_lower_gram(memory).double())
     strengths -= 2
     basis, signs = (axes * strengths.abs().sqrt()).float(), strengths.sign().float()
     graph.search.check()
 
     # Centring and scaling leave the order as it is, and keep float32's digits for the differences.
-    keys, mean = memory.new_ones((n, d + 2)), memory.mean(0)
+    keys, mean = memory.new_empty((n, d + 2)), memory.mean(0)
     for part, out in zip(memory.split(4096), keys.split(4096), strict=True):
         out[:, :d] = (part - mean) @ basis
     points = keys[:, :d]
     points /= (points.norm(dim=1).square().mean().sqrt()).clamp(min=1e-12)
-    keys[:, d] = torch.cat([part.square() @ signs for part in points.split(4096)]) / 2
-    queries = keys * torch.cat([signs, signs.new_ones(2)])
-    queries[:, d], queries[:, d + 1] = -1, -keys[:, d]
-    return graph.search.nearest(keys, k, queries)
+    halves = torch.cat([part.square() @ signs for part in points.split(4096)]) / 2
+    # The last columns subtract both rows' halves: −a − b = ((a − 1)(b − 1) − (a + 1)(b + 1)) / 2.
+    keys[:, d], keys[:, d + 1] = (halves - 1) * 0.5**0.5, (halves + 1) * 0.5**0.5
+    return graph.search.nearest(keys, k, signs=torch.cat([signs, signs.new_tensor([1, -1])]))
+
+
+def _lower_gram(rows: Tensor, width: int = 256) -> Tensor:
+    """The lower triangle of `rows.T @ rows`, which is all that `eigh` reads, in half the time."""
+    gram = rows.new_zeros((rows.shape[1], rows.shape[1]))
+    for start in range(0, len(gram), width):
+        gram[start:, start : start + width] = rows[:, start:].T @ rows[:, start : start + width]
+    return gram

@@ -27,11 +27,11 @@ def squared_multilabel(
 
 def contrast(logits: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
     """The mean over the positives of −log softmax over positives and negatives; two masks."""
-    total = logits.masked_fill(~(positive | negative), HIDDEN).logsumexp(1)
-    return (total - (logits * positive).sum(1) / positive.sum(1)).mean()
+    weights = positive / (positive.sum(1, keepdim=True) * -len(logits))
+    return (torch.where(positive | negative, logits, HIDDEN).log_softmax(1) * weights).sum()
 
 
 def top_mask(scores: Tensor, allowed: Tensor, k: int) -> Tensor:
     """Marks the k highest allowed scores of each row."""
-    places = scores.detach().masked_fill(~allowed, HIDDEN).topk(min(k, scores.shape[1])).indices
+    places = torch.where(allowed, scores.detach(), HIDDEN).topk(min(k, scores.shape[1])).indices
     return torch.zeros_like(allowed).scatter_(1, places, True) & allowed

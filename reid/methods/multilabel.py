@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from reid.graph.search import Neighbours
+from reid.graph.sparse import common as common
 from reid.graph.sparse import distinct
 from reid.graph.view import Graph
 from reid.methods.base import Targets
@@ -49,6 +51,8 @@ class MultiLabel:
         found = torch.cat(lists, 1)
         found.masked_fill_(graph.broken[found] | graph.broken[:, None], -1)
         positives = distinct(torch.cat([own[:, None], found], 1))
+        if positives.shape[1] == 1:  # torch.compile would take a size of 1 for a constant.
+            positives = F.pad(positives, (0, 1), value=-1)
         statistics, warnings = self.review(graph) if graph.epoch >= self.start else ({}, [])
         return Targets(own, positives=positives, statistics=statistics, warnings=warnings)
 
@@ -113,13 +117,6 @@ def first(lists: Tensor, counts: Tensor) -> Tensor:
     return lists.masked_fill(
         torch.arange(lists.shape[1], device=lists.device) >= counts[:, None], -1
     )
-
-
-def common(lists: Tensor, others: Tensor) -> Tensor:
-    """Keep the entries of each list that are in the other list of that row too."""
-    others = others.sort(1).values
-    at = torch.searchsorted(others, lists.contiguous()).clamp_(max=others.shape[1] - 1)
-    return lists.masked_fill(others.gather(1, at) != lists, -1)
 
 
 def _track_mates(tracks: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ import torch
 from reid.model.batchnorm import norm_layers
 from reid.model.encoder import Encoder, ModelConfig
 from reid.support.errors import UserError, require
-from reid.support.files import FORMAT_VERSION, check_version
+from reid.support.formats import MODEL
 from reid.support.runs import CONFIG
 from reid.support.trees import digest, save_tensors
 
@@ -44,22 +44,31 @@ def save_model(encoder: Encoder, path: Path) -> None:
     state = encoder_state(encoder)
     weights = {name: tensor.cpu().contiguous() for name, tensor in state.pop("weights").items()}
     header = {
-        "format_version": str(FORMAT_VERSION),
+        "format_version": str(MODEL.version),
         "encoder": json.dumps(state),
         "sha256": digest(weights),
     }
     save_tensors(path, weights, header)
 
 
+def is_model_file(path: Path) -> bool:
+    """Whether it is a safetensors file that says that reid wrote it."""
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            return "encoder" in (file.metadata() or {})
+    except (safetensors.SafetensorError, OSError):
+        return False
+
+
 def read_model_state(path: Path) -> dict[str, Any]:
     try:
         with safetensors.safe_open(path, "pt") as file:
             header = file.metadata() or {}
-        check_version(path, header["format_version"])
+        version = MODEL.check(path, header["format_version"])
         weights = safetensors.torch.load_file(path)
         if header["sha256"] != digest(weights):
             raise ValueError("its checksum does not match")
-        return {**json.loads(header["encoder"]), "weights": weights}
+        return MODEL.upgrade(path, version, {**json.loads(header["encoder"]), "weights": weights})
     except (safetensors.SafetensorError, OSError, ValueError, KeyError) as error:
         raise UserError(
             f"{path} is damaged, or reid did not write it ({error!r}). "

@@ -1,7 +1,8 @@
 """The names that other libraries give to the tensors of our encoder."""
 
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping
 
 import torch
 from torch import Tensor
@@ -16,7 +17,7 @@ _RENAMES: list[tuple[str, str]] = [
     (r"^base\.0\.", "conv1."),
     (r"^base\.1\.", "bn1."),
     *[(rf"^base\.{stage + 3}\.", f"layer{stage}.") for stage in range(1, 5)],
-    (r"^(backbone|base|resnet|dinov2)\.", ""),
+    (r"^(backbone|base|resnet|dinov2|vit|vision_model|visual|image_encoder)\.", ""),
     # Hugging Face Transformers: ResNet.
     (r"^embedder\.embedder\.convolution", "conv1"),
     (r"^embedder\.embedder\.normalization", "bn1"),
@@ -34,6 +35,24 @@ _RENAMES: list[tuple[str, str]] = [
     (r"attention\.attention\.", "attn."),
     (r"layer_scale(\d)\.lambda1", r"ls\1.gamma"),
     (r"^layernorm\.", "norm."),
+    # Hugging Face Transformers: ViT and DINO.
+    (r"layernorm_before", "norm1"),
+    (r"layernorm_after", "norm2"),
+    (r"intermediate\.dense", "mlp.fc1"),
+    (r"output\.dense", "mlp.fc2"),
+    # CLIP, as OpenAI and CLIP-ReID name it, and as Hugging Face Transformers does.
+    (r"^(embeddings\.)?class_embedding", "cls_token"),
+    (r"^(positional_embedding|embeddings\.position_embedding\.weight)", "pos_embed"),
+    (r"^embeddings\.patch_embedding\.", "patch_embed.proj."),
+    (r"^(ln_pre|pre_layrnorm)\.", "norm_pre."),
+    (r"^(ln_post|post_layernorm)\.", "norm."),
+    (r"^(transformer\.resblocks|encoder\.layers)\.", "blocks."),
+    (r"\.(ln_|layer_norm)([12])\.", r".norm\2."),
+    (r"attn\.in_proj_", "attn.qkv."),
+    (r"(self_)?attn\.out_proj", "attn.proj"),
+    *[(f"self_attn.{part[0]}_proj", f"attn.{part}") for part in ("query", "key", "value")],
+    (r"mlp\.c_fc", "mlp.fc1"),
+    (r"mlp\.c_proj", "mlp.fc2"),
     (r"^(?!neck\.|power$)", "backbone."),
 ]
 
@@ -41,7 +60,8 @@ _RENAMES: list[tuple[str, str]] = [
 def translate(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """Rename a state dict to ours. timm's, torchvision's and torchreid's need only a prefix."""
     renamed = {}
-    for name, tensor in state.items():
+    # CLIP's text half has the names of its image half, without `visual.`; the image half wins.
+    for name, tensor in sorted(state.items(), key=lambda item: "visual." in item[0]):
         for pattern, replacement in _RENAMES:
             name = re.sub(pattern, replacement, name)
         renamed[name] = tensor
@@ -49,4 +69,30 @@ def translate(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
         parts = [name.replace("query", part) for part in ("query", "key", "value")]
         if all(part in renamed for part in parts):
             renamed[name.replace("query", "qkv")] = torch.cat([renamed.pop(p) for p in parts])
+    if renamed.get("backbone.cls_token", torch.empty(0, 0)).ndim == 1:  # It is CLIP's.
+        for name, shape in (
+            ("cls_token", (1, 1, -1)),
+            ("pos_embed", (1, -1, len(renamed["backbone.cls_token"]))),
+        ):
+            if f"backbone.{name}" in renamed:
+                renamed[f"backbone.{name}"] = renamed[f"backbone.{name}"].view(shape)
+        if "backbone.conv1.weight" in renamed:
+            renamed["backbone.patch_embed.proj.weight"] = renamed.pop("backbone.conv1.weight")
     return renamed
+
+
+def find_prefix(state: Mapping[str, Tensor], needed: Collection[str]) -> str:
+    """What a file puts before its names, such as `encoder_q.`: the first that explains the most."""
+    starts = Counter(name[: dot.end()] for name in state for dot in re.finditer(r"\.", name))
+    likely = ["", *(start for start, count in starts.items() if count >= len(needed) / 2)]
+    return max(likely, key=lambda p: len(translate(without_prefix(state, p)).keys() & needed))
+
+
+def without_prefix(state: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    inside = {k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)}
+    return {k: v for k, v in state.items() if not k.startswith(prefix)} | inside
+
+
+def is_from_fast_reid(state: Mapping[str, Tensor]) -> bool:
+    marks = ("heads.bottleneck.", "heads.bnneck.", "heads.pool_layer.", "heads.weight")
+    return any(mark in name for name in state for mark in marks)

@@ -14,7 +14,8 @@ from torch import Tensor, nn
 from reid.model.encoder import Encoder
 from reid.model.files import weights_sha256
 from reid.support.errors import optional_module, require
-from reid.support.files import FORMAT_VERSION, atomic
+from reid.support.files import atomic
+from reid.support.formats import ONNX
 from reid.support.seeds import generator
 
 TOLERANCE = 1e-4
@@ -56,7 +57,7 @@ def export_onnx(encoder: Encoder, path: Path, preprocessing: Mapping[str, Any]) 
     text = {
         key: value if isinstance(value, str) else json.dumps(value) for key, value in facts.items()
     }
-    onnx.helper.set_model_props(proto, {"format_version": str(FORMAT_VERSION), **text})
+    onnx.helper.set_model_props(proto, {"format_version": str(ONNX.version), **text})
 
     data = proto.SerializeToString()
     session = runtime.InferenceSession(data, providers=["CPUExecutionProvider"])

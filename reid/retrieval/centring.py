@@ -2,10 +2,13 @@
 
 import dataclasses
 
-import torch
+import numpy as np
 
-from reid.graph.enrich import graph_features
+from reid.graph.search import Search
+from reid.graph.torch_backend import TorchBackend
 from reid.retrieval.features import Features
+from reid.retrieval.graphs import graph_with
+from reid.support.devices import CPU
 
 
 def centred_by_camera(data: Features) -> Features:
@@ -13,8 +16,7 @@ def centred_by_camera(data: Features) -> Features:
 
     Images of unknown cameras count as one camera. Rows that are not finite stay as they are.
     """
-    table, cameras = torch.tensor(data.features), torch.from_numpy(data.coded("cameras")) + 1
-    sound = table.sum(1).isfinite()
+    table, sound = data.features.copy(), np.isfinite(data.features.sum(1))
     if sound.any():
-        table[sound] = graph_features(table[sound], cameras[sound], None, 0)
-    return dataclasses.replace(data, features=table.numpy())
+        table[sound] = graph_with(data.take(sound), Search(TorchBackend()), True, CPU).features
+    return dataclasses.replace(data, features=table)

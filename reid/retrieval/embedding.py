@@ -19,10 +19,11 @@ from reid.model.encoder import Encoder, encode
 from reid.model.files import weights_sha256
 from reid.retrieval.features import Features
 from reid.support.console import log, progress
-from reid.support.devices import upload
+from reid.support.devices import upload, whole_float32
 from reid.support.errors import UserError, require, within
 
 
+@whole_float32()
 def embed_stored(
     encoder: Encoder,
     images: TestImages,
@@ -70,6 +71,7 @@ def list_images(
 
 
 @torch.no_grad()
+@whole_float32()
 def embed_files(
     encoder: Encoder,
     records: list[Record],

@@ -10,7 +10,8 @@ import numpy as np
 
 from reid.data.records import DISTRACTOR, JUNK, SPLITS, Record, codes, track_codes
 from reid.support.errors import UserError, require
-from reid.support.files import FORMAT_VERSION, atomic, check_version
+from reid.support.files import atomic
+from reid.support.formats import FEATURES
 
 _COLUMNS = ("paths", "identities", "cameras", "tracks", "split")
 
@@ -67,7 +68,7 @@ class Features:
 
 def save_arrays(path: Path, arrays: dict[str, Any]) -> None:
     with atomic(path) as scratch, scratch.open("wb") as file:
-        np.savez(file, format_version=FORMAT_VERSION, **arrays)
+        np.savez(file, format_version=FEATURES.version, **arrays)
 
 
 def as_features(origin: object, features: object, **columns: object) -> Features:
@@ -113,7 +114,7 @@ def load_features(path: Path) -> Features:
     )
     try:
         with np.load(path, allow_pickle=False) as file:
-            check_version(path, file.get("format_version", FORMAT_VERSION))
+            FEATURES.check(path, file.get("format_version", 1))
             require(
                 "features" in file,
                 f"{path} holds {', '.join(file) or 'nothing'}. Save the N×d array as `features`.",

@@ -7,10 +7,10 @@ import torch
 
 from reid.graph.backends import TorchBackend
 from reid.graph.exact import search_gallery
+from reid.pages.html import write_page
 from reid.retrieval.features import Features
 from reid.retrieval.pictures import pictures_of
 from reid.support.sheets import write_csv
-from reid.telemetry.pages import write_page
 
 PAGE_QUERIES, PAGE_MATCHES = 300, 10
 

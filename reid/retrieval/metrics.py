@@ -22,7 +22,7 @@ RULES = {
 _SCORES_AT_ONCE = 1 << 26
 
 
-class Protocol:
+class AnswerKey:
     """Which rows are queries and gallery, and which answers count for each query."""
 
     def __init__(self, data: Features) -> None:
@@ -40,24 +40,32 @@ class Protocol:
         )
         self._order = np.argsort(self.identities[self.gallery], kind="stable")
         self._sorted = self.identities[self.gallery][self._order]
-        for self.rule in RULES:
-            self._groups = data.coded(self.rule)
-            unknown = self._groups < 0
-            if self.rule != "paths" and unknown.all():
-                continue
-            # Where the group is unknown, an image is still the same as itself.
-            own = data.coded("paths") if data.paths is not None else np.arange(len(data))
-            self._groups[unknown] = len(data) + own[unknown]
-            if any(len(self.answers(row)[0]) for row in self.query):
-                return
+        self.rule, self._groups = self._choose_rule(data)
+
+    def _choose_rule(self, data: Features) -> tuple[str, np.ndarray]:
+        """The first rule that leaves some query a right answer, and each image's group under it."""
+        own = data.coded("paths") if data.paths is not None else np.arange(len(data))
+        for rule in RULES:
+            groups = data.coded(rule)
+            if rule == "paths" or (groups >= 0).any():
+                # Where the group is unknown, an image is still the same as itself.
+                groups = np.where(groups >= 0, groups, len(data) + own)
+                if any(len(self._answers(row, groups)[0]) for row in self.query):
+                    return rule, groups
         raise UserError("No query has a right answer in the gallery. Check the identities.")
 
     def answers(self, row: int | np.integer) -> tuple[np.ndarray, np.ndarray]:
         """The places in the gallery of a query's right answers, and of those that are ignored."""
+        return self._answers(row, self._groups)
+
+    def _answers(self, row: int | np.integer, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         start, end = np.searchsorted(self._sorted, self.identities[row] + np.arange(2))
         same = self._order[start:end]
-        ignored = self._groups[self.gallery[same]] == self._groups[row]
+        ignored = groups[self.gallery[same]] == groups[row]
         return same[~ignored], same[ignored]
+
+
+Protocol = AnswerKey  # Its earlier name.
 
 
 def score(
@@ -67,8 +75,8 @@ def score(
     watch: Callable[[int, float, np.ndarray, np.ndarray], None] | None = None,
 ) -> dict[str, Any]:
     """mAP, rank-k and mINP as fractions. `watch` sees each query's row, AP, scores and gallery."""
-    protocol = Protocol(data)
-    used = np.union1d(protocol.query, protocol.gallery)
+    key = AnswerKey(data)
+    used = np.union1d(key.query, key.gallery)
     broken = used[~np.isfinite(data.features.sum(1)[used])]
     require(
         not len(broken),
@@ -78,9 +86,7 @@ def score(
     device = graph_device(device)
     features = torch.from_numpy(data.features).to(device)
     step = max(1, min(1024, _SCORES_AT_ONCE // len(used)))
-    query, gallery = (
-        torch.from_numpy(rows).to(device) for rows in (protocol.query, protocol.gallery)
-    )
+    query, gallery = (torch.from_numpy(rows).to(device) for rows in (key.query, key.gallery))
     if rerank:
         chunks = reranked_scores(features, query, gallery, rerank, step)
     else:
@@ -88,23 +94,23 @@ def score(
 
     results = []
     rows = (row for chunk in chunks for row in chunk.cpu().numpy())
-    for row, scores in zip(protocol.query, rows, strict=True):
-        right, ignored = protocol.answers(row)
+    for row, scores in zip(key.query, rows, strict=True):
+        right, ignored = key.answers(row)
         if len(right):
             scores[ignored] = -np.inf
             ranks = _ranks(scores, right)
             precision = np.arange(1, len(ranks) + 1) / ranks
             results.append((precision.mean(), ranks[0], precision[-1]))
             if watch:
-                watch(int(row), float(precision.mean()), scores, protocol.gallery)
+                watch(int(row), float(precision.mean()), scores, key.gallery)
     average_precision, first, last = np.array(results).T
     return {
         "mAP": float(average_precision.mean()),
         **{f"rank{k}": float((first <= k).mean()) for k in (1, 5, 10)},
         "mINP": float(last.mean()),
         "queries": len(results),
-        "skipped_queries": len(protocol.query) - len(results),
-        "rule": RULES[protocol.rule],
+        "skipped_queries": len(key.query) - len(results),
+        "rule": RULES[key.rule],
     }
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from reid.data.decode import decode, natural_size
 from reid.data.records import Source
-from reid.telemetry.pages import THUMBNAIL_HEIGHT, thumbnail
+from reid.pages.html import THUMBNAIL_HEIGHT, thumbnail
 
 
 def pictures_of(names: Iterable[str]) -> dict[str, dict[str, str]]:

@@ -62,6 +62,16 @@ def autocast(device: torch.device, dtype: torch.dtype) -> contextlib.AbstractCon
 
 
 @contextlib.contextmanager
+def whole_float32() -> Iterator[None]:
+    """cuDNN would round float32 to TF32, differently for each batch size."""
+    before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.allow_tf32 = before
+
+
+@contextlib.contextmanager
 def thread_count(threads: int | None) -> Iterator[int]:
     """Set the calling thread's number of compute threads for a while, and yield it."""
     within("threads", threads, 1, 4096)

@@ -1,4 +1,4 @@
-"""Writing files whole or not at all, and the version that every stored format carries."""
+"""Writing files whole or not at all, and JSON with its version."""
 
 import json
 import math
@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from reid.support.errors import UserError, require
+from reid.support.errors import UserError
+from reid.support.formats import RECORDS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = RECORDS.version  # Of JSON files. `formats` has every format's version.
 
 
 @contextmanager
@@ -58,15 +59,7 @@ def write_json(path: Path, record: Mapping[str, Any], indent: int | None = 2) ->
 def read_json(path: Path) -> dict[str, Any]:
     try:
         record = json.loads(path.read_bytes())
-        check_version(path, record["format_version"])
+        RECORDS.upgrade(path, record["format_version"], record)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise UserError(f"Cannot read {path}: {error!r}. Restore it, or write it again.") from error
     return dict(record)
-
-
-def check_version(path: Path, version: object) -> None:
-    require(
-        str(version) == str(FORMAT_VERSION),
-        f"{path} has format version {version}, and this release reads version {FORMAT_VERSION}. "
-        "Upgrade reid to open it.",
-    )

@@ -6,15 +6,16 @@ from typing import Any
 
 import yaml
 
+from reid.support import formats
 from reid.support.errors import UserError, require
-from reid.support.files import FORMAT_VERSION, check_version, write_text
+from reid.support.files import write_text
 from reid.support.sheets import read_text
 
 CONFIG, SUMMARY, EXAMPLES = "config.yaml", "summary.json", "examples.json"
 
 
 def write_config(folder: Path, settings: Mapping[str, Any]) -> None:
-    config = {"format_version": FORMAT_VERSION, **settings}
+    config = {"format_version": formats.CONFIG.version, **settings}
     write_text(folder / CONFIG, yaml.safe_dump(config, sort_keys=False))
 
 
@@ -23,7 +24,7 @@ def read_config(folder: Path) -> dict[str, Any]:
     require(path.is_file(), f"{folder} has no {CONFIG}. Name a folder that reid.train wrote.")
     try:
         config = yaml.safe_load(read_text(path))
-        check_version(path, config.pop("format_version"))
+        formats.CONFIG.upgrade(path, config.pop("format_version"), config)
         if not all(isinstance(config[key], dict) for key in ("dataset", "method", "refresh")):
             raise TypeError("a section is not a mapping")
     except (yaml.YAMLError, KeyError, TypeError, AttributeError, ValueError) as error:

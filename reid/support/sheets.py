@@ -1,17 +1,19 @@
 """Text files and spreadsheets, as people save them and as spreadsheets must see them."""
 
-import codecs
 import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+import charset_normalizer
+
 from reid.support.errors import UserError, require
 from reid.support.files import atomic
 
 MAX_BYTES = 1 << 30
 MAX_ROWS = 5_000_000
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 DELIMITERS = ",;\t|"
 _FORMULA = re.compile(r"'*[=+\-@\t\r\n]")
 
@@ -31,27 +33,18 @@ def read_text(path: Path) -> str:
         not data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")),
         f"{path} is a workbook or an archive, not text. Save it as “CSV UTF-8”.",
     )
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encodings = ["utf-32"]
-    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    elif b"\0" in data[:2]:
-        encodings = ["utf-16-le" if data[0] else "utf-16-be"]
-    else:
-        encodings = ["utf-8", "cp1252"]
-    for encoding in encodings:
-        try:
-            text = data.decode(encoding).replace("\ufeff", "").rstrip("\x1a")
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            text = text.replace("\r\n", "\n").replace("\r", "\n")
-            require(
-                text.count("\n") <= MAX_ROWS,
-                f"{path} has more than the limit of {MAX_ROWS:,} rows. Use a part of it.",
-            )
-            return text
-    raise UserError(f"{path} is not text in an encoding that reid knows. Save it as UTF-8.")
+    found = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=1.0).best()
+    text = str(found).replace("\ufeff", "").rstrip("\x1a")
+    require(
+        found is not None and "\0" not in text,
+        f"{path} is not text in an encoding that reid knows. Save it as UTF-8.",
+    )
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    require(
+        text.count("\n") <= MAX_ROWS,
+        f"{path} has more than the limit of {MAX_ROWS:,} rows. Use a part of it.",
+    )
+    return text
 
 
 def rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:

@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 
 from reid.support.errors import UserError
-from reid.support.files import FORMAT_VERSION, atomic, check_version
+from reid.support.files import atomic
+from reid.support.formats import CHECKPOINT, MESSAGE, Format
 
 T = TypeVar("T")
 
@@ -54,7 +55,7 @@ def digest(tensors: Mapping[str, Tensor]) -> str:
     return state.hexdigest()
 
 
-def _pack(tree: Any) -> tuple[dict[str, Tensor], dict[str, str]]:
+def _pack(tree: Any, kind: Format) -> tuple[dict[str, Tensor], dict[str, str]]:
     """For a safetensors file: the tensors, and a header with the rest as JSON and a checksum."""
     tensors: dict[str, Tensor] = {}
 
@@ -66,32 +67,33 @@ def _pack(tree: Any) -> tuple[dict[str, Tensor], dict[str, str]]:
         return {"__tensor__": name}
 
     text = json.dumps(tree, default=plain)
-    header = {"format_version": str(FORMAT_VERSION), "tree": text, "sha256": _sum(text, tensors)}
+    header = {"format_version": str(kind.version), "tree": text, "sha256": _sum(text, tensors)}
     return tensors, header
 
 
 def to_bytes(tree: Any) -> bytes:
-    return safetensors.torch.save(*_pack(tree))
+    return safetensors.torch.save(*_pack(tree, MESSAGE))
 
 
-def from_bytes(data: bytes, origin: Path) -> Any:
+def from_bytes(data: bytes, origin: Path, kind: Format = MESSAGE) -> Any:
     """Undo `to_bytes`. Dataclasses come back as dicts, and tuples as lists."""
     try:
         tensors = safetensors.torch.load(data)
         header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"]
-        check_version(origin, header["format_version"])
+        version = kind.check(origin, header["format_version"])
         if header["sha256"] != _sum(header["tree"], tensors):
             raise ValueError("its checksum does not match")
     except (safetensors.SafetensorError, ValueError, KeyError) as error:
         raise DamagedFile(f"{origin} is damaged ({error}). Restore it from a copy.") from error
-    return json.loads(
+    tree = json.loads(
         header["tree"],
         object_hook=lambda item: tensors[item["__tensor__"]] if "__tensor__" in item else item,
     )
+    return kind.upgrade(origin, version, tree)
 
 
-def save_tree(path: Path, tree: Any) -> None:
-    save_tensors(path, *_pack(tree))
+def save_tree(path: Path, tree: Any, kind: Format = CHECKPOINT) -> None:
+    save_tensors(path, *_pack(tree, kind))
 
 
 def save_tensors(path: Path, tensors: dict[str, Tensor], header: dict[str, str]) -> None:
@@ -106,8 +108,8 @@ def save_tensors(path: Path, tensors: dict[str, Tensor], header: dict[str, str])
         scratch.chmod(usual_mode)
 
 
-def load_tree(path: Path) -> Any:
-    return from_bytes(path.read_bytes(), path)
+def load_tree(path: Path, kind: Format = CHECKPOINT) -> Any:
+    return from_bytes(path.read_bytes(), path, kind)
 
 
 class DamagedFile(UserError):

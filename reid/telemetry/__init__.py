@@ -1,1 +1,1 @@
-"""Where the time went: spans, logs, traces, the diagnosis and the report."""
+"""Where the time went: spans, logs, traces and the diagnosis."""

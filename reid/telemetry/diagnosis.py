@@ -53,8 +53,8 @@ def diagnose(
         return Diagnosis(
             "model",
             share(COMPUTE),
-            f"The model's own arithmetic took {share(COMPUTE):.0%} of the time, and no wait took "
-            f"{NEGLIGIBLE:.0%}. `python -m reid.profiler` finds its slowest "
+            f"The model's own arithmetic took {share(COMPUTE):.0%} of the time, and each kind of "
+            f"waiting took less than {NEGLIGIBLE:.0%}. `python -m reid.profiler` finds its slowest "
             "layer and better settings.",
         )
     if cause == "refresh":

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from reid.support.errors import UserError, optional_module
-from reid.support.files import check_version, to_json, write_json
+from reid.support.files import to_json, write_json
+from reid.support.formats import RECORDS
 from reid.telemetry.timeline import REFRESH, TRAINING, WRITER, Span
 
 METRICS, SPANS = "metrics.jsonl", "spans.jsonl"
@@ -73,7 +74,7 @@ def read_lines(path: Path) -> list[dict[str, Any]]:
         except ValueError:
             continue
         if isinstance(record, dict):
-            check_version(path, record.get("format_version"))
+            RECORDS.upgrade(path, record.get("format_version"), record)
             records.append(record)
     return records
 

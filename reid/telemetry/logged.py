@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from reid.pages import charts
 from reid.support.files import finite, read_json
 from reid.support.runs import SUMMARY, flatten, read_config
-from reid.telemetry import charts
 from reid.telemetry.journal import METRICS, read_lines
 
 

@@ -2,7 +2,6 @@
 
 import sys
 from pathlib import Path
-from typing import Any
 
 import psutil
 import torch
@@ -27,27 +26,16 @@ class GpuMonitor:
     """Reads nothing without CUDA or without the `nvml` extra."""
 
     def __init__(self, device: torch.device) -> None:
-        self._nvml: Any = None
-        if device.type == "cuda":
-            try:
-                import pynvml
-            except ImportError:
-                return
-            try:
-                pynvml.nvmlInit()
-                # By UUID, because CUDA_VISIBLE_DEVICES renumbers the cards and NVML does not.
-                uuid = torch.cuda.get_device_properties(device).uuid
-                self._card, self._nvml = pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{uuid}"), pynvml
-            except pynvml.NVMLError:
-                return
+        self._card = device if device.type == "cuda" else None
 
     def read(self) -> dict[str, float]:
-        if self._nvml is None:
+        if self._card is None:
             return {}
         try:
             return {
-                "gpu_utilisation": self._nvml.nvmlDeviceGetUtilizationRates(self._card).gpu / 100,
-                "gpu_memory_bytes": self._nvml.nvmlDeviceGetMemoryInfo(self._card).used,
+                "gpu_utilisation": torch.cuda.utilization(self._card) / 100,
+                "gpu_memory_bytes": torch.cuda.device_memory_used(self._card),
             }
-        except self._nvml.NVMLError:  # Partitioned cards do not report utilisation.
+        except Exception:  # NVML is missing, or the card is partitioned; each has its own error.
+            self._card = None
             return {}

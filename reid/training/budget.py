@@ -15,6 +15,7 @@ from reid.support.console import log
 from reid.support.devices import free_memory, pick_precision
 from reid.support.errors import UserError
 from reid.training.settings import Settings
+from reid.training.workload import cached_bytes
 
 GIB = 1 << 30
 CURES = {
@@ -23,6 +24,7 @@ CURES = {
     "snapshot": "choose a smaller model.backbone",
     "generations": "set refresh.device to another card or to cpu",
     "scratch": "lower refresh.batch_size, or set refresh.device to another card or to cpu",
+    "prefix": "lower refresh.cache_gib",
     "store": "set train.store=host",
 }
 
@@ -56,15 +58,18 @@ def plan_memory(
     colour = 4 * images * COLOUR_DIM * settings.graph.enrich
     replay = 4 * settings.schedule().lag * settings.train.batch_size * encoder.dim
     plan = {
-        "model": 7 * weights,  # With gradients, two moments, and a checkpoint's copies.
-        "activations": one_pass // (3 if settings.train.recompute else 1),
+        # With two sets of gradients, two moments, a checkpoint's copies, and any teacher.
+        "model": (8 if settings.train.teacher is None else 10) * weights,
+        "activations": one_pass // (3 if settings.recomputes(ranks) else 1),
         "snapshot": 2 * weights,  # The request, and the worker's encoder.
         "generations": 2 * table + replay,
     }
     if settings.refresh.device is None:
-        encoding = one_image * settings.refresh.batch_size // 4
+        encoding = one_image * min(images, settings.refresh.slice_on(device)) // 8
         search = 2 * SCRATCH_BYTES if device.type == "cuda" else min(SCRATCH_BYTES, 16 * images**2)
         plan["scratch"] = 3 * table + 2 * colour + encoding + search
+        if cached := cached_bytes(settings, encoder, images, ranks, precision):
+            plan["prefix"] = cached
     return plan
 
 

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch.nn import functional as F
 
 from reid.refresh.worker import Cancelled
 from reid.support.trees import from_bytes, to_bytes
@@ -58,25 +59,35 @@ class World:
         """Run `make` on rank 0, and give every rank its result as plain data."""
         return _broadcast(make, self.first, self.host_group) if self.size > 1 else make()
 
+    def worker_collect(self, make: Callable[[], list[Tensor]]) -> list[list[Tensor]]:
+        """On the workers: each makes tensors of the same shapes, and rank 0 gets every rank's."""
+        try:
+            made = [tensor.cpu().contiguous() for tensor in make()]
+        except BaseException:
+            _largest(1, self.worker_group)  # Or the others would wait for ours.
+            raise
+        if _largest(0, self.worker_group):
+            raise Cancelled("The refresh of another rank stopped.")
+        found = [[torch.empty_like(t) for _ in range(self.size * self.first)] for t in made]
+        for tensor, parts in zip(made, found, strict=True):
+            dist.gather(tensor, parts or None, 0, self.worker_group)
+        return found
+
     def worker_gather(self, make: Callable[[slice], Tensor], count: int) -> Tensor:
         """On the workers: each makes its share of `count` rows, and rank 0 gets all of them."""
         if self.size == 1:
             return make(slice(0, count))
-        try:
-            part = make(self.share(count))
-        except BaseException:
-            _largest(1, self.worker_group)  # Or the others would wait for our rows.
-            raise
-        if _largest(0, self.worker_group):
-            raise Cancelled("The refresh of another rank stopped.")
         sizes = [(r + 1) * count // self.size - r * count // self.size for r in range(self.size)]
-        padded = torch.zeros((max(sizes), part.shape[1]))
-        padded[: len(part)] = part
-        parts = [torch.empty_like(padded) for _ in sizes] if self.first else None
-        dist.gather(padded, parts, 0, self.worker_group)
-        if parts is None:
-            return part[:0]
-        return torch.cat([p[:size] for p, size in zip(parts, sizes, strict=True)]).to(part.device)
+        padding = (0, 0, 0, max(sizes) - sizes[self.rank])
+        (parts,) = self.worker_collect(lambda: [F.pad(make(self.share(count)), padding)])
+        kept = [part[:size] for part, size in zip(parts, sizes, strict=False)]
+        return torch.cat(kept) if kept else torch.empty(0)
+
+    def worker_broadcast(self, tensor: Tensor | None, shape: list[int]) -> Tensor:
+        """On the workers: rank 0's float32 tensor. The others give None."""
+        data = torch.empty(shape) if tensor is None else tensor.cpu().contiguous()
+        dist.broadcast(data, 0, self.worker_group)
+        return data if tensor is None else tensor
 
     def worker_from_first(self, make: Callable[[], T]) -> T:
         return _broadcast(make, self.first, self.worker_group) if self.size > 1 else make()

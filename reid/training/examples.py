@@ -7,10 +7,10 @@ import numpy as np
 
 from reid.data.images import TestImages
 from reid.data.store import ImageStore
+from reid.pages.html import thumbnail
 from reid.support.devices import CPU
 from reid.support.files import write_json
 from reid.support.runs import EXAMPLES
-from reid.telemetry.pages import thumbnail
 from reid.training.trainer import Trainer
 
 GROUPS, QUERIES, WIDTH = 6, 3, 10
@@ -58,16 +58,10 @@ def save_examples(
 def _groups(trainer: Trainer) -> list[tuple[str, np.ndarray]]:
     if not trainer.refresher.installed:
         return []
-    targets = trainer.generation.targets
-    if targets.labels is not None:
-        labels = targets.labels.cpu().numpy()
-        by_size = np.argsort(-np.bincount(labels[labels >= 0]), kind="stable")
-        return [(f"Cluster {c}", np.flatnonzero(labels == c)) for c in _spread(by_size)]
-    if targets.positives is not None:
-        lists = targets.positives.cpu().numpy()
-        by_size = np.argsort(-(lists >= 0).sum(1), kind="stable")
-        return [(f"Positives of image {i}", lists[i][lists[i] >= 0]) for i in _spread(by_size)]
-    return []
+    grouping = trainer.generation.targets.grouping
+    members = grouping.members()
+    by_size = np.argsort([-len(rows) for rows in members], kind="stable")
+    return [(f"{grouping.title} {at}", members[at]) for at in _spread(by_size)]
 
 
 def _spread(items: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ MAY_CHANGE = (
     *("dataset.root", "dataset.cache", "dataset.mot", "dataset.max_unreadable"),
     *("train.accumulate", "train.recompute", "train.compile", "train.store", "train.precision"),
     *("refresh.threads", "refresh.device", "refresh.batch_size", "graph.backend"),
+    *("train.cuda_graphs", "refresh.cache_gib"),
 )
 
 

@@ -6,95 +6,131 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
+from torch.func import functional_call
 
-from reid.model.batchnorm import norm_layers, use_groups
-from reid.model.encoder import Encoder
-from reid.model.recompute import recompute_activations
+from reid.methods.objective import Objective, Outputs
+from reid.model.batchnorm import can_group, norm_layers, use_groups
+from reid.model.winograd import use_winograd
 from reid.support.devices import autocast, pick_precision
 from reid.telemetry.timeline import Timeline
+from reid.training.compiling import Compiler
 from reid.training.distributed import World
-from reid.training.optimiser import create_optimiser
+from reid.training.gradients import Gradients, StepWeights
+from reid.training.optimiser import create_optimiser, load_moments, moments_by_name
 from reid.training.settings import Settings
+from reid.training.statistics import Statistics
+
+Criterion = Callable[[Any, Tensor], Tensor]  # (the model's outputs, image numbers) → the loss
 
 
 class Learner:
-    """The encoder with its optimiser. A step that is not finite changes nothing."""
+    """An objective with its optimiser. A step that is not finite changes nothing."""
 
     def __init__(
-        self, encoder: Encoder, settings: Settings, world: World, timeline: Timeline
+        self, model: nn.Module, settings: Settings, world: World, timeline: Timeline
     ) -> None:
-        self.encoder, self.world, self.timeline = encoder.train(), world, timeline
-        self.device, self.passes = encoder.device, settings.train.accumulate
+        """`model` is an objective, or an encoder alone."""
+        self.objective = model if isinstance(model, Objective) else Objective(model, None)  # type: ignore[arg-type]
+        self.encoder, self.world, self.timeline = self.objective.train().encoder, world, timeline
+        self.device, self.passes = self.encoder.device, settings.passes(world.size)
         self.precision = pick_precision(settings.train.precision, self.device)
-        self.optimiser = create_optimiser(encoder, settings.optim)
+        self.trained = {n: p for n, p in self.objective.named_parameters() if p.requires_grad}
+        self.optimiser = create_optimiser(self.objective, settings.optim)
         # fp16 needs its loss scaled up. GradScaler does the same, but keeps to itself which steps
         # it skipped, and the memory and the BatchNorm statistics must skip them too.
         self.scale = torch.full(
             (), 2.0**14 if self.precision == torch.float16 else 1.0, device=self.device
         )
-        use_groups(encoder, settings.bn_group(world.size))
-        self.statistics = [
-            buffer
-            for layer in norm_layers(encoder).values()
-            for buffer in (layer.running_mean, layer.running_var)
-            if buffer is not None
-        ]
-        if settings.train.recompute:
-            recompute_activations(encoder.backbone)
-        self.model: Any = encoder
-        if world.size > 1:
-            self.model = DistributedDataParallel(encoder, broadcast_buffers=False)
-        self.no_sync = getattr(self.model, "no_sync", contextlib.nullcontext)
-        if settings.train.compile:
-            self.model = torch.compile(self.model, dynamic=False)
+        self.group = settings.bn_group(world.size)
+        use_groups(self.objective, self.group)
+        if settings.recomputes(world.size):
+            self.encoder.stages.recompute(self.encoder.backbone)
+        if self.device.type == "cpu" and self.precision == torch.float32:
+            use_winograd(self.encoder)
+        self.weights = StepWeights(self.objective, self.precision)
+        self.gradients = Gradients(list(self.trained.values()))
+        self.statistics = Statistics(self.objective)
+        self.compiler = Compiler(settings.train, self.device)
+        self._compiled = self.compiler.wrap(self._forward, replay=True)
+        self._can_group = can_group(self.objective)
+        self._many_norms = any(n.training for n in norm_layers(self.encoder.backbone).values())
 
     def step(
-        self,
-        passes: Iterable[tuple[Tensor, Tensor]],
-        criterion: Callable[[Tensor, Tensor], Tensor],
-        lr: float,
+        self, passes: Iterable[tuple[Tensor, Tensor]], criterion: Criterion, lr: float
     ) -> tuple[Tensor, Tensor]:
         """Learn from this rank's (inputs, image numbers), one pair for each forward pass.
 
         Returns the whole batch's features and its loss; zeros and NaN if the step was skipped.
         """
-        before = torch.cat(self.statistics)
-        features, results = [], []
-        for done, (inputs, images) in enumerate(passes, 1):
-            with contextlib.nullcontext() if done == self.passes else self.no_sync():
-                with self._span("forward"):
-                    if done > 1:  # Each pass starts from the same statistics, as each rank does.
-                        self._set_statistics(before)
-                    with autocast(self.device, self.precision):
-                        output = self.model(inputs).float()
-                    loss = criterion(output, images)
-                    features.append(output.detach())
-                    results.append(torch.cat([loss.detach()[None], *self.statistics]))
-                with self._span("backward"):
-                    (loss * (self.scale / self.passes)).backward()
-
-        with self._span("optimiser"):
-            loss, after = self.world.mean(torch.stack(results).mean(0)).split([1, len(before)])
-            gradients = [p.grad for p in self.encoder.parameters() if p.grad is not None]
-            sound = (loss[0] + after.sum() + nn.utils.get_total_norm(gradients)).isfinite()
+        self.compiler.begin_step()
+        self.gradients.begin()
+        origin, moves = self.statistics.read(), list[Tensor]()
+        try:
+            results = [self._learn(*one, criterion, origin, moves) for one in passes]
+        except BaseException:
+            self.statistics.write(origin)
+            raise
+        with self._span("optimiser"), torch.no_grad():
+            features, losses = zip(*results, strict=True)
+            loss, move = (self.world.mean(torch.stack(x).mean(0)) for x in (losses, moves))
+            length = torch.linalg.vector_norm(self.world.mean(self.gradients.flat))
+            sound = (loss + move.sum() + length).isfinite()
             self._optimise(lr, sound)
-            self._set_statistics(torch.where(sound, after, before))
+            self.statistics.write(torch.where(sound, origin + move, origin))
+            self.objective.after_step(sound)
             everyone = self.world.gather(torch.cat(features))
-            return torch.where(sound, everyone, 0), torch.where(sound, loss[0], torch.nan)
+            return torch.where(sound, everyone, 0), torch.where(sound, loss, torch.nan)
 
-    def state(self) -> dict[str, Any]:
-        return {"optimiser": self.optimiser.state_dict()["state"], "scale": self.scale}
+    def _learn(
+        self,
+        inputs: Tensor,
+        images: Tensor,
+        criterion: Criterion,
+        origin: Tensor,
+        moves: list[Tensor],
+    ) -> tuple[Tensor, Tensor]:
+        """Add one pass's gradients, and return its features and its loss.
 
-    def load_state(self, state: dict[str, Any]) -> None:
-        moments = {int(index): values for index, values in state["optimiser"].items()}
-        self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": moments})
-        # A fused optimiser pairs elements by their place in memory, and files keep no strides.
-        for parameter, values in self.optimiser.state.items():
-            for name, value in values.items():
-                if value.ndim:
-                    values[name] = torch.empty_like(parameter).copy_(value)
-        self.scale.copy_(state["scale"])
+        Without a compiler, the model takes one BatchNorm group at a time, so that no layer has to
+        join the groups by a copy. The loss sees the whole pass either way.
+        """
+        compiled, parameters = self.compiler.on, self.gradients.parameters
+        together = self._can_group and (compiled or not self._many_norms)
+        with self._span("forward"):
+            if not (compiled or moves):
+                self.weights.cast()
+            groups = []
+            for part in inputs.split(len(inputs) if together else self.group):
+                before = self.statistics.read() if moves else origin
+                groups.append(self._compiled(part) if compiled else self._eager(part))
+                moves.append(self.statistics.move(origin, before, self.statistics.read()))
+            with torch.no_grad():
+                joined = [torch.cat(parts).float() for parts in zip(*groups, strict=True)]
+            learning = [at for at, output in enumerate(groups[0]) if output.requires_grad]
+            leaves = [joined[at].requires_grad_() for at in learning]
+            loss = criterion(tuple(joined) if len(joined) > 1 else joined[0], images)
+        with self._span("backward"):
+            found = torch.autograd.grad(
+                loss, [*leaves, *parameters], self.scale / self.passes, allow_unused=True
+            )
+            used = {at: g.chunk(len(groups)) for at, g in zip(learning, found) if g is not None}  # noqa: B905
+            stand_ins = {} if compiled else self.weights.stand_ins
+            weights = [stand_ins.get(name, own) for name, own in self.trained.items()]
+            for number, outputs in enumerate(groups):
+                ends, given = [outputs[at] for at in used], [g[number] for g in used.values()]
+                gradients = torch.autograd.grad(ends, weights, given, materialize_grads=True)
+                self.gradients.add(gradients)
+            self.gradients.add_some(found[len(leaves) :])  # Of layers that the loss itself calls.
+        return joined[0].detach(), loss.detach()
+
+    def _forward(self, inputs: Tensor) -> tuple[Tensor, ...]:
+        with autocast(self.device, self.precision):
+            return _as_tuple(self.objective(inputs))
+
+    def _eager(self, inputs: Tensor) -> tuple[Tensor, ...]:
+        stand_ins: Any = self.weights.stand_ins
+        with autocast(self.device, self.precision):
+            return _as_tuple(functional_call(self.objective, stand_ins, inputs, tie_weights=False))
 
     def _optimise(self, lr: float, sound: Tensor) -> None:
         for group in self.optimiser.param_groups:
@@ -105,12 +141,24 @@ class Learner:
             found_inf=(~sound).float(), grad_scale=self.scale if half else None
         )
         self.optimiser.step()
-        self.optimiser.zero_grad()
         if half:
             self.scale = (self.scale * torch.where(sound, 2 ** (1 / 2000), 0.5)).clamp(1, 2**24)
 
-    def _set_statistics(self, flat: Tensor) -> None:
-        torch._foreach_copy_(self.statistics, flat.split([len(s) for s in self.statistics]))
+    def state(self) -> dict[str, Any]:
+        return {
+            "optimiser": moments_by_name(self.optimiser, self.trained),
+            "scale": self.scale,
+            "objective": self.objective.own_state(),
+        }
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        load_moments(self.optimiser, self.trained, state["optimiser"])
+        self.objective.load_state_dict(state["objective"], strict=False)
+        self.scale.copy_(state["scale"])
 
     def _span(self, name: str) -> contextlib.AbstractContextManager[None]:
         return self.timeline.span(name, device=self.device)
+
+
+def _as_tuple(outputs: Outputs) -> tuple[Tensor, ...]:
+    return (outputs,) if isinstance(outputs, Tensor) else tuple(outputs)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import torch
@@ -20,21 +21,54 @@ from reid.training.trainer import Trainer
 MAX_SKIPPED_IN_A_ROW = 30
 
 
+@dataclass
+class History:
+    """What a run has to show so far. A checkpoint carries it over a break."""
+
+    generations: list[dict[str, Any]] = field(default_factory=list)
+    skipped_steps: int = 0
+    first_step: float = 0.0  # Seconds until the first step ...
+    training: float = 0.0  # ... and from there to the latest.
+    initial: dict[str, Any] | None = None  # Scores.
+    final: dict[str, Any] | None = None
+
+
 class Recorder:
     def __init__(self, journal: Journal, timeline: Timeline, device: torch.device) -> None:
         self.journal, self.timeline, self.gpu = journal, timeline, GpuMonitor(device)
-        self.history: dict[str, Any] = {"generations": [], "skipped_steps": 0, "training": 0.0}
+        self.history, self._origin = History(), 0.0
         self.loss: float | None = None
         self._losses: list[Tensor] = []
         self._readback: Readback[tuple[int, float, float]] = Readback()
         self._skipped_in_a_row = 0
 
+    def state(self) -> dict[str, Any]:
+        """Its part of a checkpoint."""
+        return {
+            "history": asdict(self.history),
+            "journal": self.journal.lengths(),
+            "time": self.timeline.now(),
+            "seconds": self.timeline.seconds(),
+        }
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        self.journal.rewind(state["journal"])
+        self.history = History(**state["history"])
+        self.timeline.continue_from(state["time"], state["seconds"])
+
+    def before_steps(self, step: int) -> None:
+        if step == 0:
+            self.history.first_step = self.timeline.now()
+        self._origin = self.timeline.now() - self.history.training
+
     def after_step(self, trainer: Trainer, loss: Tensor, advance: Callable[..., None]) -> None:
-        if trainer.refresher.installed > len(self.history["generations"]):
+        if trainer.refresher.installed > len(self.history.generations):
             self._generation(trainer)
         self._losses.append(loss)
-        if trainer.step % trainer.settings.log.every == 0:
-            self.flush(trainer)
+        last = trainer.step == trainer.schedule.steps
+        if last or trainer.step % trainer.settings.log.every == 0:
+            self.flush(trainer, wait=last)
+        self.history.training = self.timeline.now() - self._origin
         advance(1, "" if self.loss is None else f"loss {self.loss:.3f}")
 
     def flush(self, trainer: Trainer, wait: bool = False) -> None:
@@ -53,7 +87,11 @@ class Recorder:
             self._count_skipped(len(losses) - len(sound), bool(sound), step)
         self.journal.add_spans(self.timeline.drain())
 
-    def scores(self, step: int, scores: dict[str, Any]) -> None:
+    def scores(self, step: int, scores: dict[str, Any], final: bool) -> None:
+        if final:
+            self.history.final = scores
+        elif step == 0:
+            self.history.initial = scores
         self.journal.record("scores", step, self.timeline.now(), scores)
         log.info(f"Step {step:,}: {describe(scores)} ({scores['rule']}).")
 
@@ -61,7 +99,7 @@ class Recorder:
         report = dict(trainer.generation.report)
         number = report["generation"]
         report["stall"] = trainer.refresher.stalls.get(number, 0.0) if number else 0.0
-        self.history["generations"].append(report)
+        self.history.generations.append(report)
         self.journal.record("generation", report["installed_step"], self.timeline.now(), report)
         log.info(
             f"Generation {number} at step {report['installed_step']:,}: built in "
@@ -74,9 +112,9 @@ class Recorder:
 
     def _count_skipped(self, skipped: int, any_sound: bool, step: int) -> None:
         cure = "Lower optim.lr, or set train.precision=fp32."
-        if skipped and not self.history["skipped_steps"]:
+        if skipped and not self.history.skipped_steps:
             log.warning(f"Skipped a step near {step}: its loss or gradient was not finite. {cure}")
-        self.history["skipped_steps"] += skipped
+        self.history.skipped_steps += skipped
         self._skipped_in_a_row = 0 if any_sound else self._skipped_in_a_row + skipped
         if self._skipped_in_a_row >= MAX_SKIPPED_IN_A_ROW:
             raise UserError(

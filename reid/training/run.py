@@ -15,6 +15,7 @@ from reid.data.splits import read_splits
 from reid.methods.base import Method
 from reid.model.files import MODEL_FILE, place, restore_encoder, save_model
 from reid.model.pretrained import create_encoder
+from reid.pages.report import write_report
 from reid.refresh.streams import urgent_stream
 from reid.retrieval.embedding import embed_stored
 from reid.retrieval.metrics import score
@@ -24,7 +25,6 @@ from reid.support.errors import require
 from reid.support.files import read_json, write_json
 from reid.support.runs import SUMMARY, write_config
 from reid.telemetry.journal import Journal
-from reid.telemetry.report import write_report
 from reid.telemetry.timeline import Timeline
 from reid.training import budget, folder
 from reid.training.checkpoints import Checkpoints, load_newest
@@ -74,7 +74,13 @@ class Run:
         self.timeline, self.signals = Timeline(), StopSignals(patient=world.size > 1)
         # Several ranks must stop at the same step, so they look for signals only between steps.
         self.poll = self.signals.check if world.size == 1 else lambda: None
-        settings.bn_group(world.size)
+        if settings.passes(world.size) < settings.train.accumulate:
+            log.warning(
+                f"train.accumulate={settings.train.accumulate} would split the "
+                f"{settings.bn_group(world.size)} images that share BatchNorm statistics, and so "
+                f"change the learning. A step takes {settings.passes(world.size)} pass(es) and "
+                "recomputes activations instead. A lower model.bn_group allows more passes."
+            )
         with self.timeline.span("decode"):
             splits = read_splits(settings.dataset)
         with self.timeline.span("setup"):
@@ -100,11 +106,12 @@ class Run:
                 self.timeline,
                 self.poll,
             )
+            self.model = self.trainer.objective.saved_encoder
             self.journal = Journal(out if world.first else None, settings.log.tensorboard)
             self.recorder = Recorder(self.journal, self.timeline, device)
             self.checkpoints = Checkpoints(out, settings.checkpoint.keep, device, self.timeline)
             if world.first:
-                write_config(out, dataclasses.asdict(settings))
+                write_config(out, dataclasses.asdict(self.trainer.settings))
 
     def to_the_end(self) -> dict[str, Any]:
         trainer = self.trainer
@@ -140,31 +147,25 @@ class Run:
 
     def _start(self) -> None:
         saved, self.saved = self.saved, None
-        self.journal.rewind(saved["journal"] if saved else {})
         if saved:
             log.info(f"Resuming {self.out} at step {saved['step']:,}.")
-            self.recorder.history = saved["history"]
-            self.timeline.continue_from(saved["time"], saved["seconds"])
+            self.recorder.load_state(saved)
             self.trainer.load_state(saved)
             return
+        self.journal.rewind({})
         self.journal.record("schedule", 0, 0, dataclasses.asdict(self.trainer.schedule))
-        if self.settings.eval.initial and (scores := self._evaluate()):
-            self.recorder.history["initial"] = scores
+        if self.settings.eval.initial:
+            self._evaluate()
 
     def _loop(self) -> None:
-        trainer, settings, history = self.trainer, self.settings, self.recorder.history
-        total = trainer.schedule.steps
+        trainer, settings, total = self.trainer, self.settings, self.trainer.schedule.steps
         if trainer.step == 0:
             trainer.refresher.advance(0)
-            history["first_step"] = self.timeline.now()
-        origin = self.timeline.now() - history["training"]
+        self.recorder.before_steps(trainer.step)
         with progress("Training", total, "step", trainer.step) as advance:
             for loss in trainer.steps():
                 with trainer.span("logging"):
                     self.recorder.after_step(trainer, loss, advance)
-                    if trainer.step == total:
-                        self.recorder.flush(trainer, wait=True)
-                    history["training"] = self.timeline.now() - origin
                     signal = self.world.largest(self.signals.number)
                 if signal:
                     raise Interrupted(signal)
@@ -173,44 +174,36 @@ class Run:
                 if trainer.step < total and settings.due(settings.checkpoint.every, trainer.step):
                     self._checkpoint()
 
-    def _evaluate(self, examples: QueryExamples | None = None) -> dict[str, Any] | None:
+    def _evaluate(self, final: QueryExamples | None = None) -> None:
+        """`final` watches the last evaluation, for the report's pictures."""
         if not self.test:
-            return None
+            return
+        if self.settings.deterministic:  # Embedding turns TF32 off, for the worker too.
+            self.trainer.refresher.settle()
         with self.trainer.span("evaluation"):
-            features = embed_stored(
-                self.trainer.encoder, self.test, self.settings.eval.batch_size, self.poll
-            )
-            scores = score(features, self.device, watch=examples)
-            self.recorder.scores(self.trainer.step, scores)
-        return scores
+            features = embed_stored(self.model, self.test, self.settings.eval.batch_size, self.poll)
+            scores = score(features, self.device, watch=final)
+            self.recorder.scores(self.trainer.step, scores, final is not None)
 
     def _checkpoint(self) -> None:
         if self.world.first:
             with self.trainer.span("checkpoint"):
                 self.recorder.flush(self.trainer)
-                history = self.recorder.history
-                progress_so_far = {
-                    "data": self.images.fingerprint(),
-                    "history": {**history, "generations": list(history["generations"])},
-                    "journal": self.journal.lengths(),
-                    "time": self.timeline.now(),
-                    "seconds": self.timeline.seconds(),
-                }
-                self.checkpoints.save(self.trainer.state() | progress_so_far)
+                data = {"data": self.images.fingerprint()}
+                self.checkpoints.save(self.trainer.state() | self.recorder.state() | data)
 
     def _finish(self) -> dict[str, Any]:
         with self.timeline.span("checkpoint"):
             self.checkpoints.flush()
-            save_model(self.trainer.encoder, self.out / MODEL_FILE)
+            save_model(self.model, self.out / MODEL_FILE)
         queries = QueryExamples()
-        if scores := self._evaluate(queries):
-            self.recorder.history["final"] = scores
+        self._evaluate(queries)
         with self.timeline.span("logging"):
             save_examples(self.out, self.trainer, self.test, queries)
             if self.device.type == "cuda":
                 torch.cuda.synchronize(self.device)
         self.recorder.flush(self.trainer, wait=True)
-        summary = summarise(self.trainer, self.timeline, self.recorder.history, self.plan)
+        summary = summarise(self.trainer, self.recorder, self.plan)
         write_json(self.out / SUMMARY, summary)  # Last, since it marks the run as finished.
         write_report(self.out, self.out)
         announce(summary, self.out)
@@ -235,6 +228,6 @@ def _determinism(wanted: bool, device: torch.device) -> Iterator[None]:
 def _release_memory(device: torch.device) -> None:
     """The jobs of a sweep share one process."""
     gc.collect()
-    if device.type == "cuda":
+    if device.type == "cuda" and torch.cuda.is_initialized():  # A refused run never starts CUDA.
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats(device)

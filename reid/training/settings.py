@@ -1,7 +1,10 @@
 """All the settings of a training run, typed. conf/train.yaml has the defaults and explains them."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
+
+import torch
 
 from reid.data.augment import AugmentConfig
 from reid.data.records import DatasetConfig
@@ -13,6 +16,8 @@ from reid.support.errors import one_of, require, within
 from reid.training.optimiser import OptimConfig
 
 USUAL_BN_GROUP = 64
+# Images in a slice of encoding: few enough for a CPU's caches, and many for each launch on a GPU.
+CPU_SLICE, GPU_SLICE = 64, 512
 
 
 @dataclass
@@ -22,9 +27,11 @@ class TrainConfig:
     batch_size: int
     accumulate: int
     precision: str
-    compile: bool
+    compile: bool | str
     recompute: bool
     store: str
+    cuda_graphs: bool = False
+    teacher: float | None = None
 
     def __post_init__(self) -> None:
         within("train.epochs", self.epochs, 0)
@@ -33,6 +40,8 @@ class TrainConfig:
         within("train.accumulate", self.accumulate, 1)
         one_of("train.precision", self.precision, "auto", *PRECISIONS)
         one_of("train.store", self.store, "auto", "host", "device")
+        one_of("train.compile", str(self.compile).lower(), "auto", "true", "false")
+        within("train.teacher", self.teacher, 0, 1)
 
 
 @dataclass
@@ -45,12 +54,17 @@ class RefreshConfig:
     replay: bool
     threads: int | None
     device: str | None
-    batch_size: int
+    batch_size: int | None
+    cache_gib: float = 4.0
 
     def __post_init__(self) -> None:
         within("refresh.encode_every", self.encode_every, 1)
         within("refresh.threads", self.threads, 1, 4096)
         within("refresh.batch_size", self.batch_size, 1)
+        within("refresh.cache_gib", self.cache_gib, 0)
+
+    def slice_on(self, device: torch.device) -> int:
+        return self.batch_size or (GPU_SLICE if device.type == "cuda" else CPU_SLICE)
 
 
 @dataclass
@@ -106,6 +120,7 @@ class Settings:
         self.schedule()
 
     def schedule(self) -> Schedule:
+        """A trainer works out a lag that is not given. Until then it counts as half of `every`."""
         refresh = self.refresh
         every = max(1, self.train.steps) if refresh.every is None else refresh.every
         usual_lag = every // 2 if refresh.mode == "async" else 0
@@ -118,8 +133,30 @@ class Settings:
         """Whether something that recurs, in epochs, is due once `step` steps are done."""
         return every_epochs > 0 and step % max(1, round(every_epochs * self.train.steps)) == 0
 
+    def passes(self, ranks: int) -> int:
+        """The forward passes of a step on each rank. A BatchNorm group is never split."""
+        return math.gcd(self.train.accumulate, self._share(ranks) // self.bn_group(ranks))
+
+    def recomputes(self, ranks: int) -> bool:
+        """Recomputing also saves the memory that `train.accumulate` asks for but cannot."""
+        return self.train.recompute or self.passes(ranks) < self.train.accumulate
+
     def micro_batch(self, ranks: int) -> int:
         """The images in one forward pass."""
+        return self._share(ranks) // self.passes(ranks)
+
+    def bn_group(self, ranks: int) -> int:
+        share, group = self._share(ranks), self.model.bn_group
+        if group is None:
+            return usual_bn_group(share)
+        require(
+            share % group == 0,
+            f"model.bn_group={group} does not divide the {share} images of each process. "
+            "Use a divisor, or change train.batch_size.",
+        )
+        return group
+
+    def _share(self, ranks: int) -> int:
         parts, batch = ranks * self.train.accumulate, self.train.batch_size
         require(
             batch % parts == 0 and batch >= 2 * parts,
@@ -127,16 +164,9 @@ class Settings:
             f"images ({ranks} processes × train.accumulate={self.train.accumulate}). "
             f"Use a multiple of {parts}.",
         )
-        return batch // parts
+        return batch // ranks
 
-    def bn_group(self, ranks: int) -> int:
-        micro, group = self.micro_batch(ranks), self.model.bn_group
-        if group is None:
-            divisors = [size for size in range(16, USUAL_BN_GROUP + 1) if micro % size == 0]
-            return max(divisors, default=micro)
-        require(
-            micro % group == 0,
-            f"model.bn_group={group} does not divide the {micro} images of a forward pass. "
-            "Use a divisor, or change train.batch_size or train.accumulate.",
-        )
-        return group
+
+def usual_bn_group(images: int) -> int:
+    divisors = [size for size in range(16, USUAL_BN_GROUP + 1) if images % size == 0]
+    return max(divisors, default=images)

@@ -11,38 +11,39 @@ from reid.retrieval.metrics import describe
 from reid.support.console import log
 from reid.telemetry.diagnosis import diagnose
 from reid.telemetry.resources import peak_memory_bytes
-from reid.telemetry.timeline import TRAINING, Timeline
+from reid.telemetry.timeline import TRAINING
+from reid.training.recorder import Recorder
 from reid.training.trainer import Trainer
 
 
-def summarise(
-    trainer: Trainer, timeline: Timeline, history: dict[str, Any], plan: dict[str, int]
-) -> dict[str, Any]:
+def summarise(trainer: Trainer, recorder: Recorder, plan: dict[str, int]) -> dict[str, Any]:
+    timeline, history = recorder.timeline, recorder.history
     schedule, device, lanes = trainer.schedule, trainer.device, timeline.seconds()
-    training, stalled = history["training"], lanes[TRAINING].get("stall", 0.0)
+    training, stalled = history.training, lanes[TRAINING].get("stall", 0.0)
     seen = trainer.step * trainer.settings.train.batch_size
     summary: dict[str, Any] = {
         "steps": trainer.step,
-        "skipped_steps": history["skipped_steps"],
-        "weights_sha256": weights_sha256(trainer.encoder),
+        "skipped_steps": history.skipped_steps,
+        "weights_sha256": weights_sha256(trainer.objective.saved_encoder),
         "synthetic": trainer.settings.dataset.name == "demo",
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
         "processes": trainer.world.size,
         "precision": str(trainer.learner.precision).removeprefix("torch."),
+        "compiled": trainer.compiler.on,
         "images_per_second": seen / training if training else 0.0,
         "peak_memory_bytes": peak_memory_bytes(),
         "planned_memory_bytes": plan,
         "seconds": {
             "total": timeline.now(),
-            "first_step": history["first_step"],
+            "first_step": history.first_step,
             "training": training,
             "stalled": stalled,
         },
         "stall_share": stalled / training if training else 0.0,
         "lanes": lanes,
         "diagnosis": diagnose(lanes, schedule.mode, schedule.lag, schedule.every)._asdict(),
-        "generations": history["generations"],
-        **{key: history[key] for key in ("initial", "final") if key in history},
+        "generations": history.generations,
+        **{key: scores for key in ("initial", "final") if (scores := getattr(history, key))},
     }
     if device.type == "cuda":
         summary["peak_device_memory_bytes"] = torch.cuda.max_memory_reserved(device)

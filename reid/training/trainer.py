@@ -1,8 +1,8 @@
 """The training loop."""
 
-import dataclasses
 import functools
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,13 @@ from torch import Tensor
 from reid.data import augment
 from reid.data.images import TrainingImages
 from reid.methods.base import Method
-from reid.methods.memory import Memory
+from reid.methods.memory import Memory, blend
+from reid.methods.objective import Outputs, objective_of
 from reid.model.encoder import Encoder
 from reid.model.files import encoder_state
 from reid.refresh.refresher import Refresher
 from reid.support.devices import pick_device, upload
-from reid.support.seeds import generator
+from reid.support.seeds import generator, torch_seeded
 from reid.support.trees import map_tensors
 from reid.telemetry.timeline import Timeline
 from reid.training.build import Builder, Generation, Request
@@ -25,6 +26,7 @@ from reid.training.distributed import World
 from reid.training.learner import Learner
 from reid.training.optimiser import learning_rate
 from reid.training.settings import Settings
+from reid.training.workload import shortest_lag
 
 
 class Trainer:
@@ -43,16 +45,24 @@ class Trainer:
         timeline: Timeline,
         poll: Callable[[], None] = lambda: None,
     ) -> None:
+        if settings.refresh.lag is None and settings.refresh.mode == "async":
+            lag = shortest_lag(settings, encoder, len(images))
+            settings = replace(settings, refresh=replace(settings.refresh, lag=lag))
         self.settings, self.method, self.images, self.world = settings, method, images, world
         self.encoder, self.device, self.schedule = encoder, encoder.device, settings.schedule()
         self.span = functools.partial(timeline.span, device=self.device)
-        self.learner = Learner(encoder, settings, world, timeline)
+        with torch_seeded(settings.seed, "objective"):
+            self.objective = objective_of(method, encoder, settings.train.teacher).to(self.device)
+        self.learner = Learner(self.objective, settings, world, timeline)
+        self.compiler = compiler = self.learner.compiler
+        self._augment, self._loss = map(compiler.wrap, (augment.augment, self.objective.loss))
+        self._blend = compiler.wrap(blend)
         self.step = 0
         self.missed: list[tuple[int, Tensor]] = []  # (step, features) since the pending snapshot
 
-        elsewhere = settings.refresh.device
+        elsewhere, snapped = settings.refresh.device, self.objective.table_encoder
         build_device = pick_device(elsewhere, key="refresh.device") if elsewhere else self.device
-        self.builder = Builder(settings, method, images, encoder, build_device, world, timeline)
+        self.builder = Builder(settings, method, images, snapped, build_device, world, timeline)
         self.refresher: Refresher[Request, Generation] = Refresher(
             self.schedule,
             self.snapshot,
@@ -67,19 +77,30 @@ class Trainer:
 
     def steps(self) -> Iterator[Tensor]:
         """Train to the end, yielding each step's loss. Between two steps, `state` is complete."""
-        if self.settings.train.compile:  # The first step compiles, which is not thread-safe.
-            self.refresher.advance(self.step)
-            self.refresher.settle()
+        compiled_by = self.step + self.compiler.first_steps
         while self.step < self.schedule.steps:
             self.refresher.advance(self.step)  # May install a generation, and may request one.
+            if self.step < compiled_by:
+                self.refresher.settle()
             batch = self.batch(self.step)
-            features, loss = self.learner.step(self.passes(batch), self.criterion, self.lr())
-            with self.span("memory"):
-                self.memory.update(batch, features, self.momentum(self.step))
-                if self.refresher.pending and self.settings.refresh.replay:
-                    self.missed.append((self.step, features))
+            features, loss = self.compiler.attempt(functools.partial(self.learn, batch))
+            self.compiler.attempt(functools.partial(self.remember, batch, features))
             self.step += 1
             yield loss
+
+    def learn(self, batch: np.ndarray) -> tuple[Tensor, Tensor]:
+        """Augment, encode, take the loss against the memory, and move the weights."""
+        draw = self.step * self.world.size + self.world.rank
+        with torch_seeded(self.settings.seed, "dropout", draw, self.device):
+            return self.learner.step(self.passes(batch), self.criterion, self.lr())
+
+    def remember(self, batch: np.ndarray, features: Tensor) -> None:
+        """Move the memory, and keep the features for a generation that is being built."""
+        with self.span("memory"):
+            compiled = self._blend if self.compiler.on else None
+            self.memory.update(batch, features, self.momentum(self.step), compiled)
+            if self.refresher.pending and self.settings.refresh.replay:
+                self.missed.append((self.step, features))
 
     def batch(self, step: int) -> np.ndarray:
         return self.generation.batches.numpy()[step % self.schedule.every]
@@ -92,15 +113,15 @@ class Trainer:
             rows = self.images.pick_rows(batch, rng)
             draws = augment.draw(config, size, len(batch), rng)
         mine = np.arange(len(batch))[self.world.share(len(batch))]
-        for part in np.split(mine, self.settings.train.accumulate):
+        for part in np.split(mine, self.learner.passes):
             with self.span("batch"):
                 pixels = self.images.store.read(rows[part], self.device)
             with self.span("augment"):
-                inputs = augment.augment(pixels, upload(draws[part], self.device), config, size)
+                inputs = self._augment(pixels, upload(draws[part], self.device), config, size)
             yield inputs, upload(batch[part], self.device)
 
-    def criterion(self, features: Tensor, images: Tensor) -> Tensor:
-        return self.method.loss(features, images, self.generation.targets, self.memory)
+    def criterion(self, features: Outputs, images: Tensor) -> Tensor:
+        return self._loss(features, images, self.generation.targets, self.memory)
 
     def lr(self) -> float:
         settings = self.settings
@@ -114,7 +135,7 @@ class Trainer:
         scenes = self.generation.scenes if generation else None
         if generation % self.settings.refresh.encode_every:
             return Request(generation, None, self.memory.rows.clone(), previous, scenes)
-        weights = map_tensors(torch.clone, self.encoder.state_dict())
+        weights = map_tensors(torch.clone, self.objective.table_encoder.state_dict())
         return Request(generation, weights, None, previous, scenes)
 
     def install(self, generation: Generation) -> None:
@@ -125,6 +146,7 @@ class Trainer:
             images = np.concatenate([self.batch(step) for step in steps])
             momenta = np.repeat([self.momentum(step) for step in steps], len(features[0]))
             memory.update(images, torch.cat(features), momenta)
+        self.compiler.may_resize([generation.targets, [] if self.method.per_image else memory.rows])
         self.generation, self.memory, self.missed = generation, memory, []
 
     def state(self) -> dict[str, Any]:
@@ -132,7 +154,7 @@ class Trainer:
         live = {"encoder": encoder_state(self.encoder), "learner": self.learner.state()}
         generation = None
         if self.refresher.installed:
-            generation = dataclasses.replace(self.generation, rows=self.memory.rows.clone())
+            generation = replace(self.generation, rows=self.memory.rows.clone())
         return {
             **map_tensors(torch.clone, live),
             "step": self.step,

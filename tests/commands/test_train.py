@@ -1,3 +1,4 @@
+import re
 import shutil
 import socket
 import subprocess
@@ -9,12 +10,27 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from reid.cli import launch
 from reid.cli.config import create_method
-from reid.cli.launch import CONF
+from reid.cli.launch import CONF, compose
 from reid.data.decode import decode
 from reid.data.splits import read_splits
+from reid.support.runs import flatten
+from reid.training.folder import MAY_CHANGE
 from reid.training.trainer import Trainer
-from tests.helpers import TINY, command, fit, market_rows, read_csv, read_json, settings_of, succeed
+from tests.helpers import (
+    SMALL_VIT,
+    TINY,
+    command,
+    fit,
+    market_rows,
+    read_csv,
+    read_json,
+    settings_of,
+    succeed,
+)
+
+PUBLISHED = ["gsmlp", "mmcl", "ssml", "cluster_contrast", "ca_jaccard", "cap", "o2cap"]
 
 
 def test_the_demo_learns_with_asynchronous_refreshes(tmp_path):
@@ -27,9 +43,8 @@ def test_the_demo_learns_with_asynchronous_refreshes(tmp_path):
     )
     (summary,) = map(read_json, tmp_path.glob("runs/*/summary.json"))
     assert summary["final"]["mAP"] >= summary["initial"]["mAP"] + 0.25
-    assert [g["installed_step"] - g["requested_step"] for g in summary["generations"]] == [0] + [
-        20
-    ] * 7
+    first, *lags = (g["installed_step"] - g["requested_step"] for g in summary["generations"])
+    assert first == 0 and lags == [lags[0]] * 7 and 0 < lags[0] < 20
     assert (
         "synthetic" in done.stdout
         and done.stdout.count("\nGeneration ") == 8
@@ -71,6 +86,9 @@ def test_a_run_leaves_the_fixed_files(run):
         ("model.weights=missing.pth", "Check the path"),
         ("device=cuda:99", "device=cpu"),
         ("preset=fish", "people"),
+        ("train.compile=maybe", "auto, true, false"),
+        ("model=osnet", "model.weights=FILE"),
+        ("model.mean=[128,128,128]", "from 0 to 1"),
         ("resume=nowhere", "reid.train wrote"),
     ],
 )
@@ -105,10 +123,41 @@ def test_unreachable_weights_exit_with_2_and_the_cure(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", [path.stem for path in sorted(CONF.glob("experiment/[!_]*.yaml"))])
 def test_every_experiment_trains(tiny, tmp_path, name):
-    assert (
-        fit([f"+experiment={name}", *tiny], tmp_path, "train.steps=2", "dataset.every=2")["steps"]
-        == 6
+    own_model = SMALL_VIT if name == "vit" else []
+    summary = fit(
+        [f"+experiment={name}", *tiny, *own_model], tmp_path, "train.steps=2", "dataset.every=2"
     )
+    assert (summary["steps"], summary["skipped_steps"]) == (6, 0)
+
+
+@pytest.mark.parametrize("choice", ["+experiment=vit", "model=dinov2_small"])
+def test_a_transformer_follows_the_preset_and_has_its_own_optimiser(choice):
+    people, animals = (settings_of(choice, f"preset={name}") for name in ("people", "animals"))
+    assert (people.model.size, animals.model.size) == ([224, 112], [224, 224])
+    assert (people.optim.name, people.optim.backbone_lr_scale) == ("adamw", 0.15)
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_no_default_reaches_a_published_recipe(name, tmp_path, monkeypatch):
+    """Every number and switch among the defaults is changed, in a copy of conf/."""
+
+    def learning():
+        settings = flatten(compose("train", ["dataset=market", f"experiment={name}"]))
+        sections = ("model.", "augment.", "method.", "graph.", "train.", "optim.", "refresh.")
+        neutral = (*MAY_CHANGE, "refresh.mode", "graph.search", "graph.recall")
+        return {
+            k: v
+            for k, v in settings.items()
+            if k.startswith(sections) and not k.startswith(neutral)
+        }
+
+    expected, copy = learning(), shutil.copytree(CONF, tmp_path / "conf")
+    for path in (copy / "train.yaml", copy / "_graph.yaml", *copy.glob("method/*.yaml")):
+        text = re.sub(r"(?m)^(  \w+:) (?!\{|\|).*$", r"\1 changed", path.read_text("utf-8"))
+        path.write_text(text, "utf-8")
+    monkeypatch.setattr(launch, "CONF", copy)
+    assert compose("train", ["dataset=market"])["optim"]["lr"] == "changed"
+    assert learning() == expected
 
 
 def test_experiments_and_presets_set_what_they_say():

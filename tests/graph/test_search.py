@@ -21,13 +21,14 @@ cases = given(
 @pytest.fixture(autouse=True)
 def small_tiles(monkeypatch):
     monkeypatch.setattr(exact, "TILE", 16)
+    monkeypatch.setattr(faiss_gpu, "MAX_KEYS", 50)
 
 
 class WholeRows(faiss_gpu.FaissGpuBackend):
     """The GPU backend with its one kernel replaced, so that the code around it runs here."""
 
-    def top(self, queries, keys, k):
-        assert k <= len(keys)
+    def _kernel(self, queries, keys, k):
+        assert k <= len(keys) <= faiss_gpu.MAX_KEYS
         return (queries @ keys.T).topk(k)
 
 
@@ -108,6 +109,38 @@ def test_approximate_search_reaches_the_recall_that_it_reports(backend, large):
             found.indices >= 0
         ]
         torch.testing.assert_close(found.similarities[found.indices >= 0], true_scores)
+
+
+@pytest.mark.parametrize("backend", [*BACKENDS, "whole rows"])
+@cases
+def test_the_shares_of_an_exact_search_hold_its_answer(backend, seed, count, k, cameras):
+    features, _, camera = clustered(seed, count, cameras=cameras)
+    signs = torch.arange(features.shape[1]) % 2 * 2.0 - 1
+    shares = [
+        any_search(backend).answer(
+            exact.Problem(features, features, camera, k, signs, (n, 3)), None
+        )
+        for n in range(3)
+    ]
+    scores, at = torch.cat([share.scores for share in shares], 1).topk(k)
+    found = search.Neighbours(scores, torch.cat([s.indices for s in shares], 1).gather(1, at))
+    same = camera[:, None] == camera
+    assert_best(found, (features * signs @ features.T).masked_fill(same, -torch.inf), k)
+
+
+@given(seed=st.integers(0, 999))
+def test_both_backends_score_a_shortlist_alike(seed):
+    keys, lists, _ = clustered(seed, 60, identities=20)
+    lists = lists.view(10, 6) - 1
+    found, expected = (search_of(b).backend.dots(keys[:10], keys, lists) for b in BACKENDS)
+    torch.testing.assert_close(found, expected)
+
+
+def test_a_long_scan_in_two_sweeps_finds_the_same(large, monkeypatch):
+    monkeypatch.setattr(approximate, "_probes_needed", lambda *_: 9)
+    expected = search_of(mode="approximate").nearest(large[0], 10)
+    monkeypatch.setattr(approximate, "_NEAR", 2)
+    assert recall(search_of(mode="approximate").nearest(large[0], 10), expected) > 0.999
 
 
 def test_a_low_recall_makes_it_search_again(large, monkeypatch):

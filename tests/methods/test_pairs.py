@@ -1,5 +1,7 @@
 """Data with two images of each individual, and data that must not be taken for it."""
 
+import dataclasses
+
 import pytest
 import torch
 from hypothesis import given, settings
@@ -71,3 +73,25 @@ def test_a_batch_of_pairs_is_not_filled_with_copies(pairs, proxies):
     targets = method.build(graph_of(features, seen_by))
     (batch,) = method.batches(targets, 1, 32, generator(0, "test"))
     assert len(targets.slots[batch].unique()) == proxies
+
+
+def test_pairs_without_cameras_are_joined_within_a_scene_too():
+    features, identities, _ = seen(0, 160, 2)
+    graph = dataclasses.replace(graph_of(features), scenes=identities % 4)
+    right, _, true = pair_counts(
+        method_of("camera_proxy", pairs=True).build(graph).labels, identities
+    )
+    assert right > 0.9 * true
+
+
+@pytest.mark.parametrize("pairs", [True, False])
+def test_the_batches_follow_the_decision_and_not_the_cluster_sizes(pairs):
+    features, _, seen_by = seen(0, 160, 2)
+    tracks = torch.where(torch.arange(320) < 6, 0, -1)  # One cluster of six among the pairs.
+    method = method_of("camera_proxy", pairs=True)
+    targets = method.build(graph_of(features, seen_by, tracks=tracks if pairs else None))
+    assert targets.pairs and (targets.labels + 1).bincount()[1:].max() == (6 if pairs else 2)
+    (batch,) = method.batches(
+        dataclasses.replace(targets, pairs=pairs), 1, 32, generator(0, "test")
+    )
+    assert len(targets.slots[batch].unique()) == (32 if pairs else 8)

@@ -77,8 +77,10 @@ def test_stripes_are_adaptive_pooling_of_the_stages(backbone, stripes):
 def test_frozen_stages_do_not_learn(tiny, tmp_path):
     before = pretrained.create_encoder(settings_of(*tiny).model, 0).backbone
     fit(tiny, tmp_path, "model.frozen=1")
-    after = dict(load_model(tmp_path, CPU).backbone.named_parameters())
-    moved = {n.split(".")[0] for n, p in before.named_parameters() if not torch.equal(p, after[n])}
+    after = load_model(tmp_path, CPU).backbone.state_dict()  # With BatchNorm's statistics.
+    moved = {
+        n.split(".")[0] for n, t in before.state_dict().items() if not torch.equal(t, after[n])
+    }
     assert moved == {"layer2", "layer3", "layer4"}
 
 
@@ -87,12 +89,12 @@ def test_frozen_stages_do_not_learn(tiny, tmp_path):
     [
         {"stripes": [0, 0, 0, 0]},
         {"stripes": [4, 4]},
-        {"backbone": "convnext_atto", "stripes": [0, 4, 4, 0]},
-        {"backbone": "convnext_atto", "frozen": 1},
+        {"stripes": [0, 4, 0, 0], "frozen": 3},
+        {"backbone": "vgg11", "stripes": [0, 4, 4, 0]},
     ],
 )
 def test_impossible_stripes_and_stages_are_refused(changes):
-    with pytest.raises(UserError, match=r"model\.stripes"):
+    with pytest.raises(UserError, match=r"model\.stripes"), torch.device("meta"):
         Encoder(config(**changes))
 
 
@@ -169,7 +171,7 @@ FOREIGN = {
 
 @pytest.mark.parametrize("library", FOREIGN)
 def test_other_trainers_weights_load_with_an_account(tmp_path, library, messages):
-    theirs, (wrapper, rename) = Encoder(config()), FOREIGN[library]
+    theirs, (wrapper, rename) = Encoder(config(ceil_pool=library == "fast-reid")), FOREIGN[library]
     theirs(images())
     state = {rename(name): tensor for name, tensor in theirs.state_dict().items()}
     state = {**state, "classifier.weight": torch.ones(3)}

@@ -11,7 +11,7 @@ import torch
 
 from reid.data.store import ImageStore
 from reid.model.encoder import Encoder
-from reid.profiling import layers
+from reid.profiler import layers
 from reid.refresh.worker import Worker
 from reid.telemetry import timeline
 from reid.telemetry.journal import read_spans
@@ -51,7 +51,9 @@ def test_the_diagnosis_names_the_planted_cause(
     tiny, tmp_path, clock, messages, owner, name, mode, cause, cure
 ):
     clock(owner, name)
-    summary = fit(tiny, tmp_path, "train.epochs=6", f"refresh.mode={mode}", "dataset.every=2")
+    summary = fit(
+        tiny, tmp_path, "train.epochs=6", f"refresh.mode={mode}", "refresh.lag=2", "dataset.every=2"
+    )
     assert summary["diagnosis"]["cause"] == cause and cure in summary["diagnosis"]["sentence"]
     assert summary["diagnosis"]["sentence"] in messages.text
 

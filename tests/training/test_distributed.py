@@ -12,15 +12,17 @@ import torch
 
 from reid.support.trees import load_tree
 from reid.telemetry.journal import read_lines
-from tests.helpers import fit, read_json
+from tests.helpers import ROOT, fit, read_json
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's loopback interface")
 
 # Trains as the command does, and has every rank save what it installed and ended with.
 SCRIPT = """
 import os, sys, torch, reid
+from reid.graph import exact
 from reid.training.trainer import Trainer
 
+exact.TILE = 16  # So that even these few images are searched by both ranks.
 steps, folder = Trainer.steps, sys.argv[1]
 
 def watched(self):
@@ -28,7 +30,7 @@ def watched(self):
     for loss in steps(self):
         installed.append(self.generation.report["generation"])
         yield loss
-    state = {"memory": self.memory.rows, **self.encoder.state_dict()}
+    state = {"memory": self.memory.rows, **self.objective.state_dict()}
     torch.save((state, installed), f"{folder}/{os.environ['RANK']}.pt")
 
 Trainer.steps = watched
@@ -58,9 +60,11 @@ def loopback(monkeypatch):
     [
         ["method=camera_proxy"],
         ["method=gsmlp", "refresh.encode_every=2", "train.accumulate=2", "model.bn_group=4"],
+        ["a head and a teacher"],
     ],
 )
-def test_two_processes_match_one(tiny, tmp_path, method):
+def test_two_processes_match_one(tiny, tmp_path, method, distilled):
+    method = method if "=" in method[0] else distilled
     (tmp_path / "script.py").write_text(SCRIPT)
     arguments = [*tiny, *SAME, *method]
     done = subprocess.run(
@@ -84,12 +88,60 @@ def test_two_processes_match_one(tiny, tmp_path, method):
         for n in ("one", "two")
     )
     assert len(two) == 6 and two[:4] == pytest.approx(one[:4], rel=1e-3)
-    one, two = (
-        load_tree(min((tmp_path / n / "checkpoints").iterdir()))["encoder"]["weights"]
-        for n in ("one", "two")
-    )
+    states = (load_tree(min((tmp_path / n / "checkpoints").iterdir())) for n in ("one", "two"))
+    one, two = (state["encoder"]["weights"] | state["learner"]["objective"] for state in states)
     for name in (name for name in one if one[name].is_floating_point()):
         torch.testing.assert_close(two[name], one[name], atol=1e-3, rtol=1e-3)
+
+
+SEARCH_SCRIPT = """
+import torch
+from reid.graph import exact
+from reid.graph.search import Search
+from reid.support.devices import CPU
+from reid.training.distributed import join_world
+from reid.training.shared_search import SharedSearch
+from tests.helpers import clustered, search_of
+
+exact.TILE = 256
+features, _, cameras = clustered(1, 3000, 256, 75)
+features = torch.nn.functional.normalize(features / torch.arange(4, 260) ** 0.7)
+backend, rows = search_of("faiss").backend, []
+asking = exact.Problem.asking
+exact.Problem.asking = lambda self, some: rows.append(len(some)) or asking(self, some)
+
+def ask(search):
+    found = [search.nearest(features, 9), search.across(features, cameras, 9)]
+    found.append(search.within(features, cameras, 5))
+    return [lists.indices for lists in found]
+
+with join_world(CPU) as world:
+    for mode in ("exact", "approximate"):
+        shared = SharedSearch(world, CPU, backend, mode, 0.9)
+        rows.clear()
+        found = shared.lead(lambda: ask(shared))
+        assert sum(rows) > 3000, "this rank did not search"
+        assert all(map(torch.equal, found, ask(Search(backend, mode, 0.9)))), mode
+
+    def doomed():
+        if not world.first:
+            raise ZeroDivisionError
+    shared = SharedSearch(world, CPU, backend, "exact", 0.9, 0, doomed)
+    try:
+        shared.lead(lambda: ask(shared))
+    except Exception as error:
+        print(f"rank {world.rank}: {type(error).__name__}")
+"""
+
+
+def test_two_ranks_share_the_search_and_find_the_neighbours_of_one(tmp_path, monkeypatch):
+    (tmp_path / "script.py").write_text(SEARCH_SCRIPT)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
+    done = subprocess.run(
+        torchrun(tmp_path / "script.py"), capture_output=True, text=True, timeout=300
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    assert "rank 0: Cancelled" in done.stdout and "rank 1: ZeroDivisionError" in done.stdout
 
 
 def wait_for_a_checkpoint(out, process):

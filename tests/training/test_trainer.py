@@ -1,3 +1,5 @@
+import copy
+import itertools
 import random
 import shutil
 import threading
@@ -8,8 +10,11 @@ import pytest
 import torch
 from torch.nn import functional as F
 
+from reid.graph.enrich import enriched
 from reid.model.files import weights_sha256
 from reid.support.errors import UserError
+from reid.support.trees import tensors_in
+from reid.telemetry.journal import read_lines
 from reid.training.build import Builder
 from tests.helpers import METHODS, fit, trainer_of
 
@@ -63,7 +68,7 @@ def test_steps_advance_in_the_middle_of_a_build(tiny):
     with trainer.refresher:
         steps = trainer.steps()
         next(steps)
-        trainer.builder.encoder.register_forward_hook(
+        trainer.builder.encoder.neck.register_forward_hook(
             lambda *_: inside.set() or (go_on.wait(60) and None)
         )
         next(steps)
@@ -145,9 +150,8 @@ def test_every_method_trains_in_both_modes(tiny, method, mode):
     trainer = trainer_of(*tiny, f"method={method}", f"refresh.mode={mode}", "train.steps=2")
     before = weights_sha256(trainer.encoder)
     assert finish(trainer) != before and trainer.refresher.installed == 3
-    assert trainer.generation.report["installed_step"] - trainer.generation.report[
-        "requested_step"
-    ] == (mode == "async")
+    report = trainer.generation.report
+    assert report["installed_step"] - report["requested_step"] == 2 * (mode == "async")
 
 
 @pytest.mark.parametrize(
@@ -172,26 +176,80 @@ def test_sixteen_bits_give_nearly_the_same_loss(tiny, precision):
             *tiny, "method=knn", "train.epochs=1", "train.steps=2", "dataset.every=6", *more
         )
         with trainer.refresher:
-            return [
-                float(loss) for loss in trainer.steps() if loss.isfinite()
-            ], trainer.learner.scale
+            trainer.learner.scale.clamp_(max=64)  # So that no step overflows.
+            return [float(loss) for loss in trainer.steps()]
 
-    (found, scale), (expected, _) = losses(f"train.precision={precision}"), losses()
-    assert found == pytest.approx(expected, rel=0.05) or (precision == "fp16" and scale < 2**14)
+    assert losses(f"train.precision={precision}") == pytest.approx(losses(), rel=0.05)
 
 
-@pytest.mark.parametrize("optimiser", ["adam", "sgd"])
-@pytest.mark.parametrize("where", ["input", "loss"])
-def test_a_non_finite_step_reaches_nothing(tiny, optimiser, where):
-    trainer = trainer_of(*tiny, f"optim.name={optimiser}")
+def test_an_overflow_in_fp16_skips_one_step_and_halves_the_scale(tiny):
+    trainer = trainer_of(*tiny, "train.precision=fp16", "method=knn", "dataset.every=6")
+    trainer.learner.scale.fill_(2**24)
+    with trainer.refresher:
+        assert next(trainer.steps()).isnan() and trainer.learner.scale == 2**23
+
+
+@pytest.mark.parametrize("passes", [2, 4])
+def test_accumulating_keeps_the_usual_batchnorm_group(tiny, tmp_path, passes, messages):
+    arguments = [*tiny, "train.batch_size=128", "train.epochs=1", "train.steps=1", "log.every=1"]
+    losses = []
+    for count in (1, passes):
+        fit(arguments, tmp_path / str(count), f"train.accumulate={count}")
+        lines = read_lines(tmp_path / str(count) / "metrics.jsonl")
+        losses += [line["loss"] for line in lines if "loss" in line]
+    assert losses[1] == pytest.approx(losses[0], rel=1e-5)
+    assert ("recomputes activations instead" in messages.text) == (passes == 4)
+
+
+def test_groups_move_the_statistics_as_if_each_had_its_own_gpu(tiny):
+    trainer = trainer_of(*tiny, "model.bn_group=4")
+    alone = [copy.deepcopy(trainer.encoder) for _ in range(4)]
     with trainer.refresher:
         trainer.refresher.advance(0)
-        before = {
-            name: t.clone()
-            for name, t in trainer.encoder.state_dict().items()
-            if t.is_floating_point()
-        }
-        rows, steps = trainer.memory.rows.clone(), trainer.steps()
+        ((inputs, _),) = trainer.passes(trainer.batch(0))
+        next(trainer.steps())
+    for encoder, part in zip(alone, inputs.split(4), strict=True):
+        encoder(part)
+    for name, found in trainer.encoder.named_buffers():
+        if "running" in name:
+            torch.testing.assert_close(found, sum(e.get_buffer(name) for e in alone) / 4)
+
+
+def test_without_replay_a_new_memory_is_the_fresh_one(tiny):
+    trainer = trainer_of(*tiny, "refresh.lag=3", "refresh.replay=false")
+    with trainer.refresher:
+        deque(itertools.islice(trainer.steps(), 4), 0)
+        request = trainer.refresher.request
+        trainer.refresher.advance(4)
+    assert torch.equal(trainer.memory.rows, trainer.builder(request, lambda: None).rows)
+
+
+def test_colours_share_of_the_similarity_fades(tiny, monkeypatch):
+    shares, colour = [], []
+
+    def watched(table, domains, rows, share):
+        features = enriched(table, domains, rows, share)
+        shares.append(share)
+        colour.append(float(features[0, table.shape[1] :].square().sum()))
+        return features
+
+    monkeypatch.setattr("reid.graph.assembly.enriched", watched)
+    finish(trainer_of(*tiny, "graph.colour=0.6", "graph.colour_fade=0.5"))
+    assert shares == pytest.approx([0.6, 0.2, 0]) == colour
+
+
+@pytest.mark.parametrize("optimiser", ["adam", "sgd", "muon"])
+@pytest.mark.parametrize("where", ["input", "loss"])
+def test_a_non_finite_step_reaches_nothing(tiny, optimiser, where):
+    trainer = trainer_of(*tiny, f"optim.name={optimiser}", "train.teacher=0.5")
+
+    def everything():
+        return trainer.encoder.state_dict(), trainer.learner.state(), trainer.memory.rows
+
+    with trainer.refresher:
+        steps = trainer.steps()
+        next(steps)  # Now there are moments, and the teacher lags behind.
+        before = [tensor.clone() for tensor in tensors_in(everything())]
         if where == "input":
             hook = trainer.encoder.register_forward_pre_hook(
                 lambda _, inputs: inputs[0] * torch.nan
@@ -199,11 +257,7 @@ def test_a_non_finite_step_reaches_nothing(tiny, optimiser, where):
         else:
             hook = trainer.encoder.register_forward_hook(lambda _, __, out: out * torch.inf)
         assert next(steps).isnan()
-        assert all(
-            torch.equal(trainer.encoder.state_dict()[name], tensor)
-            for name, tensor in before.items()
-        )
-        assert torch.equal(trainer.memory.rows, rows)
+        torch.testing.assert_close(list(tensors_in(everything())), before, atol=0, rtol=0)
         hook.remove()
         assert all(loss.isfinite() for loss in steps)
 

@@ -1,0 +1,4 @@
+# @package _global_
+defaults: [published/_multilabel, _self_]
+method:
+  _target_: reid.methods.gsmlp.Gsmlp

@@ -1,1 +1,0 @@
-"""Finding the individuals among finished features: what `reid.cluster` does."""

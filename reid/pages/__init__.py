@@ -1,0 +1,1 @@
+"""The HTML pages: reports on runs and sweeps, their charts, and strips of pictures."""

@@ -1,0 +1,108 @@
+"""report.html, from a folder's logs alone; so it works on a run that is going or has crashed."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from reid.pages import charts
+from reid.pages.html import write_page
+from reid.pages.sweep import write_sweep_page
+from reid.support.errors import require
+from reid.support.files import read_json
+from reid.support.runs import CONFIG, EXAMPLES
+from reid.telemetry.diagnosis import diagnose
+from reid.telemetry.journal import read_spans, write_trace
+from reid.telemetry.logged import LoggedRun
+
+_GRAPH_SIZES = ("clusters", "outliers", "largest", "positives", "alone", "capped_rows")
+_GENERATION_COLUMNS = {
+    "generation": "Generation",
+    "installed_step": "Step",
+    "seconds": "Built (s)",
+    "stall": "Stall (s)",
+    **{key: key.replace("_", " ").capitalize() for key in (*_GRAPH_SIZES, "agreement", "recall")},
+}
+
+
+def write_report(folder: Path, out: Path) -> Path:
+    path = out / "report.html"
+    if (folder / CONFIG).exists():
+        _run_page(LoggedRun.read(folder), path)
+        return path
+    jobs = sorted(
+        (config.parent for config in folder.glob(f"*/{CONFIG}")), key=lambda f: (len(f.name), f)
+    )
+    require(jobs, f"{folder} holds no run, and no folders of runs. Name the out=DIR of a training.")
+    write_sweep_page(folder, [LoggedRun.read(job) for job in jobs], path)
+    return path
+
+
+def _run_page(run: LoggedRun, path: Path) -> None:
+    spans = read_spans(run.folder)
+    write_trace(path.with_name("trace.json"), spans)
+    seconds: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for span in spans:
+        seconds[span.lane][span.name] += span.seconds
+    schedule: dict[str, Any] = next(
+        iter(run.of("schedule")), {"mode": "async", "lag": 0, "every": 0, "steps": 0}
+    )
+    reached, generations = max((r["step"] for r in run.records), default=0), run.of("generation")
+    state = "Finished" if run.summary else "Not finished: still running, or stopped,"
+    synthetic = " The data is synthetic." if run.settings.get("dataset.name") == "demo" else ""
+    drawn = [
+        charts.line_chart("Loss", "seconds", {"loss": run.curve("step", "loss")}),
+        charts.line_chart(
+            "Scores (%)",
+            "seconds",
+            {k: run.curve("scores", k, scale=100) for k in ("mAP", "rank1")},
+        ),
+        charts.line_chart(
+            "Graph",
+            "generation",
+            {k: run.curve("generation", k, "generation") for k in _GRAPH_SIZES},
+        ),
+        charts.line_chart(
+            "GPU utilisation (%)",
+            "seconds",
+            {"GPU": run.curve("step", "gpu_utilisation", scale=100)},
+        ),
+    ]
+    columns = [key for key in _GENERATION_COLUMNS if any(key in g for g in generations)]
+    write_page(
+        path,
+        "run.html",
+        title=f"Run {run.folder.resolve().name}",
+        lead=f"{state} at step {reached:,} of {schedule['steps']:,}.{synthetic}",
+        figures={
+            name: charts.short(value) for name, value in run.figures().items() if value is not None
+        },
+        diagnosis=diagnose(seconds, schedule["mode"], schedule["lag"], schedule["every"]).sentence,
+        lanes=charts.lanes(spans),
+        end=charts.short(max((span.start + span.seconds for span in spans), default=0)),
+        breakdown={lane: _breakdown(names) for lane, names in seconds.items()},
+        charts=[chart for chart in drawn if chart],
+        headings=[_GENERATION_COLUMNS[key] for key in columns],
+        rows=[[charts.cell(g.get(key)) for key in columns] for g in generations],
+        warnings=[
+            f"Generation {g['generation']}: {text}" for g in generations for text in g["warnings"]
+        ],
+        examples=read_json(run.folder / EXAMPLES) if (run.folder / EXAMPLES).exists() else {},
+        settings=run.settings,
+    )
+
+
+def _breakdown(seconds: dict[str, float]) -> list[tuple[str, str, float, str]]:
+    """(name, seconds, percent of the lane, activity), largest first."""
+    own = dict(seconds)
+    if "graph" in own:
+        own["graph"] = max(0, own["graph"] - own.get("search", 0))
+    total = sum(own.values()) or 1
+    return [
+        (
+            name.replace("_", " "),
+            f"{length:,.2f}",
+            round(100 * length / total, 1),
+            charts.ACTIVITIES.get(name, "other"),
+        )
+        for name, length in sorted(own.items(), key=lambda item: -item[1])
+    ]

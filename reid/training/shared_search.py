@@ -1,0 +1,76 @@
+"""The neighbour search over several ranks. Rank 0 runs the method, and asks the others for help."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from reid.graph import exact
+from reid.graph.exact import Problem
+from reid.graph.search import Answer, Search
+from reid.training.distributed import World
+
+T = TypeVar("T")
+TILES_TO_SHARE = 2  # A problem with no more blocks of rows than this is not worth the sending.
+
+
+class SharedSearch(Search):
+    """Use it on every rank's worker, through `lead`."""
+
+    def __init__(self, world: World, device: torch.device, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.world, self.device = world, device
+
+    def lead(self, make: Callable[[], T]) -> T:
+        """Run `make` on rank 0 while the others serve its searches. Every rank gets its result."""
+        failure = None
+        while True:
+            try:
+                message: Any = self.world.worker_from_first(lambda: {"result": make()})
+            except Exception as error:
+                raise failure or error from None
+            if "result" in message:
+                return message["result"]
+            try:
+                self._take_part(None, message)
+            except Exception as error:  # Rank 0 fails too, and its next message says so.
+                failure = error
+
+    def answer(self, problem: Problem, recall: float | None) -> Answer:
+        if self.world.size == 1 or len(problem) <= TILES_TO_SHARE * exact.TILE:
+            return super().answer(problem, recall)
+        message = {
+            "shape": problem.keys.shape,
+            "groups": problem.groups,
+            "k": problem.k,
+            "own_queries": problem.queries is not problem.keys,
+            "signs": problem.signs,
+            "recall": recall,
+        }
+        return self._take_part(problem, self.world.worker_from_first(lambda: message))
+
+    def _take_part(self, problem: Problem | None, message: dict[str, Any]) -> Answer:
+        def receive(tensor: Tensor | None) -> Tensor:
+            return self.world.worker_broadcast(tensor, message["shape"]).to(self.device)
+
+        keys = receive(problem and problem.keys)
+        queries = receive(problem and problem.queries) if message["own_queries"] else keys
+        groups, signs = (
+            None if message[name] is None else message[name].to(self.device)
+            for name in ("groups", "signs")
+        )
+        whole = problem or Problem(queries, keys, groups, message["k"], signs)
+        mine = dataclasses.replace(whole, part=(self.world.rank, self.world.size))
+
+        def work() -> list[Tensor]:
+            scores, indices, recall = Search.answer(self, mine, message["recall"])
+            return [scores, indices, torch.tensor([recall], dtype=torch.float64)]
+
+        parts = self.world.worker_collect(work)
+        if not self.world.first:
+            return Answer(torch.empty(0), torch.empty(0), 1.0)
+        scores, indices, recalls = (torch.cat(each, -1) for each in parts)
+        scores, best = scores.to(self.device).topk(whole.k)
+        return Answer(scores, indices.to(self.device).gather(1, best), float(recalls.min()))

@@ -1,0 +1,57 @@
+"""How much work a step and a refresh are, counted on shapes alone, and the lag that follows."""
+
+import copy
+import math
+from typing import NamedTuple
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from reid.graph.search import EXACT_UP_TO
+from reid.model.encoder import Encoder
+from reid.training.settings import Settings
+
+BACKWARD = 2  # A backward pass is twice the arithmetic of its forward pass.
+
+
+class Work(NamedTuple):
+    """For one image."""
+
+    prefix: int  # Floating-point operations.
+    suffix: int
+    handed_on: int  # The numbers in the prefix's output.
+
+
+def work_of(encoder: Encoder) -> Work:
+    ghost = copy.deepcopy(encoder).to("meta").eval().requires_grad_(False)
+    with FlopCounterMode(display=False) as first:
+        hidden = ghost.prefix(torch.empty(1, 3, *encoder.size, device="meta"))
+    with FlopCounterMode(display=False) as second:
+        ghost.suffix(hidden)
+    return Work(first.get_total_flops(), second.get_total_flops(), hidden.numel())
+
+
+def cached_bytes(
+    settings: Settings, encoder: Encoder, images: int, ranks: int, precision: torch.dtype
+) -> int:
+    """The size of one rank's cache of the frozen prefix; 0 if there is none, or it is too large."""
+    if not encoder.split:
+        return 0
+    size = work_of(encoder).handed_on * precision.itemsize * -(-images // ranks)
+    return size if size <= settings.refresh.cache_gib * 2**30 else 0
+
+
+def shortest_lag(settings: Settings, encoder: Encoder, images: int) -> int:
+    """The steps whose arithmetic equals a refresh's, but no more than `refresh.every`.
+
+    Side by side, each gets half of the hardware, so the refresh is done by then; encoding needs
+    less time for an operation than training does, which is the margin.
+
+    It depends on no clock, device or number of ranks, so one command always trains the same model.
+    """
+    work = work_of(encoder)
+    cached = cached_bytes(settings, encoder, images, 1, torch.float32)
+    search = 2 * encoder.dim * min(images, EXACT_UP_TO["cpu"])
+    refresh = images * (work.suffix + (0 if cached else work.prefix) + search)
+    step = settings.train.batch_size * (work.prefix + (1 + BACKWARD) * work.suffix)
+    return min(math.ceil(refresh / max(1, step)), settings.schedule().every)

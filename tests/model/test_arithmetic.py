@@ -1,0 +1,70 @@
+"""The routines with gradients or algorithms of their own, against the plain ones."""
+
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn import functional as F
+
+from reid.model import winograd
+from reid.model.pooling import pool_stripes, unit
+
+seeds, sides = st.integers(0, 999), st.integers(1, 13)
+
+
+def random(seed, *shapes):
+    source = torch.Generator().manual_seed(seed)
+    return [torch.randn(shape, generator=source).requires_grad_() for shape in shapes]
+
+
+def assert_alike(ours, plain, inputs):
+    """In value and in every gradient."""
+    (weights,) = random(0, plain.shape)
+    for found, expected in zip(
+        *([y, *torch.autograd.grad(y, inputs, weights)] for y in (ours, plain)), strict=True
+    ):
+        torch.testing.assert_close(
+            found, expected, atol=1e-4 * (1 + expected.abs().max().item()), rtol=0
+        )
+
+
+@given(seed=seeds, height=sides, width=sides)
+def test_winograds_convolution(seed, height, width):
+    x, weight = inputs = random(seed, (2, 3, height, width), (5, 3, 3, 3))
+    assert_alike(winograd.convolve(x, weight), F.conv2d(x, weight, padding=1), inputs)
+
+
+def test_only_the_convolutions_that_suit_are_switched(monkeypatch):
+    calls, convolve = [], winograd.convolve
+    monkeypatch.setattr(winograd, "convolve", lambda *a: calls.append(1) or convolve(*a))
+    options = [
+        {},
+        {"dilation": 2, "padding": 2},
+        {"groups": 2},
+        {"padding_mode": "reflect"},
+        {"stride": 2},
+    ]
+    model = torch.nn.Sequential(
+        *(torch.nn.Conv2d(128, 128, 3, **{"padding": 1} | o) for o in options)
+    )
+    (x,) = random(0, (8, 128, 8, 8))
+    expected = model(x)
+    winograd.use_winograd(model)
+    assert_alike(model(x), expected, [x, *model.parameters()])
+    model.eval()(x)
+    assert calls == [1]
+
+
+@given(seed=seeds, height=sides, stripes=st.integers(1, 5), power=st.floats(1, 5))
+def test_generalised_means_of_stripes(seed, height, stripes, power):
+    (maps,), power = random(seed, (2, 3, height, 4)), torch.tensor([power], requires_grad=True)
+    plain = F.adaptive_avg_pool2d(maps.clamp(min=1e-6).pow(power), (stripes, 1)).pow(1 / power)
+    plain = plain[..., 0].mT.flatten(1)
+    assert_alike(pool_stripes(maps, stripes, power), plain, [maps, power])
+    with torch.no_grad():
+        torch.testing.assert_close(pool_stripes(maps, stripes, power), plain)
+
+
+@given(seed=seeds, width=sides)
+def test_unit_rows(seed, width):
+    (rows,) = random(seed, (3, width + 1))
+    assert_alike(unit(rows), F.normalize(rows), [rows])

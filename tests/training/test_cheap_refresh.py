@@ -1,0 +1,66 @@
+"""What makes a refresh cheap must leave its table as it is; and the lag that follows its size."""
+
+import torch
+
+import reid
+from reid.data.augment import prepare
+from reid.model.encoder import Encoder
+from reid.support.devices import CPU
+from reid.support.runs import read_config
+from reid.training import table
+from reid.training.workload import shortest_lag
+from tests.helpers import fit, settings_of, trainer_of
+from tests.training.test_resume import stop_at
+from tests.training.test_trainer import finish
+
+FROZEN = ["model.frozen=1", "model.stripes=[0,2,2,0]", "refresh.batch_size=50"]
+
+
+def test_the_table_is_the_plain_encoders_and_reads_each_image_once(tiny, monkeypatch):
+    prepared = []
+    monkeypatch.setattr(table, "prepare", lambda *a: prepared.append(len(a[0])) or prepare(*a))
+    trainer = trainer_of(*tiny, *FROZEN)
+    finish(trainer)
+    found = trainer.builder.table(trainer.snapshot(1), lambda: None)
+    pixels = trainer.images.store.read(trainer.images.rows, CPU)
+    expected = trainer.encoder.eval()(prepare(pixels, trainer.encoder.size))
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
+    assert prepared == [48, 48, 48]
+
+
+def test_keeping_the_prefix_changes_no_weight(tiny):
+    kept, not_kept = (
+        trainer_of(*tiny, *FROZEN, "refresh.lag=2", f"refresh.cache_gib={size}") for size in (1, 0)
+    )
+    assert kept.builder.maker.keeps_prefix and not not_kept.builder.maker.keeps_prefix
+    assert finish(kept) == finish(not_kept)
+
+
+def test_colour_is_computed_once(tiny, monkeypatch):
+    calls, colour = [], table.TableMaker.colour
+    monkeypatch.setattr(table.TableMaker, "colour", lambda *a: calls.append(1) or colour(*a))
+    finish(trainer_of(*tiny, "graph.colour_fade=2"))
+    assert calls == [1]
+
+
+def test_the_lag_follows_the_work_of_a_refresh_over_that_of_a_step():
+    def lag(images, *more):
+        settings = settings_of("dataset=msmt", "model=resnet18", "train.batch_size=100", *more)
+        with torch.device("meta"):
+            return shortest_lag(settings, Encoder(settings.model), images)
+
+    assert (
+        lag(6000) == 21
+    )  # 6,000 forward passes are 20 steps of 100, and the search adds a little.
+    assert lag(6000, "train.batch_size=200") == 11 and lag(10**6) == 400
+    assert lag(6000, "model.frozen=2") < lag(6000, "model.frozen=2", "refresh.cache_gib=0")
+
+
+def test_a_run_keeps_the_lag_that_it_began_with(tiny, tmp_path):
+    arguments = [*tiny, *FROZEN, "train.steps=6", "train.epochs=2", "refresh.lag=null"]
+    expected = fit(arguments, tmp_path / "whole")
+    stop_at(2, arguments, tmp_path / "broken")
+    found = reid.fit(f"resume={tmp_path / 'broken'}", *arguments, "refresh.cache_gib=0")
+    assert found["weights_sha256"] == expected["weights_sha256"]
+    lag = read_config(tmp_path / "broken")["refresh"]["lag"]
+    assert 0 < lag == 6 - found["generations"][1]["requested_step"]

@@ -1,0 +1,114 @@
+"""The GPU check's tests of correctness: the search, the test suite, races and waits."""
+
+import importlib.util
+import subprocess
+import sys
+import threading
+from collections import deque
+from pathlib import Path
+from typing import Any
+
+import torch
+from common import make_trainer
+from torch.cuda import _sanitizer
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from reid.doctor.machine import trial_search
+from reid.refresh.streams import urgent_stream
+from reid.refresh.worker import Worker
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def check_search(device: torch.device) -> dict[str, Any]:
+    worker = Worker("check", device)  # On a side stream, as in a refresh.
+    try:
+        found = worker.collect(worker.submit(lambda _: trial_search(device, []), None))
+    finally:
+        worker.close()
+    if not found["trial_passed"]:
+        raise RuntimeError(f"{found['backend']} gave wrong neighbours")
+    return found
+
+
+def run_tests(device: torch.device) -> str:
+    if importlib.util.find_spec("pytest") is None:
+        raise RuntimeError("pytest is not installed")
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        "tests/test_devices.py",
+    ]
+    choice = "cuda" if device.type == "cuda" else "cpu and search"
+    done = subprocess.run(
+        [*command, "-k", choice], cwd=ROOT, capture_output=True, text=True, check=False
+    )
+    if done.returncode:
+        raise RuntimeError(done.stdout[-4000:])
+    return done.stdout.strip().splitlines()[-1]
+
+
+class ArgumentsWithData(_sanitizer.ArgumentHandler):
+    """torch knows a tensor without elements by its `id`, which two threads soon both have used.
+
+    Every BatchNorm call makes such a tensor, so the sanitizer would report races that are none.
+    """
+
+    def _handle_argument(self, value: Any, *arguments: Any, **options: Any) -> None:
+        if not isinstance(value, torch.Tensor) or value.numel():
+            super()._handle_argument(value, *arguments, **options)
+
+
+def run_sanitized(overrides: list[str]) -> str:
+    """An asynchronous run with every kernel of both threads shown to torch's stream sanitizer."""
+    lock, kernels, sanitizer = threading.RLock(), [0], None
+    if "device=cpu" not in overrides:
+        _sanitizer.ArgumentHandler = ArgumentsWithData
+        sanitizer = _sanitizer.CUDASanitizerDispatchMode()
+
+    # A mode belongs to one thread, and the sanitizer has no lock.
+    class Watched(TorchDispatchMode):
+        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            with lock:
+                kernels[0] += 1
+                if sanitizer is None or func is torch.ops.aten.record_stream.default:
+                    return func(*args, **(kwargs or {}))
+                return sanitizer.__torch_dispatch__(func, types, args, kwargs)
+
+    trainer = make_trainer([*overrides, "graph.backend=torch"])  # It cannot see FAISS's kernels.
+    build = trainer.builder.__class__.__call__
+
+    def watched_build(*arguments: Any) -> Any:
+        with Watched():
+            return build(*arguments)
+
+    trainer.builder.__class__ = type(
+        "WatchedBuilder", (trainer.builder.__class__,), {"__call__": watched_build}
+    )
+    with Watched(), urgent_stream(trainer.device), trainer.refresher:
+        deque(trainer.steps(), 0)
+    return f"{kernels[0]:,} operations" + (", no race" if sanitizer else "; no sanitizer on a CPU")
+
+
+def run_without_syncs(overrides: list[str]) -> str:
+    """Any wait for the card in a step raises. The mode is global, so the worker must be idle."""
+    trainer = make_trainer([*overrides, "refresh.mode=blocking", "refresh.lag=2"])
+    on_cuda = trainer.device.type == "cuda"
+    set_mode = torch.cuda.set_sync_debug_mode if on_cuda else lambda mode: None
+    with urgent_stream(trainer.device), trainer.refresher:
+        steps = trainer.steps()
+        next(steps)  # Libraries may wait once, as they start.
+        while trainer.step < trainer.schedule.steps:
+            trainer.refresher.advance(trainer.step)
+            set_mode("error")
+            try:
+                next(steps)
+            finally:
+                set_mode("default")
+    return f"{trainer.step - 1} steps" + (
+        " without a wait" if on_cuda else "; nothing to wait for on a CPU"
+    )
