@@ -4,7 +4,7 @@ defaults:
   - override /hydra/job_logging: none
   - override /hydra/hydra_logging: none
 
-out: outputs/${now:%Y-%m-%d_%H-%M-%S}  # The folder to write to. Job n of a sweep writes to out/n.
+out: outputs/${now:%Y-%m-%d_%H-%M-%S_%f}  # The folder to write to. Job n of a sweep writes to out/n.
 device: auto                           # auto, cpu, cuda, cuda:N or mps
 threads: null                          # Compute threads; null is one for each core.
 

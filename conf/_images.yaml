@@ -1,8 +1,8 @@
-# What the commands that read a folder or a spreadsheet of images take.
+# What the commands that read images outside training take.
+defaults: [_reading, _self_]
+
 run: null            # A finished run, or its model.safetensors.
-pattern: null        # As dataset.pattern, for a folder.
-columns:             # As dataset.columns, for a spreadsheet.
-  {path: null, identity: null, camera: null, track: null, split: null,
-   left: null, top: null, width: null, height: null, box: null}
+format: null         # folder, csv, mot, coco, megadetector or yolo; null goes by the path.
+stride: 1            # Clips: keep every n-th box of a track.
 max_unreadable: 0.1  # Stop if more than this share of the images is unreadable.
 batch_size: 64

@@ -1,6 +1,6 @@
 defaults: [train, _self_]
 
-out: outputs/${now:%Y-%m-%d_%H-%M-%S}
+out: outputs/${now:%Y-%m-%d_%H-%M-%S_%f}
 
 hydra:
   help:

@@ -1,6 +1,6 @@
 defaults: [_command, _images, _self_]
 
-images: null  # A folder, a CSV file or one image.
+images: null  # A folder, a list, a file of boxes, a tracked video or one image.
 
 hydra:
   help:

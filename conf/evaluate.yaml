@@ -1,16 +1,17 @@
-defaults:
-  - _command
-  - _graph
-  - _self_
-  - dataset: demo
+# Without run= or features=, training's arguments name an untrained model to score as a baseline.
+defaults: [train, _self_]
 
+out: outputs/${now:%Y-%m-%d_%H-%M-%S_%f}
 run: null       # A finished run. It is scored on its own dataset, unless +dataset= names another.
 features: null  # Or an .npz with features, identities, and optionally cameras and split.
 flip: false     # With run: average each image's feature with its mirror image's.
 centre: false   # Standardise the features within each camera, over all the images scored.
 rerank: false   # k-reciprocal re-ranking.
+threshold: null # For BAKS and BAUS: the similarity below which a query is called new ...
+false_match_rate: null  # ... or this rate on the gallery. null is 0.01, where some queries are of
+                        # unknown individuals or the gallery has up to 5,000 images.
 batch_size: 64
 
 hydra:
   help:
-    header: "python -m reid.evaluate run=DIR | features=FILE.npz: write metrics.json."
+    header: "python -m reid.evaluate run=DIR | features=FILE.npz | model=NAME: write metrics.json."

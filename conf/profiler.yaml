@@ -1,6 +1,6 @@
 defaults: [train, _self_]
 
-out: outputs/${now:%Y-%m-%d_%H-%M-%S}
+out: outputs/${now:%Y-%m-%d_%H-%M-%S_%f}
 
 profile:
   batch_sizes: null  # Such as [32,64]; null is half, once and twice train.batch_size.

@@ -1,6 +1,6 @@
 defaults: [_command, _images, _self_]
 
-query: null             # A folder, a CSV file, one image or a feature file.
+query: null             # As images= of reid.embed, or a feature file.
 gallery: null           # The same. With index=, its new images are added to the index.
 index: null             # The gallery's saved index; null writes a new one to out/index.npz.
 top: 10                 # Matches for each query.

@@ -9,18 +9,36 @@ defaults:
   - experiment: null
   - model: null
 
-out: runs/${now:%Y-%m-%d_%H-%M-%S}
-resume: null          # A run folder to go on with. It needs no other argument.
+out: runs/${now:%Y-%m-%d_%H-%M-%S_%f}
+resume: null          # The folder of a run or a sweep to go on with. It needs no other argument.
 trust: false          # Let a stored run name a method from outside reid, whose code then runs.
+answers: null         # A CSV file of same and different, read again for every generation.
+objective: mAP        # The validation score that a job returns to a sweeper.
 seed: 0
 deterministic: false  # Ask CUDA for repeatable results, which the CPU always gives.
 
-preset: ${dataset.preset}  # people, vehicles or animals
-presets:  # size_14 is for transformers with patches of 14 pixels.
-  people: {size: [256, 128], small_size: [128, 64], size_14: [224, 112], flip: true}
-  vehicles: {size: [224, 224], small_size: [96, 96], size_14: [224, 224], flip: true}
-  # An animal's two sides differ.
-  animals: {size: [224, 224], small_size: [96, 96], size_14: [224, 224], flip: false}
+preset: ${dataset.preset}  # people, vehicles, animals, objects or overhead
+# The small sizes and the stripes are for +experiment=cpu; size_14 is for patches of 14 pixels.
+presets:
+  people:
+    {size: [256, 128], small_size: [128, 64], size_14: [224, 112],
+     stripes: 4, flip: true, crop: 1.0, rotation: 0, jitter: 0, colour: 0.6, scenes: 8}
+  vehicles:
+    {size: [224, 224], small_size: [96, 96], size_14: [224, 224],
+     stripes: 4, flip: true, crop: 1.0, rotation: 0, jitter: 0, colour: 0.3, scenes: 8}
+  animals:  # Their two sides differ, and colour mostly shows the background.
+    {size: [224, 224], small_size: [96, 96], size_14: [224, 224],
+     stripes: 4, flip: false, crop: 0.6, rotation: 15, jitter: 0.6, colour: 0, scenes: 0}
+  objects:
+    {size: [224, 224], small_size: [96, 96], size_14: [224, 224],
+     stripes: 4, flip: false, crop: 0.6, rotation: 15, jitter: 0.3, colour: 0.6, scenes: 0}
+  overhead:  # Seen from above, at any rotation.
+    {size: [224, 224], small_size: [96, 96], size_14: [224, 224],
+     stripes: 1, flip: false, crop: 0.6, rotation: 180, jitter: 0.4, colour: 0, scenes: 0}
+
+graph:
+  colour: ${presets.${preset}.colour}
+  scenes: ${presets.${preset}.scenes}
 
 model:
   backbone: resnet50   # A timm name, torchvision/NAME for its ResNets, resnet50_ibn_a or osnet_x1_0.
@@ -38,6 +56,8 @@ model:
   std: null            # null takes timm's record of the backbone.
   ceil_pool: null      # A ResNet's max-pool as fast-reid has it; null is true for its files.
   feature: neck        # What retrieval uses: the neck's output, or pooled, its input.
+  whiten: 10           # At the end, shrink the directions in which a cluster's images vary over this
+                       # many times the mean. null turns that off.
   rescale: true        # Bring loaded convolutions to unit norm; the function stays the same.
   bn_group: null       # Images that share BatchNorm statistics; null is 64, or the largest
                        # divisor of a process's batch below that.
@@ -45,15 +65,16 @@ model:
 augment:
   flip: ${presets.${preset}.flip}
   shift: 0.04   # Pad and crop, as a share of the height: 10 pixels of 256.
-  crop: 1.0     # The least share of the area that a random crop keeps.
-  rotation: 0   # Degrees either way.
-  jitter: 0     # Brightness, contrast and saturation change by up to this share.
+  crop: ${presets.${preset}.crop}  # The least share of the area that a random crop keeps.
+  rotation: ${presets.${preset}.rotation}  # Degrees either way.
+  jitter: ${presets.${preset}.jitter}  # The most change of brightness, contrast and saturation.
   erase: 0.5    # The chance that a random box is erased.
 
 train:
   epochs: 50
   steps: 200        # Optimiser steps in an epoch.
   batch_size: 128   # Over all processes and passes.
+  labels: false     # Learn from the identities that are given; empty ones stay unknown.
   accumulate: 1     # Forward passes for each step, on each process.
   precision: auto   # fp32, bf16, fp16, or auto: 16 bits where the hardware gains from them.
   compile: auto     # Use torch.compile: true, false, or auto: on CUDA, unless it fails.
@@ -98,14 +119,17 @@ checkpoint:
 
 log:
   every: 10           # Steps for each line of metrics.jsonl.
-  tensorboard: false  # Write TensorBoard scalars too; needs the tensorboard extra.
+  tensorboard: false  # Each of these trackers gets the settings, the curves and the scores,
+  mlflow: false       # and needs the extra of its name.
+  wandb: false
 
 hydra:
   help:
     header: |-
       python -m reid.train: train a re-identification model without labels.
 
-        +dataset=     market, msmt, veri, folder, csv or mot; with none, a synthetic demo
+        +dataset=     market, msmt, veri, folder, csv, mot, coco, megadetector or yolo; with none,
+                      a synthetic demo
         +experiment=  cpu, vit, or a published recipe: gsmlp, mmcl, ssml, cluster_contrast,
                       ca_jaccard, cap, o2cap
         method=       camera_proxy, cluster_contrast, gsmlp, mmcl, ssml, knn, threshold

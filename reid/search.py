@@ -6,7 +6,7 @@ from reid.cli.launch import Config, launch
 def main(config: Config) -> None:
     from reid.cli import inputs
     from reid.cli.config import typed
-    from reid.cli.searching import features_of, gallery_of, threshold_of
+    from reid.cli.searching import features_of, gallery_of, rule_of
     from reid.graph.backends import choose_backend
     from reid.model.files import load_model
     from reid.retrieval.matches import best_matches, write_matches
@@ -25,12 +25,15 @@ def main(config: Config) -> None:
         if query is None:
             return
         require(len(query) and len(gallery), "No query or no gallery image is readable.")
-        threshold, basis = threshold_of(config, encoder, gallery)
+        threshold, basis, missed = rule_of(config, encoder, gallery)
         found = best_matches(query, gallery, top, choose_backend(config["backend"], device), device)
 
     new = write_matches(out, query, gallery, found, threshold, basis)
     counts = {"queries": len(query), "gallery": len(gallery), "new": new}
-    write_json(out / "search.json", {**counts, "threshold": threshold, "basis": basis})
+    write_json(
+        out / "search.json",
+        {**counts, "threshold": threshold, "basis": basis, "miss_share": missed},
+    )
     log.info(basis if threshold is None else f"{basis} {new:,} of {len(query):,} queries are new.")
     log.info(f"Wrote matches.csv and matches.html to {out}")
 

@@ -1,14 +1,23 @@
 """`python -m reid.train`: train an encoder without labels."""
 
 from reid.cli.launch import Config, launch
+from reid.cli.restarts import remembered
+from reid.support.errors import one_of
 
 
-def main(config: Config) -> None:
+def main(config: Config) -> float | None:
+    """Returns the objective: a validation score, or the test split's if that was asked for."""
+    one_of("objective", config["objective"], "mAP", "rank1", "rank5", "rank10", "mINP")
+    settings = remembered(config)  # Before the seconds that importing torch takes.
+
     from reid.cli.jobs import run_training
     from reid.support.devices import keep_freed_memory
 
     keep_freed_memory()
-    run_training(config)
+    summary = run_training(settings)
+    if config["dataset"]["validation"] or "dataset.validation" in config["given"]:
+        return summary.get("final", {}).get(config["objective"])
+    return None
 
 
 if __name__ == "__main__":

@@ -35,6 +35,7 @@ from reid.training.trainer import Trainer
 ROOT = Path(__file__).parents[1]
 METHODS = ["camera_proxy", "cluster_contrast", "gsmlp", "mmcl", "ssml", "knn", "threshold"]
 BACKENDS = ["faiss", "torch"]
+MARKUP = "<img src=x onerror=console.error(1)>\"'&"
 TINY = [
     *("model=tiny", "model.size=[32,16]", "device=cpu", "threads=1", "train.precision=fp32"),
     *("train.epochs=3", "train.steps=4", "train.batch_size=16", "eval.initial=false"),

@@ -39,6 +39,8 @@ def desk(market, run, tmp_path, monkeypatch):
     (tmp_path / "tracks.txt").write_text(
         "\n".join(f"{at + 1},{at // 8},4,4,30,50,1" for at in range(48))
     )
+    first, second = sorted(tmp_path.glob("crops/*"))[:2]
+    (tmp_path / "answers.csv").write_text(f"a,b,answer\n{first},{second},same")
     page = ROOT / "docs" / "extending.md"
     examples = zip(blocks(page, "python"), blocks(page, "yaml"), strict=True)
     for name, (code, settings) in zip(("pairs", "distilled"), examples, strict=True):
@@ -57,6 +59,8 @@ def test_the_commands_run(page, desk):
             if name in ("train", "doctor", "profiler") and "resume=" not in line:
                 shutil.rmtree("runs/demo") if "out=runs/demo" in line else None
                 arguments += SMALL + ["profile.search=false"] * (name == "profiler")
+            if name == "evaluate" and "+experiment=" in line:
+                arguments += TINY
             if name != "export" or pytest.importorskip("onnxruntime"):
                 succeed(name, *arguments)
         elif words[:1] == ["python"]:

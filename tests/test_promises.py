@@ -13,6 +13,7 @@ import torch
 import reid
 from reid._moved import MOVED
 from reid.cli.launch import CONF, compose
+from reid.data.records import Reading
 from reid.retrieval.features import load_features
 from reid.support import formats
 from reid.support.runs import flatten, read_config
@@ -55,6 +56,10 @@ def public_names():
         keys = set(flatten(compose(name, []))) - {"given"}
         if name in ("doctor", "profiler"):  # They inherit all of training's.
             keys -= set(training)
+        if name == "evaluate":  # It took these before it inherited the rest.
+            keys -= {
+                k for k in training if not k.startswith(("dataset.", "graph.", "out", "dev", "thr"))
+            }
         yield from (f"reid.{name} {key}" for key in keys if not key.startswith("method."))
 
 
@@ -102,6 +107,7 @@ def test_a_stored_index_and_run_folder_open(stored):
 def test_a_stored_run_resumes_with_its_own_behaviour(stored):
     """It has frozen stages whose statistics move, Adam's moments, stripes, passes and no lag."""
     first = json.loads((stored / "frozen" / "arguments.json").read_text())
+    first += ["method=camera_proxy", "preset=vehicles"]  # Their defaults are others now.
     summary = reid.fit("resume=frozen", *first, f"dataset.cache={stored / 'cache'}")
     assert [g["requested_step"] for g in summary["generations"]] == [0, 2]
     expected = load_features(stored / "frozen" / "features.npz")
@@ -112,8 +118,12 @@ def test_a_stored_run_resumes_with_its_own_behaviour(stored):
 def test_a_migrated_config_lacks_no_setting(stored):
     """Or a resume would take today's default for it."""
     absent = set(flatten(compose("train", []))) - set(flatten(read_config(stored / "stopped")))
-    command = ("out", "resume", "trust", "given", "preset")
-    assert {key for key in absent if not key.startswith(command)} == {"refresh.cache_gib"}
+    command = ("out", "resume", "trust", "given", "preset", "objective")
+    assert {key for key in absent if not key.startswith(command)} == {
+        *("refresh.cache_gib", "log.mlflow", "log.wandb"),
+        *("answers", "dataset.labelled", "dataset.columns.right", "dataset.columns.bottom"),
+        *(f"dataset.{key}" for key in vars(Reading()) if key not in ("scoped", "min_visibility")),
+    }  # These change nothing until they are given.
 
 
 def test_each_format_has_its_own_version_and_refuses_a_later_one(tmp_path):
@@ -128,7 +138,12 @@ def test_each_format_has_its_own_version_and_refuses_a_later_one(tmp_path):
 def test_the_first_releases_settings_give_its_losses(stored, method):
     recorded = json.loads((stored / "losses.json").read_text())
     trainer = trainer_of(
-        *recorded["arguments"], f"method={method}", "model.freeze_statistics=false"
+        *recorded["arguments"],
+        f"method={method}",
+        "model.freeze_statistics=false",
+        "graph.whiten=null",
+        "graph.colour=0.8",
+        *["method.eps=0.5", "method.adapt=false"] * (method == "camera_proxy"),
     )
     with trainer.refresher:
         losses = torch.stack(list(trainer.steps())).tolist()

@@ -15,6 +15,7 @@ COMMANDS = [
     "train",
     "evaluate",
     "cluster",
+    "review",
     "embed",
     "search",
     "export",
@@ -30,7 +31,7 @@ LAYERS = [
     ["training"],
     ["cli"],
     ["api", "_moved"],
-    [*COMMANDS, "__init__"],
+    [*COMMANDS, "__init__", "__main__"],
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 

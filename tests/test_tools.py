@@ -6,9 +6,10 @@ from unittest import mock
 import pytest
 import torch
 
+from reid.support.sheets import write_csv
 from reid.telemetry.journal import Journal
 from reid.telemetry.timeline import TRAINING, Span
-from tests.helpers import ROOT, SMALL_VIT, TINY, read_json
+from tests.helpers import ROOT, SMALL_VIT, TINY, market_rows, read_json
 
 
 @pytest.fixture
@@ -91,3 +92,21 @@ def test_the_accuracy_plot_leaves_evaluation_out_of_its_times(run, tmp_path, mon
     runpy.run_path(ROOT / "tools" / "plot_accuracy.py", run_name="__main__")
     assert "It has 30.0 by 10 s: 0.25 ×" in capsys.readouterr().out
     assert (tmp_path / "accuracy.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_suite_and_the_simulated_answers(market, tools, tmp_path, monkeypatch, capsys):
+    import benchmark_suite
+    import simulate_answers
+
+    write_csv(tmp_path / "toy.csv", ["path", "identity", "camera", "split"], market_rows(market))
+    dataset, small = f"{tmp_path / 'toy.csv'}:people", [*TINY, "train.epochs=1"]
+    names = ["train.labels=true", "eval.initial=true", "--out", str(tmp_path)]
+    monkeypatch.setattr(sys, "argv", ["suite", dataset, *small, *names])
+    benchmark_suite.main()
+    summary = read_json(tmp_path / "toy" / "summary.json")
+    scores = " | ".join(f"{100 * summary[key]['mAP']:.1f}" for key in ("initial", "final"))
+    assert f"| toy | {scores} | 100.0 | 100.0 | high |" in capsys.readouterr().out
+    rounds = ["--random", "--train-after", "5"]
+    monkeypatch.setattr(sys, "argv", ["answers", dataset, str(tmp_path / "toy"), *small, *rounds])
+    simulate_answers.main()
+    assert "40 answers" in capsys.readouterr().out

@@ -63,7 +63,7 @@ def conventional_steps(trainer: Trainer, stalls: list[float]) -> Iterator[float]
             "multiprocessing_context": "spawn",
         }
     batches = Batches()
-    everything = DataLoader(Jpegs(paths, plain), settings.refresh.batch_size, **shared)
+    everything = DataLoader(Jpegs(paths, plain), settings.refresh.slice_on(device), **shared)
     training = DataLoader(Jpegs(paths, augmented), batch_sampler=batches, **shared)
     iter(training)  # Start its workers now, so that the first step is not charged for it.
 

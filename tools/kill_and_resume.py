@@ -1,6 +1,7 @@
-"""SIGKILL a run at random moments, resume it each time, and compare it with an unbroken one.
+"""SIGKILL a run at moments from its first file to its last, resuming it each time.
 
-Other arguments go to `python -m reid.train`. Exits with 1 if the weights differ.
+Other arguments go to `python -m reid.train`. Exits with 1 unless the run ends whole, with the
+weights of an unbroken one.
 """
 
 import argparse
@@ -10,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 TRAIN = [sys.executable, "-m", "reid.train"]
@@ -20,6 +22,28 @@ DEFAULTS = [
     "checkpoint.every=0.2",
     "eval.initial=false",
 ]
+# What a run writes before its first step and after its last, in order.
+FIRST = ["run/start.json", "run/.lock", "cache/stores/*.lock", "run/config.yaml"]
+LAST = ["run/model.safetensors", "run/examples.json", "run/summary.json", "run/trace.json"]
+
+
+def moments(home: Path, kills: int, steps: int, seed: int) -> dict[str, Callable[[], bool]]:
+    """Placed by the run's progress, since the machine's load may change."""
+
+    def written(pattern: str) -> Callable[[], bool]:
+        return lambda: any(home.glob(pattern))
+
+    def saved(step: int) -> Callable[[], bool]:
+        paths = "run/checkpoints/step-*.safetensors"
+        return lambda: any(int(path.stem[5:]) >= step for path in home.glob(paths))
+
+    ends = min(len(FIRST), kills // 3)
+    targets = sorted(random.Random(seed).sample(range(1, steps), kills - 2 * ends))
+    return {
+        **{name: written(name) for name in FIRST[:ends]},
+        **{f"step {step}": saved(step) for step in targets},
+        **{name: written(name) for name in LAST[:ends]},
+    }
 
 
 def main() -> int:
@@ -27,48 +51,32 @@ def main() -> int:
     parser.add_argument("--kills", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0)
     options, overrides = parser.parse_known_args()
-    rng, arguments = random.Random(options.seed), DEFAULTS + overrides
     with tempfile.TemporaryDirectory() as folder:
-        whole, broken = Path(folder, "whole"), Path(folder, "broken")
-        subprocess.run([*TRAIN, *arguments, f"out={whole}"], check=True, stdout=subprocess.DEVNULL)
+        home, whole, broken = (Path(folder, name) for name in ("", "whole", "run"))
+        first = [*TRAIN, *DEFAULTS, *overrides]
+        subprocess.run([*first, f"out={whole}"], check=True, stdout=subprocess.DEVNULL)
         expected = json.loads((whole / "summary.json").read_text())
-        # Spread by progress, since the machine's load may change, and clear of the run's end.
-        targets = sorted(rng.uniform(0, 0.6 * expected["steps"]) for _ in range(options.kills))
-        one_step = expected["seconds"]["training"] / expected["steps"]
-
-        def start() -> subprocess.Popen[bytes]:
-            again = (broken / "config.yaml").exists()
-            command = [f"resume={broken}"] if again else [*arguments, f"out={broken}"]
-            return subprocess.Popen([*TRAIN, *command], stdout=subprocess.DEVNULL)
-
-        def written() -> int:
-            return (
-                (broken / "config.yaml").stat().st_mtime_ns
-                if (broken / "config.yaml").exists()
-                else 0
-            )
-
-        def saved() -> int:
-            paths = broken.glob("checkpoints/step-*.safetensors")
-            return max((int(path.stem.removeprefix("step-")) for path in paths), default=0)
-
-        for kill, target in enumerate(targets, 1):
-            before, process = written(), start()
-            # Past the imports and set-up, and on to the target.
-            while (written() == before or saved() < target) and process.poll() is None:
-                time.sleep(0.01)
-            time.sleep(rng.uniform(0, 2 * one_step))
-            if process.poll() is not None:
-                print(f"The run ended with status {process.returncode} before kill {kill}.")
-                return 1
+        command = [*first, f"dataset.cache={home / 'cache'}", f"out={broken}"]
+        planned = moments(home, options.kills, expected["steps"], options.seed)
+        for kill, (name, reached) in enumerate(planned.items(), 1):
+            process = subprocess.Popen(command, stdout=subprocess.PIPE)
+            if kill > 1 and name not in FIRST:  # Its first words show that it is past the imports.
+                process.stdout.readline()
+            while not reached() and process.poll() is None:
+                time.sleep(0.001)
             process.kill()
-            process.wait()
-            print(f"Kill {kill}: newest checkpoint at step {saved()}", flush=True)
-        if start().wait():
-            return 1
+            process.communicate()
+            if process.returncode > 0:
+                print(f"The run failed with status {process.returncode} before kill {kill}.")
+                return 1
+            print(f"Kill {kill}: at {name}" + ", too late" * (not process.returncode), flush=True)
+            command = [*TRAIN, f"resume={broken}"]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         found = json.loads((broken / "summary.json").read_text())
+        absent = [path.name for path in whole.iterdir() if not (broken / path.name).exists()]
     print(f"unbroken {expected['weights_sha256']}\nresumed  {found['weights_sha256']}")
-    return int(found["weights_sha256"] != expected["weights_sha256"])
+    print(f"Missing files: {', '.join(absent) or 'none'}")
+    return int(found["weights_sha256"] != expected["weights_sha256"] or bool(absent))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
-root: ${oc.env:REID_DATA,./data}  # The dataset's folder or one above it; for csv, the file.
-preset: people       # people, vehicles or animals: the input size and the mirror flip.
+defaults: [/_reading@_here_, _self_]
+
+root: ${oc.env:REID_DATA,./data}  # The dataset's folder or one above it; or its list or JSON file.
+preset: people       # The kind of subject; see preset in train.yaml.
 cache: ${oc.env:REID_CACHE,null}  # Where image stores go; null is the user's cache folder.
 every: 1             # Keep every n-th identity of each split, for quick experiments ...
 offset: 0            # ... starting with this one.
@@ -8,11 +10,8 @@ holdout: 0.2         # The share of identities held out when there is no split t
 max_unreadable: 0.1  # Stop before training if more than this share of images is unreadable.
 cameras: true        # Let training use camera labels.
 tracks: true         # Let training treat the images of one track as one individual.
+tracks_apart: true   # Let it treat tracks that share a frame as different ones.
+track_holdout: 0.1   # With tracks but no identities: the share of tracks held out for a score.
+labelled: 1.0        # For experiments with train.labels: the share of identities that keep theirs.
 camstyle: false      # Train on bounding_box_train_camstyle/ too, where it exists.
-pattern: null        # folder: a regular expression with the groups identity, camera, track, split.
-columns:             # csv: the file's names for our columns, where they differ.
-  {path: null, identity: null, camera: null, track: null, split: null,
-   left: null, top: null, width: null, height: null, box: null}
-mot: null            # mot: the tracker's file; null looks beside the clip and in gt/gt.txt.
 stride: 5            # mot: keep every n-th box of a track.
-min_score: null      # mot: drop boxes with a lower score; null drops only those with 0.

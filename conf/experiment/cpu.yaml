@@ -6,7 +6,7 @@ model:
   weights: pretrained
   size: ${presets.${preset}.small_size}
   last_stride: 2
-  stripes: [0, 4, 4, 0]
+  stripes: [0, "${presets.${preset}.stripes}", "${presets.${preset}.stripes}", 0]
   frozen: 1
 train: {epochs: 20, steps: 200, batch_size: 64}
 optim: {lr: 1.5e-3}

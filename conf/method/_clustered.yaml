@@ -2,6 +2,7 @@
 method:
   jaccard: plain   # plain, or camera: separate lists within and across cameras.
   eps: 0.6         # DBSCAN's radius in Jaccard distance. Larger gives fewer, larger clusters.
+                   # null reads it from the data at each generation.
   min_samples: 4   # DBSCAN's least neighbourhood, the image itself included.
   k1: 30           # plain, or one camera: the length of the neighbour lists ...
   k2: 6            # ... and how many neighbours are averaged.
@@ -12,6 +13,7 @@ method:
   first_k2: null   # camera: [own_k2, other_k2] for the first epoch, if they differ.
   pairs: false     # true: each individual has two images, so join mutual nearest neighbours only.
                    # null: with jaccard=camera and several cameras, decide from the data.
+  adapt: false     # Count a burst of frames as one view, and drop strangers in one camera's lists.
   instances: 16    # Images of one memory row that stand together in a batch.
   temperature: 0.05
   momentum: 0.1    # The old row's weight in a memory update.

@@ -3,7 +3,8 @@ defaults: [_clustered, _self_]
 method:
   _target_: reid.methods.camera_proxy.CameraProxy
   jaccard: camera
-  eps: 0.5
+  eps: null
+  adapt: true
   k1: 20
   other_k1: 11
   pairs: null

@@ -15,11 +15,12 @@ model:
   std: null
   ceil_pool: null
   feature: neck
+  whiten: null
   rescale: true
   bn_group: null
 augment:
   {flip: "${presets.${preset}.flip}", shift: 0.04, crop: 1.0, rotation: 0, jitter: 0, erase: 0.5}
-train: {epochs: 50, steps: 200, batch_size: 128, teacher: null}
+train: {epochs: 50, steps: 200, batch_size: 128, teacher: null, labels: false}
 optim:
   name: adam
   lr: 3.5e-4

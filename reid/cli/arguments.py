@@ -6,8 +6,8 @@ GROUPS = ("dataset", "experiment", "method", "model")
 _SWEEP_FLAGS = ("-m", "--multirun")
 # Values that are taken as typed, though Hydra's grammar would trip over spaces and brackets.
 _LITERAL = re.compile(
-    r"out|run|resume|features|images|query|gallery|index|calibration|pattern|model\.weights"
-    r"|dataset\.(root|cache|mot|pattern)|(dataset\.)?columns\..+"
+    r"out|run|resume|features|images|query|gallery|index|calibration|answers|known|pattern|model\.weights"
+    r"|dataset\.(root|cache|pattern)|(dataset\.)?(mot|image_folder|suffix|columns\..+)"
 )
 
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import re
 import types
 import typing
 from pathlib import Path
@@ -12,13 +11,14 @@ import hydra.utils
 
 from reid.cli.architecture import with_stored_architecture
 from reid.cli.launch import Config, compose
+from reid.cli.restarts import require_own_method
 from reid.methods.base import Method
 from reid.support.errors import UserError, require
-from reid.support.runs import flatten, read_config
+from reid.support.runs import PATHS, flatten, read_config
 from reid.training.settings import Settings
 
 T = TypeVar("T")
-_COMMAND_KEYS = ("out", "resume", "trust", "given", "preset", "presets")
+_COMMAND_KEYS = ("out", "resume", "trust", "given", "preset", "presets", "objective")
 _KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 
 
@@ -62,9 +62,10 @@ def training_settings(config: Config, ignore: tuple[str, ...] = ()) -> Settings:
         kept["model"] = with_stored_architecture(kept["model"], lambda: named_keys(config))
     settings = typed(Settings, kept)
     # A run must find its data again from any working folder.
-    for name in ("root", "cache", "mot"):
-        if path := getattr(settings.dataset, name):
-            setattr(settings.dataset, name, str(Path(path).expanduser().absolute()))
+    for section, name in PATHS:
+        holder = getattr(settings, section) if section else settings
+        if path := getattr(holder, name):
+            setattr(holder, name, str(Path(path).expanduser().absolute()))
     if settings.model.weights and (path := Path(settings.model.weights).expanduser()).exists():
         settings.model.weights = str(path.absolute())
     return settings
@@ -106,11 +107,8 @@ def create_method(values: dict[str, Any], trusted: bool = True) -> Method:
     """The method that `_target_` names. Importing runs code, so a stored one must be ours."""
     values = dict(values)
     target = str(values.pop("_target_", ""))
-    require(
-        trusted or re.fullmatch(r"reid\.methods\.\w+\.[A-Z]\w*", target),
-        f"The run's method is {target}, from outside reid, and loading it runs its code. "
-        "Pass trust=true if you trust it.",
-    )
+    if not trusted:
+        require_own_method(target)
     try:
         kind = hydra.utils.get_class(target)
     except (ImportError, ValueError) as error:

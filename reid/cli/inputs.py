@@ -1,6 +1,7 @@
 """What several commands take: a device, a run, a feature file."""
 
 import contextlib
+import typing
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from reid.cli.launch import Config
 from reid.data.records import DatasetConfig, Record
 from reid.retrieval.embedding import list_images
 from reid.support.devices import pick_device, thread_count
-from reid.support.errors import require, within
+from reid.support.errors import advice, require, within
 from reid.training.budget import is_out_of_memory
 
 
@@ -19,11 +20,13 @@ from reid.training.budget import is_out_of_memory
 def hardware(config: Config) -> Iterator[torch.device]:
     """Apply `threads`, and yield `device`."""
     threads = None if config["threads"] is None else typed(int, config["threads"], "threads")
+    device = pick_device(str(config["device"]))
     try:
         with thread_count(threads):
-            yield pick_device(str(config["device"]))
+            yield device
     except (MemoryError, RuntimeError) as error:
-        require(not is_out_of_memory(error), "Out of memory. Lower batch_size, or use device=cpu.")
+        cure = advice({"device": device.type}, "Lower batch_size", "use device=cpu")
+        require(not is_out_of_memory(error), f"Out of memory. {cure}.")
         raise
 
 
@@ -60,5 +63,7 @@ def batch_size(config: Config) -> int:
 
 
 def images_of(config: Config, key: str) -> list[Record]:
-    """The images that a key names, read with the command's `pattern` and `columns`."""
-    return list_images(path(config, key), config["pattern"], config["columns"])
+    """The images that a key names, read with the command's settings."""
+    hints = typing.get_type_hints(DatasetConfig)
+    reading = {k: typed(hints[k], config[k], k) for k in hints if k in config}
+    return list_images(path(config, key), format=config["format"], **reading)

@@ -21,10 +21,20 @@ from reid.support.runs import read_config
 from reid.training.folder import refuse_changes
 from reid.training.run import train
 
+# A preset's values for these may differ from release to release, and a stored run keeps its own.
+_FROM_THE_PRESET = (
+    "augment.crop",
+    "augment.rotation",
+    "augment.jitter",
+    "graph.colour",
+    "graph.scenes",
+)
+
 
 def run_training(config: Config, method: Method | None = None) -> dict[str, Any]:
     """The run's summary, with its folder as `out`. `method` stands in for the configured one."""
     resume, out = config["resume"] is not None, Path(config["resume"] or config["out"]).expanduser()
+    trusted = not resume or config["trust"] is True or "method" in config["given"]
     if resume:
         stored = read_config(out)
         require(
@@ -40,7 +50,6 @@ def run_training(config: Config, method: Method | None = None) -> dict[str, Any]
         settings.method = {"_target_": target, **json.loads(json.dumps(fields, default=repr))}
     if resume:
         refuse_changes(out, stored, dataclasses.asdict(settings))
-    trusted = not resume or config["trust"] is True or "method" in config["given"]
     summary = train(settings, method or create_method(settings.method, trusted), out, resume)
     return {**summary, "out": str(out)}
 
@@ -62,6 +71,9 @@ def _meant(config: Config, stored: Config) -> list[str]:
     given = [key for key in named_keys(config) if key != "model"]  # Its own keys stand for it.
     if config["dataset"]["name"] == stored["dataset"].get("name"):  # Its dataset.root still holds.
         given = [key for key in given if key != "dataset"]
+    if config["method"].get("_target_") == stored["method"].get("_target_"):
+        given = [key for key in given if key != "method"]  # Its defaults may have changed since.
+    given = [key for key in given if key not in _FROM_THE_PRESET or key in config["given"]]
     if config["refresh"]["lag"] is None:  # The run stored the lag that null came to.
         given = [key for key in given if key != "refresh.lag"]
     return given

@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import errno
 import logging
 import os
 import re
@@ -19,38 +20,65 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from reid.cli.arguments import keys_of, normalise
-from reid.support.console import show_messages
+from reid.cli.restarts import with_restart
+from reid.support.console import log, show_messages
 from reid.support.errors import UserError
+from reid.support.runs import CONFIG
 
 _PACKAGE = Path(__file__).parents[1]
 # Inside the package in a wheel, and beside it in a checkout.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 
+PRESETS = "people, vehicles, animals, objects, overhead"
 Config = dict[str, Any]
 
 
-def launch(name: str, job: Callable[[Config], None]) -> None:
+def launch(name: str, job: Callable[[Config], float | None]) -> None:
     """Run `job` on conf/<name>.yaml and the command line; in a sweep, once for each job.
 
-    The config that it gets has `given`, the keys that the user set, and the job's own `out`.
+    The config that it gets has `given`, the keys that the user set, and the job's own `out`. What
+    it returns goes to the sweeper.
     """
 
     @hydra.main(config_path=str(CONF), config_name=name, version_base="1.3")
-    def main(composed: DictConfig) -> None:
+    def main(composed: DictConfig) -> float | None:
         state = HydraConfig.get()
         # Here, because a launcher may start a sweep's jobs in other processes.
-        show_messages(logging.ERROR if int(os.environ.get("RANK", 0)) else logging.INFO)
+        level = logging.ERROR if int(os.environ.get("RANK", 0)) else logging.INFO
+        show_messages(level, lambda text: in_own_words(text, name))
         if state.mode == RunMode.MULTIRUN:  # A job's failure is left to Hydra, so that others run.
-            config = plain(composed, [*state.overrides.task, "out="])
-            job({**config, "out": state.runtime.output_dir})
-        else:
-            with _mistakes_exit(name):
-                job(plain(composed, list(state.overrides.task)))
+            return job(_job_of_a_sweep(plain(composed, list(state.overrides.task)), state))
+        with _mistakes_exit(name):
+            return job(plain(composed, list(state.overrides.task)))
 
-    sys.argv[1:] = normalise(sys.argv[1:])
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Or Hydra would print errors itself, and exit with 1.
     with _mistakes_exit(name):
+        sys.argv[1:] = normalise(with_restart(sys.argv[1:]) if name == "train" else sys.argv[1:])
         main()
+
+
+def _job_of_a_sweep(config: Config, state: Any) -> Config:
+    out = state.runtime.output_dir
+    if config.pop("in_stopped_sweep", False) and Path(out, CONFIG).exists():
+        config["resume"] = out
+    if not config.get("resume"):
+        config |= {"out": out, "given": [*config["given"], "out"]}
+    else:  # Any out= is the sweep's.
+        config["given"] = [key for key in config["given"] if key != "out"]
+    tunes = "objective" in config and not state.sweeper._target_.endswith(".BasicSweeper")
+    if tunes and "dataset.validation" not in config["given"]:
+        log.info("A sweeper chooses by the score, so it is taken on validation identities.")
+        config["dataset"]["validation"] = True
+    return config
+
+
+def in_own_words(text: str, command: str) -> str:
+    """Advice that names training's keys, for a command that spells them otherwise."""
+    if command not in ("embed", "search"):
+        return text
+    text = text.replace("Set dataset.root to", "Name").replace("+dataset=", "format=")
+    text = text.replace("graph.backend", "backend").replace("dataset.root", "the path")
+    return re.sub(r"(?<=[ '\"])dataset\.(?=[a-z])", "", text)
 
 
 def compose(name: str, overrides: list[str]) -> Config:
@@ -89,7 +117,7 @@ def explain(error: Exception, command: str) -> str:
         choices = sorted(path.stem for path in (CONF / missing[1]).glob("[!_]*.yaml"))
         return f"{missing[1]}={missing[2]} is not known. Use one of: {', '.join(choices)}."
     if preset := re.search(r"key 'presets\.([^.]*)", text):
-        return f"preset={preset[1]} is not known. Use one of: people, vehicles, animals."
+        return f"preset={preset[1]} is not known. Use one of: {PRESETS}."
     key = getattr(error, "full_key", None)
     reason = (text.strip().splitlines() or [repr(error.__cause__)])[0]
     return f"{f'{key}: ' if key else ''}{reason}\nWrite settings as key=value. {listing}"
@@ -101,11 +129,13 @@ def _mistakes_exit(command: str) -> Iterator[None]:
         yield
         return
     except (UserError, HydraException, OmegaConfBaseException) as error:
-        status, message = 2, f"Error: {explain(error, command)}"
+        status, message = 2, f"Error: {in_own_words(explain(error, command), command)}"
     except OSError as error:
-        if error.filename is None:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        if error.filename is None and not full:
             raise
-        status, message = 2, f"Error: {error.filename}: {error.strerror}. Check the path."
+        cure = "Free some space, or choose another out=DIR." if full else "Check the path."
+        status, message = 2, f"Error: {error.filename or 'Cannot write'}: {error.strerror}. {cure}"
     except KeyboardInterrupt as stop:
         status, message = getattr(stop, "status", 130), "Stopped."
     print(message, file=sys.stderr)

@@ -11,12 +11,10 @@ from reid.model.encoder import Encoder
 from reid.model.files import weights_sha256
 from reid.retrieval.embedding import embed_files
 from reid.retrieval.features import Features, load_features
-from reid.retrieval.gallery import check_model, merged, not_yet_in
-from reid.retrieval.thresholds import calibrate
+from reid.retrieval.gallery import add_to_index, check_model, listed_in
+from reid.retrieval.thresholds import USUAL_RATE, calibrate, miss_share
 from reid.support.console import log
 from reid.support.errors import within
-
-USUAL_RATE = 0.01
 
 
 def features_of(
@@ -34,49 +32,71 @@ def features_of(
 
 
 def gallery_of(config: Config, encoder: Encoder) -> Features:
-    """The saved index with the gallery's new images added, saved again."""
+    """The saved index with the gallery's new images, changes and names, saved again."""
     if not config["gallery"]:
         return features_of(config, "index", encoder)
     saved = (
         inputs.path(config, "index") if config["index"] else inputs.out_folder(config) / "index.npz"
     )
-    if config["index"] and saved.exists():
-        index, fresh = features_of(config, "index", encoder), None
-        if not _is_feature_file(config, "gallery"):
-            fresh = not_yet_in(index, saved, inputs.images_of(config, "gallery"))
-            if not fresh:
-                return index
-        gallery = merged(index, features_of(config, "gallery", encoder, fresh))
+    if config["index"] and saved.exists() and not _is_feature_file(config, "gallery"):
+        index, records = features_of(config, "index", encoder), inputs.images_of(config, "gallery")
+        gallery = listed_in(
+            index, records, lambda new: features_of(config, "gallery", encoder, new)
+        )
     else:
         gallery = features_of(config, "gallery", encoder)
-    gallery.save(saved)
+    if config["index"]:
+        gallery = add_to_index(saved, gallery)
+    else:
+        gallery.save(saved)
     log.info(f"The index holds {len(gallery):,} images. Reuse it, or add to it, with index={saved}")
     return gallery
 
 
 def threshold_of(config: Config, encoder: Encoder, gallery: Features) -> tuple[float | None, str]:
-    """The similarity below which a query is new, and a sentence on where it comes from."""
-    if config["threshold"] is not None:
-        threshold = typed(float, config["threshold"], "threshold")
-        within("threshold", threshold, -1, 1)
-        return threshold, f"The threshold {threshold:.3f} was given."
-    given = config["false_match_rate"]
-    if given is None and not config["calibration"]:
-        return None, f"No query is marked new; false_match_rate={USUAL_RATE} would ask for that."
-    rate = typed(float, USUAL_RATE if given is None else given, "false_match_rate")
+    """The similarity below which a query is new, and sentences on its origin and its cost."""
+    return rule_of(config, encoder, gallery)[:2]
+
+
+def rule_of(
+    config: Config, encoder: Encoder, gallery: Features
+) -> tuple[float | None, str, float | None]:
+    """As `threshold_of`, with the share of known individuals that it misses, if that is known."""
+    given, per = config["false_match_rate"], config["per"]
+    if given is None and config["threshold"] is None and not config["calibration"]:
+        return (
+            None,
+            f"No query is marked new; false_match_rate={USUAL_RATE} would ask for that.",
+            None,
+        )
+    labelled, basis = gallery, "measured on the gallery's identities"
     if config["calibration"]:
         labelled, basis = features_of(config, "calibration", encoder), "measured on labelled images"
-    elif (gallery.coded("identities") >= 0).any():
-        labelled, basis = gallery, "measured on the gallery's identities"
-    else:
+    elif config["threshold"] is None and not (gallery.coded("identities") >= 0).any():
         labels = run_labelling(gallery, [], encoder.device)["labels"]
         labelled = gallery = dataclasses.replace(gallery, identities=labels)
         basis = "only an estimate from the model's own pseudo-labels, since no identity is known"
-    threshold, per = calibrate(labelled, gallery, rate, config["per"]), config["per"]
-    return (
-        threshold,
-        f"The threshold {threshold:.3f} for {rate:.2%} false matches a {per} is {basis}.",
-    )
+    if config["threshold"] is not None:
+        threshold = typed(float, config["threshold"], "threshold")
+        within("threshold", threshold, -1, 1)
+        text, cure = f"The threshold {threshold:.3f} was given.", "Lower it"
+    else:
+        rate = typed(float, USUAL_RATE if given is None else given, "false_match_rate")
+        threshold, cure = calibrate(labelled, gallery, rate, per), "Raise false_match_rate"
+        text = f"The threshold {threshold:.3f} for {rate:.2%} false matches a {per} is {basis}."
+    missed = None if labelled.identities is None else miss_share(labelled, gallery, threshold)
+    if missed is None:
+        return (
+            threshold,
+            f"{text} Its misses are not known, since no named individual has two images.",
+            None,
+        )
+    if missed > 0.5:
+        log.warning(
+            f"This threshold calls most known individuals new: {missed:.0%} of them. {cure}, look "
+            "through each query's candidates, or improve the model with names or answers."
+        )
+    return threshold, f"{text} It will miss about {missed:.0%} of known individuals.", missed
 
 
 def _is_feature_file(config: Config, key: str) -> bool:

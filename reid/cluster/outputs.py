@@ -1,60 +1,36 @@
-"""targets.npz, clusters.csv, and the catalogue of the individuals found."""
+"""targets.npz and clusters.csv."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
-
+from reid.cluster.catalogue import write_positives
+from reid.data.answers import content_text
 from reid.methods.base import Targets
-from reid.methods.groupings import Clusters, Positives
-from reid.pages.html import write_page
+from reid.methods.groupings import Positives
 from reid.retrieval.features import Features, save_arrays
-from reid.retrieval.pictures import pictures_of
 from reid.support.sheets import write_csv
 
-CATALOGUE_GROUPS, CATALOGUE_WIDTH = 1000, 10
 
-
-def write_targets(out: Path, targets: Targets, data: Features, pictures: bool) -> None:
+def write_targets(
+    out: Path,
+    targets: Targets,
+    data: Features,
+    pictures: bool = False,
+    names: Mapping[int, str] | None = None,
+) -> None:
+    """`names` are those of the clusters. `pictures` adds a page of sets of positives."""
     grouping = targets.grouping
-    paths = {} if data.paths is None else {"paths": data.paths}
-    save_arrays(out / "targets.npz", grouping.arrays() | paths)
-    names = [""] * len(data) if data.paths is None else data.paths.astype(str).tolist()
+    arrays = grouping.arrays() | ({} if data.paths is None else {"paths": data.paths})
+    save_arrays(out / "targets.npz", arrays)
+    paths = [""] * len(data) if data.paths is None else data.paths.astype(str).tolist()
+    cells, contents = grouping.cells(), [0] * len(data) if data.contents is None else data.contents
     write_csv(
         out / "clusters.csv",
-        ["row", "path", grouping.column],
-        zip(range(len(data)), names, grouping.cells(), strict=True),
+        ["row", "path", grouping.column, "name", "content"],
+        (
+            (row, path, cell, (names or {}).get(cell, ""), content_text(content))  # type: ignore[call-overload]
+            for row, (path, cell, content) in enumerate(zip(paths, cells, contents, strict=True))
+        ),
     )
-
-    if pictures and data.paths is not None:
-        found, groups = _catalogue(grouping)
-        shown = [
-            rows[:: max(1, len(rows) // CATALOGUE_WIDTH)][:CATALOGUE_WIDTH] for _, rows in groups
-        ]
-        picture = pictures_of([names[row] for rows in shown for row in rows])
-        strips = [
-            {
-                "title": f"{title}: {len(rows)} images",
-                "pictures": [picture[names[row]] for row in some],
-            }
-            for (title, rows), some in zip(groups, shown, strict=True)
-        ]
-        lead = (
-            f"{found.capitalize()} among {len(data):,} images, as the model labelled them. "
-            f"This page shows up to {CATALOGUE_GROUPS:,} groups; clusters.csv has every image."
-        )
-        write_page(
-            out / "catalogue.html", "strips.html", title="Catalogue", lead=lead, strips=strips
-        )
-
-
-def _catalogue(grouping: Clusters | Positives) -> tuple[str, list[tuple[str, np.ndarray]]]:
-    """What was found, in a few words, and the groups to show: the largest, or an even sample."""
-    members = grouping.members()
-    if isinstance(grouping, Positives):
-        sample = range(0, len(members), -(-len(members) // CATALOGUE_GROUPS))
-        return "sets of positives", [(f"{grouping.title} {at}", members[at]) for at in sample]
-    groups = [(f"Individual {at}", rows) for at, rows in enumerate(members)]
-    groups = sorted(groups, key=lambda group: -len(group[1]))[: CATALOGUE_GROUPS - 1]
-    if len(outliers := np.flatnonzero(grouping.labels.cpu().numpy() < 0)):
-        groups.append(("In no cluster", outliers))
-    return f"{len(members):,} individuals", groups
+    if pictures and isinstance(grouping, Positives) and data.paths is not None:
+        write_positives(out, grouping, paths)

@@ -1,23 +1,32 @@
 """Turning files into RGB pixels of one size, on several threads."""
 
+import contextlib
+import hashlib
+import importlib
 import itertools
 import warnings
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from reid.data.records import Box, Source
+from reid.support.console import log
 from reid.support.errors import UserError, optional_module
 
 MAX_PIXELS = 80_000_000
 CHUNK = 64
 Size = tuple[int, int]  # height, width
-_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "PPM")
+
+with contextlib.suppress(ImportError):  # It comes with the `heic` extra.
+    importlib.import_module("pillow_heif").register_heif_opener()
+Image.init()
+_KNOWN = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "PPM", "AVIF", "HEIF")
+_FORMATS = tuple(kind for kind in _KNOWN if kind in Image.OPEN)
 
 # We refuse such images ourselves, before decoding them.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -26,6 +35,22 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 class Decoded(NamedTuple):
     pixels: np.ndarray  # (images, height, width, 3); black where an image is unreadable
     problems: list[str]  # For each image, why it is unreadable, or "".
+    contents: np.ndarray  # (images,) a hash of each, whatever its name and the size asked for
+
+
+class _Picture(NamedTuple):
+    pixels: np.ndarray
+    content: bytes
+
+
+def upright_size(path: str) -> tuple[int, int] | None:
+    """Width and height from the file's header, or None if it does not open."""
+    try:
+        with Image.open(path, formats=_FORMATS) as image:
+            turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+            return (image.height, image.width) if turned else image.size
+    except Exception:  # Damaged files raise nearly anything inside the decoders.
+        return None
 
 
 def open_image(path: str) -> Image.Image:
@@ -63,26 +88,49 @@ def natural_size(sources: Sequence[Source], limit: Size) -> Size:
 
 
 def decode(sources: Sequence[Source], size: Size, chunk_size: int = CHUNK) -> Iterator[Decoded]:
-    """Yield the images in order, a chunk at a time, reading only a little ahead."""
-    workers = torch.get_num_threads()
-    pending: deque[Future[Decoded]] = deque()
+    """Yield the images in order, a chunk at a time. Those that come early are held until then."""
+    ready: dict[int, tuple[np.ndarray, str, int]] = {}
+    done = 0
+    for rows, chunk in decode_by_file(sources, size, chunk_size):
+        ready.update(zip(rows.tolist(), zip(*chunk, strict=True), strict=True))
+        due = list(itertools.takewhile(ready.__contains__, itertools.count(done)))
+        if due:
+            pixels, problems, contents = zip(*map(ready.pop, due), strict=True)
+            done += len(due)
+            yield Decoded(np.stack(pixels), list(problems), np.array(contents))
+
+
+def decode_by_file(
+    sources: Sequence[Source], size: Size, chunk_size: int = CHUNK
+) -> Iterator[tuple[np.ndarray, Decoded]]:
+    """Yield chunks with their places in `sources`. Each file is decoded once, a little ahead."""
+    rows_of: dict[str, list[int]] = {}
+    for row, source in enumerate(sources):
+        rows_of.setdefault(source.path, []).append(row)
+
+    def stills(rows: list[int]) -> tuple[np.ndarray, Decoded]:
+        return np.array(rows), _stills([sources[row] for row in rows], size)
+
+    workers, chunk = torch.get_num_threads(), list[int]()
+    pending: deque[Future[tuple[np.ndarray, Decoded]]] = deque()
     with ThreadPoolExecutor(workers, thread_name_prefix="reid-decode") as pool:
-        for video, run in itertools.groupby(sources, lambda s: s.path if s.frame else None):
-            if video:
-                while pending:
-                    yield pending.popleft().result()
-                yield from _video(video, list(run), size)
-                continue
-            while chunk := list(itertools.islice(run, chunk_size)):
-                pending.append(pool.submit(_stills, chunk, size))
+        for path, rows in rows_of.items():
+            if sources[rows[0]].frame:
+                rows.sort(key=lambda row: sources[row].frame or 0)
+                parts = np.split(np.array(rows), range(CHUNK, len(rows), CHUNK))
+                yield from zip(parts, _video(path, [sources[r] for r in rows], size), strict=True)
+            elif len(chunk := chunk + rows) >= chunk_size:
+                pending.append(pool.submit(stills, chunk))
+                chunk = []
                 if len(pending) > 2 * workers:
                     yield pending.popleft().result()
+        pending.extend([pool.submit(stills, chunk)] if chunk else [])
         while pending:
             yield pending.popleft().result()
 
 
 def _stills(sources: list[Source], size: Size) -> Decoded:
-    pictures: list[np.ndarray | str] = []
+    pictures: list[_Picture | str] = []
     for path, boxes in itertools.groupby(sources, lambda source: source.path):
         try:
             image: Image.Image | str = open_image(path)
@@ -95,35 +143,51 @@ def _stills(sources: list[Source], size: Size) -> Decoded:
 
 
 def _video(path: str, sources: list[Source], size: Size) -> Iterator[Decoded]:
-    """Play a video through, starting again only if the frames are asked out of order."""
+    """Play a video through, for sources in the order of their frames."""
     frames, at = _play(path), 0
     image: Image.Image | str = ""
     for start in range(0, len(sources), CHUNK):
         pictures = []
         for source in sources[start : start + CHUNK]:
             wanted = source.frame or 1
-            if wanted < at:
-                frames, at = _play(path), 0
             if wanted > at:
                 frame = next(itertools.islice(frames, wanted - at - 1, None), None)
-                image = frame.to_image() if frame else "the video ends before this frame"
+                image = _upright(frame) if frame else "the video ends before this frame"
                 at = wanted
             pictures.append(_cut(image, source.box, size))
         yield _stack(pictures, size)
+
+
+def frame_rate(path: str) -> float:
+    """Frames a second, or 0 if the video does not say. Decoding reports one that does not play."""
+    av = optional_module("av", "video", "Reading a video")
+    try:
+        with open(path, "rb") as file, av.open(file) as container:
+            return float(container.streams.video[0].average_rate or 0)
+    except (av.FFmpegError, OSError, IndexError):
+        return 0.0
+
+
+def _upright(frame: Any) -> Image.Image:
+    """A phone stores an upright clip on its side, with the turn that a player applies."""
+    return frame.to_image().rotate(frame.rotation, expand=True)
 
 
 def _play(path: str) -> Iterator:
     av = optional_module("av", "video", "Reading a video")
     try:
         with open(path, "rb") as file, av.open(file) as container:
-            yield from container.decode(video=0)
+            for at, frame in enumerate(container.decode(video=0)):
+                if not at and frame.rotation:
+                    log.info(f"{path} is stored turned by {frame.rotation}°; it is read upright.")
+                yield frame
     except (av.FFmpegError, OSError, IndexError) as error:
         raise UserError(
             f"Cannot play {path}: {error}. Convert it to MP4, or give its frames as images."
         ) from error
 
 
-def _cut(image: Image.Image | str, box: Box | None, size: Size) -> np.ndarray | str:
+def _cut(image: Image.Image | str, box: Box | None, size: Size) -> _Picture | str:
     if isinstance(image, str):
         return image
     if box:
@@ -133,12 +197,13 @@ def _cut(image: Image.Image | str, box: Box | None, size: Size) -> np.ndarray | 
         if right <= left or bottom <= top:
             return f"the box lies outside the {image.width}×{image.height} image"
         image = image.crop((left, top, right, bottom))
-    return np.asarray(image.resize(size[::-1], Image.Resampling.BILINEAR))
+    sample = image.resize((48, 48), Image.Resampling.NEAREST).tobytes()
+    content = hashlib.sha256(b"%d %d " % image.size + sample).digest()[:8]
+    return _Picture(np.asarray(image.resize(size[::-1], Image.Resampling.BILINEAR)), content)
 
 
-def _stack(pictures: list[np.ndarray | str], size: Size) -> Decoded:
-    black = np.zeros((*size, 3), dtype=np.uint8)
-    return Decoded(
-        np.stack([black if isinstance(picture, str) else picture for picture in pictures]),
-        [picture if isinstance(picture, str) else "" for picture in pictures],
-    )
+def _stack(pictures: list[_Picture | str], size: Size) -> Decoded:
+    black = _Picture(np.zeros((*size, 3), dtype=np.uint8), bytes(8))
+    pixels, contents = zip(*(black if isinstance(p, str) else p for p in pictures), strict=True)
+    problems = [picture if isinstance(picture, str) else "" for picture in pictures]
+    return Decoded(np.stack(pixels), problems, np.frombuffer(b"".join(contents), "<i8"))

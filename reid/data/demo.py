@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw
 
 from reid.data import public
 from reid.data.records import Listing
+from reid.support.errors import UserError
 from reid.support.seeds import generator
 
 HEIGHT, WIDTH = 64, 32
@@ -17,11 +18,17 @@ TRAIN_IDENTITIES, TEST_IDENTITIES = 80, 40
 
 def read_demo(cache: Path) -> Listing:
     home = cache / "demo-1"
-    home.mkdir(parents=True, exist_ok=True)
-    with FileLock(home / ".lock"):
-        if not (home / ".complete").exists():
-            draw_dataset(home, TRAIN_IDENTITIES, TEST_IDENTITIES)
-            (home / ".complete").touch()
+    try:
+        home.mkdir(parents=True, exist_ok=True)
+        with FileLock(home / ".lock"):
+            if not (home / ".complete").exists():
+                draw_dataset(home, TRAIN_IDENTITIES, TEST_IDENTITIES)
+                (home / ".complete").touch()
+    except OSError as error:
+        raise UserError(
+            f"Cannot write the demo's images to {home}: {error.strerror}. "
+            "Free some space, or set dataset.cache to another folder."
+        ) from error
     listing = public.market(home)
     listing.notes.append(
         "This is the demo. Its figures are synthetic, so its scores say nothing about real data."

@@ -1,47 +1,71 @@
 """Any tree of images, with a pattern that says what its paths mean."""
 
+import functools
 import re
+from collections import Counter
 from pathlib import Path
 
 from reid.data import public
-from reid.data.records import SPLITS, Listing, Record, Source
+from reid.data.records import SPLITS, Listing, Reading, Record, Source
 from reid.data.walk import IMAGE_SUFFIXES, image_files
 from reid.support.errors import UserError, require
 
 _GROUPS = ("identity", "camera", "track", "split")
-_CAMERA_FOLDER = re.compile(r"(?:^|/)cam(?:era)?[ _-]?([^/]{1,3})/", re.IGNORECASE)
+# cam1, Camera 12, cam_b and camB, but not camel or campus.
+_CAMERA_FOLDER = re.compile(
+    r"(?:^|/)(?:(?i:cam(?:era)?)(?:[ _-]([^/]{1,3})|[ _-]?(\d+[a-zA-Z]?))"
+    r"|[cC]am(?:era)?([A-Z]\d*))/"
+)
+Starts = dict[str, list[int]]  # camera or track → where in each path its name begins
 
 
-def read_folder(root: Path, pattern: str | None = None) -> Listing:
+def read_folder(root: Path, pattern: str | None = None, reading: Reading | None = None) -> Listing:
     require(root.is_dir(), f"{root} is not a folder. Name the folder that holds your images.")
-    files = image_files(root)
-    require(files, f"{root} holds no {', '.join(IMAGE_SUFFIXES)} files. Name another folder.")
-    notes = []
-    splits = _splits(files)
-    if "train" in splits or {"query", "gallery"} <= set(splits):
-        if ignored := splits.count(""):
-            notes.append(f"Left out {ignored:,} images that are outside the folders of the splits.")
-            files = [file for file, split in zip(files, splits, strict=True) if split]
-            splits = [split for split in splits if split]
-        notes.append(f"Folder names give the splits: {', '.join(sorted(set(splits)))}.")
-    else:
-        splits = [""] * len(files)
-    if pattern:
-        return Listing(_by_pattern(root, files, splits, pattern), notes)
-    records, note = _by_habit(root, files, splits)
-    return Listing(records, [*notes, note])
+    listing = Listing([])
+    files = image_files(root, listing)
+    if not files:
+        listing.tell()
+        raise UserError(f"{root} holds no {', '.join(IMAGE_SUFFIXES)} files. Name another folder.")
+    compiled = _compile(pattern) if pattern else None
+    files, splits = in_splits(files, listing, compiled)
+    starts = _by_habit(root, files, splits, listing, compiled)
+    if compiled:
+        starts |= _by_pattern(root, files, listing, compiled)
+    for key in starts if (reading or Reading()).scoped else ():
+        _tell_apart(key, files, starts[key], listing)
+    return listing
 
 
-def _splits(files: list[str]) -> list[str]:
-    folders = [file.rpartition("/")[0] for file in files]
-    split_of = {
-        folder: next((SPLITS[part] for part in folder.lower().split("/") if part in SPLITS), "")
-        for folder in set(folders)
-    }
-    return [split_of[folder] for folder in folders]
+def in_splits(
+    files: list[str], listing: Listing, pattern: re.Pattern[str] | None = None
+) -> tuple[list[str], list[str]]:
+    """The files that count, and the split of each: that of its innermost folder that names one."""
+
+    @functools.cache
+    def split_of(folder: str, identity: str) -> str:
+        parts = reversed(folder.lower().split("/"))
+        return next((SPLITS[part] for part in parts if part in SPLITS and part != identity), "")
+
+    splits = [split_of(file.rpartition("/")[0], "") for file in files]
+    if pattern and "identity" in pattern.groupindex and any(splits):  # An animal may be named Val.
+        names = ((match and match["identity"]) or "" for match in map(pattern.search, files))
+        pairs = zip(files, names, strict=True)
+        splits = [split_of(file.rpartition("/")[0], name.lower()) for file, name in pairs]
+    if "train" not in splits and not {"query", "gallery"} <= set(splits):
+        return files, [""] * len(files)
+    if "" in splits:
+        outside = Counter(f.partition("/")[0] for f, s in zip(files, splits, strict=True) if not s)
+        listing.notes.append(
+            f"Left out {outside.total():,} images that are outside the folders of the splits: "
+            f"{', '.join(name for name, _ in outside.most_common(5))}{', …' * (len(outside) > 5)}."
+        )
+        files = [file for file, split in zip(files, splits, strict=True) if split]
+        splits = [split for split in splits if split]
+    listing.notes.append(f"Folder names give the splits: {', '.join(sorted(set(splits)))}.")
+    return files, splits
 
 
-def _by_pattern(root: Path, files: list[str], splits: list[str], pattern: str) -> list[Record]:
+def _compile(pattern: str) -> re.Pattern[str]:
     example = "such as '(?P<identity>[^/]+)/cam(?P<camera>\\d+)'"
     try:
         compiled = re.compile(pattern)
@@ -53,52 +77,114 @@ def _by_pattern(root: Path, files: list[str], splits: list[str], pattern: str) -
         compiled.groupindex and set(compiled.groupindex) <= set(_GROUPS),
         f"dataset.pattern={pattern} needs named groups, from {', '.join(_GROUPS)}: {example}.",
     )
-    records = []
-    for file, split in zip(files, splits, strict=True):
-        match = compiled.search(file)
+    return compiled
+
+
+def _by_pattern(root: Path, files: list[str], listing: Listing, pattern: re.Pattern[str]) -> Starts:
+    """What the pattern reads replaces what was recognised; the rest of that stays."""
+    starts: Starts = {key: [] for key in ("camera", "track") if key in pattern.groupindex}
+    for at, (file, old) in enumerate(zip(files, listing.records, strict=True)):
+        match = pattern.search(file)
         if not match:
             raise UserError(
-                f"dataset.pattern={pattern} does not match {file} in {root}. "
+                f"dataset.pattern={pattern.pattern} does not match {file} in {root}. "
                 "Widen the pattern (a group may be optional), or move the file away."
             )
-        known = match.groupdict("")
-        if named := known.pop("split", ""):
-            require(
-                named.lower() in SPLITS,
-                f"dataset.pattern reads the split {named!r} from {file}. "
-                "A split is train, query, gallery, test or validation.",
+        read = match.groupdict("").get
+        if (split := read("split", "").lower()) and split not in SPLITS:
+            raise UserError(
+                f"dataset.pattern reads the split {split!r} from {file}. "
+                "A split is train, query, gallery, test or validation."
             )
-            split = SPLITS[named.lower()]
-        records.append(Record(Source(f"{root}/{file}"), split=split, **known))
-    return records
+        listing.records[at] = Record(
+            old.source,
+            read("identity", old.identity),
+            read("camera", old.camera),
+            read("track", ""),
+            SPLITS.get(split, old.split),
+        )
+        for key, places in starts.items():
+            places.append(max(0, match.start(key)))
+    return starts
 
 
-def _by_habit(root: Path, files: list[str], splits: list[str]) -> tuple[list[Record], str]:
+def _by_habit(
+    root: Path, files: list[str], splits: list[str], listing: Listing, pattern: re.Pattern | None
+) -> Starts:
     """Recognise the namings that have only one reading, and say what was concluded."""
-    paths = [f"{root}/{file}" for file in files]
-    named = [record for record in map(public.market_record, paths, splits) if record]
+    paths, say = [f"{root}/{file}" for file in files], listing.notes.append
+    open_keys = [k for k in ("identity", "camera") if not (pattern and k in pattern.groupindex)]
+    named = [r for r in map(public.market_record, paths, splits) if r] if open_keys else []
     if len(named) == len(files):
-        return named, "The names are Market-style, so they give the identity and the camera."
-    cameras = [match[1] for match in map(_CAMERA_FOLDER.search, files) if match]
-    if len(cameras) < len(files):
-        cameras = [""] * len(files)
-    records = [
-        Record(Source(path), camera=camera, split=split)
+        listing.records = named
+        say(f"The names are Market-style, so they give the {' and the '.join(open_keys)}.")
+        return {}
+    found = [m for m in map(_CAMERA_FOLDER.search, files) if m] if "camera" in open_keys else []
+    whole = len(found) == len(files)
+    cameras = [m[m.lastindex or 0] for m in found] if whole else [""] * len(files)
+    listing.records = [
+        Record(Source(path), "", camera, "", split)
         for path, camera, split in zip(paths, cameras, splits, strict=True)
     ]
-    folders = {file.rpartition("/")[0] for file in files}
-    if cameras[0]:
-        note = "Folders named like cam1 give the camera. No identities are known."
-    elif named:
-        note = (
-            f"Only {len(named):,} of {len(files):,} names are Market-style, so no name is read. "
-            "Set dataset.pattern to read them."
+    if whole:
+        say(
+            "Folders named like cam1 give the camera." + " No identities are known." * (not pattern)
         )
-    elif len(folders) > len(set(splits)):
-        note = (
+        return {"camera": [match.start(match.lastindex or 0) for match in found]}
+    if found:
+        listing.warn(
+            f"Only {len(found):,} of {len(files):,} images are in folders named like cam1, so no "
+            "camera is read.",
+            "Move the others into such folders, or read a camera group with dataset.pattern.",
+        )
+    folders = {file.rpartition("/")[0] for file in files}
+    if named:
+        say(
+            f"Only {len(named):,} of {len(files):,} names are Market-style, so none is read as "
+            "such." + " Set dataset.pattern to read them." * (not pattern)
+        )
+    elif not pattern and len(folders) > len(set(splits)):
+        say(
             f"The {len(folders):,} folders could be identities, cameras or tracks, so they are not "
             "read. Say which with dataset.pattern='(?P<identity>[^/]+)/[^/]+$' (or camera, track)."
         )
-    else:
-        note = "The paths give no identities, cameras or tracks. dataset.pattern can read them."
-    return records, note
+    elif not pattern:
+        say("The paths give no identities, cameras or tracks. dataset.pattern can read them.")
+    return {}
+
+
+def _tell_apart(key: str, files: list[str], starts: list[int], listing: Listing) -> None:
+    """Put its parent folders before each camera's or track's name, if any name has several.
+
+    A split's folder says nothing of either, and an individual's or a track's nothing of a camera.
+    """
+
+    @functools.cache
+    def scope(folder: str, *others: str) -> str:
+        parts = [part for part in folder.split("/") if part and part.lower() not in SPLITS]
+        for other in filter(None, others):
+            whole_word = re.compile(rf"(?<![^\W_])0*{re.escape(other)}(?![^\W_])")
+            parts = [part for part in parts if not whole_word.search(part)]
+        return "".join(f"{part}/" for part in parts)
+
+    records, is_camera = listing.records, key == "camera"
+    parents = [
+        file[: max(0, file.rfind("/", 0, at))] for file, at in zip(files, starts, strict=True)
+    ]
+    if len(set(parents)) == 1:
+        return
+    scopes = [
+        scope(parent, record.identity, record.track) if is_camera else scope(parent)
+        for parent, record in zip(parents, records, strict=True)
+    ]
+    names = [(r.camera, "" if is_camera else r.track) for r in records]
+    known = {(s, *name) for s, name in zip(scopes, names, strict=True) if name[not is_camera]}
+    if len(known) > len({entry[1:] for entry in known}):
+        listing.records = [
+            record._replace(**{key: getattr(record, key) and before + getattr(record, key)})  # type: ignore[arg-type]
+            for before, record in zip(scopes, records, strict=True)
+        ]
+        listing.notes.append(
+            f"The same {key} name stands under several folders, and each counts as its own: "
+            f"{len(known):,} {key}s. If they are the same, set dataset.scoped=false."
+        )

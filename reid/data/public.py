@@ -108,9 +108,9 @@ def _home(root: Path, title: str, marker: str, wanted: Callable[[Path], bool]) -
 
 
 def _folders(home: Path, names: tuple[str, ...], camstyle: bool) -> Listing:
-    records = []
+    listing = Listing([])
     for name in names:
-        files = image_files(home / name) if (home / name).is_dir() else []
+        files = image_files(home / name, listing) if (home / name).is_dir() else []
         require(files, f"{home} has no images in {name}/. Unpack the whole archive again.")
         for file in files:
             record = market_record(f"{home / name}/{file}", SPLITS[name])
@@ -119,11 +119,12 @@ def _folders(home: Path, names: tuple[str, ...], camstyle: bool) -> Listing:
                     f"{home / name / file} is not named like 0002_c1s1_000451_03.jpg. "
                     "Move it away, or use +dataset=folder for images with other names."
                 )
-            records.append(record)
-    return _with_copies(Listing(records), home, camstyle)
+            listing.records.append(record)
+    return _with_copies(listing, home, camstyle)
 
 
 def _with_copies(listing: Listing, home: Path, camstyle: bool) -> Listing:
+    listing.notes.insert(0, f"The dataset is read from {home}.")
     folder = home / "bounding_box_train_camstyle"
     if camstyle and not folder.is_dir():
         listing.notes.append(f"{folder} is absent, so training uses no CamStyle copies.")

@@ -1,17 +1,22 @@
 """What a layout knows about each image, before anything is decoded."""
 
+from collections import Counter
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from reid.support.errors import one_of, within
+from reid.support.console import log
+from reid.support.errors import one_of, require, within
 
 Box = tuple[float, float, float, float]  # left, top, width, height in pixels
 
 # Market-1501's two special identities. No text that we read can hold a NUL.
 JUNK = "\0junk"
 DISTRACTOR = "\0distractor"
+
+FORMATS = ("folder", "csv", "mot", "coco", "megadetector", "yolo")
 
 SPLITS = {
     **dict.fromkeys(["train", "training", "bounding_box_train", "image_train"], "train"),
@@ -56,15 +61,88 @@ class Record(NamedTuple):
     split: str = ""
 
 
+class Finding(NamedTuple):
+    problem: str
+    cure: str
+
+
+Track = tuple[str, str]  # camera, track
+
+
+@dataclass
+class Tracking:
+    """What trackers' files say beyond the boxes that are kept."""
+
+    together: set[tuple[Track, Track]] = field(default_factory=set)  # Tracks that share a frame.
+    spans: dict[Track, tuple[int, int]] = field(default_factory=dict)  # First and last frames.
+    files: dict[str, Path] = field(default_factory=dict)  # camera → its tracker's file
+    rates: dict[str, float] = field(default_factory=dict)  # camera → frames a second, for videos
+
+
 @dataclass
 class Listing:
     records: list[Record]
     notes: list[str] = field(default_factory=list)  # What was inferred, for the user to check.
     copies: dict[Source, list[Source]] = field(default_factory=dict)  # CamStyle copies.
+    findings: list[Finding] = field(default_factory=list)  # What looks wrong, or was left out.
+    tracking: Tracking = field(default_factory=Tracking)
+
+    def warn(self, problem: str, cure: str) -> None:
+        self.findings.append(Finding(problem, cure))
+
+    def tell(self) -> None:
+        for note in self.notes:
+            log.info(note)
+        for finding in self.findings:
+            log.warning(" ".join(finding))
+
+
+class LeftOut:
+    """Counts the boxes that are not used, by reason, with the first place of each."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[Finding] = Counter()
+        self._first: dict[Finding, str] = {}
+
+    def add(self, why: str, cure: str, place: str) -> None:
+        self._counts[Finding(why, cure)] += 1
+        self._first.setdefault(Finding(why, cure), place)
+
+    def findings(self) -> list[Finding]:
+        return [
+            Finding(f"Left out {n:,} box(es) {r.problem}, the first at {self._first[r]}.", r.cure)
+            for r, n in self._counts.items()
+        ]
+
+
+@dataclass(kw_only=True)
+class Reading:
+    """How paths, lists and boxes are understood; conf/_reading.yaml explains each."""
+
+    scoped: bool = True
+    image_folder: str | None = None
+    suffix: str | None = None
+    splits: dict[Any, Any] | None = None
+    ignore: list[str] = field(default_factory=list)
+    unknown: list[str] = field(default_factory=list)
+    corners: bool = False
+    classes: list[str] | None = None
+    min_visibility: float = 0.25
+    first_frame: int | None = None
+
+    def __post_init__(self) -> None:
+        within("dataset.min_visibility", self.min_visibility, 0, 1)
+        within("dataset.first_frame", self.first_frame, 0, 1)
+        require(
+            isinstance(self.splits, dict | None),
+            "dataset.splits maps a list's words to ours, as in 'dataset.splits={fit:train}'.",
+        )
+        for ours in (self.splits or {}).values():
+            one_of("dataset.splits", ours, *sorted(set(SPLITS.values())))
 
 
 @dataclass
-class DatasetConfig:
+class DatasetConfig(Reading):
     """The `dataset` settings; conf/dataset/_base.yaml explains each."""
 
     name: str
@@ -84,13 +162,19 @@ class DatasetConfig:
     mot: str | None
     stride: int
     min_score: float | None
+    tracks_apart: bool = True
+    track_holdout: float = 0.0
+    labelled: float = 1.0
 
     def __post_init__(self) -> None:
-        one_of("dataset.name", self.name, "demo", "market", "msmt", "veri", "folder", "csv", "mot")
+        super().__post_init__()
+        one_of("dataset.name", self.name, "demo", "market", "msmt", "veri", *FORMATS)
         within("dataset.every", self.every, 1)
         within("dataset.offset", self.offset, 0, self.every - 1)
         within("dataset.holdout", self.holdout, 0, 0.9)
         within("dataset.max_unreadable", self.max_unreadable, 0, 1)
+        within("dataset.track_holdout", self.track_holdout, 0, 0.9)
+        within("dataset.labelled", self.labelled, 0, 1)
         within("dataset.stride", self.stride, 1)
 
     def visible(self, record: Record) -> Record:

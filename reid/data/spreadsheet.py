@@ -1,85 +1,93 @@
 """A spreadsheet with one row for each image."""
 
-import itertools
 import os
 import re
 import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 
-from reid.data.records import SPLITS, Box, Listing, Record, Source
+from reid.data.boxes import from_corners, warn_of_corners
+from reid.data.records import SPLITS, Box, Listing, Reading, Record, Source
 from reid.support import sheets
 from reid.support.errors import UserError, one_of, require
+from reid.support.sheets import plain_name
 
-_BOX = ("left", "top", "width", "height")
-COLUMNS = ("path", "identity", "camera", "track", "split", *_BOX, "box")
+_BOX, _CORNERS = ("left", "top", "width", "height"), ("left", "top", "right", "bottom")
+COLUMNS = ("path", "identity", "camera", "track", "split", *_BOX, "box", "right", "bottom")
 _SHORT_NAMES = {"left": "x", "top": "y", "width": "w", "height": "h", "box": "bbox"}
-_TITLE_ROWS = 20
-_LIKE_BLANKS = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "None", "unknown", "Unknown", "?"}
+_CORNER_NAMES = {
+    "left": ("xmin", "x min", "x1"),
+    "top": ("ymin", "y min", "y1"),
+    "right": ("xmax", "x max", "x2"),
+    "bottom": ("ymax", "y max", "y2"),
+}
 
 
-def read_spreadsheet(path: Path, columns: Mapping[str, str] | None = None) -> Listing:
+def read_spreadsheet(
+    path: Path, columns: Mapping[str, str] | None = None, reading: Reading | None = None
+) -> Listing:
     """`columns` maps our column names to the file's. Paths are relative to the file."""
-    mapped = {ours: theirs for ours, theirs in (columns or {}).items() if theirs}
+    reading = reading or Reading()
+    mapped = {ours: str(theirs) for ours, theirs in (columns or {}).items() if theirs}
     for ours in mapped:
         one_of("dataset.columns", ours, *COLUMNS)
     require(not path.is_dir(), f"{path} is a folder. Set dataset.root to the CSV file itself.")
     text = sheets.read_text(path)
-    delimiter, header_line, header = _header(path, text, mapped.get("path", "path"))
-    places = _places(path, header, mapped)
-    records, numbers = [], sheets.Numbers()
-    for line, cells in sheets.rows(path, text, delimiter):
-        if line <= header_line or cells == header:
-            continue
-        place = f"{path}, line {line}"
-        require(
-            not any(cells[len(header) :]),
-            f"{place} has more cells than the header. Quote the cells that hold {delimiter!r}.",
-        )
-        row = {ours: cells[at] if at < len(cells) else "" for ours, at in places.items()}
-        records.append(_record(row, path.parent, place, numbers))
-    numbers.check()
-    require(records, f"{path} has a header but no rows. Add one row for each image.")
-    notes = [f"Read the columns {', '.join(places)}."]
-    if others := [name for at, name in enumerate(header) if name and at not in places.values()]:
-        notes.append(
-            f"Did not read {', '.join(others)}. "
-            f"To read one, map it, as in dataset.columns.identity='{others[0]}'."
-        )
-    for blank in sorted({record.identity for record in records} & _LIKE_BLANKS):
-        notes.append(
-            f"{blank!r} is read as one individual. If it means unknown, empty those cells."
-        )
-    return Listing(records, notes)
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
-
-
-def _header(path: Path, text: str, wanted: str) -> tuple[str, int, list[str]]:
-    """The widest early row that names the path column, under any delimiter."""
-    start = text[:65_536]
-    found = [
-        (delimiter, line, cells)
-        for delimiter in sheets.DELIMITERS
-        for line, cells in itertools.islice(sheets.rows(path, start, delimiter), _TITLE_ROWS)
-        if _plain(wanted) in map(_plain, cells)
-    ]
-    require(
-        found,
-        f"{path} has no column named {wanted!r} in its first {_TITLE_ROWS} rows. "
-        "Add a header row, or name the column of file paths with dataset.columns.path=NAME.",
+    cure = "Add a header row, or name the column of file paths with dataset.columns.path=NAME."
+    delimiter, header_line, header = sheets.find_header(
+        path, text, mapped.get("path", "path"), cure
     )
-    return max(found, key=lambda candidate: len(candidate[2]))
+    places, rows = _places(path, header, mapped, reading), _Rows(path, reading)
+    records = [
+        rows.record({ours: cells[at] for ours, at in places.items()}, place)
+        for place, cells in sheets.body(path, text, delimiter, header_line, header)
+    ]
+    rows.numbers.check()
+    require(records, f"{path} has a header but no rows. Add one row for each image.")
+    listing = Listing(records, [f"Read the columns {', '.join(places)}."])
+    if others := [name for at, name in enumerate(header) if name and at not in places.values()]:
+        free = next((ours for ours in COLUMNS[1:5] if ours not in places), None)
+        how = f" To read one, map it, as in dataset.columns.{free}='{others[0]}'." * bool(free)
+        listing.notes.append(f"Did not read {', '.join(others)}.{how}")
+    if "right" not in places and not reading.corners:
+        warn_of_corners([r.source.box for r in records if r.source.box], path, listing)
+    return listing
 
 
-def _places(path: Path, header: list[str], mapped: Mapping[str, str]) -> dict[str, int]:
-    names = [_plain(name) for name in header]
-    places = {}
-    for ours in COLUMNS:
-        accepted = [_plain(mapped[ours])] if ours in mapped else [ours, _SHORT_NAMES.get(ours)]
+def locate(folder: Path, cell: str, suffix: str = "") -> Source:
+    """What a cell names: a file, or a box or a frame of one as our own CSV files write them."""
+    source = Source.parse(cell) if "#" in cell else Source(cell)
+    name = source.path.replace("\\", "/")
+    name += suffix * (not name.lower().endswith(suffix.lower()))
+    path = os.path.normpath(os.path.join(folder, name))
+    if not path.isascii():  # macOS and Windows spell accented letters differently.
+        spellings = (path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path))
+        path = next(filter(os.path.exists, spellings), path)
+    return Source(path, source.box, source.frame)
+
+
+def label(cell: str) -> str:
+    """Without differences that nobody can see, or the .0 that pandas adds to whole numbers.
+
+    −1 is how programs, ours too, write "not known".
+    """
+    text = unicodedata.normalize("NFC", cell).replace("\xa0", " ")
+    text = text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdecimal() else text
+    return "" if text == "-1" else text
+
+
+def _places(
+    path: Path, header: list[str], mapped: Mapping[str, str], reading: Reading
+) -> dict[str, int]:
+    names, ignored = [plain_name(name) for name in header], set(map(plain_name, reading.ignore))
+    for name in ignored - set(names) - set(COLUMNS):
+        raise UserError(f"{path} has no column {name!r} to ignore. Correct dataset.ignore.")
+    names, places = ["" if name in ignored else name for name in names], {}
+    for ours in (ours for ours in COLUMNS if ours not in ignored):
+        accepted = [plain_name(mapped[ours])] if ours in mapped else [ours, _SHORT_NAMES.get(ours)]
         found = [at for at, name in enumerate(names) if name in accepted]
+        if not found and ours not in mapped:
+            found = [at for at, name in enumerate(names) if name in _CORNER_NAMES.get(ours, ())]
         require(len(found) < 2, f"{path} has {len(found)} columns for {ours}. Rename all but one.")
         require(
             found or ours not in mapped,
@@ -88,59 +96,58 @@ def _places(path: Path, header: list[str], mapped: Mapping[str, str]) -> dict[st
         )
         if found:
             places[ours] = found[0]
-    if not {"left", "top"} & set(places):  # Alone, width and height are the image's size.
-        return {ours: at for ours, at in places.items() if ours not in _BOX}
+    require("path" in places, f"{path} needs its column of paths. Take it out of dataset.ignore.")
+    # Alone or beside corners, width and height are the image's size.
+    corners = {"right", "bottom"} <= set(places) and not {"width", "height"} & set(mapped)
+    sides = () if not {"left", "top"} & set(places) else _CORNERS if corners else _BOX
     require(
-        set(_BOX) <= set(places),
-        f"{path} has only a part of a box. Give all of {', '.join(_BOX)}, or rename the columns.",
+        set(sides) <= set(places),
+        f"{path} has only a part of a box. Give all of {', '.join(_BOX)}, or of "
+        f"{', '.join(_CORNERS)}; or name those columns in dataset.ignore.",
     )
-    return places
+    return {k: at for k, at in places.items() if k in sides or k not in {*_BOX, *_CORNERS}}
 
 
-def _record(row: dict[str, str], folder: Path, place: str, numbers: sheets.Numbers) -> Record:
-    require(row["path"], f"{place} has no path. Fill it in, or delete the row.")
-    require(
-        not any("\n" in cell for cell in row.values()),
-        f"{place} ends a cell of several lines. "
-        "Look above for a quotation mark that is not closed.",
-    )
-    split = row.get("split", "").casefold()
-    if split and split not in SPLITS:
-        raise UserError(
-            f"{place}: the split {split!r} is not known. "
-            "Use train, query, gallery, test or validation."
+class _Rows:
+    def __init__(self, path: Path, reading: Reading) -> None:
+        self.folder = Path(reading.image_folder or path.parent).expanduser().absolute()
+        self.suffix = "." + reading.suffix.lstrip(".") if reading.suffix else ""
+        own = {label(str(word)).casefold(): ours for word, ours in (reading.splits or {}).items()}
+        self.splits = {"": "", "database": "train", **SPLITS, **own}
+        self.corners, self.numbers = reading.corners, sheets.Numbers()
+
+    def record(self, row: dict[str, str], place: str) -> Record:
+        require(row["path"], f"{place} has no path. Fill it in, or delete the row.")
+        require(
+            not any("\n" in cell for cell in row.values()),
+            f"{place} has a cell of several lines. Look for a quotation mark that is not closed.",
         )
-    source = Source(_locate(folder, row["path"]), _box(row, place, numbers))
-    identity, camera, track = (_label(row.get(key, "")) for key in ("identity", "camera", "track"))
-    return Record(source, identity, camera, track, SPLITS.get(split, ""))
+        split, *labels = (label(row.get(k, "")) for k in ("split", "identity", "camera", "track"))
+        if split.casefold() not in self.splits:
+            raise UserError(
+                f"{place}: the split {split!r} is not known. Use train, query, gallery, test or "
+                f"validation, translate it as in 'dataset.splits={{{split}:train}}', or pass the "
+                "column over with 'dataset.ignore=[split]'."
+            )
+        source = locate(self.folder, row["path"], self.suffix)
+        if box := self._box(row, place):
+            source = source._replace(box=box)
+        identity, camera, track = labels
+        return Record(source, identity, camera, track, self.splits[split.casefold()])
 
-
-def _label(cell: str) -> str:
-    """Without differences that nobody can see, or the .0 that pandas adds to whole numbers."""
-    text = unicodedata.normalize("NFC", cell).replace("\xa0", " ")
-    return text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdecimal() else text
-
-
-def _locate(folder: Path, cell: str) -> str:
-    path = os.path.normpath(os.path.join(folder, cell.replace("\\", "/")))
-    if path.isascii():
-        return path
-    # macOS and Windows spell accented letters differently.
-    spellings = (path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path))
-    return next(filter(os.path.exists, spellings), path)
-
-
-def _box(row: dict[str, str], place: str, numbers: sheets.Numbers) -> Box | None:
-    cells = [row.get(side, "") for side in _BOX]
-    if row.get("box"):
-        cells = re.split(r"[\s,;]+", row["box"].strip("[]() "))
-    if not any(cells):
-        return None
-    require(len(cells) == 4, f"{place}: a box is four numbers: {', '.join(_BOX)}. Correct it.")
-    left, top, width, height = (numbers.read(cell, place) for cell in cells)
-    require(
-        width > 1 and height > 1,
-        f"{place}: the box is {width:g} by {height:g}. Give it in pixels, "
-        "larger than one each way.",
-    )
-    return left, top, width, height
+    def _box(self, row: dict[str, str], place: str) -> Box | None:
+        sides = _CORNERS if "right" in row and not row.get("box") else _BOX
+        cells = [row.get(side, "") for side in sides]
+        if row.get("box"):
+            cells = re.split(r"[\s,;]+", row["box"].strip("[]() "))
+        if not any(cells):
+            return None
+        require(len(cells) == 4, f"{place}: a box is four numbers: {', '.join(_BOX)}. Correct it.")
+        a, b, c, d = (self.numbers.read(cell, place) for cell in cells)
+        box = from_corners(a, b, c, d) if self.corners or sides is _CORNERS else (a, b, c, d)
+        require(
+            min(box[2:]) > 1,
+            f"{place}: the box is {box[2]:g} by {box[3]:g}. Give it in pixels, "
+            "larger than one each way.",
+        )
+        return box

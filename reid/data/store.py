@@ -14,7 +14,7 @@ import torch
 from filelock import FileLock
 from torch import Tensor
 
-from reid.data.decode import Size, decode
+from reid.data.decode import Size, decode, decode_by_file
 from reid.data.records import Source
 from reid.support.console import log, progress
 from reid.support.devices import upload
@@ -24,6 +24,7 @@ from reid.support.formats import STORE
 from reid.support.trees import load_tree, save_tree
 
 SPARE_DISK = 256 << 20
+CHECKED_BYTES = 64 << 20  # A store that is reused has this much compared with its digests.
 
 
 @dataclass
@@ -33,6 +34,7 @@ class ImageStore:
     digests: np.ndarray  # (images,) a hash of each image's pixels
     problems: dict[int, str]  # row → why it is unreadable
     pixels: np.ndarray | Tensor | None  # (images, height, width, 3); None decodes on the fly
+    contents: np.ndarray | None = None  # (images,) as `Decoded.contents`
 
     @property
     def nbytes(self) -> int:
@@ -79,8 +81,9 @@ def open_store(sources: Sequence[Source], size: Size, cache: Path) -> ImageStore
                     raise OSError(f"it needs {need / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free")
                 with atomic(pixels) as scratch, scratch.open("wb") as file:
                     store = _scan(sources, size, file)
-                digests, problems = torch.from_numpy(store.digests), list(store.problems.items())
-                save_tree(index, {"stamp": stamp, "digests": digests, "problems": problems}, STORE)
+                hashes = torch.from_numpy(np.array([store.digests, store.contents]))
+                facts = {"stamp": stamp, "written": pixels.stat().st_mtime_ns, "hashes": hashes}
+                save_tree(index, {**facts, "problems": list(store.problems.items())}, STORE)
                 log.info(f"Stored {need / 1e6:,.0f} MB of pixels in {folder}; delete it at will.")
             store.pixels = np.memmap(pixels, np.uint8, "r", shape=shape)
             return store
@@ -111,21 +114,40 @@ def _reuse(
 ) -> ImageStore | None:
     with contextlib.suppress(OSError, UserError):
         saved = load_tree(index, STORE)
-        store = ImageStore(sources, size, saved["digests"].numpy(), dict(saved["problems"]), None)
-        if saved["stamp"] == stamp and pixels.stat().st_size == store.nbytes:
+        digests, contents = saved["hashes"].numpy()
+        store = ImageStore(sources, size, digests, dict(saved["problems"]), None, contents)
+        if saved["stamp"] != stamp:
+            return None
+        if _is_sound(store, pixels, saved["written"]):
             return store
+        log.warning(f"The image store {pixels} was altered or is damaged. It is built again.")
     return None
 
 
+def _is_sound(store: ImageStore, pixels: Path, written: int) -> bool:
+    """Its size and its date show any write. A spread of its images shows a failing disk."""
+    if (pixels.stat().st_size, pixels.stat().st_mtime_ns) != (store.nbytes, written):
+        return False
+    images = np.memmap(pixels, np.uint8, "r").reshape(len(store.sources), -1)
+    count = min(len(images), CHECKED_BYTES // images.shape[1])
+    rows = np.linspace(0, len(images) - 1, count).astype(int)
+    return all(_digest(images[row]) == store.digests[row] for row in rows)
+
+
+def _digest(image: np.ndarray) -> int:
+    return int.from_bytes(hashlib.sha256(image.data).digest()[:8], "little", signed=True)
+
+
 def _scan(sources: Sequence[Source], size: Size, file: BinaryIO | None) -> ImageStore:
-    digests, problems = bytearray(), []
+    (digests, contents), problems = np.zeros((2, len(sources)), np.int64), {}
     with progress("Decoding", len(sources), "image") as advance:
-        for chunk in decode(sources, size):
-            if file:
-                file.write(chunk.pixels.data)
-            for image in chunk.pixels:
-                digests += hashlib.sha256(image.data).digest()[:8]
-            problems += chunk.problems
-            advance(len(chunk.problems))
-    failed = {row: problem for row, problem in enumerate(problems) if problem}
-    return ImageStore(sources, size, np.frombuffer(digests, np.int64), failed, None)
+        for rows, chunk in decode_by_file(sources, size):
+            digests[rows], contents[rows] = list(map(_digest, chunk.pixels)), chunk.contents
+            for row, image, problem in zip(rows.tolist(), *chunk[:2], strict=True):
+                if file:
+                    file.seek(row * image.nbytes)
+                    file.write(image.data)
+                if problem:
+                    problems[row] = problem
+            advance(len(rows))
+    return ImageStore(sources, size, digests, dict(sorted(problems.items())), None, contents)

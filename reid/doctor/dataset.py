@@ -17,12 +17,11 @@ from reid.data.images import (
     unreadable_in,
 )
 from reid.data.public import OFFICIAL_COUNTS
-from reid.data.records import DatasetConfig
+from reid.data.records import DatasetConfig, Finding
 from reid.data.splits import read_splits
 from reid.data.store import ImageStore
-from reid.doctor.machine import Finding
 from reid.retrieval.features import Features
-from reid.retrieval.metrics import Protocol
+from reid.retrieval.metrics import AnswerKey
 from reid.support.devices import CPU
 from reid.support.errors import UserError
 from reid.support.files import atomic
@@ -35,7 +34,8 @@ def check_dataset(
     config: DatasetConfig, size: Size, out: Path
 ) -> tuple[dict[str, Any], list[Finding]]:
     """This builds the image stores, so training afterwards starts at once."""
-    splits, findings = read_splits(config), []
+    splits = read_splits(config)
+    findings = list(splits.findings)
     facts: dict[str, Any] = dict(splits.counts())
     if config.name in OFFICIAL_COUNTS and config.every == 1 and not config.validation:
         facts["official"] = OFFICIAL_COUNTS[config.name]
@@ -84,10 +84,10 @@ def _duplicates(stores: list[ImageStore]) -> list[tuple[str, str]]:
 
 def _unanswered(test: TestImages) -> int:
     try:
-        protocol = Protocol(Features.of(test.records, np.zeros((len(test.records), 1)), None))
+        key = AnswerKey(Features.of(test.records, np.zeros((len(test.records), 1)), None))
     except UserError:
         return sum(record.split == "query" for record in test.records)
-    return sum(not len(protocol.answers(row)[0]) for row in protocol.query)
+    return sum(not len(key.answers(row)[0]) for row in key.query)
 
 
 def _contact_sheet(images: TrainingImages, path: Path) -> None:

@@ -4,12 +4,13 @@ import importlib.metadata
 import platform
 import shutil
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import psutil
 import torch
 from torch.nn import functional as F
 
+from reid.data.records import Finding as Finding
 from reid.graph.backends import TorchBackend, choose_backend
 from reid.graph.search import Search
 from reid.model.encoder import ModelConfig
@@ -23,16 +24,14 @@ EXTRAS = {
     "onnx": "onnxruntime",
     "video": "av",
     "tensorboard": "tensorboard",
+    "heic": "pillow-heif",
+    "mlflow": "mlflow-skinny",
+    "wandb": "wandb",
     "nvml": "nvidia-ml-py",
 }
 _FAISS_CURE = (
     "Run `pip uninstall faiss-cpu faiss-gpu` and install one again, or set graph.backend=torch."
 )
-
-
-class Finding(NamedTuple):
-    problem: str
-    cure: str
 
 
 def check_machine(

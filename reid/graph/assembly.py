@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 from torch import Tensor
 
+from reid.graph.constraints import Constraints
 from reid.graph.enrich import enriched
 from reid.graph.search import Search
 from reid.graph.view import Graph, repair
+from reid.support.trees import map_tensors
 
 
 class Colour(NamedTuple):
@@ -23,11 +25,17 @@ def assemble(
     enrich: bool,
     scenes: Tensor | None = None,
     colour: Colour | None = None,
+    whiten: float | None = None,
     epoch: float = float("inf"),
     broken: Tensor | None = None,
+    constraints: Constraints | None = None,
 ) -> Graph:
     """Broken rows of `table` are replaced in place, unless `broken` says that was done."""
     broken = repair(table) if broken is None else broken
+    constraints = map_tensors(lambda tensor: tensor.to(table.device), constraints)
     domains = cameras if scenes is None else scenes
-    features = enriched(table, domains, *(colour or (None, 0))) if enrich else table
-    return Graph(features, cameras, tracks, broken, search, epoch, scenes=scenes)
+    rows, share = colour or (None, 0)
+    features = enriched(table, domains, rows, share, whiten) if enrich else table
+    return Graph(
+        features, cameras, tracks, broken, search, epoch, scenes=scenes, constraints=constraints
+    )

@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from reid.graph.sparse import block_size, row_blocks
+from reid.graph.whitening import whiten
 
 STRIPES, HUES, SATURATIONS, VALUES = 7, 8, 4, 4
 COLOUR_DIM = STRIPES * HUES * SATURATIONS * VALUES
@@ -48,15 +49,21 @@ def standardised_colour(colour: Tensor, cameras: Tensor) -> Tensor:
     return colour
 
 
-def enriched(table: Tensor, cameras: Tensor, colour: Tensor | None, share: float) -> Tensor:
-    """As `graph_features`, from a colour that is standardised already."""
-    width = table.shape[1]
-    if colour is None or share <= 0:
-        features = torch.empty_like(table)
-        _standardise(table, cameras, 0.01, features)
-        return features
-    features = table.new_empty((len(table), width + colour.shape[1]))
+def enriched(
+    table: Tensor,
+    cameras: Tensor,
+    colour: Tensor | None,
+    share: float,
+    damping: float | None = None,
+) -> Tensor:
+    """As `graph_features`, from a colour that is standardised already. `damping` whitens."""
+    width, colour = table.shape[1], colour if share > 0 else None
+    features = table.new_empty((len(table), width + (0 if colour is None else colour.shape[1])))
     _standardise(table, cameras, 0.01, features[:, :width])
+    if damping:
+        whiten(features[:, :width], damping)
+    if colour is None:
+        return features
     features[:, :width] *= (1 - share) ** 0.5
     torch.mul(colour, share**0.5, out=features[:, width:])
     return features.div_(features.norm(dim=1, keepdim=True).clamp(min=1e-12))

@@ -35,6 +35,7 @@ class GraphConfig:
     colour: float
     colour_fade: float
     scenes: int = 0
+    whiten: float | None = None
 
     def __post_init__(self) -> None:
         one_of("graph.backend", self.backend, "faiss", "torch")
@@ -43,6 +44,7 @@ class GraphConfig:
         within("graph.colour", self.colour, 0, 1)
         within("graph.colour_fade", self.colour_fade, 0.001)
         within("graph.scenes", self.scenes, 0, 1000)
+        within("graph.whiten", self.whiten, 0.01)
 
 
 @dataclass(frozen=True)

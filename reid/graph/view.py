@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from torch import Tensor
 from torch.nn import functional as F
 
+from reid.graph.constraints import Constraints
 from reid.graph.search import Neighbours, Search
 from reid.support.devices import upload
 from reid.support.seeds import generator
@@ -24,6 +25,8 @@ class Graph:
     epoch: float = float("inf")  # How far training will be when these targets are installed.
     found: dict[str, Neighbours] = field(default_factory=dict)
     scenes: Tensor | None = None  # (N,) from 0: guessed groups that stand in for unknown cameras
+    constraints: Constraints | None = None
+    statistics: dict[str, float] = field(default_factory=dict)  # What a method noted as it built.
 
     def __len__(self) -> int:
         return len(self.features)

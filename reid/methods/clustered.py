@@ -6,8 +6,12 @@ import torch
 from torch import Tensor
 
 from reid.graph import jaccard
+from reid.graph.bursts import views_of
 from reid.graph.clustering import cluster_sizes, dbscan, renumber, vote_by_track
+from reid.graph.obeying import obey
 from reid.graph.pairs import come_in_pairs, mutual_nearest
+from reid.graph.radius import RADII, best_radius
+from reid.graph.search import Neighbours
 from reid.graph.sparse import Sparse
 from reid.graph.view import Graph
 from reid.support.errors import one_of, require, within
@@ -18,7 +22,7 @@ class Clustered:
     """conf/method/_clustered.yaml explains the settings."""
 
     jaccard: str
-    eps: float
+    eps: float | None
     min_samples: int
     k1: int
     k2: int
@@ -31,6 +35,7 @@ class Clustered:
     temperature: float
     momentum: float
     pairs: bool | None = field(default=False, kw_only=True)
+    adapt: bool = field(default=False, kw_only=True)
 
     per_image = False
 
@@ -53,6 +58,7 @@ class Clustered:
             neighbours = graph.nearest(max(self.k1, self.k2))
             return jaccard.plain_encoding(graph.features, neighbours, self.k1, self.k2)
         own, other = graph.in_own_camera(self.own_k1), graph.in_other_cameras(self.other_k1)
+        own = jaccard.without_strangers(own, other) if self.adapt else own
         k2 = self.first_k2 if self.first_k2 and graph.epoch < 1 else (self.own_k2, self.other_k2)
         return jaccard.camera_encoding(own, other, *k2)
 
@@ -64,7 +70,8 @@ class Clustered:
     def links(self, graph: Graph, in_pairs: bool) -> Sparse:
         """The pairs of images that are close enough to share a cluster."""
         if not in_pairs:
-            return jaccard.close_pairs(self.encoding(graph), self.eps, graph.search.check)
+            reach = RADII[-1] if self.eps is None else self.eps
+            return jaccard.close_pairs(self.encoding(graph), reach, graph.search.check)
         lists = graph.nearest(2) if graph.one_camera else graph.in_other_cameras(1)
         return mutual_nearest(lists.indices[:, -1:])
 
@@ -76,24 +83,25 @@ class Clustered:
         The two differ only when there is nothing to contrast: then each image is its own cluster.
         """
         in_pairs = self.in_pairs(graph) if in_pairs is None else in_pairs
-        links = self.links(graph, in_pairs)
-        sound = ~(graph.broken[links.rows] | graph.broken[links.columns])
-        labels = dbscan(links.where(sound), 2 if in_pairs else self.min_samples)
+        labels, graph.statistics = self._dense_groups(graph, in_pairs)
+        eps = graph.statistics.get("eps", 0)
         # As a cluster of its own, a track would be pushed away from itself in the other cameras.
         labels = vote_by_track(labels, graph.tracks, found_new=graph.one_domain)
         labels = renumber(labels.masked_fill(graph.broken, -1))
+        if known := graph.constraints:
+            labels = obey(labels, graph.features, known)
 
         left_out, sizes = cluster_sizes(labels)
         outliers, largest = left_out / len(graph), max(sizes, default=0) / len(graph)
-        looser = f"Raise method.eps (now {self.eps}) or lower method.min_samples."
-        tighter = f"Lower method.eps (now {self.eps}), or method.k1 and method.other_k1."
+        looser = f"Raise method.eps (now {eps:g}) or lower method.min_samples."
+        tighter = f"Lower method.eps (now {eps:g}), or method.k1 and method.other_k1."
         if in_pairs:
             looser = tighter = "Set method.pairs=false."
         giant = f"One cluster holds {largest:.0%} of the images."
         if len(sizes) < 2 or largest > 0.9:
             found = giant if largest > 0.5 else f"The graph has {len(sizes)} clusters."
             warning = f"{found} Each image trains as a cluster of its own for this generation."
-            alone = torch.arange(len(graph), device=labels.device)
+            alone = known.units if known else torch.arange(len(graph), device=labels.device)
             return labels, alone, [f"{warning} {tighter if largest > 0.5 else looser}"]
         if largest > 0.5:
             return labels, labels, [f"{giant} Training goes on with it. {tighter}"]
@@ -105,6 +113,26 @@ class Clustered:
             "joined. Set method.pairs=true if that is so, and method.pairs=false if not."
         )
         return labels, labels, [guessed] if in_pairs and self.pairs is None else []
+
+    def _dense_groups(self, graph: Graph, in_pairs: bool) -> tuple[Tensor, dict[str, float]]:
+        """DBSCAN's labels, and what was read from the data."""
+        bursts = views_of(graph, self._nearest(graph)) if self.adapt and not in_pairs else None
+        graph, view = bursts or (graph, None)
+        links = self.links(graph, in_pairs)
+        links = links.where(~(graph.broken[links.rows] | graph.broken[links.columns]))
+        across = self.jaccard == "camera" and not graph.one_domain
+        if in_pairs or self.eps is not None:
+            labels = dbscan(links, 2 if in_pairs else self.min_samples)
+            found = {} if in_pairs or self.eps is None else {"eps": self.eps}
+        else:
+            labels, found = best_radius(links, self.min_samples, across)
+        return (labels, found) if view is None else (labels[view], found | {"views": len(graph)})
+
+    def _nearest(self, graph: Graph) -> Neighbours:
+        """Lists that hold each image's nearest in its camera, and that are needed anyway."""
+        if self.jaccard == "plain" or graph.one_domain:
+            return graph.nearest(max(self.k1, self.k2))
+        return graph.in_own_camera(self.own_k1)
 
     def momentum_at(self, progress: float) -> float:
         return self.momentum

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from reid.graph.search import Neighbours
 from reid.graph.sparse import common
@@ -45,7 +46,8 @@ def nearest_adjacency_rows(graph: Graph, k: int) -> Neighbours:
     halves = torch.cat([part.square() @ signs for part in points.split(4096)]) / 2
     # The last columns subtract both rows' halves: −a − b = ((a − 1)(b − 1) − (a + 1)(b + 1)) / 2.
     keys[:, d], keys[:, d + 1] = (halves - 1) * 0.5**0.5, (halves + 1) * 0.5**0.5
-    return graph.search.nearest(keys, k, signs=torch.cat([signs, signs.new_tensor([1, -1])]))
+    signs = F.pad(F.pad(signs, (0, 1), value=1), (0, 1), value=-1)
+    return graph.search.nearest(keys, k, signs=signs)
 
 
 def _lower_gram(rows: Tensor, width: int = 256) -> Tensor:

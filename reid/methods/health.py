@@ -2,16 +2,31 @@
 
 from typing import Any
 
+import torch
+
 from reid.graph.view import Graph
 from reid.methods.base import Targets
+from reid.methods.groupings import Clusters
 
 
 def statistics(graph: Graph, targets: Targets, previous: Targets | None) -> dict[str, float]:
     """Sizes, the search's recall, and the agreement with the previous generation."""
     now: Any = targets.grouping
-    found: dict[str, float] = {"images": len(graph), **targets.statistics, **now.statistics()}
-    if previous and type(previous.grouping) is type(now):
-        found["agreement"] = now.agreement(previous.grouping)
+    found: dict[str, float] = {
+        "images": len(graph),
+        **graph.statistics,
+        **targets.statistics,
+        **now.statistics(),
+    }
+    before: Any = previous and previous.grouping
+    if type(before) is type(now):
+        found["agreement"] = now.agreement(before)
+    if isinstance(now, Clusters) and not graph.one_camera and found["clusters"]:
+        seen = torch.stack([now.labels, graph.cameras], 1)[now.labels >= 0].unique(dim=0)
+        found["one_camera"] = float((seen[:, 0].bincount() == 1).float().mean())
+    if known := graph.constraints:
+        found["vouched"] = int(known.vouched[known.units].sum())
+        found["known_apart"] = len(known.apart)
     if graph.search.approximate:
         found["recall"] = graph.search.recall
     return found
@@ -22,7 +37,7 @@ def warnings(graph: Graph, targets: Targets) -> list[str]:
     if broken := int(graph.broken.sum()):
         found.append(
             f"{broken:,} of {len(graph):,} features are zero or not finite; their images are left "
-            "without neighbours. In training, lower optim.lr or set train.precision=fp32."
+            "without neighbours. Compute them again, from a model trained at a lower rate."
         )
     return found
 
@@ -31,11 +46,14 @@ def describe(found: dict[str, float]) -> str:
     """The statistics as a phrase."""
     phrases = {
         "scenes": "{:.0f} scene(s) for cameras",
+        "views": "{:,.0f} views in bursts",
+        "eps": "eps {:.2f}",
         "clusters": "{:,.0f} clusters",
         "outliers": "{:,.0f} outliers",
         "largest": "largest {:,.0f}",
         "positives": "{:.1f} positives an image",
         "capped_rows": "{:,.0f} rows at the cap",
+        "vouched": "{:,.0f} images named or joined by people",
         "agreement": "agreement {:.2f}",
         "recall": "search recall {:.3f}",
         "pair_precision": "pair precision {:.3f}",

@@ -45,7 +45,7 @@ class MultiLabel:
 
     def build(self, graph: Graph) -> Targets:
         own = torch.arange(len(graph), device=graph.features.device)
-        lists = [_track_mates(graph.tracks)]
+        lists = [mates(graph.tracks)]
         if graph.epoch >= self.start:
             lists.append(self.positives(graph))
         found = torch.cat(lists, 1)
@@ -119,9 +119,10 @@ def first(lists: Tensor, counts: Tensor) -> Tensor:
     )
 
 
-def _track_mates(tracks: Tensor) -> Tensor:
+def mates(tracks: Tensor) -> Tensor:
+    """For each image, some others with its number; none where that is −1."""
     reach = TRACK_REACH if bool((tracks >= 0).any()) else 0
     order = tracks.argsort(stable=True)
     around = order.argsort()[:, None] + torch.arange(-reach, reach + 1, device=tracks.device)
-    mates = order[around.clamp(0, len(tracks) - 1)]
-    return mates.masked_fill((tracks[mates] != tracks[:, None]) | (tracks[:, None] < 0), -1)
+    others = order[around.clamp(0, len(tracks) - 1)]
+    return others.masked_fill((tracks[others] != tracks[:, None]) | (tracks[:, None] < 0), -1)

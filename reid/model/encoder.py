@@ -37,6 +37,7 @@ class ModelConfig:
     mean: list[float] | None = None
     std: list[float] | None = None
     ceil_pool: bool | None = None
+    whiten: float | None = None
 
     def __post_init__(self) -> None:
         require(len(self.size) == 2, "model.size is [height,width], such as model.size=[256,128].")
@@ -52,6 +53,7 @@ class ModelConfig:
         )
         within("model.frozen", self.frozen, 0, 3)
         within("model.drop_path", self.drop_path, 0, 0.9)
+        within("model.whiten", self.whiten, 0.01)
         one_of("model.pooling", self.pooling, "gem", "average", "token")
         one_of("model.feature", self.feature, "neck", "pooled")
         for key, values, least in (("mean", self.mean, 0), ("std", self.std, 1e-3)):
@@ -69,12 +71,14 @@ class Encoder(nn.Module):
     """
 
     correction: Tensor | None
+    whitening: Tensor | None  # A mean, factors, then the axes to shrink. Set when training ends.
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.config = config
         self.size = (config.size[0], config.size[1])
         self.register_buffer("correction", _correction(config), persistent=False)
+        self.register_buffer("whitening", None)
         try:
             self._build_backbone()
             with torch.no_grad():
@@ -139,7 +143,11 @@ class Encoder(nn.Module):
 
     def embed(self, images: Tensor) -> Tensor:
         """The features for retrieval: after the neck or before it, as `model.feature` says."""
-        return self(images) if self.config.feature == "neck" else unit(self.pool(images))
+        features = self(images) if self.config.feature == "neck" else unit(self.pool(images))
+        if self.whitening is None:
+            return features
+        features, axes = (features - self.whitening[0]) * self.whitening[1], self.whitening[2:]
+        return unit(features - features @ axes.T @ axes)
 
     def pool(self, images: Tensor) -> Tensor:
         return self._pooled(list(self._outputs(self.prefix(images))))

@@ -8,7 +8,7 @@ from typing import Any
 import safetensors.torch
 import torch
 
-from reid.model.batchnorm import norm_layers
+from reid.model.batchnorm import norm_layers, probe_image
 from reid.model.encoder import Encoder, ModelConfig
 from reid.support.errors import UserError, require
 from reid.support.formats import MODEL
@@ -16,6 +16,10 @@ from reid.support.runs import CONFIG
 from reid.support.trees import digest, save_tensors
 
 MODEL_FILE = "model.safetensors"
+DIVERGED = (
+    "gives features that are zero or not finite, so its training diverged. "
+    "Train again with a lower learning rate."
+)
 
 
 def weights_sha256(encoder: Encoder) -> str:
@@ -34,6 +38,8 @@ def encoder_state(encoder: Encoder) -> dict[str, Any]:
 def restore_encoder(state: dict[str, Any]) -> Encoder:
     with torch.random.fork_rng(devices=[]):
         encoder = Encoder(ModelConfig(**state["config"]))
+    if "whitening" in state["weights"]:
+        encoder.whitening = torch.empty_like(state["weights"]["whitening"])
     encoder.load_state_dict(state["weights"])
     for name, layer in norm_layers(encoder).items():
         layer.eps = state["eps"][name]
@@ -82,7 +88,18 @@ def load_model(run: Path, device: torch.device) -> Encoder:
     unfinished = (run / CONFIG).is_file()
     cure = f"Finish it with `python -m reid.train resume={run}`." if unfinished else ""
     require(path.is_file(), f"{run} holds no {MODEL_FILE}. {cure or 'Name a finished run.'}")
-    return place(restore_encoder(read_model_state(path)), device).eval()
+    encoder = place(restore_encoder(read_model_state(path)), device).eval()
+    require(is_sound(encoder), f"The model in {run} {DIVERGED}")
+    return encoder
+
+
+@torch.no_grad()
+def is_sound(encoder: Encoder) -> bool:
+    """Whether it gives a unit feature for a test image."""
+    was_training = encoder.training
+    feature = encoder.eval().embed(probe_image(encoder.size).to(encoder.device))
+    encoder.train(was_training)
+    return bool(((feature.norm(dim=1) - 1).abs() < 0.01).all())
 
 
 def place(encoder: Encoder, device: torch.device) -> Encoder:

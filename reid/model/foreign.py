@@ -76,8 +76,9 @@ def translate(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
         ):
             if f"backbone.{name}" in renamed:
                 renamed[f"backbone.{name}"] = renamed[f"backbone.{name}"].view(shape)
-        if "backbone.conv1.weight" in renamed:
-            renamed["backbone.patch_embed.proj.weight"] = renamed.pop("backbone.conv1.weight")
+        for part in ("weight", "bias"):
+            if (name := f"backbone.conv1.{part}") in renamed:
+                renamed[f"backbone.patch_embed.proj.{part}"] = renamed.pop(name)
     return renamed
 
 

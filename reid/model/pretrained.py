@@ -51,7 +51,8 @@ def _fitted_to(config: ModelConfig, file: WeightsFile) -> ModelConfig:
         expected = {key: list(getattr(record, key)) for key in ("mean", "std") if record}
         expected["ceil_pool"] = is_from_fast_reid(file.tensors)
     unset = [key for key in ("mean", "std", "ceil_pool") if getattr(config, key) is None]
-    config = dataclasses.replace(config, **{key: expected.get(key) for key in unset})
+    filled: dict[str, Any] = {key: expected.get(key) for key in unset}
+    config = dataclasses.replace(config, **filled)
     if "mean" in unset and config.mean not in (None, IMAGENET[0]):
         log.info(f"These weights take model.mean={config.mean} and model.std={config.std}.")
     return config

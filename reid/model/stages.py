@@ -77,7 +77,7 @@ class Stages:
     def outputs(self, net: Net, x: Tensor, done: int, wanted: list[int]) -> Iterator[Output]:
         """The wanted stages' outputs, from images, or from what stage `done` ≥ 1 handed on."""
         options = {"indices": [self.places[stage] for stage in wanted], "intermediates_only": True}
-        if self.flat and getattr(net, "num_prefix_tokens", 0):
+        if self.flat and getattr(net, "num_prefix_tokens", False):
             found = net.forward_intermediates(x, norm=True, return_prefix_tokens=True, **options)
             return (Output(maps, tokens[:, 0]) for maps, tokens in found)
         return map(Output, net.forward_intermediates(x, norm=True, **options))

@@ -23,7 +23,7 @@ def use_winograd(model: nn.Module, in_evaluation: bool = False) -> None:
         if type(layer) is nn.Conv2d and min(layer.weight.shape[:2]) >= MIN_CHANNELS:
             plain = layer.stride == layer.padding == layer.dilation == (1, 1)
             if plain and layer.kernel_size == (3, 3) and layer.padding_mode == "zeros":
-                layer.forward = functools.partial(_forward, layer, in_evaluation)
+                layer.forward = functools.partial(_forward, layer, in_evaluation)  # type: ignore[method-assign]
 
 
 def _forward(layer: nn.Conv2d, in_evaluation: bool, x: Tensor) -> Tensor:

@@ -14,10 +14,10 @@ from reid.support.files import FORMAT_VERSION, write_text
 THUMBNAIL_HEIGHT = 96
 
 
-def thumbnail(pixels: np.ndarray) -> str:
+def thumbnail(pixels: np.ndarray, height: int = THUMBNAIL_HEIGHT) -> str:
     """A small JPEG in base64, from uint8 (height, width, 3)."""
     image, buffer = Image.fromarray(pixels), io.BytesIO()
-    image.thumbnail((2 * THUMBNAIL_HEIGHT, THUMBNAIL_HEIGHT))
+    image.thumbnail((2 * height, height))
     image.save(buffer, "JPEG", quality=80)
     return base64.b64encode(buffer.getvalue()).decode()
 

@@ -7,6 +7,7 @@ from typing import Any
 from reid.pages import charts
 from reid.pages.html import write_page
 from reid.pages.sweep import write_sweep_page
+from reid.pages.verdict import verdicts
 from reid.support.errors import require
 from reid.support.files import read_json
 from reid.support.runs import CONFIG, EXAMPLES
@@ -14,6 +15,7 @@ from reid.telemetry.diagnosis import diagnose
 from reid.telemetry.journal import read_spans, write_trace
 from reid.telemetry.logged import LoggedRun
 
+REPORT = "report.html"
 _GRAPH_SIZES = ("clusters", "outliers", "largest", "positives", "alone", "capped_rows")
 _GENERATION_COLUMNS = {
     "generation": "Generation",
@@ -25,7 +27,7 @@ _GENERATION_COLUMNS = {
 
 
 def write_report(folder: Path, out: Path) -> Path:
-    path = out / "report.html"
+    path = out / REPORT
     if (folder / CONFIG).exists():
         _run_page(LoggedRun.read(folder), path)
         return path
@@ -73,10 +75,13 @@ def _run_page(run: LoggedRun, path: Path) -> None:
         "run.html",
         title=f"Run {run.folder.resolve().name}",
         lead=f"{state} at step {reached:,} of {schedule['steps']:,}.{synthetic}",
+        verdicts=verdicts(run.summary),
         figures={
             name: charts.short(value) for name, value in run.figures().items() if value is not None
         },
-        diagnosis=diagnose(seconds, schedule["mode"], schedule["lag"], schedule["every"]).sentence,
+        diagnosis=diagnose(
+            seconds, schedule["mode"], schedule["lag"], schedule["every"], run.settings
+        ).sentence,
         lanes=charts.lanes(spans),
         end=charts.short(max((span.start + span.seconds for span in spans), default=0)),
         breakdown={lane: _breakdown(names) for lane, names in seconds.items()},

@@ -1,26 +1,45 @@
 """Features for retrieval, from stored images or streamed from files."""
 
+import dataclasses
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch.nn import functional as F
 
 from reid.data.augment import prepare
-from reid.data.decode import decode
-from reid.data.folder import read_folder
+from reid.data.decode import decode_by_file
 from reid.data.images import TestImages, account_for, labelled_images, unreadable_in
-from reid.data.records import DatasetConfig, Record, Source
+from reid.data.listing import format_of, read_listing
+from reid.data.records import FORMATS, DatasetConfig, Record, Source
 from reid.data.splits import read_splits
-from reid.data.spreadsheet import read_spreadsheet
 from reid.data.walk import IMAGE_SUFFIXES
 from reid.model.encoder import Encoder, encode
-from reid.model.files import weights_sha256
+from reid.model.files import DIVERGED, weights_sha256
 from reid.retrieval.features import Features
-from reid.support.console import log, progress
+from reid.retrieval.gallery import stamp_of
+from reid.support.console import progress
 from reid.support.devices import upload, whole_float32
-from reid.support.errors import UserError, require, within
+from reid.support.errors import UserError, one_of, require, within
+
+# The settings of a dataset from which nothing is thinned, held out or hidden.
+_WHOLE: dict[str, Any] = {
+    "preset": "",
+    "cache": None,
+    "every": 1,
+    "offset": 0,
+    "validation": False,
+    "holdout": 0,
+    "max_unreadable": 0,
+    "cameras": True,
+    "tracks": True,
+    "camstyle": False,
+    "mot": None,
+    "stride": 1,
+    "min_score": None,
+}
 
 
 @whole_float32()
@@ -53,20 +72,27 @@ def embed_stored(
         finally:
             encoder.train(was_training)
     in_order = np.array_equal(rows, images.rows)
-    return Features.of(images.records, table if in_order else table[places], None)
+    return Features.of(images.records, _sound(table if in_order else table[places]), None)
 
 
 def list_images(
-    path: Path, pattern: str | None = None, columns: dict[str, str] | None = None
+    path: Path, pattern: str | None = None, columns: dict[str, str] | None = None, **reading: Any
 ) -> list[Record]:
-    """The images of a folder or a spreadsheet, or a single one."""
+    """The images that a path names, in any format. `reading` has more of `dataset`'s settings."""
     path = path.expanduser().absolute()
-    require(path.exists(), f"{path} does not exist. Name a folder, a CSV file or an image.")
+    require(path.exists(), f"{path} does not exist. Name a folder, a list, a video or an image.")
     if path.is_file() and path.suffix.lower() in IMAGE_SUFFIXES:
         return [Record(Source(str(path)))]
-    listing = read_folder(path, pattern) if path.is_dir() else read_spreadsheet(path, columns)
-    for note in listing.notes:
-        log.info(note)
+    name = reading.pop("format", None) or ("mot" if reading.get("mot") else format_of(path))
+    one_of("format", name, *FORMATS)
+    given: dict[str, Any] = {
+        "name": name,
+        "root": str(path),
+        "pattern": pattern,
+        "columns": columns or {},
+    }
+    listing = read_listing(DatasetConfig(**(_WHOLE | reading | given)))
+    listing.tell()
     return listing.records
 
 
@@ -81,24 +107,31 @@ def embed_files(
 ) -> Features:
     """Stream files through the encoder, holding only the output and a few batches in memory."""
     within("batch_size", batch_size, 1)
-    device = encoder.eval().device
+    device, sources = encoder.eval().device, [record.source for record in records]
     table = np.empty((len(records), encoder.dim), dtype=np.float32)
-    problems: list[str] = []
-    done = 0
+    stamps = np.array([stamp_of(source.path) for source in sources], np.int64)
+    contents, problems = np.zeros_like(stamps), dict[int, str]()
     with progress("Encoding", len(records), "image") as advance:
-        for chunk in decode(
-            [record.source for record in records], encoder.size, max(64, batch_size)
-        ):
-            problems += chunk.problems
-            readable = chunk.pixels[[not problem for problem in chunk.problems]]
+        for rows, chunk in decode_by_file(sources, encoder.size, max(64, batch_size)):
+            contents[rows] = chunk.contents
+            problems |= {row: why for row, why in zip(rows, chunk.problems, strict=True) if why}
+            readable = np.flatnonzero([not problem for problem in chunk.problems])
             for start in range(0, len(readable), batch_size):
-                batch = prepare(upload(readable[start : start + batch_size], device), encoder.size)
-                table[done : done + len(batch)] = encoder.embed(batch).cpu().numpy()
-                done += len(batch)
-            advance(len(chunk.problems))
-    outcomes = list(zip(records, problems, strict=True))
-    account_for({r.source: why for r, why in outcomes if why}, len(records), max_unreadable, out)
-    return Features.of([r for r, why in outcomes if not why], table[:done], weights_sha256(encoder))
+                part = readable[start : start + batch_size]
+                batch = prepare(upload(chunk.pixels[part], device), encoder.size)
+                table[rows[part]] = _sound(encoder.embed(batch).cpu().numpy())
+            advance(len(rows))
+    unreadable = {sources[row]: why for row, why in sorted(problems.items())}
+    account_for(unreadable, len(records), max_unreadable, out)
+    kept = np.setdiff1d(np.arange(len(records)), list(problems))
+    table = table[kept] if problems else table
+    found = Features.of([records[row] for row in kept], table, weights_sha256(encoder))
+    return dataclasses.replace(found, contents=contents[kept], stamps=stamps[kept])
+
+
+def _sound(features: np.ndarray) -> np.ndarray:
+    require(np.allclose(np.linalg.norm(features, axis=1), 1, atol=0.01), f"The model {DIVERGED}")
+    return features
 
 
 def embed_test_split(

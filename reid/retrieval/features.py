@@ -13,7 +13,7 @@ from reid.support.errors import UserError, require
 from reid.support.files import atomic
 from reid.support.formats import FEATURES
 
-_COLUMNS = ("paths", "identities", "cameras", "tracks", "split")
+COLUMNS = ("paths", "identities", "cameras", "tracks", "split", "contents", "stamps")
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class Features:
     tracks: np.ndarray | None = None
     split: np.ndarray | None = None
     model: str | None = None  # The weights_sha256 of the model that gave them.
+    contents: np.ndarray | None = None  # A hash of each image, which outlives a move; 0 if unknown.
+    stamps: np.ndarray | None = None  # A hash of each file's size and dates when it was read.
 
     def __len__(self) -> int:
         return len(self.features)
@@ -48,8 +50,8 @@ class Features:
         )
 
     def take(self, rows: np.ndarray) -> "Features":
-        columns = [None if (c := getattr(self, name)) is None else c[rows] for name in _COLUMNS]
-        return Features(self.features[rows], *columns, model=self.model)  # type: ignore[misc]
+        columns = {n: None if (c := getattr(self, n)) is None else c[rows] for n in COLUMNS}
+        return Features(self.features[rows], model=self.model, **columns)
 
     def coded(self, name: str) -> np.ndarray:
         """A column as numbers from 0, with −1 where it is unknown."""
@@ -119,7 +121,7 @@ def load_features(path: Path) -> Features:
                 "features" in file,
                 f"{path} holds {', '.join(file) or 'nothing'}. Save the N×d array as `features`.",
             )
-            loaded = as_features(path, file["features"], **{n: file.get(n) for n in _COLUMNS})
+            loaded = as_features(path, file["features"], **{n: file.get(n) for n in COLUMNS})
             model = str(file["model"]) if "model" in file else None
     except (ValueError, OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise UserError(

@@ -9,6 +9,7 @@ from reid.graph.backends import TorchBackend
 from reid.graph.exact import search_gallery
 from reid.pages.html import write_page
 from reid.retrieval.features import Features
+from reid.retrieval.gallery import same_image
 from reid.retrieval.pictures import pictures_of
 from reid.support.sheets import write_csv
 
@@ -25,6 +26,9 @@ def best_matches(
     )
     assert query.paths is not None and gallery.paths is not None
     rows[gallery.paths[rows] == query.paths[:, None]] = -1
+    for asked, place in np.argwhere((scores > 1 - 1e-4) & (rows >= 0)):
+        if same_image(query, asked, gallery, rows[asked, place]):
+            rows[asked, place] = -1
     order = np.argsort(rows < 0, axis=1, kind="stable")[:, :top]
     return np.take_along_axis(scores, order, 1).clip(-1, 1), np.take_along_axis(rows, order, 1)
 
@@ -71,10 +75,11 @@ def write_matches(
     for name, best, verdict in shown:
         pictures = [picture[name] | {"caption": "query"}]
         for score, row in best:
-            mark = "faint" if threshold is not None and score < threshold else ""
+            mark = "right" if threshold is not None and score >= threshold else ""
             caption = f"{score:.2f} {identities[row]}"
             pictures.append(picture[names[row]] | {"caption": caption, "mark": mark})
         strips.append({"title": name, "badge": verdict, "pictures": pictures})
+    lead += " Green marks the candidates that pass it." * (threshold is not None)
     lead += f" This page shows {len(shown):,} of {len(asked):,} queries; matches.csv has all."
     write_page(out / "matches.html", "strips.html", title="Matches", lead=lead, strips=strips)
     return verdicts.count("new")

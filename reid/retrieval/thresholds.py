@@ -8,6 +8,7 @@ from reid.retrieval.features import Features
 from reid.support.console import log
 from reid.support.errors import one_of, require, within
 
+USUAL_RATE = 0.01
 MAX_PROBES = 20_000
 MAX_PAIRS = 20_000_000
 
@@ -58,3 +59,32 @@ def calibrate(labelled: Features, gallery: Features, rate: float, per: str = "qu
             "matches. Label more images, or raise false_match_rate."
         )
     return float(np.nextafter(np.quantile(scores, 1 - rate, method="higher"), np.float32(2)))
+
+
+def miss_share(labelled: Features, gallery: Features, threshold: float) -> float | None:
+    """The share of known individuals' images that it calls new; None if none has a second image.
+
+    An image's own track, or else its own camera if the individual is in another, would be too easy.
+    """
+    reference = gallery if (gallery.coded("identities") >= 0).any() else labelled
+    names = np.asarray(reference.identities).astype(str)
+    order = np.argsort(names, kind="stable")
+    rows_of = dict(zip(*_split(names[order], order), strict=True))
+    own = labelled is reference
+    cameras, tracks = (reference.coded(name) for name in ("cameras", "tracks"))
+    probes, best = np.flatnonzero(labelled.coded("identities") >= 0), []
+    for probe in probes[:: -(-len(probes) // MAX_PROBES) or 1]:
+        rows = rows_of.get(str(np.asarray(labelled.identities)[probe]), order[:0])
+        if own:
+            rows = rows[(rows != probe) & ((tracks[rows] != tracks[probe]) | (tracks[rows] < 0))]
+            elsewhere = rows[cameras[rows] != cameras[probe]]
+            rows = elsewhere if len(elsewhere) else rows
+        similarities = reference.features[rows] @ labelled.features[probe]
+        if len(others := similarities[similarities < 1 - 1e-5]):  # Not the image itself.
+            best.append(others.max())
+    return float((np.array(best) < threshold).mean()) if best else None
+
+
+def _split(ordered: np.ndarray, rows: np.ndarray) -> tuple[list[str], list[np.ndarray]]:
+    names, starts = np.unique(ordered, return_index=True)
+    return names.tolist(), np.split(rows, starts[1:])

@@ -13,18 +13,22 @@ SECONDS_BETWEEN_LINES = 15
 
 
 class _AboveTheBars(logging.Handler):
+    def __init__(self, reword: Callable[[str], str]) -> None:
+        super().__init__()
+        self.reword = reword
+
     def emit(self, record: logging.LogRecord) -> None:
         warning = record.levelno >= logging.WARNING
         stream = sys.stderr if warning else sys.stdout
-        text = ("Warning: " if warning else "") + record.getMessage()
+        text = ("Warning: " if warning else "") + self.reword(record.getMessage())
         encoding = stream.encoding or "utf-8"
         tqdm.write(text.encode(encoding, "backslashreplace").decode(encoding), file=stream)
         stream.flush()
 
 
-def show_messages(level: int = logging.INFO) -> None:
+def show_messages(level: int = logging.INFO, reword: Callable[[str], str] = str) -> None:
     """Print the package's messages. The commands call this; the Python API leaves it to you."""
-    log.handlers[:] = [_AboveTheBars()]
+    log.handlers[:] = [_AboveTheBars(reword)]
     log.setLevel(level)
     log.propagate = False
 

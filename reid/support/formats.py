@@ -40,18 +40,22 @@ def _model_settings_2(model: Tree) -> None:
     if str(model.get("backbone")).startswith(("vit_", "deit")):  # They ignored `pooling`.
         model["pooling"] = "token"
     model |= {"stripes": None, "frozen": 0} | model
-    model |= {"freeze_statistics": False, "drop_path": 0.0, "ceil_pool": False}
+    model |= {"freeze_statistics": False, "drop_path": 0.0, "ceil_pool": False, "whiten": None}
     model |= {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
 
 
 def _config_2(config: Tree) -> None:
     model, train, refresh, method = (config[key] for key in ("model", "train", "refresh", "method"))
     _model_settings_2(model)
-    train |= {"cuda_graphs": False, "teacher": None}
+    train |= {"cuda_graphs": False, "teacher": None, "labels": False}
     config["optim"] |= {"layer_decay": 1.0, "decay_norms": True}
     config["graph"].setdefault("scenes", 0)
+    config["graph"]["whiten"] = None
+    config["dataset"] |= {"scoped": False, "min_visibility": 0.0}
+    config["dataset"] |= {"tracks_apart": False, "track_holdout": 0.0}
     if str(method.get("_target_")).endswith((".CameraProxy", ".ClusterContrast")):
         method.setdefault("pairs", False)
+        method["adapt"] = False
     if refresh["lag"] is None and refresh["mode"] == "async":
         refresh["lag"] = (refresh["every"] or train["steps"]) // 2
     if model["bn_group"] is None and train["accumulate"] > 1:  # Groups followed the passes.
@@ -82,7 +86,7 @@ CONFIG = Format((_config_2,))  # config.yaml
 MODEL = Format((_model_2,))  # model.safetensors
 CHECKPOINT = Format((_checkpoint_2,))
 FEATURES = Format()  # Feature files, and so search indexes.
-STORE = Format()  # The image store. Another version is simply built beside it.
+STORE = Format((lambda _: None,))  # The image store. Each version is simply built afresh.
 RECORDS = Format()  # JSON files, the lines of the logs, and the pages made from them.
 ONNX = Format()
 MESSAGE = Format()  # What the ranks of one job send each other.

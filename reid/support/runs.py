@@ -12,6 +12,9 @@ from reid.support.files import write_text
 from reid.support.sheets import read_text
 
 CONFIG, SUMMARY, EXAMPLES = "config.yaml", "summary.json", "examples.json"
+START = "start.json"  # A job's settings as they were given, written before anything else.
+# The settings that are paths, as (section, key).
+PATHS = [("", "answers"), *(("dataset", key) for key in ("root", "cache", "mot", "image_folder"))]
 
 
 def write_config(folder: Path, settings: Mapping[str, Any]) -> None:

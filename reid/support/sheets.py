@@ -2,7 +2,9 @@
 
 import csv
 import io
+import itertools
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -15,6 +17,8 @@ MAX_BYTES = 1 << 30
 MAX_ROWS = 5_000_000
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 DELIMITERS = ",;\t|"
+_TITLE_ROWS = 20
+_FILE_NAME = re.compile(r"\w\.(jpe?g|png|bmp|webp|tiff?|hei[cf]|avif|mp4|avi)\b", re.IGNORECASE)
 _FORMULA = re.compile(r"'*[=+\-@\t\r\n]")
 
 
@@ -47,19 +51,70 @@ def read_text(path: Path) -> str:
     return text
 
 
-def rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """The line number and the trimmed cells of each row that is not blank."""
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+def rows(
+    path: Path, text: str, delimiter: str, careful: bool = True
+) -> Iterator[tuple[int, list[str]]]:
+    """The first line's number and the trimmed cells of each row that is not blank.
+
+    Unless `careful`, a quotation mark that is not closed may swallow the rows after it.
+    """
+    lines = [*io.StringIO(text + "\n"), "\n"]  # So an open quote on the last line runs on too.
+    reader, done = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 0
     try:
         for row in reader:
+            if careful and reader.line_num > done + 1:
+                _check_closed(lines[done : reader.line_num], delimiter, len(row))
             cells = [unguard(cell.strip()) for cell in row]
             if any(cells):
-                yield reader.line_num, cells
+                yield done + 1, cells
+            done = reader.line_num
     except csv.Error as error:
         raise UserError(
-            f"{path}, line {reader.line_num}: {error}. "
-            "Look for a quotation mark that is not closed."
+            f"{path}, line {done + 1} has a quotation mark that is not closed, or a vast cell "
+            f"({error}). Close the mark or remove it."
         ) from error
+
+
+def _check_closed(lines: list[str], delimiter: str, cells: int) -> None:
+    """A row of several lines is a note with line breaks, or else a quote that was left open."""
+    list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
+    if any(line.count(delimiter) >= cells - 1 and _FILE_NAME.search(line) for line in lines[1:]):
+        raise csv.Error("the lines after it look like rows of their own")
+
+
+def plain_name(name: str) -> str:
+    """A column's name without case, and with one spelling of the gaps between words."""
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
+
+
+def find_header(path: Path, text: str, wanted: str, cure: str) -> tuple[str, int, list[str]]:
+    """The delimiter, the line and the cells of the widest early row that has this column."""
+    start = text[:65_536]
+    found = [
+        (delimiter, line, cells)
+        for delimiter in DELIMITERS
+        for line, cells in itertools.islice(rows(path, start, delimiter, False), _TITLE_ROWS)
+        if plain_name(wanted) in map(plain_name, cells)
+    ]
+    if not found:
+        list(rows(path, text, ","))  # An open quote may hide it.
+    require(found, f"{path} has no column named {wanted!r} in its first {_TITLE_ROWS} rows. {cure}")
+    return max(found, key=lambda candidate: len(candidate[2]))
+
+
+def body(
+    path: Path, text: str, delimiter: str, header_line: int, header: list[str]
+) -> Iterator[tuple[str, list[str]]]:
+    """The place and the cells, one for each column, of every row under the header."""
+    for line, cells in rows(path, text, delimiter):
+        if line > header_line and cells != header:
+            place = f"{path}, line {line}"
+            if any(cells[len(header) :]):
+                raise UserError(
+                    f"{place} has more cells than the header. "
+                    f"Quote the cells that hold {delimiter!r}."
+                )
+            yield place, cells + [""] * (len(header) - len(cells))
 
 
 class Numbers:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from reid.support.errors import advice
 from reid.telemetry.timeline import REFRESH, TRAINING
 
 NEGLIGIBLE = 0.1  # A share of the training lane.
@@ -22,11 +23,7 @@ _LOSSES = {
     ),
     "refresh": (("stall", "first_generation"), "waiting for the refresh", ""),
     "checkpoints": (("checkpoint",), "saving checkpoints", "Raise checkpoint.every."),
-    "evaluation": (
-        ("evaluation",),
-        "evaluation",
-        "Raise eval.every, or set eval.initial=false.",
-    ),
+    "evaluation": (("evaluation",), "evaluation", ""),
 }
 
 
@@ -37,9 +34,14 @@ class Diagnosis(NamedTuple):
 
 
 def diagnose(
-    seconds: Mapping[str, Mapping[str, float]], mode: str, lag: int, every: int
+    seconds: Mapping[str, Mapping[str, float]],
+    mode: str,
+    lag: int,
+    every: int,
+    settings: Mapping[str, object] | None = None,
 ) -> Diagnosis:
-    """`seconds` is lane → span name → total."""
+    """`seconds` is lane → span name → total. No cure repeats one of the run's `settings`."""
+    settings = settings or {}
     lane = seconds.get(TRAINING, {})
     if not lane.get("forward"):
         return Diagnosis("none", 0, "No step has run, so there is nothing to diagnose.")
@@ -58,14 +60,25 @@ def diagnose(
             "layer and better settings.",
         )
     if cause == "refresh":
-        cure = _refresh_cure(lane, seconds.get(REFRESH, {}), mode, lag, every)
+        cure = _refresh_cure(lane, seconds.get(REFRESH, {}), mode, lag, every, settings)
+    if cause == "evaluation":
+        during = ["Raise eval.every"] * (settings.get("eval.every") != 0)
+        cure = advice(settings, *during, "set eval.initial=false") or "more train.epochs dilute it"
+        cure = f"{cure[0].upper()}{cure[1:]}."
+    if cause == "checkpoints" and settings.get("checkpoint.every") == 0:
+        cure = "Put out=DIR on a faster disk."
     return Diagnosis(
         cause, share(names), f"The largest loss was {what}: {share(names):.0%} of the time. {cure}"
     )
 
 
 def _refresh_cure(
-    lane: Mapping[str, float], worker: Mapping[str, float], mode: str, lag: int, every: int
+    lane: Mapping[str, float],
+    worker: Mapping[str, float],
+    mode: str,
+    lag: int,
+    every: int,
+    settings: Mapping[str, object],
 ) -> str:
     if lane.get("first_generation", 0) > lane.get("stall", 0):
         return "Most of it was the first, which nothing can hide. More train.epochs dilute it."
@@ -73,6 +86,9 @@ def _refresh_cure(
         return "Set refresh.mode=async."
     if lag < every:
         return f"Raise refresh.lag from {lag}, up to {every}."
+    cures = ["Raise refresh.every and refresh.lag"]
     if worker.get("search", 0) > worker.get("encode", 0):
-        return "Set graph.search=approximate, or raise refresh.every and refresh.lag."
-    return "Raise refresh.every and refresh.lag, or give it a card of its own with refresh.device."
+        cures.append("set graph.search=approximate")
+    elif not settings.get("refresh.device"):
+        cures.append("give it a card of its own with refresh.device")
+    return advice(settings, *cures) + "."

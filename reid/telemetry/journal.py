@@ -5,10 +5,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from reid.support.errors import UserError, optional_module
+from reid.support.errors import UserError
 from reid.support.files import to_json, write_json
 from reid.support.formats import RECORDS
+from reid.support.runs import SUMMARY
 from reid.telemetry.timeline import REFRESH, TRAINING, WRITER, Span
+from reid.telemetry.trackers import Trackers
 
 METRICS, SPANS = "metrics.jsonl", "spans.jsonl"
 
@@ -18,19 +20,19 @@ class Journal:
 
     def __init__(self, folder: Path | None, tensorboard: bool = False) -> None:
         self.folder = folder
-        self._board: Any = None
-        if folder and tensorboard:
-            optional_module("tensorboard", "tensorboard", "log.tensorboard=true")
-            from torch.utils.tensorboard import SummaryWriter
+        self._trackers: Trackers | None = None
+        self.track(["tensorboard"] * tensorboard, {})
 
-            self._board = SummaryWriter(str(folder / "tensorboard"))
+    def track(self, names: list[str], settings: Mapping[str, Any]) -> None:
+        """Give these trackers the settings, and from now on every number that is recorded."""
+        if self.folder and names:
+            self._trackers = Trackers(self.folder, names, settings)
 
     def record(self, kind: str, step: int, seconds: float, values: Mapping[str, Any]) -> None:
         self._append(METRICS, {"kind": kind, "step": step, "time": round(seconds, 3), **values})
-        if self._board:
-            for name, value in values.items():
-                if isinstance(value, int | float):
-                    self._board.add_scalar(f"{kind}/{name}", value, step)
+        if self._trackers:
+            numbers = {f"{kind}/{k}": v for k, v in values.items() if isinstance(v, int | float)}
+            self._trackers.log(numbers, step)
 
     def add_spans(self, spans: list[Span]) -> None:
         if spans:
@@ -50,8 +52,8 @@ class Journal:
                 file.truncate(min(length, lengths.get(name, 0)))
 
     def close(self) -> None:
-        if self._board:
-            self._board.close()
+        if self.folder and self._trackers:
+            self._trackers.close((self.folder / SUMMARY).exists())
 
     def _append(self, name: str, record: Mapping[str, Any]) -> None:
         if self.folder:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from reid.pages import charts
 from reid.support.files import finite, read_json
 from reid.support.runs import SUMMARY, flatten, read_config
 from reid.telemetry.journal import METRICS, read_lines
@@ -27,7 +26,9 @@ class LoggedRun:
     def of(self, kind: str) -> list[dict[str, Any]]:
         return [record for record in self.records if record.get("kind") == kind]
 
-    def curve(self, kind: str, key: str, x: str = "time", scale: float = 1) -> charts.Points:
+    def curve(
+        self, kind: str, key: str, x: str = "time", scale: float = 1
+    ) -> list[tuple[float, float]]:
         return [(r[x], scale * r[key]) for r in self.of(kind) if r.get(key) is not None]
 
     def figures(self) -> dict[str, float | None]:

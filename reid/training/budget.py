@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 from collections.abc import Iterator
 
 import torch
@@ -13,19 +14,20 @@ from reid.graph.faiss_gpu import SCRATCH_BYTES
 from reid.model.encoder import Encoder
 from reid.support.console import log
 from reid.support.devices import free_memory, pick_precision
-from reid.support.errors import UserError
+from reid.support.errors import UserError, advice
 from reid.training.settings import Settings
 from reid.training.workload import cached_bytes
 
 GIB = 1 << 30
+_APART = "set refresh.device to another card or to cpu"
 CURES = {
-    "activations": "raise train.accumulate or set train.recompute=true (both learn the same)",
-    "model": "choose a smaller model.backbone",
-    "snapshot": "choose a smaller model.backbone",
-    "generations": "set refresh.device to another card or to cpu",
-    "scratch": "lower refresh.batch_size, or set refresh.device to another card or to cpu",
-    "prefix": "lower refresh.cache_gib",
-    "store": "set train.store=host",
+    "activations": ("raise train.accumulate", "set train.recompute=true"),
+    "model": ("choose a smaller model.backbone",),
+    "snapshot": ("choose a smaller model.backbone",),
+    "generations": (_APART,),
+    "scratch": ("lower refresh.batch_size", _APART),
+    "prefix": ("lower refresh.cache_gib",),
+    "store": ("set train.store=host",),
 }
 
 
@@ -87,7 +89,8 @@ def place_store(
     parts = ", ".join(f"{name} {size / GIB:.1f}" for name, size in plan.items())
     message = f"Memory plan: {sum(plan.values()) / GIB:.1f} of {free / GIB:.1f} GiB free ({parts})."
     if sum(plan.values()) > free:
-        log.warning(f"{message} It may not fit: {CURES[max(plan, key=plan.__getitem__)]}.")
+        cure = settings.advice(*CURES[max(plan, key=plan.__getitem__)])
+        log.warning(f"{message} It may not fit: {cure}.")
     else:
         log.info(message)
     if "store" in plan:
@@ -103,15 +106,17 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 @contextlib.contextmanager
-def explain_out_of_memory() -> Iterator[None]:
+def explain_out_of_memory(settings: Settings | None = None) -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
         if not is_out_of_memory(error):
             raise
+        advise = settings.advice if settings else functools.partial(advice, {})
+        parts = {"training step": "activations", "refresh": "scratch", "images": "store"}
+        cures = {what: advise(*CURES[part]) for what, part in parts.items()}
+        lines = "".join(f"For the {what}, {cure}.\n" for what, cure in cures.items() if cure)
         raise UserError(
-            f"Out of memory ({str(error).partition('. ')[0][:120]}).\n"
-            f"For the training step, {CURES['activations']}.\n"
-            f"For the refresh, {CURES['scratch']}.\nFor the images, {CURES['store']}.\n"
+            f"Out of memory ({str(error).partition('. ')[0][:120]}).\n{lines}"
             "A resume may change all of these; `python -m reid.profiler` finds values that fit."
         ) from error

@@ -12,12 +12,14 @@ from torch import Tensor
 from reid.data.images import TrainingImages
 from reid.graph.assembly import Colour, assemble
 from reid.graph.backends import choose_backend
+from reid.graph.constraints import Constraints
 from reid.graph.enrich import standardised_colour
 from reid.graph.scenes import find_scenes
 from reid.graph.search import Search
 from reid.graph.view import Graph, repair
 from reid.methods import health
 from reid.methods.base import Method, Targets
+from reid.methods.constrained import build_targets
 from reid.methods.memory import mean_rows
 from reid.model.encoder import Encoder
 from reid.support.devices import graph_device, upload
@@ -40,10 +42,14 @@ class Request:
     memory: Tensor | None  # For a graph re-initialisation, which starts from the live memory.
     previous: Targets | None
     scenes: Tensor | None = None  # The previous generation's.
+    constraints: Constraints | None = None  # All that is known of identities.
 
     @classmethod
     def restore(cls, tree: dict[str, Any]) -> "Request":
-        return cls(**{**tree, "previous": tree["previous"] and Targets(**tree["previous"])})
+        kinds = {"previous": Targets, "constraints": Constraints}
+        return cls(
+            **tree | {key: kind(**tree[key]) for key, kind in kinds.items() if tree.get(key)}
+        )
 
 
 @dataclass(frozen=True)
@@ -159,13 +165,15 @@ class Builder:
             search,
             enrich=settings.graph.enrich,
             scenes=scenes,
+            whiten=settings.graph.whiten,
             colour=None if self.colour is None else Colour(self.colour, share),
             epoch=self.schedule.install_step(request.generation) / settings.train.steps,
             broken=broken,
+            constraints=request.constraints,
         )
 
     def _generation(self, request: Request, table: Tensor, graph: Graph) -> Generation:
-        number, targets = request.generation, self.method.build(graph)
+        number, targets = request.generation, build_targets(self.method, graph)
         rng, size = generator(self.settings.seed, "batches", number), self.settings.train.batch_size
         batches = self.method.batches(
             targets, min(self.schedule.every, self.schedule.steps), size, rng

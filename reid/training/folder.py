@@ -15,6 +15,7 @@ from reid.support.runs import CONFIG, SUMMARY, flatten
 MAY_CHANGE = (
     *("device", "threads", "deterministic", "eval.", "checkpoint.", "log."),
     *("dataset.root", "dataset.cache", "dataset.mot", "dataset.max_unreadable"),
+    *("dataset.image_folder", "answers"),
     *("train.accumulate", "train.recompute", "train.compile", "train.store", "train.precision"),
     *("refresh.threads", "refresh.device", "refresh.batch_size", "graph.backend"),
     *("train.cuda_graphs", "refresh.cache_gib"),

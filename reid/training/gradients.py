@@ -62,7 +62,7 @@ class Gradients:
         for view, one in zip(self._views if self._empty else self._spare_views, found, strict=True):
             kinds[one.dtype].append((view, one))
         for pairs in kinds.values():
-            torch._foreach_copy_(*map(list, zip(*pairs, strict=True)))
+            torch._foreach_copy_([view for view, _ in pairs], [one for _, one in pairs])
         if not self._empty:
             self.flat += self._spare
         self._empty = False

@@ -16,6 +16,7 @@ from reid.telemetry.timeline import Timeline
 from reid.training.compiling import Compiler
 from reid.training.distributed import World
 from reid.training.gradients import Gradients, StepWeights
+from reid.training.muon import Muon
 from reid.training.optimiser import create_optimiser, load_moments, moments_by_name
 from reid.training.settings import Settings
 from reid.training.statistics import Statistics
@@ -36,6 +37,8 @@ class Learner:
         self.precision = pick_precision(settings.train.precision, self.device)
         self.trained = {n: p for n, p in self.objective.named_parameters() if p.requires_grad}
         self.optimiser = create_optimiser(self.objective, settings.optim)
+        if isinstance(self.optimiser, Muon):
+            self.optimiser.half = self.precision == torch.bfloat16
         # fp16 needs its loss scaled up. GradScaler does the same, but keeps to itself which steps
         # it skipped, and the memory and the BatchNorm statistics must skip them too.
         self.scale = torch.full(
@@ -115,7 +118,7 @@ class Learner:
             )
             used = {at: g.chunk(len(groups)) for at, g in zip(learning, found) if g is not None}  # noqa: B905
             stand_ins = {} if compiled else self.weights.stand_ins
-            weights = [stand_ins.get(name, own) for name, own in self.trained.items()]
+            weights: Any = [stand_ins.get(name, own) for name, own in self.trained.items()]
             for number, outputs in enumerate(groups):
                 ends, given = [outputs[at] for at in used], [g[number] for g in used.values()]
                 gradients = torch.autograd.grad(ends, weights, given, materialize_grads=True)

@@ -19,6 +19,8 @@ class Muon(torch.optim.AdamW):
     learning rate serves both.
     """
 
+    half = False  # Whether to orthogonalise in bf16, as published. Many CPUs would only emulate it.
+
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         groups = self.param_groups
@@ -40,16 +42,17 @@ class Muon(torch.optim.AdamW):
         velocity = self.state[parameter]["momentum_buffer"]
         torch.where(sound, gradient.add(velocity, alpha=MOMENTUM), velocity, out=velocity)
         matrix = gradient.add(velocity, alpha=MOMENTUM).flatten(1)  # Nesterov's look ahead.
-        update = orthogonalised(matrix).reshape(parameter.shape) * (0.2 * max(matrix.shape) ** 0.5)
+        update = orthogonalised(matrix, self.half).reshape(parameter.shape)
+        update *= 0.2 * max(matrix.shape) ** 0.5
         parameter.sub_(torch.where(sound, update.add_(parameter, alpha=decay), 0), alpha=lr)
 
 
-def orthogonalised(matrix: Tensor) -> Tensor:
+def orthogonalised(matrix: Tensor, half: bool = False) -> Tensor:
     """The matrix with its singular values moved to near 1, by Newton–Schulz iteration."""
     if matrix.shape[0] > matrix.shape[1]:
-        return orthogonalised(matrix.T).T
+        return orthogonalised(matrix.T, half).T
     x = matrix / matrix.norm().clamp(min=1e-12)
-    x = x.bfloat16() if x.is_cuda else x  # As published; most CPUs would only emulate it.
+    x = x.bfloat16() if half else x
     a, b, c = _QUINTIC
     for _ in range(ROUNDS):
         gram = x @ x.T

@@ -64,14 +64,14 @@ def create_optimiser(model: nn.Module, config: OptimConfig) -> torch.optim.Optim
         return kinds[config.name](groups, config.lr, fused=True)
     optimiser = torch.optim.SGD(groups, config.lr, 0.9, nesterov=True, fused=True)
     for parameters in alike.values():
-        for parameter in parameters:  # If its first step is skipped, torch leaves these unset.
-            optimiser.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+        for one in parameters:  # If its first step is skipped, torch leaves these unset.
+            optimiser.state[one]["momentum_buffer"] = torch.zeros_like(one)
     return optimiser
 
 
 def _tokens(backbone: nn.Module) -> set[Tensor]:
     """Class tokens, position embeddings and the like, as timm names them."""
-    marks = getattr(backbone, "no_weight_decay", set)()
+    marks: set[str] = getattr(backbone, "no_weight_decay", set)()
     return {p for name, p in backbone.named_parameters() if any(mark in name for mark in marks)}
 
 

@@ -84,7 +84,7 @@ class Recorder:
             self.journal.record(
                 "step", step, seconds, {"loss": self.loss, "lr": lr, **self.gpu.read()}
             )
-            self._count_skipped(len(losses) - len(sound), bool(sound), step)
+            self._count_skipped(len(losses) - len(sound), bool(sound), step, trainer)
         self.journal.add_spans(self.timeline.drain())
 
     def scores(self, step: int, scores: dict[str, Any], final: bool) -> None:
@@ -94,6 +94,18 @@ class Recorder:
             self.history.initial = scores
         self.journal.record("scores", step, self.timeline.now(), scores)
         log.info(f"Step {step:,}: {describe(scores)} ({scores['rule']}).")
+
+    def refuse_divergence(self, trainer: Trainer, model_is_sound: bool) -> None:
+        """At the end: a model that hardly learned, or gives no features, is no result."""
+        self.flush(trainer, wait=True)
+        skipped = self.history.skipped_steps
+        if 2 * skipped > trainer.step or not model_is_sound:
+            found = f"{skipped:,} of {trainer.step:,} steps were not finite"
+            found = found if model_is_sound else "the model's features are zero or not finite"
+            raise UserError(
+                f"Training diverged: {found}, so no model was saved. {_cure(trainer)} "
+                "Then start again in another out=DIR."
+            )
 
     def _generation(self, trainer: Trainer) -> None:
         report = dict(trainer.generation.report)
@@ -110,8 +122,8 @@ class Recorder:
         for warning in report["warnings"]:
             log.warning(warning)
 
-    def _count_skipped(self, skipped: int, any_sound: bool, step: int) -> None:
-        cure = "Lower optim.lr, or set train.precision=fp32."
+    def _count_skipped(self, skipped: int, any_sound: bool, step: int, trainer: Trainer) -> None:
+        cure = _cure(trainer)
         if skipped and not self.history.skipped_steps:
             log.warning(f"Skipped a step near {step}: its loss or gradient was not finite. {cure}")
         self.history.skipped_steps += skipped
@@ -121,3 +133,8 @@ class Recorder:
                 f"No loss was finite in the {self._skipped_in_a_row} steps before step {step}. "
                 f"{cure}"
             )
+
+
+def _cure(trainer: Trainer) -> str:
+    whole = trainer.learner.precision == torch.float32
+    return "Lower optim.lr" + ("." if whole else ", or set train.precision=fp32.")

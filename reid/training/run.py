@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import gc
+import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,11 +12,12 @@ from typing import Any
 import torch
 
 from reid.data.images import account_for, labelled_images, training_images, unreadable_in
+from reid.data.records import codes
 from reid.data.splits import read_splits
 from reid.methods.base import Method
-from reid.model.files import MODEL_FILE, place, restore_encoder, save_model
+from reid.model.files import MODEL_FILE, is_sound, place, restore_encoder, save_model
 from reid.model.pretrained import create_encoder
-from reid.pages.report import write_report
+from reid.pages.report import REPORT, write_report
 from reid.refresh.streams import urgent_stream
 from reid.retrieval.embedding import embed_stored
 from reid.retrieval.metrics import score
@@ -26,7 +28,9 @@ from reid.support.files import read_json, write_json
 from reid.support.runs import SUMMARY, write_config
 from reid.telemetry.journal import Journal
 from reid.telemetry.timeline import Timeline
+from reid.telemetry.trackers import KINDS
 from reid.training import budget, folder
+from reid.training.answers import Answers, subjects_of
 from reid.training.checkpoints import Checkpoints, load_newest
 from reid.training.distributed import World, join_world, local_rank
 from reid.training.examples import QueryExamples, save_examples
@@ -35,6 +39,7 @@ from reid.training.settings import Settings
 from reid.training.signals import Interrupted, StopSignals
 from reid.training.summary import announce, summarise
 from reid.training.trainer import Trainer
+from reid.training.whitening import whiten_model
 
 
 def train(settings: Settings, method: Method, out: Path, resume: bool = False) -> dict[str, Any]:
@@ -42,7 +47,7 @@ def train(settings: Settings, method: Method, out: Path, resume: bool = False) -
     device = pick_device(settings.device, local_rank())
     with contextlib.ExitStack() as stack:
         stack.callback(_release_memory, device)
-        stack.enter_context(budget.explain_out_of_memory())
+        stack.enter_context(budget.explain_out_of_memory(settings))
         stack.enter_context(_determinism(settings.deterministic, device))
         threads = stack.enter_context(thread_count(settings.threads))
         world = stack.enter_context(join_world(device))
@@ -50,6 +55,8 @@ def train(settings: Settings, method: Method, out: Path, resume: bool = False) -
             stack.enter_context(folder.claim(out, resume))
         if world.from_first(lambda: resume and (out / SUMMARY).exists()):
             log.info(f"{out} is finished already.")
+            if world.first and not (out / REPORT).exists():
+                write_report(out, out)
             return read_json(out / SUMMARY) if world.first else {}
         # Results depend on the thread counts in their last bits, so a resume must know them.
         refresh = dataclasses.replace(settings.refresh, threads=settings.refresh.threads or threads)
@@ -59,7 +66,7 @@ def train(settings: Settings, method: Method, out: Path, resume: bool = False) -
 
 
 class Run:
-    """The only holder of identity labels. The trainer gets none."""
+    """The only holder of identities. The trainer gets constraints, and only if the user asks."""
 
     def __init__(
         self,
@@ -94,6 +101,12 @@ class Run:
             self.test = (
                 labelled_images(splits, encoder.size, settings.dataset) if world.first else None
             )
+            self.basis, subjects = splits.basis, subjects_of(self.images, splits, settings)
+            self.data = self.images.fingerprint()
+            if settings.train.labels:
+                self.data["names"] = hashlib.sha256(codes(subjects.names).tobytes()).hexdigest()[
+                    :12
+                ]
             self._check_images()
         with self.timeline.span("setup"):
             self.plan = budget.place_store(settings, encoder, self.images, world.size, device)
@@ -105,13 +118,16 @@ class Run:
                 world,
                 self.timeline,
                 self.poll,
+                Answers(subjects, settings.answers, out) if world.first else lambda _: None,
             )
             self.model = self.trainer.objective.saved_encoder
-            self.journal = Journal(out if world.first else None, settings.log.tensorboard)
+            self.journal = Journal(out if world.first else None)
+            stored = dataclasses.asdict(self.trainer.settings)
+            self.journal.track([name for name in KINDS if stored["log"][name]], stored)
             self.recorder = Recorder(self.journal, self.timeline, device)
             self.checkpoints = Checkpoints(out, settings.checkpoint.keep, device, self.timeline)
             if world.first:
-                write_config(out, dataclasses.asdict(self.trainer.settings))
+                write_config(out, stored)
 
     def to_the_end(self) -> dict[str, Any]:
         trainer = self.trainer
@@ -142,8 +158,7 @@ class Run:
             "Training needs at least two for each process.",
         )
         if self.saved:
-            then, now = self.saved["data"], self.images.fingerprint()
-            folder.refuse_changes(self.out, {"data": then}, {"data": now})
+            folder.refuse_changes(self.out, {"data": self.saved["data"]}, {"data": self.data})
 
     def _start(self) -> None:
         saved, self.saved = self.saved, None
@@ -189,12 +204,16 @@ class Run:
         if self.world.first:
             with self.trainer.span("checkpoint"):
                 self.recorder.flush(self.trainer)
-                data = {"data": self.images.fingerprint()}
+                data = {"data": self.data}
                 self.checkpoints.save(self.trainer.state() | self.recorder.state() | data)
 
     def _finish(self) -> dict[str, Any]:
         with self.timeline.span("checkpoint"):
             self.checkpoints.flush()
+            self.recorder.refuse_divergence(self.trainer, is_sound(self.model))
+        with self.timeline.span("setup"):
+            whiten_model(self.trainer)
+        with self.timeline.span("checkpoint"):
             save_model(self.model, self.out / MODEL_FILE)
         queries = QueryExamples()
         self._evaluate(queries)
@@ -203,8 +222,11 @@ class Run:
             if self.device.type == "cuda":
                 torch.cuda.synchronize(self.device)
         self.recorder.flush(self.trainer, wait=True)
-        summary = summarise(self.trainer, self.recorder, self.plan)
-        write_json(self.out / SUMMARY, summary)  # Last, since it marks the run as finished.
+        summary = summarise(self.trainer, self.recorder, self.plan, self.basis)
+        (self.out / REPORT).unlink(
+            missing_ok=True
+        )  # So that a resume sees what a kill left undone.
+        write_json(self.out / SUMMARY, summary)  # It marks the run as finished.
         write_report(self.out, self.out)
         announce(summary, self.out)
         return read_json(self.out / SUMMARY)

@@ -1,7 +1,7 @@
 """All the settings of a training run, typed. conf/train.yaml has the defaults and explains them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import torch
@@ -12,7 +12,8 @@ from reid.graph.search import GraphConfig
 from reid.model.encoder import ModelConfig
 from reid.refresh.schedule import Schedule
 from reid.support.devices import PRECISIONS
-from reid.support.errors import one_of, require, within
+from reid.support.errors import advice, one_of, require, within
+from reid.support.runs import flatten
 from reid.training.optimiser import OptimConfig
 
 USUAL_BN_GROUP = 64
@@ -32,6 +33,7 @@ class TrainConfig:
     store: str
     cuda_graphs: bool = False
     teacher: float | None = None
+    labels: bool = False
 
     def __post_init__(self) -> None:
         within("train.epochs", self.epochs, 0)
@@ -92,6 +94,8 @@ class CheckpointConfig:
 class LogConfig:
     every: int
     tensorboard: bool
+    mlflow: bool = False
+    wandb: bool = False
 
     def __post_init__(self) -> None:
         within("log.every", self.every, 1)
@@ -114,9 +118,14 @@ class Settings:
     eval: EvalConfig
     checkpoint: CheckpointConfig
     log: LogConfig
+    answers: str | None = None
 
     def __post_init__(self) -> None:
         within("seed", self.seed, 0, 2**63 - 1)
+        require(
+            self.train.labels or self.dataset.labelled == 1,
+            "dataset.labelled chooses the identities that training reads. Add train.labels=true.",
+        )
         self.schedule()
 
     def schedule(self) -> Schedule:
@@ -128,6 +137,9 @@ class Settings:
         return Schedule(
             self.train.epochs * self.train.steps, every, lag, refresh.mode, refresh.warmup
         )
+
+    def advice(self, *cures: str) -> str:
+        return advice(flatten(asdict(self)), *cures)
 
     def due(self, every_epochs: float, step: int) -> bool:
         """Whether something that recurs, in epochs, is due once `step` steps are done."""

@@ -55,8 +55,10 @@ class SharedSearch(Search):
         def receive(tensor: Tensor | None) -> Tensor:
             return self.world.worker_broadcast(tensor, message["shape"]).to(self.device)
 
-        keys = receive(problem and problem.keys)
-        queries = receive(problem and problem.queries) if message["own_queries"] else keys
+        keys = receive(problem.keys if problem else None)
+        queries = keys
+        if message["own_queries"]:
+            queries = receive(problem.queries if problem else None)
         groups, signs = (
             None if message[name] is None else message[name].to(self.device)
             for name in ("groups", "signs")

@@ -1,14 +1,18 @@
 """summary.json, and the closing words of a run."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from reid.methods import health
+from reid.methods.reliability import judge
 from reid.model.files import weights_sha256
+from reid.pages.verdict import verdicts
 from reid.retrieval.metrics import describe
 from reid.support.console import log
+from reid.support.runs import flatten
 from reid.telemetry.diagnosis import diagnose
 from reid.telemetry.resources import peak_memory_bytes
 from reid.telemetry.timeline import TRAINING
@@ -16,11 +20,14 @@ from reid.training.recorder import Recorder
 from reid.training.trainer import Trainer
 
 
-def summarise(trainer: Trainer, recorder: Recorder, plan: dict[str, int]) -> dict[str, Any]:
+def summarise(
+    trainer: Trainer, recorder: Recorder, plan: dict[str, int], basis: str = "test"
+) -> dict[str, Any]:
     timeline, history = recorder.timeline, recorder.history
     schedule, device, lanes = trainer.schedule, trainer.device, timeline.seconds()
     training, stalled = history.training, lanes[TRAINING].get("stall", 0.0)
     seen = trainer.step * trainer.settings.train.batch_size
+    settings = flatten(dataclasses.asdict(trainer.settings))
     summary: dict[str, Any] = {
         "steps": trainer.step,
         "skipped_steps": history.skipped_steps,
@@ -41,10 +48,16 @@ def summarise(trainer: Trainer, recorder: Recorder, plan: dict[str, int]) -> dic
         },
         "stall_share": stalled / training if training else 0.0,
         "lanes": lanes,
-        "diagnosis": diagnose(lanes, schedule.mode, schedule.lag, schedule.every)._asdict(),
+        "diagnosis": diagnose(
+            lanes, schedule.mode, schedule.lag, schedule.every, settings
+        )._asdict(),
         "generations": history.generations,
         **{key: scores for key in ("initial", "final") if (scores := getattr(history, key))},
     }
+    if history.final:
+        summary["scored_on"] = basis
+    if history.generations:
+        summary |= judge(history.generations[-1])
     if device.type == "cuda":
         summary["peak_device_memory_bytes"] = torch.cuda.max_memory_reserved(device)
     return summary
@@ -52,8 +65,9 @@ def summarise(trainer: Trainer, recorder: Recorder, plan: dict[str, int]) -> dic
 
 def announce(summary: dict[str, Any], out: Path) -> None:
     seconds = summary["seconds"]
+    log.info("\n" + "\n".join(verdicts(summary)))
     log.info(
-        f"\nFinished {summary['steps']:,} steps in {seconds['total']:,.0f} s: "
+        f"Finished {summary['steps']:,} steps in {seconds['total']:,.0f} s: "
         f"{summary['images_per_second']:,.0f} images a second, stalled for "
         f"{seconds['stalled']:.1f} s ({summary['stall_share']:.1%})."
     )

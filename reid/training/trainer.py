@@ -11,6 +11,7 @@ from torch import Tensor
 
 from reid.data import augment
 from reid.data.images import TrainingImages
+from reid.graph.constraints import Constraints
 from reid.methods.base import Method
 from reid.methods.memory import Memory, blend
 from reid.methods.objective import Outputs, objective_of
@@ -44,6 +45,7 @@ class Trainer:
         world: World,
         timeline: Timeline,
         poll: Callable[[], None] = lambda: None,
+        known: Callable[[int], Constraints | None] = lambda generation: None,
     ) -> None:
         if settings.refresh.lag is None and settings.refresh.mode == "async":
             lag = shortest_lag(settings, encoder, len(images))
@@ -55,9 +57,9 @@ class Trainer:
             self.objective = objective_of(method, encoder, settings.train.teacher).to(self.device)
         self.learner = Learner(self.objective, settings, world, timeline)
         self.compiler = compiler = self.learner.compiler
-        self._augment, self._loss = map(compiler.wrap, (augment.augment, self.objective.loss))
-        self._blend = compiler.wrap(blend)
-        self.step = 0
+        self._augment, self._blend = compiler.wrap(augment.augment), compiler.wrap(blend)
+        self._loss = compiler.wrap(self.objective.loss)
+        self.step, self.known = 0, known
         self.missed: list[tuple[int, Tensor]] = []  # (step, features) since the pending snapshot
 
         elsewhere, snapped = settings.refresh.device, self.objective.table_encoder
@@ -133,10 +135,11 @@ class Trainer:
     def snapshot(self, generation: int) -> Request:
         previous = self.generation.targets if generation else None
         scenes = self.generation.scenes if generation else None
+        rest = previous, scenes, self.known(generation)
         if generation % self.settings.refresh.encode_every:
-            return Request(generation, None, self.memory.rows.clone(), previous, scenes)
+            return Request(generation, None, self.memory.rows.clone(), *rest)
         weights = map_tensors(torch.clone, self.objective.table_encoder.state_dict())
-        return Request(generation, weights, None, previous, scenes)
+        return Request(generation, weights, None, *rest)
 
     def install(self, generation: Generation) -> None:
         """Swap the memory, and replay on it the updates that its snapshot missed."""

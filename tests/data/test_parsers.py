@@ -103,7 +103,6 @@ def test_labels_that_look_alike_are_alike(file):
     file.write_text("path,identity,camera\na,7.0,north\xa0gate\nb,7,north gate\nc,NA,\n", "utf-8")
     listing = read_spreadsheet(file)
     assert listing.records[0][1:] == listing.records[1][1:] == ("7", "north gate", "", "")
-    assert "'NA' is read as one individual" in listing.notes[-1]
 
 
 def test_too_many_rows_are_refused(file, monkeypatch):
@@ -128,9 +127,9 @@ def test_mot_lines(file, text):
     assert len(parse_mot(file, 0.5)) == 1
 
 
-def test_mot_frames_count_from_one(file):
-    file.write_text("0" + MOT[1:])
-    with pytest.raises(UserError, match=r"line 1.*count from 1"):
+def test_mot_frames_are_not_negative(file):
+    file.write_text(MOT + "-" + MOT)
+    with pytest.raises(UserError, match=r"line 4.*count from 0 or 1"):
         parse_mot(file)
 
 

@@ -110,7 +110,7 @@ def test_a_convolution_that_is_read_twice_is_not_folded():
             return x + self[1](x)
 
     encoder = Encoder(config())
-    encoder.backbone.maxpool = Shortcut(torch.nn.Conv2d(16, 16, 1), torch.nn.BatchNorm2d(16))
+    encoder.backbone.maxpool = Shortcut(torch.nn.Conv2d(64, 64, 1), torch.nn.BatchNorm2d(64))
     folded = FoldedEncoder(encoder, CPU, torch.float32)
     encoder(images())
     folded.load(encoder.state_dict())

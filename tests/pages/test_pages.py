@@ -1,63 +1,11 @@
 """Every page, in a real browser with no network."""
 
 import re
-import shutil
 
 import pytest
 
-from tests.helpers import TINY, fit, succeed
+from tests.helpers import MARKUP, command, succeed
 from tests.training.test_resume import stop_at
-
-MARKUP = "<img src=x onerror=console.error(1)>\"'&"
-BROWSER = next(
-    filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
-)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if BROWSER is None:
-        pytest.skip("needs Chromium on the PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=BROWSER)
-
-
-@pytest.fixture
-def visit(browser):
-    context, problems = (
-        browser.new_context(offline=True, viewport={"width": 360, "height": 700}),
-        [],
-    )
-
-    def visit(path):
-        page = context.new_page()
-        page.on("console", lambda message: problems.append(message.text))
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on(
-            "request",
-            lambda request: (
-                request.url.startswith(("file:", "data:")) or problems.append(request.url)
-            ),
-        )
-        page.goto(path.as_uri())
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-        return page
-
-    yield visit
-    context.close()
-    assert problems == []
-
-
-@pytest.fixture(scope="module")
-def odd(market, tmp_path_factory):
-    """A run whose folder and images all have markup in their names."""
-    home = tmp_path_factory.mktemp("odd")
-    (home / "images").mkdir()
-    for file in market.glob("bounding_box_train/*"):
-        shutil.copy(file, home / "images" / f"{file.stem}{MARKUP}.png")
-    fit(["+dataset=folder", f"dataset.root={home / 'images'}", *TINY], home / MARKUP)
-    return home
 
 
 def test_the_report(visit, odd):
@@ -81,7 +29,7 @@ def test_matches_and_catalogue(visit, odd):
     assert MARKUP in visit(odd / "search" / "matches.html").inner_text("h3")
     succeed("cluster", run, f"out={odd / 'cluster'}")
     page = visit(odd / "cluster" / "catalogue.html")
-    assert "Individual" in page.inner_text("h3") and MARKUP in page.get_attribute("img", "alt")
+    assert "images" in page.inner_text("h3") and MARKUP in page.get_attribute("img", "alt")
 
 
 def test_a_sweep_sorts_and_shows_the_spread_over_seeds(visit, tiny, tmp_path):
@@ -123,8 +71,8 @@ def test_skipped_steps_show_only_real_numbers(tiny, tmp_path, monkeypatch):
     monkeypatch.setattr(
         "reid.training.trainer.Trainer.criterion", lambda self, features, images: features.sum() / 0
     )
-    result = succeed("train", *tiny, f"out={tmp_path}")
-    assert "Skipped a step" in result.err
+    result = command("train", *tiny, f"out={tmp_path}")
+    assert "Skipped a step" in result.err and succeed("report", f"run={tmp_path}")
     assert_no_nan(tmp_path, result.out + result.err)
 
 

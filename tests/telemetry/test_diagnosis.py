@@ -79,9 +79,8 @@ def test_the_profiler_names_the_planted_layer(clock, phase):
     assert sum(row[f"{phase}_ms"] for row in profile["layers"]) == pytest.approx(
         profile["whole"][f"{phase}_ms"], rel=0.01
     )
-    assert (
-        profile["layers"][2]["activation_mib_per_image"] == 3 * 64 * 32 * 4 / 2**20
-    )  # conv1 keeps its input.
+    (first,) = (row for row in profile["layers"] if row["layer"] == "backbone.conv1")
+    assert first["activation_mib_per_image"] == 3 * 64 * 32 * 4 / 2**20  # It keeps its input.
 
 
 def test_the_training_lane_adds_up_to_its_wall_time(tiny, tmp_path, monkeypatch):

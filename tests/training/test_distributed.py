@@ -113,7 +113,7 @@ exact.Problem.asking = lambda self, some: rows.append(len(some)) or asking(self,
 def ask(search):
     found = [search.nearest(features, 9), search.across(features, cameras, 9)]
     found.append(search.within(features, cameras, 5))
-    return [lists.indices for lists in found]
+    return [lists.indices.sort().values for lists in found]  # Ties may stand in either order.
 
 with join_world(CPU) as world:
     for mode in ("exact", "approximate"):

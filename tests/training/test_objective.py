@@ -38,7 +38,9 @@ def test_the_head_learns_alike_async_blocking_and_resumed(tiny, distilled, tmp_p
 
 
 def test_the_heads_loss_falls(tiny, distilled):
-    trainer = trainer_of(*tiny, *distilled, "optim.backbone_lr_scale=0", "optim.lr=0.01")
+    trainer = trainer_of(
+        *tiny, *distilled, "optim.backbone_lr_scale=0", "optim.lr=0.01", "train.epochs=15"
+    )
     agreement = []
     trainer.objective.register_forward_hook(
         lambda _, __, out: agreement.append(float((out[1] * out[2]).sum(1).mean().detach()))

@@ -60,9 +60,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(tiny, tmp_path, step, more):
 
 
 @pytest.mark.parametrize("generation", [0, 1])
-def test_a_signal_during_a_stall_saves_without_waiting_for_the_refresh(
-    tiny, run, tmp_path, generation
-):
+def test_a_signal_during_a_stall_saves_without_waiting_for_the_refresh(tiny, tmp_path, generation):
     build = Builder.__call__
 
     def never_ending(self, request, check):
@@ -76,10 +74,8 @@ def test_a_signal_during_a_stall_saves_without_waiting_for_the_refresh(
         patch.setattr(Builder, "__call__", never_ending)
         fit(tiny, tmp_path, "refresh.mode=blocking", "refresh.lag=2")
     assert len(checkpoints(tmp_path)) == 1
-    assert (
-        reid.fit(f"resume={tmp_path}")["weights_sha256"]
-        == read_json(run / "summary.json")["weights_sha256"]
-    )
+    expected = fit(tiny, tmp_path / "whole", "refresh.lag=2")["weights_sha256"]
+    assert reid.fit(f"resume={tmp_path}")["weights_sha256"] == expected
 
 
 @pytest.mark.parametrize(
@@ -176,8 +172,8 @@ def test_a_stored_method_from_outside_is_not_imported_unasked(run, tmp_path, mon
 
 
 def test_sigkill_at_random_moments(tiny):
-    tool = [sys.executable, ROOT / "tools" / "kill_and_resume.py", "--kills", "2"]
+    tool = [sys.executable, ROOT / "tools" / "kill_and_resume.py", "--kills", "3"]
     done = subprocess.run(
         [*tool, *tiny, "train.epochs=20", "checkpoint.every=0.5"], capture_output=True, text=True
     )
-    assert done.returncode == 0 and "Kill 2" in done.stdout, done.stdout + done.stderr
+    assert done.returncode == 0 and "Kill 3" in done.stdout, done.stdout + done.stderr

@@ -9,4 +9,5 @@ method:
   other_k2: 4
   first_k2: null
   pairs: false
-graph: {enrich: false, colour: 0.8, colour_fade: 0.6, scenes: 8}
+  adapt: false
+graph: {enrich: false, colour: 0.8, colour_fade: 0.6, scenes: 8, whiten: null}

@@ -1,0 +1,13 @@
+defaults:
+  - _command
+  - _graph
+  - _grouping
+  - _self_
+  - dataset: demo
+  - method: camera_proxy
+
+questions: 100  # How many pairs to ask about.
+
+hydra:
+  help:
+    header: "python -m reid.review run=DIR questions=N: write questions.csv and review.html."

@@ -1,0 +1,110 @@
+"""What `reid.cluster` and `reid.review` share: the images, what is known of them, the method."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from reid.cli import inputs
+from reid.cli.config import create_method, over_stored, typed
+from reid.cli.launch import Config
+from reid.data.answers import Answer, read_answers
+from reid.data.records import Record, Source, Tracking
+from reid.data.splits import read_splits
+from reid.graph.search import GraphConfig
+from reid.methods.base import Method
+from reid.model.encoder import Encoder
+from reid.model.files import MODEL_FILE, load_model, place, restore_encoder
+from reid.retrieval.embedding import embed_files
+from reid.retrieval.features import Features, load_features
+from reid.retrieval.knowledge import Subjects, names_of, shared_frames
+from reid.support.console import log
+from reid.support.errors import require
+from reid.support.runs import CONFIG, read_config
+from reid.training.checkpoints import load_newest
+
+
+@dataclass
+class Images:
+    data: Features
+    records: list[Record]  # With the cameras, tracks and identities as they are spelled.
+    subjects: Subjects
+    answers: list[Answer]
+    tracking: Tracking
+
+
+def method_of(config: Config) -> tuple[Method, GraphConfig]:
+    """The run's own, unless `method=` names another."""
+    stored = inputs.run_or_features(config) == "run" and "method" not in config["given"]
+    if stored:
+        config = over_stored(inputs.path(config, "run"), config, ("method", "graph"))
+    method = create_method(config["method"], not stored or config["trust"] is True)
+    return method, typed(GraphConfig, config["graph"], "graph")
+
+
+def images_of(config: Config, device: torch.device, held_out: bool) -> Images:
+    """A feature file's rows, or a run's training images, with any that it `held_out` to score."""
+    stored = read_config(inputs.path(config, "run")) if config["run"] else {}
+    answers, tracking = _answers(config, stored), Tracking()
+    if config["run"]:
+        encoder, dataset = _newest_model(config, device), inputs.dataset_of(config)
+        splits = read_splits(dataset)
+        by_name = {str(r.source): r for r in splits.train + splits.held_out * held_out}
+        visible = [dataset.visible(record) for record in by_name.values()]
+        out, size = inputs.out_folder(config), inputs.batch_size(config)
+        data = embed_files(encoder, visible, size, dataset.max_unreadable, out)
+        records = [by_name[path] for path in np.asarray(data.paths).tolist()]
+        records = records if dataset.tracks else [r._replace(track="") for r in records]
+        tracking = splits.tracking
+    else:
+        data = load_features(inputs.path(config, "features"))
+        records = _records(data)
+    labels = stored.get("train", {}).get("labels") if config["labels"] is None else config["labels"]
+    tracks = [(record.camera, record.track) for record in records]
+    numbers = {track: at for at, track in enumerate(sorted(set(tracks))) if track[1]}
+    subjects = Subjects(
+        [str(record.source) for record in records],
+        np.zeros(len(data), np.int64) if data.contents is None else data.contents,
+        np.array([numbers.get(track, -1) for track in tracks]),
+        names_of(records) if typed(bool, labels or False, "labels") else [""] * len(data),
+        shared_frames([record.source for record in records], tracks, tracking.together),
+    )
+    return Images(data, records, subjects, answers, tracking)
+
+
+def _answers(config: Config, stored: Config) -> list[Answer]:
+    """Those given now, or else the run's."""
+    if "answers" not in config["given"]:
+        config = {"answers": stored.get("answers")}
+        if config["answers"] and not inputs.path(config, "answers").exists():
+            log.warning(f"The run's {config['answers']} does not exist, so no answer is used.")
+            return []
+    if not config["answers"]:
+        return []
+    answers, warnings = read_answers(inputs.path(config, "answers"))
+    log.info(f"Read {len(answers):,} answers from {config['answers']}.")
+    for warning in warnings:
+        log.warning(warning)
+    return answers
+
+
+def _newest_model(config: Config, device: torch.device) -> Encoder:
+    """A run that is still going lends its newest checkpoint."""
+    run = inputs.path(config, "run")
+    if (run / CONFIG).exists() and not (run / MODEL_FILE).exists():
+        saved = load_newest(run)
+        require(saved, f"{run} has no model and no checkpoint yet. Wait for its first epoch.")
+        assert saved is not None
+        log.info(f"{run} is not finished, so its model of step {saved['step']:,} is used.")
+        return place(restore_encoder(saved["encoder"]), device).eval()
+    return load_model(run, device)
+
+
+def _records(data: Features) -> list[Record]:
+    def texts(name: str) -> list[str]:
+        if (column := getattr(data, name)) is None:
+            return [""] * len(data)
+        return np.where(data.coded(name) < 0, "", column.astype(str)).tolist()
+
+    columns = (texts(field) for field in ("paths", "identities", "cameras", "tracks"))
+    return [Record(Source.parse(path), *rest) for path, *rest in zip(*columns, strict=True)]

@@ -1,0 +1,101 @@
+"""One way in for every format, and the checks that hold for all of them."""
+
+import os
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import platformdirs
+
+from reid.data import public
+from reid.data.annotations import read_json_boxes, read_yolo
+from reid.data.clips import is_tracked
+from reid.data.demo import read_demo
+from reid.data.folder import read_folder
+from reid.data.mot import read_mot
+from reid.data.records import DatasetConfig, Listing
+from reid.data.spreadsheet import read_spreadsheet
+from reid.support.errors import UserError
+
+_PLACEHOLDERS = {
+    *("na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "____", "tbd", "unk", "unknown"),
+    *("unidentified", "unnamed", "unassigned", "unmarked", "no id", "new", "new_individual"),
+    "new_whale",
+}
+
+
+def cache_folder(config: DatasetConfig) -> Path:
+    return Path(config.cache).expanduser() if config.cache else platformdirs.user_cache_path("reid")
+
+
+def format_of(path: Path) -> str:
+    if is_tracked(path):
+        return "mot"
+    return "folder" if path.is_dir() else "coco" if path.suffix.lower() == ".json" else "csv"
+
+
+def read_listing(config: DatasetConfig) -> Listing:
+    root = Path(config.root).expanduser().absolute()
+    listing = _read(root, config)
+    if config.name in ("csv", "coco", "megadetector"):
+        _require_some_file(root, listing)
+    _check_identities(listing, config.unknown)
+    _check_tracks(listing)
+    return listing
+
+
+def _read(root: Path, config: DatasetConfig) -> Listing:
+    match config.name:
+        case "demo":
+            return read_demo(cache_folder(config))
+        case "folder":
+            return read_folder(root, config.pattern, config)
+        case "csv":
+            return read_spreadsheet(root, config.columns, config)
+        case "coco" | "megadetector":
+            return read_json_boxes(root, config.min_score, config)
+        case "yolo":
+            return read_yolo(root, config.pattern, config.min_score, config)
+        case "mot":
+            mot = Path(config.mot).expanduser() if config.mot else None
+            return read_mot(root, mot, config.stride, config.min_score, config)
+    layouts = {"market": public.market, "msmt": public.msmt, "veri": public.veri}
+    return layouts[config.name](root, config.camstyle)
+
+
+def _require_some_file(origin: Path, listing: Listing) -> None:
+    if not any(os.path.exists(record.source.path) for record in listing.records):
+        first = listing.records[0].source.path
+        ending = ", and their ending with dataset.suffix=.jpg" * (not os.path.splitext(first)[1])
+        raise UserError(
+            f"None of the {len(listing.records):,} images of {origin} exists; the first would be "
+            f"{first}. Name the folder that its paths start from with dataset.image_folder=DIR"
+            f"{ending}."
+        )
+
+
+def _check_identities(listing: Listing, unknown: list[str]) -> None:
+    if unknown:
+        listing.records = [
+            record._replace(identity="") if record.identity in unknown else record
+            for record in listing.records
+        ]
+    sizes = Counter(record.identity for record in listing.records)
+    for name in sorted(name for name in sizes if name.casefold() in _PLACEHOLDERS):
+        listing.warn(
+            f"{name!r} is read as one individual, with {sizes[name]:,} images.",
+            f"If it means unknown, set \"dataset.unknown=['{name}']\".",
+        )
+
+
+def _check_tracks(listing: Listing) -> None:
+    identities = defaultdict(set)
+    for record in listing.records:
+        if record.track and record.identity:
+            identities[record.camera, record.track].add(record.identity)
+    if mixed := [(track, names) for (_, track), names in identities.items() if len(names) > 1]:
+        track, names = mixed[0]
+        listing.warn(
+            f"{len(mixed):,} track(s) span several identities; {track!r} has {len(names)}. "
+            "Training takes a track for one individual.",
+            "Give each track a name of its own, or leave the tracks out.",
+        )

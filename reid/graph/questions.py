@@ -1,0 +1,143 @@
+"""The pairs of images whose answers teach most, and a count of individuals from such answers.
+
+As in AAS, a published rule for animals, some questions may merge neighbouring groups, and some
+may split one. Each is about the groups' most typical images, so one answer settles many pairs.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from reid.graph.clustering import renumber
+from reid.graph.constraints import Constraints, Joiner, Pair, settle
+from reid.graph.sparse import members_of
+from reid.graph.view import Graph
+from reid.support.seeds import generator
+from reid.support.trees import map_tensors
+
+NEIGHBOURS = 8
+SPLIT_SHARE = 0.2
+SIZE_POWER = 0.25  # How much more it is worth to merge large groups than single images.
+ONE_CAMERA = 0.5  # The worth of a merge within one camera, where that is the easy kind.
+LEAST_ANSWERS = 20
+
+
+class Question(NamedTuple):
+    a: int
+    b: int
+    near_a: list[int]  # The other images of each side, the most typical first.
+    near_b: list[int]
+
+
+class Doubts:
+    """What is open about some clusters. An outlier counts as a group of its own."""
+
+    def __init__(self, graph: Graph, labels: Tensor) -> None:
+        self.features, self.cameras, labels = (
+            graph.features.cpu(),
+            graph.cameras.cpu(),
+            labels.cpu(),
+        )
+        known = graph.constraints or settle(graph.tracks.cpu().numpy())[0]
+        self.known: Constraints = map_tensors(Tensor.cpu, known)
+        self.groups = renumber(torch.where(labels < 0, len(labels) + self.known.units, labels))
+        self.members = [self._typical_first(rows) for rows in members_of(self.groups)]
+        sums = self.features.new_zeros((len(self.members), self.features.shape[1]))
+        means = F.normalize(sums.index_add_(0, self.groups, self.features))
+        self.near = graph.search.nearest(means.to(graph.features.device), NEIGHBOURS + 1)
+
+    def questions(self, count: int, asked: Collection[Pair] = ()) -> list[Question]:
+        """The best first. None follows from what is known, or from the others' answers."""
+        splits = [q for q in self.splits() if (min(q[:2]), max(q[:2])) not in asked]
+        merges = list(self.merges(asked))
+        splits = splits[: max(round(SPLIT_SHARE * count), count - len(merges))]
+        kinds = merges[: count - len(splits)], splits
+        placed = [((at + 0.5) / len(kind), q) for kind in kinds for at, q in enumerate(kind)]
+        return [question for _, question in sorted(placed)]
+
+    def merges(self, asked: Collection[Pair] = ()) -> Iterator[Question]:
+        others, similarities = self.near.indices[:, 1:].cpu(), self.near.similarities[:, 1:].cpu()
+        sizes = self.groups.bincount().float()
+        only = torch.tensor([_only(self.cameras[rows]) for rows in self.members])
+        easy = (only[:, None] == only[others]) & (only[:, None] >= 0) & self.cameras.any()
+        worth = similarities * (sizes[:, None] * sizes[others]) ** (SIZE_POWER / 2)
+        worth = torch.where(easy, ONE_CAMERA * worth, worth)
+        joiner = self._joiner()
+        for at in worth.flatten().argsort(descending=True, stable=True).tolist():
+            a, b = at // NEIGHBOURS, int(others.flatten()[at])
+            if b >= 0 and joiner.root(a) != joiner.root(b):
+                question = _between(self.members[a], self.members[b])
+                if (min(question[:2]), max(question[:2])) not in asked and joiner.join(a, b):
+                    yield question
+
+    def splits(self) -> list[Question]:
+        """For each group, its two halves along its longest axis; the least alike first."""
+        found = []
+        for rows in (torch.tensor(rows) for rows in self.members if len(rows) > 1):
+            centred = self.features[rows] - self.features[rows].mean(0)
+            axis = centred[-1]
+            for _ in range(5):
+                axis = F.normalize(centred.T @ (centred @ axis), dim=0)
+            side = centred @ axis > 0
+            if side.any() and not side.all():
+                question = _between(*(self._typical_first(rows[half]) for half in (side, ~side)))
+                if self.known.units[question.a] != self.known.units[question.b]:
+                    found.append(question)
+        return sorted(found, key=lambda question: float(self.similarity([question[:2]])[0]))
+
+    def count(self, verdicts: Mapping[Pair, str]) -> tuple[int, int] | None:
+        """A range for the number of individuals; None with too few answers of either kind.
+
+        It takes open pairs to be the same as often as answered ones of that similarity are.
+        """
+        pairs = [pair for pair, verdict in verdicts.items() if verdict != "unsure"]
+        same = np.array([verdicts[pair] == "same" for pair in pairs])
+        if len(pairs) < LEAST_ANSWERS or min(same.sum(), (~same).sum()) < 3:
+            return None
+        answered, rng, counts = self.similarity(pairs), generator(0, "count"), []
+        merges, splits = (
+            self.similarity([q[:2] for q in k]) for k in (self.merges(), self.splits())
+        )
+        for _ in range(200):
+            drawn = rng.integers(len(pairs), size=len(pairs))
+            order = drawn[np.argsort(answered[drawn])]
+            bins = np.array_split(order, max(2, min(10, len(pairs) // 10)))
+            shares = np.sort([rng.beta(same[b].sum() + 0.1, (~same[b]).sum() + 0.1) for b in bins])
+            middles = [answered[b].mean() for b in bins]
+            merged, kept = (
+                rng.binomial(1, np.interp(s, middles, shares)) for s in (merges, splits)
+            )
+            counts.append(len(self.members) - merged.sum() + len(splits) - kept.sum())
+        low, high = np.quantile(counts, [0.025, 0.975])
+        return int(np.floor(low)), int(np.ceil(high))
+
+    def similarity(self, pairs: list[Pair]) -> np.ndarray:
+        a, b = torch.tensor(pairs, dtype=torch.int64).reshape(-1, 2).unbind(1)
+        return (self.features[a] * self.features[b]).sum(1).numpy()
+
+    def _typical_first(self, rows: Tensor) -> list[int]:
+        if len(rows) > 2:
+            own = self.features[rows]
+            rows = rows[(own @ own.mean(0)).argsort(descending=True, stable=True)]
+        return rows.tolist()
+
+    def _joiner(self) -> Joiner:
+        """Over the groups, which inherit all that their units are known to differ from."""
+        known = self.known
+        group_of = torch.zeros_like(known.vouched, dtype=torch.int64)
+        group_of[known.units] = self.groups
+        marks = known.marks.new_full((len(known.marks), len(self.members)), -1)
+        marks.scatter_reduce_(1, group_of.expand_as(known.marks), known.marks, "amax")
+        return Joiner(group_of[known.apart].tolist(), marks.numpy())
+
+
+def _between(first: list[int], second: list[int]) -> Question:
+    return Question(first[0], second[0], first[1:], second[1:])
+
+
+def _only(cameras: Tensor) -> int:
+    return int(cameras[0]) if bool((cameras == cameras[0]).all()) else -1

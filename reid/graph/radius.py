@@ -1,0 +1,47 @@
+"""DBSCAN's radius, read from the data.
+
+As the radius grows, clusters first fill up, all at a like pace. Then they chain together, and a
+few grow far larger than the rest. The best radius is the last before that.
+"""
+
+import numpy as np
+from torch import Tensor
+
+from reid.graph.clustering import cluster_sizes, dbscan
+from reid.graph.sparse import Sparse
+
+RADII = [step / 20 for step in range(7, 18)]
+UNEVEN = 1.6  # The size of an image's cluster over the size of a cluster, both on average ...
+RISE = 1.2  # ... or this times its value at tighter radii, where sizes differ by nature.
+# The share of their peak to which the number of clusters may fall. Without cameras, clusters start
+# as poses of an individual, which should merge. Across cameras, merging soon joins look-alikes.
+FEWEST = {False: 0.25, True: 0.87}
+
+
+def best_radius(links: Sparse, min_samples: int, cameras: bool) -> tuple[Tensor, dict[str, float]]:
+    """The labels, with their `eps`, and the `growth` of their pairs at the next radius.
+
+    `links` are the distances up to the last of `RADII`; `cameras` says whether their lists reach
+    across cameras.
+    """
+    found = [dbscan(links.where(links.values <= eps), min_samples) for eps in RADII]
+    sizes = [np.array(cluster_sizes(labels)[1], float) for labels in found]
+    at = _choose(sizes, links.size, FEWEST[cameras])
+    now, then = (np.square(sizes[n]).sum() for n in (at, min(at + 1, len(sizes) - 1)))
+    return found[at], {"eps": RADII[at], "growth": float(then / max(1, now))}
+
+
+def _choose(sizes: list[np.ndarray], images: int, fewest: float) -> int:
+    counts, held, squares = (np.array([(s**power).sum() for s in sizes]) for power in (0, 1, 2))
+    # Groups that stand well apart stay as they are over several radii, whatever their sizes.
+    for at in range(len(sizes) - 2):
+        whole = held[at] > 0.9 * images and sizes[at + 2].max() < 0.5 * images
+        if whole and squares[at + 2] < 1.02 * squares[at]:
+            return at + 2
+    uneven = squares * counts / np.maximum(held, 1) ** 2
+    first = int(np.argmax(counts >= counts.max() / 2))  # Among a few clusters, sizes are chance.
+    limit = max(UNEVEN, RISE * uneven[first])
+    for at in range(first + 1, len(sizes)):
+        if uneven[at] > limit or (RADII[at] > 0.5 and counts[at] < fewest * counts[:at].max()):
+            return at - 1
+    return len(sizes) - 1

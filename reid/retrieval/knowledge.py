@@ -1,0 +1,113 @@
+"""From what people know of some images, by their files and contents, to constraints on rows."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from reid.data.answers import Answer, content_text
+from reid.data.records import DISTRACTOR, JUNK, Record, Source, Track, codes
+from reid.graph.constraints import Constraints, Pair, settle
+from reid.retrieval.gallery import true_names
+
+
+class Known(NamedTuple):
+    constraints: Constraints | None  # None where nothing is known but the tracks.
+    names: list[str]
+    verdicts: dict[Pair, str]  # The last answer on each pair of rows.
+    warnings: list[str]
+
+
+@dataclass
+class Subjects:
+    """Some images, in the order of a table, with all that was known before any answer."""
+
+    paths: list[str]
+    contents: np.ndarray  # 0 where unknown
+    tracks: np.ndarray  # −1 where unknown
+    names: list[str]  # "" where unknown, or where identities are not to be read
+    together: list[Pair] = field(default_factory=list)  # Images of tracks that share a frame.
+
+    def rows_of(self, paths: Sequence[str], contents: Sequence[str]) -> list[int]:
+        """Each image's row, or −1: by its path, unless that now holds other contents."""
+        own = [content_text(content) for content in self.contents.tolist()]
+        by_content = {content: row for row, content in reversed(list(enumerate(own))) if content}
+        by_path = {name: row for row, name in enumerate(true_names(self.paths))}
+        rows = [by_path.get(name, -1) for name in true_names(list(paths))]
+        return [
+            row if row >= 0 and own[row] == content else by_content.get(content, row)
+            for row, content in zip(rows, contents, strict=True)
+        ]
+
+    def knowing(self, answers: Sequence[Answer], earlier: np.ndarray | None = None) -> Known:
+        """`earlier` has each image's number in an earlier catalogue, or −1."""
+        verdicts, names, warnings = self._verdicts(answers)
+        same, different = (
+            [pair for pair, verdict in reversed(verdicts.items()) if verdict == wanted]
+            for wanted in ("same", "different")
+        )
+        if not (same or different or self.together or any(names) or earlier is not None):
+            return Known(None, names, verdicts, warnings)
+        coded = codes(["", *names])[1:] - 1
+        constraints, refused = settle(self.tracks, self.together, coded, same, different, earlier)
+        if refused:
+            a, b = (self.paths[row] for row in refused[0])
+            warnings.append(
+                f"{len(refused):,} pair(s) are said to be the same, but other answers, names or a "
+                f"shared frame contradict that, such as {a} and {b}. They are kept apart; correct "
+                "the wrong answer."
+            )
+        return Known(constraints, names, verdicts, warnings)
+
+    def _verdicts(self, answers: Sequence[Answer]) -> tuple[dict[Pair, str], list[str], list[str]]:
+        names, verdicts, changed, lost = list(self.names), dict[Pair, str](), [], []
+        paths = [path for answer in answers for path in (answer.a, answer.b)]
+        contents = [text for answer in answers for text in (answer.a_content, answer.b_content)]
+        rows = self.rows_of(paths, contents) if answers else []
+        for answer, a, b in zip(answers, rows[::2], rows[1::2], strict=True):
+            if min(a, b) < 0:
+                lost.append(answer.a if a < 0 else answer.b)
+                continue
+            names[a] = answer.name or names[a]
+            pair = min(a, b), max(a, b)
+            if a != b:
+                if {verdicts.pop(pair, ""), answer.answer} == {"same", "different"}:
+                    changed.append(f"{answer.a} and {answer.b}")
+                verdicts[pair] = answer.answer
+            elif answer.answer == "different":
+                changed.append(f"{answer.a} and itself")
+        warnings = []
+        if lost:
+            warnings.append(
+                f"{len(lost):,} answer(s) are not used, since they name images that are not among "
+                f"these {len(self.paths):,}, such as {lost[0]}."
+            )
+        if changed:
+            warnings.append(
+                f"{len(changed):,} answer(s) contradict an earlier one, such as on {changed[0]}. "
+                "The later answer counts."
+            )
+        return verdicts, names, warnings
+
+
+def names_of(records: Iterable[Record]) -> list[str]:
+    return ["" if record.identity in (JUNK, DISTRACTOR) else record.identity for record in records]
+
+
+def shared_frames(
+    sources: Sequence[Source], tracks: Sequence[Track], listed: Iterable[tuple[Track, Track]] = ()
+) -> list[Pair]:
+    """One image each of two tracks that are `listed` together, or have boxes in one picture."""
+    first: dict[Track, int] = {}
+    present = defaultdict(set)
+    for row, (source, track) in enumerate(zip(sources, tracks, strict=True)):
+        if track[1]:
+            first.setdefault(track, row)
+            if source.box:
+                present[source.path, source.frame].add(first[track])
+    pairs = {pair for rows in present.values() for pair in itertools.combinations(sorted(rows), 2)}
+    pairs |= {(first[a], first[b]) for a, b in listed if a in first and b in first}
+    return sorted({(min(pair), max(pair)) for pair in pairs})

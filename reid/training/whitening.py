@@ -1,0 +1,38 @@
+"""The last touch to a model: shrinking what still varies among the images of one cluster."""
+
+import numpy as np
+import torch
+
+from reid.data.augment import prepare
+from reid.graph.clustering import renumber
+from reid.graph.whitening import SAMPLE, shrinking_axes
+from reid.model.encoder import encode
+from reid.support.devices import graph_device
+from reid.training.trainer import Trainer
+
+
+def whiten_model(trainer: Trainer) -> None:
+    """Fit `model.whiten` to the last generation's clusters. Without clusters, do nothing."""
+    model, damping = trainer.objective.saved_encoder, trainer.settings.model.whiten
+    if not (damping and trainer.step) or trainer.generation.targets.labels is None:
+        return
+    labels = trainer.generation.targets.labels.cpu()
+    if labels.max() < 1:
+        return
+    # Whole clusters, and a like share of the outliers.
+    turn = np.where(labels < 0, np.arange(len(labels)), labels) * 0.618034 % 1
+    sample = np.sort(np.argsort(turn, kind="stable")[:SAMPLE])
+
+    def load(rows: np.ndarray) -> torch.Tensor:
+        return prepare(trainer.images.store.read(rows, model.device), model.size)
+
+    rows, size = trainer.images.rows[sample], trainer.settings.eval.batch_size
+    table = encode(model.eval().embed, load, rows, size, trainer.learner.precision)
+    table = table.to(graph_device(model.device))
+    variances, mean = torch.var_mean(table, 0)
+    factors = (variances + 0.01 * variances.mean() + 1e-12).rsqrt()
+    labels = renumber(labels[sample]).to(table.device)
+    table, labels = (table[labels >= 0] - mean) * factors, labels[labels >= 0]
+    sums = table.new_zeros((int(labels.max()) + 1, table.shape[1])).index_add_(0, labels, table)
+    axes = shrinking_axes(table - (sums / labels.bincount()[:, None])[labels], damping)
+    model.whitening = torch.cat([torch.stack([mean, factors]), axes]).to(model.device)

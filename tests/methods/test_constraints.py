@@ -1,0 +1,111 @@
+"""Whatever is known, and whatever the method, the targets obey it."""
+
+import dataclasses
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from reid.graph.constraints import settle
+from reid.graph.obeying import obey
+from reid.graph.questions import Doubts
+from reid.methods.base import Targets
+from reid.methods.constrained import build_targets
+from tests.helpers import METHODS, clustered, graph_of, method_of
+
+N = 14
+numbers = st.lists(st.sampled_from([-1, -1, -1, 0, 1, 2]), min_size=N, max_size=N).map(np.array)
+pairs = st.lists(st.lists(st.integers(0, N - 1), min_size=2, max_size=2, unique=True), max_size=6)
+NONE = np.full(N, -1)
+
+
+@given(labels=numbers, tracks=numbers, names=numbers, earlier=numbers, same=pairs, different=pairs)
+def test_no_cluster_holds_two_that_differ(labels, tracks, names, earlier, same, different):
+    firsts = [int(np.argmax(tracks == track)) for track in (0, 1) if track in tracks]
+    together = [firsts] * (len(firsts) == 2)
+    known, refused = settle(tracks, together, names, same, different, earlier)
+    features = clustered(0, N)[0]
+    found = obey(torch.tensor(labels), features, known)
+    for a, b in itertools.combinations(range(N), 2):
+        differ = (
+            [a, b] in different
+            or [b, a] in different
+            or 0 <= min(names[[a, b]]) != max(names[[a, b]])
+        )
+        if differ or {tracks[a], tracks[b]} == {0, 1}:
+            assert known.differ(torch.tensor(a), torch.tensor(b))
+            assert found[a] != found[b] or found[a] < 0
+    assert all(found[a] == found[b] >= 0 for a, b in same if (a, b) not in refused)
+    again = obey(found, features, known)
+    assert torch.equal(found[:, None] == found, again[:, None] == again)
+
+
+def test_an_answer_merges_or_splits_whole_groups():
+    features, identities, _ = clustered(0, 120, identities=3, noise=0.2)
+    (a, a2), (b, _), (c, _) = (np.flatnonzero(identities == n)[:2].tolist() for n in range(3))
+    labels = torch.where(identities == 0, (torch.arange(120) <= a).long(), 2)
+    known, _ = settle(np.full(120, -1), same=[(a, a2)], different=[(b, c)])
+    found = obey(labels, features, known)
+    assert torch.equal(found[:, None] == found, identities[:, None] == identities)
+
+
+def test_a_contradiction_is_named_and_different_wins():
+    known, refused = settle(NONE, same=[(0, 1), (1, 2)], different=[(0, 2)])
+    assert refused == [(1, 2)] and known.units[0] == known.units[1] != known.units[2]
+
+
+class Everyone:
+    """From outside the package, and unaware of constraints."""
+
+    per_image = False
+
+    def build(self, graph):
+        return Targets(torch.zeros(len(graph), dtype=torch.int64))
+
+
+@pytest.mark.parametrize("name", [*METHODS, "outside"])
+def test_every_method_obeys(name):
+    features, _, cameras = clustered(0)
+    names = np.where(np.arange(160) < 60, np.arange(160) % 3, -1)  # They cut across the features.
+    graph = dataclasses.replace(
+        graph_of(features, cameras), constraints=settle(np.full(160, -1), names=names)[0]
+    )
+    targets = build_targets(Everyone() if name == "outside" else method_of(name), graph)
+    for rows in targets.grouping.members():
+        if targets.labels is not None or rows.min() < 60:
+            assert targets.labels is None or len(set(names[rows]) - {-1}) <= 1
+    if targets.labels is None:
+        for row in range(60):
+            mates = [at for at in targets.positives[row].tolist() if 0 <= at < 60]
+            assert len(mates) > 8 and set(names[mates]) == {names[row]}
+    else:
+        assert len(targets.labels[:60].unique()) == 3
+        assert len(torch.stack([targets.slots, targets.labels]).unique(dim=1).T) == len(
+            targets.slots.unique()
+        )
+
+
+def test_chosen_questions_mend_the_groups_and_count_them():
+    features, identities, cameras = clustered(1, 600, 32, 40, noise=1.1)
+    graph, verdicts, method = graph_of(features, cameras), {}, method_of("camera_proxy", eps=0.4)
+
+    def f1(labels):
+        right, claimed, true = Targets(labels).grouping.pair_counts(identities)
+        return 2 * right / (claimed + true)
+
+    start = labels = build_targets(method, graph).labels
+    assert Doubts(graph, labels).count(verdicts) is None
+    for _ in range(3):
+        for a, b, *_ in Doubts(graph, labels).questions(60, verdicts):
+            pair = min(a, b), max(a, b)
+            assert pair not in verdicts
+            verdicts[pair] = "same" if identities[a] == identities[b] else "different"
+        same, different = ([p for p in verdicts if verdicts[p] == w] for w in ("same", "different"))
+        graph.constraints = settle(np.full(600, -1), same=same, different=different)[0]
+        labels = build_targets(method, graph).labels
+    low, high = Doubts(graph, labels).count(verdicts)
+    groups = int(labels.max()) + 1 + int((labels < 0).sum())
+    assert f1(labels) > f1(start) + 0.1 and 20 < low < high < groups

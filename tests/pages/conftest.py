@@ -1,0 +1,55 @@
+import shutil
+
+import pytest
+
+from tests.helpers import MARKUP, TINY, fit
+
+BROWSER = next(
+    filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
+)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if BROWSER is None:
+        pytest.skip("needs Chromium on the PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=BROWSER)
+
+
+@pytest.fixture
+def visit(browser):
+    context, problems = (
+        browser.new_context(offline=True, viewport={"width": 360, "height": 700}),
+        [],
+    )
+
+    def visit(path):
+        page = context.new_page()
+        page.on("console", lambda message: problems.append(message.text))
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on(
+            "request",
+            lambda request: (
+                request.url.startswith(("file:", "data:")) or problems.append(request.url)
+            ),
+        )
+        page.goto(path.as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+        return page
+
+    yield visit
+    context.close()
+    assert problems == []
+
+
+@pytest.fixture(scope="session")
+def odd(market, tmp_path_factory):
+    """A run whose folder and images all have markup in their names."""
+    home = tmp_path_factory.mktemp("odd")
+    (home / "images").mkdir()
+    for file in market.glob("bounding_box_train/*"):
+        shutil.copy(file, home / "images" / f"{file.stem}{MARKUP}.png")
+    fit(["+dataset=folder", f"dataset.root={home / 'images'}", *TINY], home / MARKUP)
+    return home
