@@ -153,7 +153,7 @@ def test_no_default_reaches_a_published_recipe(name, tmp_path, monkeypatch):
 
     expected, copy = learning(), shutil.copytree(CONF, tmp_path / "conf")
     for path in (copy / "train.yaml", copy / "_graph.yaml", *copy.glob("method/*.yaml")):
-        text = re.sub(r"(?m)^(  \w+:) (?!\{|\|).*$", r"\1 changed", path.read_text("utf-8"))
+        text = re.sub(r"(?m)^(  \w+:) (?![{| ]).*$", r"\1 changed", path.read_text("utf-8"))
         path.write_text(text, "utf-8")
     monkeypatch.setattr(launch, "CONF", copy)
     assert compose("train", ["dataset=market"])["optim"]["lr"] == "changed"
