@@ -1,8 +1,11 @@
+import copy
+import gc
 import logging
 import os
 
 import pytest
 import torch
+import yaml
 from hypothesis import HealthCheck, settings
 
 from reid.data.demo import draw_dataset
@@ -27,6 +30,24 @@ def sandbox(tmp_path_factory):
     )
     os.environ.pop("REID_DATA", None)
     torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_runs():
+    """Two things would take much of a tiny run's time: parsing YAML, and collecting garbage."""
+    load, parsed = yaml.load, {}
+
+    def once_for_each_text(stream, Loader):
+        if not hasattr(stream, "read"):
+            return load(stream, Loader)
+        if (text := stream.read()) not in parsed:
+            parsed[text] = load(text, Loader)
+        return copy.deepcopy(parsed[text])
+
+    gc.freeze()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(yaml, "load", once_for_each_text)
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -20,7 +20,7 @@ from reid.retrieval.features import Features, load_features
 from reid.retrieval.knowledge import Subjects, names_of, shared_frames
 from reid.support.console import log
 from reid.support.errors import require
-from reid.support.runs import CONFIG, read_config
+from reid.support.runs import CONFIG, read_config, refuse_diverged
 from reid.training.checkpoints import load_newest
 
 
@@ -92,6 +92,7 @@ def _newest_model(config: Config, device: torch.device) -> Encoder:
     """A run that is still going lends its newest checkpoint."""
     run = inputs.path(config, "run")
     if (run / CONFIG).exists() and not (run / MODEL_FILE).exists():
+        refuse_diverged(run)
         saved = load_newest(run)
         require(saved, f"{run} has no model and no checkpoint yet. Wait for its first epoch.")
         assert saved is not None

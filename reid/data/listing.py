@@ -15,6 +15,7 @@ from reid.data.mot import read_mot
 from reid.data.records import DatasetConfig, Listing
 from reid.data.spreadsheet import read_spreadsheet
 from reid.support.errors import UserError
+from reid.support.sheets import plain_name
 
 _PLACEHOLDERS = {
     *("na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "____", "tbd", "unk", "unknown"),
@@ -84,6 +85,15 @@ def _check_identities(listing: Listing, unknown: list[str]) -> None:
         listing.warn(
             f"{name!r} is read as one individual, with {sizes[name]:,} images.",
             f"If it means unknown, set \"dataset.unknown=['{name}']\".",
+        )
+    spellings = defaultdict(list)
+    for name in sizes:
+        spellings[plain_name(name).rstrip(".")].append(name)
+    if alike := [names for plain, names in spellings.items() if plain and len(names) > 1]:
+        listing.warn(
+            f"{len(alike):,} name(s) are spelled in several ways, such as {alike[0][0]!r} and "
+            f"{alike[0][1]!r}. Each spelling is read as an individual of its own.",
+            "If they are one, spell them alike.",
         )
 
 

@@ -47,7 +47,7 @@ def read_spreadsheet(
     listing = Listing(records, [f"Read the columns {', '.join(places)}."])
     if others := [name for at, name in enumerate(header) if name and at not in places.values()]:
         free = next((ours for ours in COLUMNS[1:5] if ours not in places), None)
-        how = f" To read one, map it, as in dataset.columns.{free}='{others[0]}'." * bool(free)
+        how = f" To read one, map it, as in dataset.columns.{free}=NAME." * bool(free)
         listing.notes.append(f"Did not read {', '.join(others)}.{how}")
     if "right" not in places and not reading.corners:
         warn_of_corners([r.source.box for r in records if r.source.box], path, listing)

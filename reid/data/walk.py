@@ -19,7 +19,7 @@ _OTHER_PICTURES = ".gif .jxl .jp2 .ppm .pgm .psd .dng .cr2 .cr3 .nef .arw .orf .
 _CURES = {
     **dict.fromkeys(_OTHER_PICTURES.split(), "Convert them to JPEG or PNG to use them."),
     **dict.fromkeys(VIDEO_SUFFIXES, "With a tracker's file, +dataset=mot reads a video."),
-    **dict.fromkeys(_OPTIONAL, "HEIC needs the `heic` extra; or convert them to JPEG."),
+    **dict.fromkeys(_OPTIONAL, "Convert them to JPEG, or add the `heic` extra if it is missing."),
 }
 _CLUTTER = ("thumbs.db", "desktop.ini")
 MAX_DEPTH = 32

@@ -1,5 +1,6 @@
 """The tensors in a weights file, whoever wrote it. No code in a file ever runs."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -45,8 +46,11 @@ def read_weights(path: Path) -> WeightsFile:
         with path.open("rb") as file:
             if file.read(9)[8:] == b"{":
                 return WeightsFile(safetensors.torch.load_file(path))
-        with torch.serialization.safe_globals([(_Ignored, name) for name in _IGNORED]):
-            # Latin-1 reads the bytes of a NumPy value that Python 2 saved.
+        stand_ins = torch.serialization.safe_globals([(_Ignored, name) for name in _IGNORED])
+        with stand_ins, warnings.catch_warnings():
+            # Latin-1 reads the bytes of a NumPy value that Python 2 saved. torch warns that it
+            # ignores the encoding, and yet uses it.
+            warnings.filterwarnings("ignore", "pickle_load_args")
             state: Any = torch.load(path, "cpu", weights_only=True, encoding="latin1")
         for wrapper in _WRAPPERS:
             state = state[wrapper] if isinstance(state.get(wrapper), Mapping) else state

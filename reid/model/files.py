@@ -12,7 +12,7 @@ from reid.model.batchnorm import norm_layers, probe_image
 from reid.model.encoder import Encoder, ModelConfig
 from reid.support.errors import UserError, require
 from reid.support.formats import MODEL
-from reid.support.runs import CONFIG
+from reid.support.runs import CONFIG, refuse_diverged
 from reid.support.trees import digest, save_tensors
 
 MODEL_FILE = "model.safetensors"
@@ -85,6 +85,7 @@ def read_model_state(path: Path) -> dict[str, Any]:
 def load_model(run: Path, device: torch.device) -> Encoder:
     """The trained encoder of a run folder or a model file, ready to embed."""
     path = run if run.is_file() else run / MODEL_FILE
+    refuse_diverged(run)
     unfinished = (run / CONFIG).is_file()
     cure = f"Finish it with `python -m reid.train resume={run}`." if unfinished else ""
     require(path.is_file(), f"{run} holds no {MODEL_FILE}. {cure or 'Name a finished run.'}")

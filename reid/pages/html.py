@@ -12,6 +12,13 @@ from PIL import Image
 from reid.support.files import FORMAT_VERSION, write_text
 
 THUMBNAIL_HEIGHT = 96
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
 
 
 def thumbnail(pixels: np.ndarray, height: int = THUMBNAIL_HEIGHT) -> str:
@@ -23,12 +30,5 @@ def thumbnail(pixels: np.ndarray, height: int = THUMBNAIL_HEIGHT) -> str:
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    page = environment.get_template(template).render(format_version=FORMAT_VERSION, **values)
+    page = _TEMPLATES.get_template(template).render(format_version=FORMAT_VERSION, **values)
     write_text(path, page)

@@ -8,11 +8,12 @@ import yaml
 
 from reid.support import formats
 from reid.support.errors import UserError, require
-from reid.support.files import write_text
+from reid.support.files import read_json, write_text
 from reid.support.sheets import read_text
 
 CONFIG, SUMMARY, EXAMPLES = "config.yaml", "summary.json", "examples.json"
 START = "start.json"  # A job's settings as they were given, written before anything else.
+DIVERGENCE = "diverged.json"  # Marks a run whose checkpoints are of no use as a model.
 # The settings that are paths, as (section, key).
 PATHS = [("", "answers"), *(("dataset", key) for key in ("root", "cache", "mot", "image_folder"))]
 
@@ -36,6 +37,11 @@ def read_config(folder: Path) -> dict[str, Any]:
             "Restore it from a copy."
         ) from error
     return dict(config)
+
+
+def refuse_diverged(folder: Path) -> None:
+    if (folder / DIVERGENCE).is_file():
+        raise UserError(f"{folder} has no model. {read_json(folder / DIVERGENCE).get('message')}")
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

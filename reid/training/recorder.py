@@ -21,6 +21,10 @@ from reid.training.trainer import Trainer
 MAX_SKIPPED_IN_A_ROW = 30
 
 
+class Diverged(UserError):
+    """Training has no usable model to show."""
+
+
 @dataclass
 class History:
     """What a run has to show so far. A checkpoint carries it over a break."""
@@ -102,7 +106,7 @@ class Recorder:
         if 2 * skipped > trainer.step or not model_is_sound:
             found = f"{skipped:,} of {trainer.step:,} steps were not finite"
             found = found if model_is_sound else "the model's features are zero or not finite"
-            raise UserError(
+            raise Diverged(
                 f"Training diverged: {found}, so no model was saved. {_cure(trainer)} "
                 "Then start again in another out=DIR."
             )
@@ -129,7 +133,7 @@ class Recorder:
         self.history.skipped_steps += skipped
         self._skipped_in_a_row = 0 if any_sound else self._skipped_in_a_row + skipped
         if self._skipped_in_a_row >= MAX_SKIPPED_IN_A_ROW:
-            raise UserError(
+            raise Diverged(
                 f"No loss was finite in the {self._skipped_in_a_row} steps before step {step}. "
                 f"{cure}"
             )

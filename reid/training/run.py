@@ -25,7 +25,7 @@ from reid.support.console import log, progress
 from reid.support.devices import pick_device, thread_count
 from reid.support.errors import require
 from reid.support.files import read_json, write_json
-from reid.support.runs import SUMMARY, write_config
+from reid.support.runs import DIVERGENCE, SUMMARY, write_config
 from reid.telemetry.journal import Journal
 from reid.telemetry.timeline import Timeline
 from reid.telemetry.trackers import KINDS
@@ -34,7 +34,7 @@ from reid.training.answers import Answers, subjects_of
 from reid.training.checkpoints import Checkpoints, load_newest
 from reid.training.distributed import World, join_world, local_rank
 from reid.training.examples import QueryExamples, save_examples
-from reid.training.recorder import Recorder
+from reid.training.recorder import Diverged, Recorder
 from reid.training.settings import Settings
 from reid.training.signals import Interrupted, StopSignals
 from reid.training.summary import announce, summarise
@@ -62,7 +62,14 @@ def train(settings: Settings, method: Method, out: Path, resume: bool = False) -
         refresh = dataclasses.replace(settings.refresh, threads=settings.refresh.threads or threads)
         settings = dataclasses.replace(settings, threads=threads, refresh=refresh)
         stack.enter_context(urgent_stream(device))
-        return Run(settings, method, out, resume, device, world).to_the_end()
+        run = Run(settings, method, out, resume, device, world)
+        (out / DIVERGENCE).unlink(missing_ok=True)  # A resume may cure it, as by another precision.
+        try:
+            return run.to_the_end()
+        except Diverged as error:
+            if world.first:
+                write_json(out / DIVERGENCE, {"message": str(error)})
+            raise
 
 
 class Run:
@@ -104,9 +111,8 @@ class Run:
             self.basis, subjects = splits.basis, subjects_of(self.images, splits, settings)
             self.data = self.images.fingerprint()
             if settings.train.labels:
-                self.data["names"] = hashlib.sha256(codes(subjects.names).tobytes()).hexdigest()[
-                    :12
-                ]
+                names = codes(subjects.names).tobytes()
+                self.data["names"] = hashlib.sha256(names).hexdigest()[:12]
             self._check_images()
         with self.timeline.span("setup"):
             self.plan = budget.place_store(settings, encoder, self.images, world.size, device)
@@ -223,9 +229,8 @@ class Run:
                 torch.cuda.synchronize(self.device)
         self.recorder.flush(self.trainer, wait=True)
         summary = summarise(self.trainer, self.recorder, self.plan, self.basis)
-        (self.out / REPORT).unlink(
-            missing_ok=True
-        )  # So that a resume sees what a kill left undone.
+        # Without a report, a resume sees what a kill left undone.
+        (self.out / REPORT).unlink(missing_ok=True)
         write_json(self.out / SUMMARY, summary)  # It marks the run as finished.
         write_report(self.out, self.out)
         announce(summary, self.out)

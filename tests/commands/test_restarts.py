@@ -89,6 +89,9 @@ def test_a_diverged_run_is_not_finished(tiny, tmp_path, monkeypatch):
     result = command("train", *tiny, f"out={tmp_path}")
     assert result.status == 2 and "diverged: 10 of 12" in result.err and "fp32" not in result.err
     assert not list(tmp_path.glob("summary.json")) + list(tmp_path.glob("model.*"))
+    for name in ("evaluate", "cluster"):  # The second would take an unfinished run's checkpoint.
+        result = command(name, f"run={tmp_path}", f"out={tmp_path / name}")
+        assert result.status == 2 and "diverged: 10 of 12" in result.err
 
 
 @pytest.mark.parametrize("name", ["embed", "search", "evaluate", "export", "cluster"])

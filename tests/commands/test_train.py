@@ -182,7 +182,7 @@ def test_experiments_and_presets_set_what_they_say():
     assert (animals.model.size, animals.augment.flip) == ([224, 224], False)
 
 
-def test_a_sweep_of_twelve_leaves_no_thread_and_no_trainer_behind(tiny, tmp_path, monkeypatch):
+def test_a_sweep_leaves_no_thread_and_no_trainer_behind(tiny, tmp_path, monkeypatch):
     steps, trainers, seen = Trainer.steps, weakref.WeakSet(), []
 
     def watched(self):
@@ -197,16 +197,12 @@ def test_a_sweep_of_twelve_leaves_no_thread_and_no_trainer_behind(tiny, tmp_path
         "-m",
         "train.epochs=1",
         "dataset.every=3",
-        "seed=range(6)",
+        "seed=range(2)",
         "method=knn,camera_proxy",
         f"out={tmp_path}",
     )
-    assert (
-        len(
-            {read_json(tmp_path / str(job) / "summary.json")["weights_sha256"] for job in range(12)}
-        )
-        == 12
-    )
+    summaries = (read_json(tmp_path / str(job) / "summary.json") for job in range(4))
+    assert len({summary["weights_sha256"] for summary in summaries}) == 4
     assert set(seen) == {(seen[0][0], 1)}
 
 

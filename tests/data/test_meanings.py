@@ -133,6 +133,13 @@ def test_placeholders_and_mixed_tracks_get_a_warning(listed):
     assert [r[0] for r in labels(splits.train)] == ["", "Bo", ""] and not splits.findings
 
 
+@pytest.mark.parametrize("other", ["big ann", "Big  Ann", "Big_Ann", "Big Ann.", "Ｂig Ann"])
+def test_two_spellings_of_a_name_stay_apart_with_a_warning(listed, other):
+    splits = listed(f"path,identity\na.jpg,Big Ann\nb.jpg,{other}\nc.jpg,Bo")
+    assert [r[0] for r in labels(splits.train)] == ["Big Ann", other, "Bo"]
+    assert [f"'Big Ann' and {other!r}" in finding.problem for finding in splits.findings] == [True]
+
+
 @pytest.mark.parametrize(
     ("rows", "line"),
     [

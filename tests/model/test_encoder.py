@@ -90,7 +90,7 @@ def test_frozen_stages_do_not_learn(tiny, tmp_path):
         {"stripes": [0, 0, 0, 0]},
         {"stripes": [4, 4]},
         {"stripes": [0, 4, 0, 0], "frozen": 3},
-        {"backbone": "convmixer_768_32", "stripes": [0, 4, 4, 0]},
+        {"backbone": "pit_ti_224", "stripes": [0, 4, 4, 0]},
     ],
 )
 def test_impossible_stripes_and_stages_are_refused(changes):

@@ -159,7 +159,7 @@ def test_positions_are_resampled_and_the_input_is_the_one_that_timm_records(tmp_
 
 def test_a_run_brings_its_architecture_unless_another_is_named(tiny, market, tmp_path):
     shape = ["model.stripes=[0,2,0,0]", "model.pooling=average", "model.mean=[0.5,0.5,0.5]"]
-    first = fit(tiny, tmp_path / "first", *shape, "train.epochs=1")
+    first = fit(tiny, tmp_path / "first", *shape, "train.epochs=1", "model.whiten=null")
     again = ["+dataset=market", f"dataset.root={market}", f"model.weights={tmp_path / 'first'}"]
     second = reid.fit(*again, "train.epochs=0", "model.rescale=false", out=tmp_path / "second")
     assert (second["weights_sha256"], second["final"]) == (first["weights_sha256"], first["final"])

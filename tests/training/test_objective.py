@@ -38,9 +38,9 @@ def test_the_head_learns_alike_async_blocking_and_resumed(tiny, distilled, tmp_p
 
 
 def test_the_heads_loss_falls(tiny, distilled):
-    trainer = trainer_of(
-        *tiny, *distilled, "optim.backbone_lr_scale=0", "optim.lr=0.01", "train.epochs=15"
-    )
+    """Only the head and the neck learn, and the teacher stands still."""
+    still = ["++method.teacher=1", "optim.backbone_lr_scale=0"]
+    trainer = trainer_of(*tiny, *distilled, *still, "optim.lr=0.01")
     agreement = []
     trainer.objective.register_forward_hook(
         lambda _, __, out: agreement.append(float((out[1] * out[2]).sum(1).mean().detach()))
@@ -61,7 +61,7 @@ def test_a_teacher_is_the_average_that_is_snapshot_and_saved(tiny, tmp_path, met
                 if tensor.is_floating_point():
                     average[name].lerp_(tensor, 0.25)
     torch.testing.assert_close(trainer.snapshot(1).weights, average)
-    saved = fit(arguments, tmp_path)["weights_sha256"]
+    saved = fit(arguments, tmp_path, "model.whiten=null")["weights_sha256"]
     assert saved == weights_sha256(reid.load(tmp_path)) == weights_sha256(trainer.objective.teacher)
     assert saved != weights_sha256(trainer.encoder)
 

@@ -136,7 +136,7 @@ def test_a_resume_is_refused_with_the_difference_but_data_may_move(tiny, market,
         fit(tiny, out)
     for change, words in [
         ("model=resnet18", r"model\.backbone: was tiny, is now resnet18"),
-        ("method.eps=0.3", r"method\.eps: was 0\.5, is now 0\.3"),
+        ("method.eps=0.3", r"method\.eps: was None, is now 0\.3"),
         ("method=knn", r"method\._target_"),
         ("+experiment=cpu", r"model\.backbone"),
     ]:

@@ -227,8 +227,8 @@ def test_without_replay_a_new_memory_is_the_fresh_one(tiny):
 def test_colours_share_of_the_similarity_fades(tiny, monkeypatch):
     shares, colour = [], []
 
-    def watched(table, domains, rows, share):
-        features = enriched(table, domains, rows, share)
+    def watched(table, domains, rows, share, whiten):
+        features = enriched(table, domains, rows, share, whiten)
         shares.append(share)
         colour.append(float(features[0, table.shape[1] :].square().sum()))
         return features
