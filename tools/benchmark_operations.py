@@ -4,7 +4,7 @@ python tools/benchmark_operations.py [training arguments]
 
 The models run on fake tensors, which have shapes but no data. An operation's bytes are those of its
 inputs and outputs. The graph depends on values, so it runs for real, on synthetic features and in
-the small blocks that suit a CPU.
+a GPU's sparse blocks. Its search keeps a CPU's smaller tiles, so a GPU launches fewer still.
 """
 
 import json
@@ -20,6 +20,7 @@ from torch.utils._pytree import tree_leaves
 
 from reid.cli.config import training_settings
 from reid.cli.launch import compose
+from reid.graph import sparse
 from reid.graph.enrich import COLOUR_DIM
 from reid.model.encoder import Encoder
 from reid.training.build import Request
@@ -127,4 +128,5 @@ def measure(overrides: list[str], images: int = MSMT_TRAIN) -> dict[str, dict[st
 
 
 if __name__ == "__main__":
+    sparse.CPU_BLOCK = sparse.GPU_BLOCK
     print(json.dumps(measure(sys.argv[1:]), indent=2))

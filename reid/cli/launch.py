@@ -135,7 +135,7 @@ def _mistakes_exit(command: str) -> Iterator[None]:
         if error.filename is None and not full:
             raise
         cure = "Free some space, or choose another out=DIR." if full else "Check the path."
-        status, message = 2, f"Error: {error.filename or 'Cannot write'}: {error.strerror}. {cure}"
+        status, message = 2, f"Error: {error.filename or 'The output'}: {error.strerror}. {cure}"
     except KeyboardInterrupt as stop:
         status, message = getattr(stop, "status", 130), "Stopped."
     print(message, file=sys.stderr)

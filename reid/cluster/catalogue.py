@@ -34,7 +34,10 @@ def write_catalogue(
     groups = []
     for number, rows in sorted(members.items(), key=lambda item: (item[0] < 0, -len(item[1]))):
         known = names.get(number, Counter())
-        tracks = sorted({(r.camera, r.track) for r in (images.records[n] for n in rows) if r.track})
+        tracks = sorted(
+            {(r.camera, r.track) for r in (images.records[n] for n in rows) if r.track},
+            key=lambda track: (track[0], images.tracking.spans.get(track, ()), track[1]),
+        )
         notes = [describe_track(track, images.tracking) for track in tracks[:20]]
         notes += [f"{len(tracks) - 20} more tracks"] * (len(tracks) > 20)
         if len(known) > 1:

@@ -18,8 +18,13 @@ class Constraints:
 
     units: Tensor  # (N,) each image's unit, from 0
     apart: Tensor  # (pairs, 2) units that are known to differ
-    marks: Tensor  # (kinds, units) such as names. Two marks of a kind differ; −1 is no mark.
-    vouched: Tensor  # (units,) whether a person named or joined it. Such a unit is no outlier.
+    marks: Tensor  # (2, units) names, then earlier numbers. Two of a kind differ; −1 is none.
+    vouched: Tensor  # (units,) whether it has a mark or a "same". Such a unit is no outlier.
+
+    def settled_by_people(self) -> int:
+        """The number of such images. An earlier catalogue's groups are only a model's guess."""
+        names, earlier = self.marks
+        return int((self.vouched & ((names >= 0) | (earlier < 0)))[self.units].sum())
 
     def differ(self, a: Tensor, b: Tensor) -> Tensor:
         """Whether images are known to differ, for two tensors of images that broadcast."""

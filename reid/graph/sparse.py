@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+CPU_BLOCK, GPU_BLOCK = 1 << 17, 1 << 24
+
 
 @dataclass(frozen=True)
 class Sparse:
@@ -53,7 +55,7 @@ def members_of(groups: Tensor) -> tuple[Tensor, ...]:
 
 def block_size(device: torch.device) -> int:
     """Elements to work on at once: what a CPU's cache holds, or enough to be worth a launch."""
-    return 1 << (17 if device.type == "cpu" else 24)
+    return CPU_BLOCK if device.type == "cpu" else GPU_BLOCK
 
 
 def row_blocks(rows: int, cost_of_a_row: int, budget: int = 1 << 22) -> Iterator[slice]:

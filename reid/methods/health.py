@@ -25,7 +25,7 @@ def statistics(graph: Graph, targets: Targets, previous: Targets | None) -> dict
         seen = torch.stack([now.labels, graph.cameras], 1)[now.labels >= 0].unique(dim=0)
         found["one_camera"] = float((seen[:, 0].bincount() == 1).float().mean())
     if known := graph.constraints:
-        found["vouched"] = int(known.vouched[known.units].sum())
+        found["vouched"] = known.settled_by_people()
         found["known_apart"] = len(known.apart)
     if graph.search.approximate:
         found["recall"] = graph.search.recall
@@ -59,4 +59,5 @@ def describe(found: dict[str, float]) -> str:
         "pair_precision": "pair precision {:.3f}",
         "pair_recall": "pair recall {:.3f}",
     }
+    found = {key: value for key, value in found.items() if value or key != "vouched"}
     return ", ".join(phrase.format(found[key]) for key, phrase in phrases.items() if key in found)

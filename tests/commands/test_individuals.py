@@ -36,6 +36,9 @@ def test_individuals_keep_their_numbers_and_names_as_photos_come_and_move(market
                     row["name"],
                 ]
     assert len(found) == 144 and found[one["content"]]["name"] == "Bo"
+    # Only the named individual is a person's word; the other old groups prove nothing.
+    named = sum(row["name"] == "Bo" for row in found.values())
+    assert 0 < read_json(tmp_path / "c" / "summary.json")["vouched"] <= named
     assert "has no clusters.csv" in command("cluster", f"run={run}", f"known={home}").err
 
 
