@@ -22,19 +22,24 @@ preset: ${dataset.preset}  # people, vehicles, animals, objects or overhead
 presets:
   people:
     {size: [256, 128], small_size: [128, 64], size_14: [224, 112],
-     stripes: 4, flip: true, crop: 1.0, rotation: 0, jitter: 0, colour: 0.6, scenes: 8}
+     stripes: 4, flip: true, crop: 1.0, rotation: 0, jitter: 0, colour: 0.6, scenes: 8,
+     whiten_until: 400}
   vehicles:
     {size: [224, 224], small_size: [96, 96], size_14: [224, 224],
-     stripes: 4, flip: true, crop: 1.0, rotation: 0, jitter: 0, colour: 0.3, scenes: 8}
+     stripes: 4, flip: true, crop: 1.0, rotation: 0, jitter: 0, colour: 0.3, scenes: 8,
+     whiten_until: 400}
   animals:  # Their two sides differ, and colour mostly shows the background.
     {size: [224, 224], small_size: [96, 96], size_14: [224, 224],
-     stripes: 4, flip: false, crop: 0.6, rotation: 15, jitter: 0.6, colour: 0, scenes: 0}
+     stripes: 4, flip: false, crop: 0.6, rotation: 15, jitter: 0.6, colour: 0, scenes: 0,
+     whiten_until: null}
   objects:
     {size: [224, 224], small_size: [96, 96], size_14: [224, 224],
-     stripes: 4, flip: false, crop: 0.6, rotation: 15, jitter: 0.3, colour: 0.6, scenes: 0}
+     stripes: 4, flip: false, crop: 0.6, rotation: 15, jitter: 0.3, colour: 0.6, scenes: 0,
+     whiten_until: null}
   overhead:  # Seen from above, at any rotation.
     {size: [224, 224], small_size: [96, 96], size_14: [224, 224],
-     stripes: 1, flip: false, crop: 0.6, rotation: 180, jitter: 0.4, colour: 0, scenes: 0}
+     stripes: 1, flip: false, crop: 0.6, rotation: 180, jitter: 0.4, colour: 0, scenes: 0,
+     whiten_until: null}
 
 graph:
   colour: ${presets.${preset}.colour}
@@ -58,6 +63,7 @@ model:
   feature: neck        # What retrieval uses: the neck's output, or pooled, its input.
   whiten: 10           # At the end, shrink the directions in which a cluster's images vary over this
                        # many times the mean. null turns that off.
+  whiten_until: ${presets.${preset}.whiten_until}  # A run of more steps is not whitened.
   rescale: true        # Bring loaded convolutions to unit norm; the function stays the same.
   bn_group: null       # Images that share BatchNorm statistics; null is 64, or the largest
                        # divisor of a process's batch below that.

@@ -16,6 +16,7 @@ model:
   ceil_pool: null
   feature: neck
   whiten: null
+  whiten_until: null
   rescale: true
   bn_group: null
 augment:

@@ -38,6 +38,7 @@ class ModelConfig:
     std: list[float] | None = None
     ceil_pool: bool | None = None
     whiten: float | None = None
+    whiten_until: int | None = None
 
     def __post_init__(self) -> None:
         require(len(self.size) == 2, "model.size is [height,width], such as model.size=[256,128].")
@@ -54,6 +55,7 @@ class ModelConfig:
         within("model.frozen", self.frozen, 0, 3)
         within("model.drop_path", self.drop_path, 0, 0.9)
         within("model.whiten", self.whiten, 0.01)
+        within("model.whiten_until", self.whiten_until, 0)
         one_of("model.pooling", self.pooling, "gem", "average", "token")
         one_of("model.feature", self.feature, "neck", "pooled")
         for key, values, least in (("mean", self.mean, 0), ("std", self.std, 1e-3)):

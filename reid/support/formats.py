@@ -40,7 +40,8 @@ def _model_settings_2(model: Tree) -> None:
     if str(model.get("backbone")).startswith(("vit_", "deit")):  # They ignored `pooling`.
         model["pooling"] = "token"
     model |= {"stripes": None, "frozen": 0} | model
-    model |= {"freeze_statistics": False, "drop_path": 0.0, "ceil_pool": False, "whiten": None}
+    model |= {"freeze_statistics": False, "drop_path": 0.0, "ceil_pool": False}
+    model |= {"whiten": None, "whiten_until": None}
     model |= {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
 
 

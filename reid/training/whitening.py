@@ -16,6 +16,8 @@ def whiten_model(trainer: Trainer) -> None:
     model, damping = trainer.objective.saved_encoder, trainer.settings.model.whiten
     if not (damping and trainer.step) or trainer.generation.targets.labels is None:
         return
+    if (until := trainer.settings.model.whiten_until) is not None and trainer.step > until:
+        return
     labels = trainer.generation.targets.labels.cpu()
     if labels.max() < 1:
         return

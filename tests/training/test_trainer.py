@@ -10,6 +10,7 @@ import pytest
 import torch
 from torch.nn import functional as F
 
+import reid
 from reid.graph.enrich import enriched
 from reid.model.files import weights_sha256
 from reid.support.errors import UserError
@@ -286,3 +287,9 @@ def test_running_out_of_memory_names_the_settings(tiny, tmp_path, monkeypatch):
         UserError, match=r"(?s)train\.accumulate.*refresh\.batch_size.*train\.store"
     ):
         fit(tiny, tmp_path)
+
+
+@pytest.mark.parametrize(("until", "whitened"), [("null", True), (4, True), (3, False)])
+def test_only_a_short_enough_run_is_whitened(tiny, tmp_path, until, whitened):
+    fit(tiny, tmp_path, "train.epochs=1", f"model.whiten_until={until}")
+    assert (reid.load(tmp_path).whitening is not None) == whitened
