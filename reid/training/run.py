@@ -62,10 +62,8 @@ def train(settings: Settings, method: Method, out: Path, resume: bool = False) -
         refresh = dataclasses.replace(settings.refresh, threads=settings.refresh.threads or threads)
         settings = dataclasses.replace(settings, threads=threads, refresh=refresh)
         stack.enter_context(urgent_stream(device))
-        run = Run(settings, method, out, resume, device, world)
-        (out / DIVERGENCE).unlink(missing_ok=True)  # A resume may cure it, as by another precision.
         try:
-            return run.to_the_end()
+            return Run(settings, method, out, resume, device, world).to_the_end()
         except Diverged as error:
             if world.first:
                 write_json(out / DIVERGENCE, {"message": str(error)})
@@ -167,6 +165,7 @@ class Run:
             folder.refuse_changes(self.out, {"data": self.saved["data"]}, {"data": self.data})
 
     def _start(self) -> None:
+        (self.out / DIVERGENCE).unlink(missing_ok=True)  # Another precision may cure it.
         saved, self.saved = self.saved, None
         if saved:
             log.info(f"Resuming {self.out} at step {saved['step']:,}.")
