@@ -7,5 +7,6 @@ graph:
                     # times the mean. null turns that off.
   colour: 0.8       # With enrich: colour's share of the similarity at the first step ...
   colour_fade: 0.6  # ... falling to 0 over this share of the run.
+  aids_until: null  # From this step on, the graph takes neither colour nor whitening.
   scenes: 8         # With enrich, in training, with one camera or none: sort the images into up
                     # to this many scenes, which stand in for cameras. 0 turns that off.

@@ -44,6 +44,7 @@ presets:
 graph:
   colour: ${presets.${preset}.colour}
   scenes: ${presets.${preset}.scenes}
+  aids_until: ${presets.${preset}.whiten_until}
 
 model:
   backbone: resnet50   # A timm name, torchvision/NAME for its ResNets, resnet50_ibn_a or osnet_x1_0.

@@ -21,6 +21,9 @@ from tests.helpers import METHODS, ROOT, fit, read_csv, read_json, succeed, trai
 from tests.test_structure import COMMANDS
 
 STORED = ROOT / "tests" / "stored"
+every_version = pytest.mark.parametrize(
+    "stored", sorted(path.name for path in STORED.glob("v*")), indirect=True
+)
 FOR_METHOD_AUTHORS = {
     "reid.methods.base": ["Targets"],
     "reid.methods.objective": ["Objective"],
@@ -67,10 +70,10 @@ def test_every_pinned_name_is_still_there_and_every_name_is_pinned():
     assert set(public_names()) == set((STORED / "names.txt").read_text().splitlines())
 
 
-@pytest.fixture(params=sorted(STORED.glob("v*")), ids=lambda path: path.name)
+@pytest.fixture
 def stored(request, tmp_path, monkeypatch):
     """A copy of one format's files, beside the synthetic figures that they came from."""
-    shutil.copytree(request.param, tmp_path, dirs_exist_ok=True)
+    shutil.copytree(STORED / getattr(request, "param", "v1"), tmp_path, dirs_exist_ok=True)
     shutil.copytree(STORED / "figures", tmp_path / "figures")
     monkeypatch.chdir(tmp_path)
     return tmp_path
@@ -104,12 +107,14 @@ def test_a_stored_index_and_run_folder_open(stored):
     assert "Finished at step 8 of 8" in (stored / "finished" / "report.html").read_text()
 
 
+@every_version
 def test_a_stored_run_resumes_with_its_own_behaviour(stored):
-    """It has frozen stages whose statistics move, Adam's moments, stripes, passes and no lag."""
+    """In v1 it has frozen stages whose statistics move, stripes, passes and no lag."""
     first = json.loads((stored / "frozen" / "arguments.json").read_text())
     first += ["method=camera_proxy", "preset=vehicles"]  # Their defaults are others now.
     summary = reid.fit("resume=frozen", *first, f"dataset.cache={stored / 'cache'}")
     assert [g["requested_step"] for g in summary["generations"]] == [0, 2]
+    assert read_config(stored / "frozen")["graph"]["aids_until"] is None
     expected = load_features(stored / "frozen" / "features.npz")
     found = reid.extract("frozen", expected.paths).features
     np.testing.assert_allclose(found, expected.features, atol=2e-3)

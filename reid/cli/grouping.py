@@ -9,7 +9,7 @@ from reid.cli import inputs
 from reid.cli.config import create_method, over_stored, typed
 from reid.cli.launch import Config
 from reid.data.answers import Answer, read_answers
-from reid.data.records import Record, Source, Tracking
+from reid.data.records import Record, Source, Tracking, track_codes
 from reid.data.splits import read_splits
 from reid.graph.search import GraphConfig
 from reid.methods.base import Method
@@ -55,19 +55,20 @@ def images_of(config: Config, device: torch.device, held_out: bool) -> Images:
         data = embed_files(encoder, visible, size, dataset.max_unreadable, out)
         records = [by_name[path] for path in np.asarray(data.paths).tolist()]
         records = records if dataset.tracks else [r._replace(track="") for r in records]
-        tracking = splits.tracking
+        tracking, apart = splits.tracking, dataset.tracks_apart
     else:
         data = load_features(inputs.path(config, "features"))
         records = _records(data)
+        apart = typed(bool, config["dataset"]["tracks_apart"], "dataset.tracks_apart")
     labels = stored.get("train", {}).get("labels") if config["labels"] is None else config["labels"]
     tracks = [(record.camera, record.track) for record in records]
-    numbers = {track: at for at, track in enumerate(sorted(set(tracks))) if track[1]}
+    sources = [record.source for record in records]
     subjects = Subjects(
-        [str(record.source) for record in records],
+        [str(source) for source in sources],
         np.zeros(len(data), np.int64) if data.contents is None else data.contents,
-        np.array([numbers.get(track, -1) for track in tracks]),
+        track_codes(records),
         names_of(records) if typed(bool, labels or False, "labels") else [""] * len(data),
-        shared_frames([record.source for record in records], tracks, tracking.together),
+        shared_frames(sources, tracks, tracking.together) if apart else [],
     )
     return Images(data, records, subjects, answers, tracking)
 

@@ -28,6 +28,8 @@ _FROM_THE_PRESET = (
     "augment.jitter",
     "graph.colour",
     "graph.scenes",
+    "graph.aids_until",
+    "model.whiten_until",
 )
 
 

@@ -109,7 +109,7 @@ def _write_individuals(
     summary: dict[str, Any],
     pictures: bool,
 ) -> None:
-    labels = targets.slots if targets.labels is None else targets.labels
+    labels = targets.clusters
     found = numbers.numbered(labels.cpu().numpy(), earlier)
     own = [a or b for a, b in zip(known.names, names_of(images.records), strict=True)]
     names = numbers.named(found, own, earlier)

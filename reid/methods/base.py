@@ -24,11 +24,16 @@ class Targets:
     pairs: bool = False  # Whether the clusters were found as individuals of two images each.
 
     @property
+    def clusters(self) -> Tensor:
+        """The labels; without them, the memory's rows."""
+        return self.slots if self.labels is None else self.labels
+
+    @property
     def grouping(self) -> Clusters | Positives:
         """Whichever of the two is given. With neither, the memory's rows are the clusters."""
         if self.labels is None and self.positives is not None:
             return Positives(self.positives)
-        return Clusters(self.slots if self.labels is None else self.labels)
+        return Clusters(self.clusters)
 
 
 class Method(Protocol):

@@ -25,7 +25,7 @@ def build_targets(method: Method, graph: Graph) -> Targets:
         targets = dataclasses.replace(targets, positives=_padded(lists, mates(vouched)))
         if targets.labels is None:
             return targets
-    before = targets.slots if targets.labels is None else targets.labels
+    before = targets.clusters
     labels = obey(before, graph.features, known)
     if torch.equal(labels < 0, before < 0) and len(set(pair_counts(labels, before))) == 1:
         return targets

@@ -21,6 +21,4 @@ def choose(
     for warning in known.warnings:
         log.warning(warning)
     graph = graph_of(images.data, graph_config, device, known.constraints)
-    targets = build_targets(method, graph)
-    labels = targets.slots if targets.labels is None else targets.labels
-    return Doubts(graph, labels).questions(count, known.verdicts)
+    return Doubts(graph, build_targets(method, graph).clusters).questions(count, known.verdicts)

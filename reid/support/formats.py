@@ -64,6 +64,10 @@ def _config_2(config: Tree) -> None:
         model["bn_group"] = max((n for n in range(16, 65) if images % n == 0), default=images)
 
 
+def _config_3(config: Tree) -> None:
+    config["graph"]["aids_until"] = None
+
+
 def _model_2(state: Tree) -> None:
     _model_settings_2(state["config"])
 
@@ -83,7 +87,7 @@ def _checkpoint_2(state: Tree) -> None:
     learner["objective"] = {}
 
 
-CONFIG = Format((_config_2,))  # config.yaml
+CONFIG = Format((_config_2, _config_3))  # config.yaml
 MODEL = Format((_model_2,))  # model.safetensors
 CHECKPOINT = Format((_checkpoint_2,))
 FEATURES = Format()  # Feature files, and so search indexes.

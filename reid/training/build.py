@@ -105,7 +105,7 @@ class Builder:
         request = map_tensors(lambda tensor: tensor.to(self.device), request)
         with self.timeline.span("encode", REFRESH, self.device):
             table = self.table(request, check)
-            fresh = self._colour_share(number) and self.colour is None
+            fresh = self._aids(number)[0] and self.colour is None
             colour = self.maker.colour(check).to(self.place) if fresh else None
         encoded = time.perf_counter() - began
         search = SharedSearch(
@@ -137,10 +137,8 @@ class Builder:
         title = "" if request.generation else "Encoding"  # Later ones hide behind training's bar.
         return self.maker.table(request.weights, title, check).to(self.place)
 
-    def _colour_share(self, generation: int) -> float:
-        config = self.settings.graph
-        done = self.schedule.install_step(generation) / self.schedule.steps
-        return config.enrich * config.colour * max(0.0, 1 - done / config.colour_fade)
+    def _aids(self, generation: int) -> tuple[float, float | None]:
+        return self.settings.graph.aids(self.schedule.install_step(generation), self.schedule.steps)
 
     def _graph(
         self, request: Request, table: Tensor, raw_colour: Tensor | None, search: Search
@@ -152,7 +150,8 @@ class Builder:
         elif self.most_scenes:
             rng = generator(settings.seed, "scenes")
             scenes = find_scenes(table, self.most_scenes, rng, search.check)
-        if not (share := self._colour_share(request.generation)):
+        share, whiten = self._aids(request.generation)
+        if not share:
             self.colour = None
         elif raw_colour is not None:
             self.colour = standardised_colour(
@@ -165,7 +164,7 @@ class Builder:
             search,
             enrich=settings.graph.enrich,
             scenes=scenes,
-            whiten=settings.graph.whiten,
+            whiten=whiten,
             colour=None if self.colour is None else Colour(self.colour, share),
             epoch=self.schedule.install_step(request.generation) / settings.train.steps,
             broken=broken,

@@ -60,6 +60,11 @@ def test_tracks_that_share_a_frame_never_share_a_number(run, tmp_path):
     page = (tmp_path / "catalogue.html").read_text()
     assert "east track 1, 0:00 to 0:00" in page and "west track 3, frames 3 to 6" in page
 
+    free = "dataset.tracks_apart=false", "method.eps=0.9", f"out={tmp_path}"
+    succeed("cluster", f"run={run}", *data, *free)
+    east = [row for row in read_csv(tmp_path / "tracks.csv") if "east" in row["camera"]]
+    assert len({row["individual"] for row in east}) < 4
+
 
 @pytest.mark.parametrize(("noise", "low", "high"), [(0.5, 0, 0.05), (2.5, 0.6, 1)])
 def test_same_or_new_says_how_many_it_will_miss(run, tmp_path, noise, low, high):

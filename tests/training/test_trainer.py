@@ -225,18 +225,25 @@ def test_without_replay_a_new_memory_is_the_fresh_one(tiny):
     assert torch.equal(trainer.memory.rows, trainer.builder(request, lambda: None).rows)
 
 
-def test_colours_share_of_the_similarity_fades(tiny, monkeypatch):
-    shares, colour = [], []
+@pytest.mark.parametrize(
+    ("until", "expected", "dampings"),
+    [("null", [0.6, 0.2, 0], [5, 5, 5]), (5, [0.6, 0.12, 0], [5, 5, None])],
+)
+def test_the_graphs_colour_fades_and_its_whitening_ends(
+    tiny, monkeypatch, until, expected, dampings
+):
+    shares, colour, whitened = [], [], []
 
     def watched(table, domains, rows, share, whiten):
         features = enriched(table, domains, rows, share, whiten)
-        shares.append(share)
+        shares.append(share), whitened.append(whiten)
         colour.append(float(features[0, table.shape[1] :].square().sum()))
         return features
 
     monkeypatch.setattr("reid.graph.assembly.enriched", watched)
-    finish(trainer_of(*tiny, "graph.colour=0.6", "graph.colour_fade=0.5"))
-    assert shares == pytest.approx([0.6, 0.2, 0]) == colour
+    fading = "graph.colour=0.6", "graph.colour_fade=0.5", f"graph.aids_until={until}"
+    finish(trainer_of(*tiny, *fading))
+    assert shares == pytest.approx(expected) == colour and whitened == dampings
 
 
 @pytest.mark.parametrize("optimiser", ["adam", "sgd", "muon"])

@@ -10,4 +10,4 @@ method:
   first_k2: null
   pairs: false
   adapt: false
-graph: {enrich: false, colour: 0.8, colour_fade: 0.6, scenes: 8, whiten: null}
+graph: {enrich: false, colour: 0.8, colour_fade: 0.6, scenes: 8, whiten: null, aids_until: null}
