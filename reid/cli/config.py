@@ -14,11 +14,12 @@ from reid.cli.launch import Config, compose
 from reid.cli.restarts import require_own_method
 from reid.methods.base import Method
 from reid.support.errors import UserError, require
-from reid.support.runs import PATHS, flatten, read_config
+from reid.support.runs import anchored, flatten, read_config
 from reid.training.settings import Settings
 
 T = TypeVar("T")
-_COMMAND_KEYS = ("out", "resume", "trust", "given", "preset", "presets", "objective")
+_SHARED_VALUES = ("preset", "presets", "transformer")  # Only other settings read these.
+_COMMAND_KEYS = ("out", "resume", "trust", "given", "objective", *_SHARED_VALUES)
 _KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 
 
@@ -60,15 +61,7 @@ def training_settings(config: Config, ignore: tuple[str, ...] = ()) -> Settings:
     kept = {key: value for key, value in config.items() if key not in _COMMAND_KEYS + ignore}
     if not config.get("resume") and isinstance(kept["model"], dict):
         kept["model"] = with_stored_architecture(kept["model"], lambda: named_keys(config))
-    settings = typed(Settings, kept)
-    # A run must find its data again from any working folder.
-    for section, name in PATHS:
-        holder = getattr(settings, section) if section else settings
-        if path := getattr(holder, name):
-            setattr(holder, name, str(Path(path).expanduser().absolute()))
-    if settings.model.weights and (path := Path(settings.model.weights).expanduser()).exists():
-        settings.model.weights = str(path.absolute())
-    return settings
+    return typed(Settings, anchored(kept))
 
 
 def named_keys(config: Config) -> list[str]:

@@ -15,7 +15,7 @@ import yaml
 from reid.cli.arguments import keys_of, quote
 from reid.support.errors import UserError, require
 from reid.support.files import read_json, write_json
-from reid.support.runs import CONFIG, PATHS, START, flatten
+from reid.support.runs import CONFIG, START, anchored, flatten
 from reid.support.sheets import read_text
 
 Config = dict[str, Any]
@@ -28,7 +28,7 @@ def remembered(config: Config) -> Config:
 
     The same settings, started again, resume. So does a run that was stopped before it began.
     """
-    out, config = Path(config["resume"] or config["out"]).expanduser(), _anchored(config)
+    out, config = Path(config["resume"] or config["out"]).expanduser(), anchored(config)
     noted = read_json(out / START)["settings"] if (out / START).is_file() else None
     if (out / CONFIG).exists():
         again = not config["resume"] and noted and _essence(noted) == _essence(config)
@@ -85,18 +85,6 @@ def _sweep(path: Path, trusted: bool) -> list[str]:
     with contextlib.suppress(OSError):
         os.chdir(home)
     return arguments
-
-
-def _anchored(config: Config) -> Config:
-    """With absolute paths, so that the run finds its files again from any working folder."""
-    config = {key: dict(v) if isinstance(v, dict) else v for key, v in config.items()}
-    for section, key in (*PATHS, ("model", "weights")):
-        holder = config[section] if section else config
-        if isinstance(holder, dict) and holder.get(key):
-            path = Path(str(holder[key])).expanduser()
-            if key != "weights" or path.exists():
-                holder[key] = str(path.absolute())
-    return config
 
 
 def _essence(config: Config) -> Config:

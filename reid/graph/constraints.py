@@ -9,6 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from reid.graph.clustering import renumber
+from reid.graph.sparse import members_of
+
 Pair = tuple[int, int]
 
 
@@ -137,6 +140,4 @@ def _nodes(
 
 
 def _members(labels: np.ndarray) -> list[np.ndarray]:
-    order = np.flatnonzero(labels >= 0)
-    order = order[np.argsort(labels[order], kind="stable")]
-    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1) if len(order) else []
+    return [rows.numpy() for rows in members_of(renumber(torch.as_tensor(labels).long()))]

@@ -49,8 +49,8 @@ def ranges(starts: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def members_of(groups: Tensor) -> tuple[Tensor, ...]:
-    """The rows of each group, for groups numbered from 0."""
-    return groups.argsort(stable=True).split(groups.bincount().tolist())
+    """The rows of each group, for groups numbered from 0. Rows with −1 are in none."""
+    return groups.argsort(stable=True).split((groups + 1).bincount(minlength=1).tolist())[1:]
 
 
 def block_size(device: torch.device) -> int:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from reid.graph.clustering import adjusted_rand, cluster_sizes, pair_counts
-from reid.graph.sparse import common
+from reid.graph.sparse import common, members_of
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,7 @@ class Clusters:
 
     def members(self) -> list[np.ndarray]:
         """The images of each cluster."""
-        labels = self.labels.cpu().numpy()
-        ends = np.bincount(labels + 1).cumsum()[:-1]
-        return np.split(np.argsort(labels, kind="stable"), ends)[1:]
+        return [rows.numpy() for rows in members_of(self.labels.cpu())]
 
     def cells(self) -> list[str]:
         """One for each image, for a spreadsheet."""

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from reid.graph.sparse import row_blocks
+from reid.graph.sparse import members_of, row_blocks
 from reid.retrieval.features import Features
 from reid.support.console import log
 from reid.support.errors import one_of, require, within
@@ -67,14 +67,13 @@ def miss_share(labelled: Features, gallery: Features, threshold: float) -> float
     An image's own track, or else its own camera if the individual is in another, would be too easy.
     """
     reference = gallery if (gallery.coded("identities") >= 0).any() else labelled
-    names = np.asarray(reference.identities).astype(str)
-    order = np.argsort(names, kind="stable")
-    rows_of = dict(zip(*_split(names[order], order), strict=True))
+    names, codes = np.unique(np.asarray(reference.identities).astype(str), return_inverse=True)
+    rows_of = dict(zip(names.tolist(), members_of(torch.from_numpy(codes)), strict=True))
     own = labelled is reference
     cameras, tracks = (reference.coded(name) for name in ("cameras", "tracks"))
     probes, best = np.flatnonzero(labelled.coded("identities") >= 0), []
     for probe in probes[:: -(-len(probes) // MAX_PROBES) or 1]:
-        rows = rows_of.get(str(np.asarray(labelled.identities)[probe]), order[:0])
+        rows = np.asarray(rows_of.get(str(np.asarray(labelled.identities)[probe]), codes[:0]))
         if own:
             rows = rows[(rows != probe) & ((tracks[rows] != tracks[probe]) | (tracks[rows] < 0))]
             elsewhere = rows[cameras[rows] != cameras[probe]]
@@ -83,8 +82,3 @@ def miss_share(labelled: Features, gallery: Features, threshold: float) -> float
         if len(others := similarities[similarities < 1 - 1e-5]):  # Not the image itself.
             best.append(others.max())
     return float((np.array(best) < threshold).mean()) if best else None
-
-
-def _split(ordered: np.ndarray, rows: np.ndarray) -> tuple[list[str], list[np.ndarray]]:
-    names, starts = np.unique(ordered, return_index=True)
-    return names.tolist(), np.split(rows, starts[1:])

@@ -39,6 +39,18 @@ def read_config(folder: Path) -> dict[str, Any]:
     return dict(config)
 
 
+def anchored(config: Mapping[str, Any]) -> dict[str, Any]:
+    """With absolute paths, so that a run finds its files again from any working folder."""
+    copied = {key: dict(v) if isinstance(v, dict) else v for key, v in config.items()}
+    for section, key in (*PATHS, ("model", "weights")):
+        holder = copied[section] if section else copied
+        if isinstance(holder, dict) and type(holder.get(key)) in (str, int, float) and holder[key]:
+            path = Path(str(holder[key])).expanduser()
+            if key != "weights" or path.exists():
+                holder[key] = str(path.absolute())
+    return copied
+
+
 def refuse_diverged(folder: Path) -> None:
     if (folder / DIVERGENCE).is_file():
         raise UserError(f"{folder} has no model. {read_json(folder / DIVERGENCE).get('message')}")
