@@ -19,6 +19,7 @@ deterministic: false  # Ask CUDA for repeatable results, which the CPU always gi
 
 preset: ${dataset.preset}  # people, vehicles, animals, objects or overhead
 # The small sizes and the stripes are for +experiment=cpu; size_14 is for patches of 14 pixels.
+# whiten_until is the step at which whitening, and colour in the graph, turn from help to harm.
 presets:
   people:
     {size: [256, 128], small_size: [128, 64], size_14: [224, 112],
@@ -40,6 +41,9 @@ presets:
     {size: [224, 224], small_size: [96, 96], size_14: [224, 224],
      stripes: 1, flip: false, crop: 0.6, rotation: 180, jitter: 0.4, colour: 0, scenes: 0,
      whiten_until: null}
+
+# What a transformer takes for three of the settings below. +experiment=cpu changes them.
+transformer: {stripes: null, frozen: 0, backbone_lr_scale: 0.15}
 
 graph:
   colour: ${presets.${preset}.colour}

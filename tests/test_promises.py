@@ -123,7 +123,7 @@ def test_a_stored_run_resumes_with_its_own_behaviour(stored):
 def test_a_migrated_config_lacks_no_setting(stored):
     """Or a resume would take today's default for it."""
     absent = set(flatten(compose("train", []))) - set(flatten(read_config(stored / "stopped")))
-    command = ("out", "resume", "trust", "given", "preset", "objective")
+    command = ("out", "resume", "trust", "given", "preset", "transformer", "objective")
     assert {key for key in absent if not key.startswith(command)} == {
         *("refresh.cache_gib", "log.mlflow", "log.wandb"),
         *("answers", "dataset.labelled", "dataset.columns.right", "dataset.columns.bottom"),
@@ -148,7 +148,8 @@ def test_the_first_releases_settings_give_its_losses(stored, method):
         "model.freeze_statistics=false",
         "graph.whiten=null",
         "graph.colour=0.8",
-        *["method.eps=0.5", "method.adapt=false"] * (method == "camera_proxy"),
+        *["method.eps=0.5", "method.adapt=false", "method.instances=4"]
+        * (method == "camera_proxy"),
     )
     with trainer.refresher:
         losses = torch.stack(list(trainer.steps())).tolist()

@@ -8,7 +8,7 @@ method:
   k1: 20
   other_k1: 11
   pairs: null
-  instances: 4
+  instances: 2
   temperature: 0.07
   momentum: 0.2
   negatives: 50        # The hardest proxies of other clusters that count.

@@ -1,4 +1,9 @@
 # @package _global_
 # Transformers need a far lower learning rate than ResNets, and decoupled decay.
-model: {stripes: null, frozen: 0, pooling: token}
-optim: {name: adamw, lr: 3.5e-4, backbone_lr_scale: 0.15, weight_decay: 0.05, warmup: 0.1}
+model: {stripes: "${transformer.stripes}", frozen: "${transformer.frozen}", pooling: token}
+optim:
+  name: adamw
+  lr: 3.5e-4
+  backbone_lr_scale: ${transformer.backbone_lr_scale}
+  weight_decay: 0.05
+  warmup: 0.1

@@ -137,6 +137,15 @@ def test_a_transformer_follows_the_preset_and_has_its_own_optimiser(choice):
     assert (people.optim.name, people.optim.backbone_lr_scale) == ("adamw", 0.15)
 
 
+@pytest.mark.parametrize(
+    ("preset", "size", "stripes"), [("people", [112, 56], 4), ("overhead", [84, 84], 1)]
+)
+def test_the_cpu_overlay_makes_a_transformer_small(preset, size, stripes):
+    model = settings_of("+experiment=[cpu,vit]", f"preset={preset}").model
+    assert (model.size, model.stripes, model.frozen) == (size, [0, 0, stripes, 0], 1)
+    assert settings_of("+experiment=vit").model.stripes is None
+
+
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_no_default_reaches_a_published_recipe(name, tmp_path, monkeypatch):
     """Every number and switch among the defaults is changed, in a copy of conf/."""
