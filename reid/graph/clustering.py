@@ -29,6 +29,13 @@ def components(a: Tensor, b: Tensor, n: int) -> Tensor:
     return roots
 
 
+def first_neighbour_groups(nearest: Tensor) -> Tensor:
+    """Labels that join each image with its nearest, if it has one (FINCH; Sarfraz et al., 2019)."""
+    own = torch.arange(len(nearest), device=nearest.device)
+    nearest = torch.where(nearest < 0, own, nearest)
+    return renumber(components(torch.cat([own, nearest]), torch.cat([nearest, own]), len(own)))
+
+
 def renumber(labels: Tensor) -> Tensor:
     """Number the clusters from 0 without gaps, in their present order."""
     ordered, order = labels.sort()  # `unique` would make the host wait for the count.

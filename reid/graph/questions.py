@@ -14,6 +14,7 @@ from torch.nn import functional as F
 
 from reid.graph.clustering import renumber
 from reid.graph.constraints import Constraints, Joiner, Pair, settle
+from reid.graph.search import Neighbours
 from reid.graph.sparse import members_of
 from reid.graph.view import Graph
 from reid.support.seeds import generator
@@ -21,8 +22,7 @@ from reid.support.trees import map_tensors
 
 NEIGHBOURS = 8
 SPLIT_SHARE = 0.2
-SIZE_POWER = 0.25  # How much more it is worth to merge large groups than single images.
-ONE_CAMERA = 0.5  # The worth of a merge within one camera, where that is the easy kind.
+ONE_CAMERA = 0.3  # What a merge within one camera is worth less, since that is the easy kind.
 LEAST_ANSWERS = 20
 
 
@@ -44,11 +44,12 @@ class Doubts:
         )
         known = graph.constraints or settle(graph.tracks.cpu().numpy())[0]
         self.known: Constraints = map_tensors(Tensor.cpu, known)
+        self.joined = (self.known.units.bincount() * self.known.vouched)[self.known.units]
         self.groups = renumber(torch.where(labels < 0, len(labels) + self.known.units, labels))
         self.members = [self._typical_first(rows) for rows in members_of(self.groups)]
         sums = self.features.new_zeros((len(self.members), self.features.shape[1]))
         means = F.normalize(sums.index_add_(0, self.groups, self.features))
-        self.near = graph.search.nearest(means.to(graph.features.device), NEIGHBOURS + 1)
+        self.others, self.worth = self._candidates(graph, means.to(graph.features.device))
 
     def questions(self, count: int, asked: Collection[Pair] = ()) -> list[Question]:
         """The best first. None follows from what is known, or from the others' answers."""
@@ -60,15 +61,9 @@ class Doubts:
         return [question for _, question in sorted(placed)]
 
     def merges(self, asked: Collection[Pair] = ()) -> Iterator[Question]:
-        others, similarities = self.near.indices[:, 1:].cpu(), self.near.similarities[:, 1:].cpu()
-        sizes = self.groups.bincount().float()
-        only = torch.tensor([_only(self.cameras[rows]) for rows in self.members])
-        easy = (only[:, None] == only[others]) & (only[:, None] >= 0) & self.cameras.any()
-        worth = similarities * (sizes[:, None] * sizes[others]) ** (SIZE_POWER / 2)
-        worth = torch.where(easy, ONE_CAMERA * worth, worth)
-        joiner = self._joiner()
-        for at in worth.flatten().argsort(descending=True, stable=True).tolist():
-            a, b = at // NEIGHBOURS, int(others.flatten()[at])
+        joiner, others = self._joiner(), self.others.flatten().tolist()
+        for at in self.worth.flatten().argsort(descending=True, stable=True).tolist():
+            a, b = at // self.others.shape[1], others[at]
             if b >= 0 and joiner.root(a) != joiner.root(b):
                 question = _between(self.members[a], self.members[b])
                 if (min(question[:2]), max(question[:2])) not in asked and joiner.join(a, b):
@@ -92,7 +87,8 @@ class Doubts:
     def count(self, verdicts: Mapping[Pair, str]) -> tuple[int, int] | None:
         """A range for the number of individuals; None with too few answers of either kind.
 
-        It takes open pairs to be the same as often as answered ones of that similarity are.
+        It takes open pairs to be the same as often as answered ones of that similarity are, and
+        never at the similarity of two images drawn at random.
         """
         pairs = [pair for pair, verdict in verdicts.items() if verdict != "unsure"]
         same = np.array([verdicts[pair] == "same" for pair in pairs])
@@ -102,12 +98,14 @@ class Doubts:
         merges, splits = (
             self.similarity([q[:2] for q in k]) for k in (self.merges(), self.splits())
         )
+        strangers = float(self.features.mean(0).square().sum())  # The mean over all pairs.
         for _ in range(200):
             drawn = rng.integers(len(pairs), size=len(pairs))
             order = drawn[np.argsort(answered[drawn])]
             bins = np.array_split(order, max(2, min(10, len(pairs) // 10)))
             shares = np.sort([rng.beta(same[b].sum() + 0.1, (~same[b]).sum() + 0.1) for b in bins])
             middles = [answered[b].mean() for b in bins]
+            middles, shares = [min(strangers, middles[0]), *middles], np.append(0, shares)
             merged, kept = (
                 rng.binomial(1, np.interp(s, middles, shares)) for s in (merges, splits)
             )
@@ -119,11 +117,24 @@ class Doubts:
         a, b = torch.tensor(pairs, dtype=torch.int64).reshape(-1, 2).unbind(1)
         return (self.features[a] * self.features[b]).sum(1).numpy()
 
+    def _candidates(self, graph: Graph, means: Tensor) -> tuple[Tensor, Tensor]:
+        """Each group's neighbours, −1 for none, and the worth of asking about them."""
+        if graph.one_camera:
+            return _without_hubs(graph.search.nearest(means, NEIGHBOURS + 1), 1)
+        only = torch.tensor([_only(self.cameras[rows]) for rows in self.members])
+        # A group that is in several cameras counts as a camera of its own.
+        kinds = renumber(torch.where(only < 0, only.max() + 1 + torch.arange(len(only)), only))
+        kinds = kinds.to(means.device)
+        far, far_worth = _without_hubs(graph.search.across(means, kinds, NEIGHBOURS), 0)
+        near, near_worth = _without_hubs(graph.search.within(means, kinds, NEIGHBOURS + 1), 1)
+        return torch.cat([far, near], 1), torch.cat([far_worth, near_worth - ONE_CAMERA], 1)
+
     def _typical_first(self, rows: Tensor) -> list[int]:
+        """Images that people have joined lead, so that answers add up to whole individuals."""
         if len(rows) > 2:
             own = self.features[rows]
             rows = rows[(own @ own.mean(0)).argsort(descending=True, stable=True)]
-        return rows.tolist()
+        return rows[self.joined[rows].argsort(descending=True, stable=True)].tolist()
 
     def _joiner(self) -> Joiner:
         """Over the groups, which inherit all that their units are known to differ from."""
@@ -133,6 +144,17 @@ class Doubts:
         marks = known.marks.new_full((len(known.marks), len(self.members)), -1)
         marks.scatter_reduce_(1, group_of.expand_as(known.marks), known.marks, "amax")
         return Joiner(group_of[known.apart].tolist(), marks.numpy())
+
+
+def _without_hubs(lists: Neighbours, first: int) -> tuple[Tensor, Tensor]:
+    """Some groups are alike to many. So a similarity counts by its lead over both sides' usual one.
+
+    This is the local scaling of Conneau et al. (CSLS, 2018).
+    """
+    others = lists.indices[:, first:].cpu()
+    similarities = lists.similarities[:, first:].cpu().masked_fill(others < 0, 0)
+    usual = similarities.sum(1) / NEIGHBOURS
+    return others, similarities - (usual[:, None] + usual[others]) / 2
 
 
 def _between(first: list[int], second: list[int]) -> Question:

@@ -1,12 +1,19 @@
 """From a command's settings and images to its questions."""
 
 import torch
+from torch import Tensor
 
 from reid.cli import grouping
 from reid.cli.config import create_method
 from reid.cli.launch import Config, compose
+from reid.graph.clustering import first_neighbour_groups
+from reid.graph.obeying import obey
 from reid.graph.questions import Doubts, Question
+from reid.graph.view import Graph
+from reid.methods import health
+from reid.methods.base import Method
 from reid.methods.constrained import build_targets
+from reid.methods.reliability import judge
 from reid.retrieval.graphs import graph_of
 from reid.support.console import log
 
@@ -21,4 +28,13 @@ def choose(
     for warning in known.warnings:
         log.warning(warning)
     graph = graph_of(images.data, graph_config, device, known.constraints)
-    return Doubts(graph, build_targets(method, graph).clusters).questions(count, known.verdicts)
+    return Doubts(graph, groups_to_ask_about(method, graph)).questions(count, known.verdicts)
+
+
+def groups_to_ask_about(method: Method, graph: Graph) -> Tensor:
+    """The clusters, if they are reliable. Else far smaller groups, which are seldom mixed."""
+    targets = build_targets(method, graph)
+    if judge(health.statistics(graph, targets, None))["reliability"] == "high":
+        return targets.clusters
+    small = first_neighbour_groups(graph.in_own_camera(2).indices[:, 1])
+    return obey(small, graph.features, graph.constraints) if graph.constraints else small

@@ -9,11 +9,14 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reid.graph.constraints import settle
+from reid.graph.clustering import first_neighbour_groups
+from reid.graph.constraints import Joiner, settle
 from reid.graph.obeying import obey
 from reid.graph.questions import Doubts
+from reid.graph.sparse import members_of
 from reid.methods.base import Targets
 from reid.methods.constrained import build_targets
+from reid.review.choosing import groups_to_ask_about
 from tests.helpers import METHODS, clustered, graph_of, method_of
 
 N = 14
@@ -88,6 +91,35 @@ def test_every_method_obeys(name):
         )
 
 
+@given(st.lists(st.integers(-1, 11), min_size=12, max_size=12))
+def test_first_neighbour_groups_hold_each_image_with_its_nearest_and_no_more(nearest):
+    labels = first_neighbour_groups(torch.tensor(nearest)).tolist()
+    joiner = Joiner([], np.full((2, 12), -1))
+    for image, other in enumerate(nearest):
+        joiner.join(image, image if other < 0 else other)
+    roots = joiner.roots().tolist()
+    assert len(set(zip(labels, roots, strict=True))) == len(set(labels)) == len(set(roots))
+
+
+@pytest.mark.parametrize(("noise", "reliable"), [(0.3, True), (2.0, False)])
+def test_questions_are_about_clusters_only_where_those_are_reliable(noise, reliable):
+    features, _, cameras = clustered(1, 600, 32, 40, noise=noise)
+    graph, method = graph_of(features, cameras), method_of("camera_proxy")
+    groups = groups_to_ask_about(method, graph)
+    assert torch.equal(groups, build_targets(method, graph).labels) == reliable
+    within_one_camera = all(len(cameras[rows].unique()) == 1 for rows in members_of(groups))
+    assert within_one_camera != reliable
+
+
+def test_a_question_shows_an_image_that_people_have_joined():
+    features, identities, cameras = clustered(1, 60, 32, 2, noise=0.3)
+    graph = graph_of(features, cameras)
+    least_typical = Doubts(graph, identities).members[0][-2:]
+    graph.constraints = settle(np.full(60, -1), same=[tuple(least_typical)])[0]
+    (question,) = Doubts(graph, identities).merges()
+    assert set(question[:2]) & set(least_typical)
+
+
 def test_chosen_questions_mend_the_groups_and_count_them():
     features, identities, cameras = clustered(1, 600, 32, 40, noise=1.1)
     graph, verdicts, method = graph_of(features, cameras), {}, method_of("camera_proxy", eps=0.4)
@@ -108,4 +140,4 @@ def test_chosen_questions_mend_the_groups_and_count_them():
         labels = build_targets(method, graph).labels
     low, high = Doubts(graph, labels).count(verdicts)
     groups = int(labels.max()) + 1 + int((labels < 0).sum())
-    assert f1(labels) > f1(start) + 0.1 and 20 < low < high < groups
+    assert f1(labels) > f1(start) + 0.1 and 15 < low < 40 < high < groups  # There are 40.
