@@ -45,6 +45,7 @@ class Doubts:
         known = graph.constraints or settle(graph.tracks.cpu().numpy())[0]
         self.known: Constraints = map_tensors(Tensor.cpu, known)
         self.joined = (self.known.units.bincount() * self.known.vouched)[self.known.units]
+        self.grouped = labels >= 0
         self.groups = renumber(torch.where(labels < 0, len(labels) + self.known.units, labels))
         self.members = [self._typical_first(rows) for rows in members_of(self.groups)]
         sums = self.features.new_zeros((len(self.members), self.features.shape[1]))
@@ -88,16 +89,18 @@ class Doubts:
         """A range for the number of individuals; None with too few answers of either kind.
 
         It takes open pairs to be the same as often as answered ones of that similarity are, and
-        never at the similarity of two images drawn at random.
+        never at the similarity of two images drawn at random. An outlier may be only a poor picture
+        of a group's individual, so the low end counts none.
         """
         pairs = [pair for pair, verdict in verdicts.items() if verdict != "unsure"]
         same = np.array([verdicts[pair] == "same" for pair in pairs])
         if len(pairs) < LEAST_ANSWERS or min(same.sum(), (~same).sum()) < 3:
             return None
         answered, rng, counts = self.similarity(pairs), generator(0, "count"), []
-        merges, splits = (
-            self.similarity([q[:2] for q in k]) for k in (self.merges(), self.splits())
-        )
+        open_pairs = [[q[:2] for q in kind] for kind in (self.merges(), self.splits())]
+        merges, splits = map(self.similarity, open_pairs)
+        firm = np.array([self.grouped[a] and self.grouped[b] for a, b in open_pairs[0]], bool)
+        clusters = len(self.groups[self.grouped].unique())
         strangers = float(self.features.mean(0).square().sum())  # The mean over all pairs.
         for _ in range(200):
             drawn = rng.integers(len(pairs), size=len(pairs))
@@ -109,8 +112,9 @@ class Doubts:
             merged, kept = (
                 rng.binomial(1, np.interp(s, middles, shares)) for s in (merges, splits)
             )
-            counts.append(len(self.members) - merged.sum() + len(splits) - kept.sum())
-        low, high = np.quantile(counts, [0.025, 0.975])
+            left = len(self.members) - merged.sum(), clusters - merged[firm].sum()
+            counts.append(np.add((min(left), left[0]), len(splits) - kept.sum()))
+        low, high = np.quantile(counts, [0.025, 0.975], axis=0).diagonal()
         return int(np.floor(low)), int(np.ceil(high))
 
     def similarity(self, pairs: list[Pair]) -> np.ndarray:

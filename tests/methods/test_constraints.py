@@ -120,6 +120,18 @@ def test_a_question_shows_an_image_that_people_have_joined():
     assert set(question[:2]) & set(least_typical)
 
 
+def test_poor_pictures_widen_the_count_but_do_not_raise_its_low_end():
+    features, identities, cameras = clustered(1, 600, 32, 40, noise=0.3)
+    features[:100] = clustered(2, 100, 32, 100, noise=3.0)[0]
+    graph, labels = graph_of(features, cameras), identities.clone()
+    labels[:100] = -1
+    pairs = list(itertools.combinations(range(100, 200), 2))
+    pairs = pairs[:100] + [(a, b) for a, b in pairs if labels[a] == labels[b]]  # Half are the same.
+    verdicts = {(a, b): "same" if labels[a] == labels[b] else "different" for a, b in pairs}
+    low, high = Doubts(graph, labels).count(verdicts)
+    assert 20 < low <= 40 and high > 60
+
+
 def test_chosen_questions_mend_the_groups_and_count_them():
     features, identities, cameras = clustered(1, 600, 32, 40, noise=1.1)
     graph, verdicts, method = graph_of(features, cameras), {}, method_of("camera_proxy", eps=0.4)
