@@ -114,7 +114,8 @@ refresh:
   encode_every: 1  # Encode for every n-th generation; the others start from the live memory.
   warmup: 0        # Generations after the first that have no lag.
   replay: true     # Apply the updates made during the lag to the new memory.
-  threads: null    # The worker's compute threads; null is the same as threads.
+  threads: null    # The worker's own compute threads. null shares threads: on a CPU, training
+                   # and the worker each take half while both have work.
   device: null     # A device of the refresh's own, such as cuda:1.
   batch_size: null # Images in a slice of encoding; null is 512 on CUDA and 64 elsewhere.
   cache_gib: 4     # The most memory for keeping the frozen stages' output of every image.

@@ -108,16 +108,20 @@ def main(overrides: list[str]) -> None:
     keep_freed_memory()
     found: dict[str, object] = {**against_bare_loops(overrides)}
     lag = make_trainer([*overrides, "refresh.mode=async"]).schedule.lag
-    runs: dict[str, dict] = {}
+    # Blocking is timed at its best, with all the threads for each side in turn.
+    modes = {"blocking": [f"refresh.threads={torch.get_num_threads()}"], "async": []}
+    overrides, runs = [*overrides, f"refresh.lag={lag}"], dict[str, dict]()
     for mode in ("blocking", "async", "async", "blocking"):  # So that a drift in load cancels.
-        run = whole_run([*overrides, f"refresh.mode={mode}", f"refresh.lag={lag}"])
+        run = whole_run([*overrides, f"refresh.mode={mode}", *modes[mode]])
         runs[mode] = run | {"seconds": run["seconds"] + runs.get(mode, {}).get("seconds", 0)}
     found |= {
         "lag": lag,
         **runs,
         "async_over_blocking": runs["async"]["seconds"] / runs["blocking"]["seconds"],
     }
-    found["same_weights"] = runs["async"].pop("weights") == runs["blocking"].pop("weights")
+    del runs["blocking"]["weights"]
+    alike = whole_run([*overrides, "refresh.mode=blocking"])
+    found["same_weights"] = runs["async"].pop("weights") == alike["weights"]
     print(json.dumps(found, indent=2))
 
 

@@ -59,8 +59,7 @@ def train(settings: Settings, method: Method, out: Path, resume: bool = False) -
                 write_report(out, out)
             return read_json(out / SUMMARY) if world.first else {}
         # Results depend on the thread counts in their last bits, so a resume must know them.
-        refresh = dataclasses.replace(settings.refresh, threads=settings.refresh.threads or threads)
-        settings = dataclasses.replace(settings, threads=threads, refresh=refresh)
+        settings = dataclasses.replace(settings, threads=threads)
         stack.enter_context(urgent_stream(device))
         try:
             return Run(settings, method, out, resume, device, world).to_the_end()

@@ -23,6 +23,7 @@ from reid.support.seeds import generator, torch_seeded
 from reid.support.trees import map_tensors
 from reid.telemetry.timeline import Timeline
 from reid.training.build import Builder, Generation, Request
+from reid.training.cores import Cores
 from reid.training.distributed import World
 from reid.training.learner import Learner
 from reid.training.optimiser import learning_rate
@@ -65,10 +66,16 @@ class Trainer:
         elsewhere, snapped = settings.refresh.device, self.objective.table_encoder
         build_device = pick_device(elsewhere, key="refresh.device") if elsewhere else self.device
         self.builder = Builder(settings, method, images, snapped, build_device, world, timeline)
+        # A compiled step would be compiled again for each thread count.
+        on_cpu = self.device.type == build_device.type == "cpu" and not compiler.on
+        threads = torch.get_num_threads()
+        shares = on_cpu and threads > 1 and self.schedule.lag and not settings.refresh.threads
+        busy = shortest_lag(settings, encoder, len(images)) if shares else 0
+        self.cores = Cores(self.schedule, threads, busy, settings.refresh.encode_every)
         self.refresher: Refresher[Request, Generation] = Refresher(
             self.schedule,
             self.snapshot,
-            self.builder,
+            self.build,
             self.install,
             device=self.device,
             build_device=build_device,
@@ -85,8 +92,9 @@ class Trainer:
             if self.step < compiled_by:
                 self.refresher.settle()
             batch = self.batch(self.step)
-            features, loss = self.compiler.attempt(functools.partial(self.learn, batch))
-            self.compiler.attempt(functools.partial(self.remember, batch, features))
+            with self.cores.for_step(self.step):
+                features, loss = self.compiler.attempt(functools.partial(self.learn, batch))
+                self.compiler.attempt(functools.partial(self.remember, batch, features))
             self.step += 1
             yield loss
 
@@ -140,6 +148,10 @@ class Trainer:
             return Request(generation, None, self.memory.rows.clone(), *rest)
         weights = map_tensors(torch.clone, self.objective.table_encoder.state_dict())
         return Request(generation, weights, None, *rest)
+
+    def build(self, request: Request, check: Callable[[], None]) -> Generation:
+        with self.cores.for_build(request.generation):
+            return self.builder(request, check)
 
     def install(self, generation: Generation) -> None:
         """Swap the memory, and replay on it the updates that its snapshot missed."""
