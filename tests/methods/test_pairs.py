@@ -69,7 +69,7 @@ def test_a_pair_is_two_images_that_are_each_others_nearest(seed, cameras):
 @pytest.mark.parametrize(("pairs", "proxies"), [(True, 32), (False, 8)])
 def test_a_batch_of_pairs_is_not_filled_with_copies(pairs, proxies):
     features, _, seen_by = seen(0, 160, 2)
-    method = method_of("camera_proxy", pairs=pairs)
+    method = method_of("camera_proxy", pairs=pairs, instances=4)
     targets = method.build(graph_of(features, seen_by))
     (batch,) = method.batches(targets, 1, 32, generator(0, "test"))
     assert len(targets.slots[batch].unique()) == proxies
@@ -88,7 +88,7 @@ def test_pairs_without_cameras_are_joined_within_a_scene_too():
 def test_the_batches_follow_the_decision_and_not_the_cluster_sizes(pairs):
     features, _, seen_by = seen(0, 160, 2)
     tracks = torch.where(torch.arange(320) < 6, 0, -1)  # One cluster of six among the pairs.
-    method = method_of("camera_proxy", pairs=True)
+    method = method_of("camera_proxy", pairs=True, instances=4)
     targets = method.build(graph_of(features, seen_by, tracks=tracks if pairs else None))
     assert targets.pairs and (targets.labels + 1).bincount()[1:].max() == (6 if pairs else 2)
     (batch,) = method.batches(
