@@ -191,12 +191,15 @@ def _class_names(root: Path) -> dict[int, str]:
     for file in (root / name for name in ("data.yaml", "dataset.yaml", "classes.txt", "obj.names")):
         if file.is_file():
             text = sheets.read_text(file)
-            try:
-                names = (
-                    yaml.safe_load(text)["names"] if file.suffix == ".yaml" else text.split("\n")
-                )
-                pairs = names.items() if isinstance(names, dict) else enumerate(names)
-                return {int(number): str(name).strip() for number, name in pairs}
-            except (yaml.YAMLError, KeyError, TypeError, ValueError) as error:
-                raise UserError(f"{file} gives no `names` of classes. Correct it.") from error
+            try:  # BaseLoader keeps a name such as no or 007 as it is typed.
+                is_yaml = file.suffix == ".yaml"
+                names = yaml.load(text, yaml.BaseLoader)["names"] if is_yaml else text.split("\n")
+                listed = dict(enumerate(names)) if isinstance(names, list) else names
+                return {int(at): name.strip() for at, name in listed.items() if name.strip()}
+            except yaml.YAMLError as error:
+                raise UserError(f"{file} is not valid YAML. Correct this: {error}") from error
+            except (AttributeError, KeyError, TypeError, ValueError) as error:
+                raise UserError(
+                    f"{file} does not list the classes. Write a line such as `names: [deer, fox]`."
+                ) from error
     return {}

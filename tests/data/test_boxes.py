@@ -11,6 +11,7 @@ from PIL import Image, ImageDraw
 
 from reid import UserError
 from reid.data import decode as decoding
+from reid.data.annotations import _class_names
 from reid.data.records import Source
 from reid.retrieval.features import load_features
 from tests.data.test_layouts import splits_of
@@ -182,6 +183,21 @@ def test_megadetector_on_photos_that_exif_turns(tmp_path, messages):
     splits = read("megadetector", write(tmp_path / "md.json", json.dumps(tree)))
     assert splits.counts()["train"] == {"images": 6, "identities": 0, "cameras": 2}
     assert "of the class person" in messages.text and "score under 0.2" in messages.text
+
+
+def test_class_names_stay_as_they_are_typed(tmp_path):
+    write(tmp_path / "data.yaml", "names:\n  0: no\n  1:\n  2: 007")
+    assert _class_names(tmp_path) == {0: "no", 2: "007"}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("names:\n\t0: deer", "line 2"), ("names: deer", "does not list"), ("", "does not list")],
+)
+def test_bad_class_names_are_refused_with_the_cause(tmp_path, text, cause):
+    write(tmp_path / "data.yaml", text)
+    with pytest.raises(UserError, match=cause):
+        _class_names(tmp_path)
 
 
 @pytest.mark.parametrize("form", ["{c}", "{c} 0.8", "{c} {k}", "{c} 0.8 {k}", "{outline}"])
