@@ -8,7 +8,7 @@ model:
   last_stride: 2
   stripes: [0, "${presets.${preset}.stripes}", "${presets.${preset}.stripes}", 0]
   frozen: 1
-train: {epochs: 25, steps: 200, batch_size: 64}
+train: {epochs: 20, steps: 200, batch_size: 64}
 optim: {lr: 1.5e-3}
 
 # For [cpu,vit]: three quarters of the blocks, the first quarter frozen, on about 35 patches.
