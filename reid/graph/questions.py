@@ -96,7 +96,7 @@ class Doubts:
         same = np.array([verdicts[pair] == "same" for pair in pairs])
         if len(pairs) < LEAST_ANSWERS or min(same.sum(), (~same).sum()) < 3:
             return None
-        answered, rng, counts = self.similarity(pairs), generator(0, "count"), []
+        answered, rng, lows, highs = self.similarity(pairs), generator(0, "count"), [], []
         open_pairs = [[q[:2] for q in kind] for kind in (self.merges(), self.splits())]
         merges, splits = map(self.similarity, open_pairs)
         firm = np.array([self.grouped[a] and self.grouped[b] for a, b in open_pairs[0]], bool)
@@ -112,10 +112,10 @@ class Doubts:
             merged, kept = (
                 rng.binomial(1, np.interp(s, middles, shares)) for s in (merges, splits)
             )
-            left = len(self.members) - merged.sum(), clusters - merged[firm].sum()
-            counts.append(np.add((min(left), left[0]), len(splits) - kept.sum()))
-        low, high = np.quantile(counts, [0.025, 0.975], axis=0).diagonal()
-        return int(np.floor(low)), int(np.ceil(high))
+            left, halves = len(self.members) - merged.sum(), len(splits) - kept.sum()
+            lows.append(min(left, clusters - merged[firm].sum()) + halves)
+            highs.append(left + halves)
+        return int(np.floor(np.quantile(lows, 0.025))), int(np.ceil(np.quantile(highs, 0.975)))
 
     def similarity(self, pairs: list[Pair]) -> np.ndarray:
         a, b = torch.tensor(pairs, dtype=torch.int64).reshape(-1, 2).unbind(1)
