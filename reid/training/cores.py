@@ -7,10 +7,15 @@ from the schedule alone, since thread counts change the last bits of a result.
 
 import contextlib
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import torch
+
+from reid.model.encoder import Encoder
 from reid.refresh.schedule import Schedule
 from reid.support.devices import thread_count
+from reid.training.settings import RefreshConfig, Settings
+from reid.training.workload import shortest_lag
 
 
 @dataclass(frozen=True)
@@ -36,4 +41,14 @@ class Cores:
         schedule = self.schedule
         lag = schedule.install_step(generation) - schedule.request_step(generation)
         encodes = generation < schedule.generations and not generation % self.encode_every
-        return self.threads > 1 and encodes and 0 < self.busy <= lag
+        return encodes and 0 < self.busy <= lag
+
+
+def share_cores(settings: Settings, encoder: Encoder, images: int, possible: bool) -> Cores:
+    refresh, schedule, threads = settings.refresh, settings.schedule(), torch.get_num_threads()
+    busy = 0
+    if possible and threads > 1 and schedule.lag and not refresh.threads:
+        # A resume may change the cache's size, and must still give the same weights.
+        usual = replace(refresh, cache_gib=RefreshConfig.cache_gib)
+        busy = shortest_lag(replace(settings, refresh=usual), encoder, images)
+    return Cores(schedule, threads, busy, refresh.encode_every)

@@ -23,7 +23,7 @@ from reid.support.seeds import generator, torch_seeded
 from reid.support.trees import map_tensors
 from reid.telemetry.timeline import Timeline
 from reid.training.build import Builder, Generation, Request
-from reid.training.cores import Cores
+from reid.training.cores import share_cores
 from reid.training.distributed import World
 from reid.training.learner import Learner
 from reid.training.optimiser import learning_rate
@@ -68,10 +68,7 @@ class Trainer:
         self.builder = Builder(settings, method, images, snapped, build_device, world, timeline)
         # A compiled step would be compiled again for each thread count.
         on_cpu = self.device.type == build_device.type == "cpu" and not compiler.on
-        threads = torch.get_num_threads()
-        shares = on_cpu and threads > 1 and self.schedule.lag and not settings.refresh.threads
-        busy = shortest_lag(settings, encoder, len(images)) if shares else 0
-        self.cores = Cores(self.schedule, threads, busy, settings.refresh.encode_every)
+        self.cores = share_cores(settings, encoder, len(images), on_cpu)
         self.refresher: Refresher[Request, Generation] = Refresher(
             self.schedule,
             self.snapshot,

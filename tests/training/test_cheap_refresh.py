@@ -5,7 +5,7 @@ import torch
 import reid
 from reid.data.augment import prepare
 from reid.model.encoder import Encoder
-from reid.support.devices import CPU
+from reid.support.devices import CPU, thread_count
 from reid.support.runs import read_config
 from reid.training import table
 from reid.training.workload import shortest_lag
@@ -34,6 +34,13 @@ def test_keeping_the_prefix_changes_no_weight(tiny):
     )
     assert kept.builder.maker.keeps_prefix and not not_kept.builder.maker.keeps_prefix
     assert finish(kept) == finish(not_kept)
+
+
+def test_the_size_of_the_cache_changes_no_thread_count(tiny):
+    arguments = [*tiny, *FROZEN, "train.steps=40", "refresh.lag=20"]
+    with thread_count(2):
+        kept, not_kept = (trainer_of(*arguments, f"refresh.cache_gib={size}") for size in (1, 0))
+    assert kept.cores == not_kept.cores and kept.cores.busy
 
 
 def test_colour_is_computed_once(tiny, monkeypatch):
