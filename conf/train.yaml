@@ -142,8 +142,8 @@ hydra:
 
         +dataset=     market, msmt, veri, folder, csv, mot, coco, megadetector or yolo; with none,
                       a synthetic demo
-        +experiment=  cpu, vit, or a published recipe: gsmlp, mmcl, ssml, cluster_contrast,
-                      ca_jaccard, cap, o2cap
+        +experiment=  cpu, cpu_gsmlp, vit, or a published recipe: gsmlp, mmcl, ssml,
+                      cluster_contrast, ca_jaccard, cap, o2cap
         method=       camera_proxy, cluster_contrast, gsmlp, mmcl, ssml, knn, threshold
         model=        resnet18, resnet34, resnet50, resnet101, resnet50_ibn, osnet, dinov2_small,
                       dino_small, clip_base, tiny
