@@ -11,10 +11,16 @@ model:
 train: {epochs: 20, steps: 200, batch_size: 64}
 optim: {lr: 1.5e-3}
 
-# For [cpu,vit]: three quarters of the blocks, the first quarter frozen, on about 35 patches.
-transformer: {stripes: [0, 0, "${presets.${preset}.stripes}", 0], frozen: 1, backbone_lr_scale: 0.4}
+# For [cpu,vit]: two quarters of the blocks learn, on about 35 patches. They are the last two for
+# people, and otherwise the middle two.
+transformer:
+  stripes: ${oc.select:presets.${preset}.transformer.stripes,[0,0,${presets.${preset}.stripes},0]}
+  frozen: ${oc.select:presets.${preset}.transformer.frozen,1}
+  backbone_lr_scale: 0.4
 presets:
-  people: {size_14: [112, 56]}
+  people:
+    size_14: [112, 56]
+    transformer: {stripes: [0, 0, 0, "${presets.people.stripes}"], frozen: 2}
   vehicles: {size_14: [84, 84]}
   animals: {size_14: [84, 84]}
   objects: {size_14: [84, 84]}
