@@ -20,11 +20,14 @@ deterministic: false  # Ask CUDA for repeatable results, which the CPU always gi
 preset: ${dataset.preset}  # people, vehicles, animals, objects or overhead
 # The small sizes and the stripes are for +experiment=cpu; size_14 is for patches of 14 pixels.
 # whiten_until is the step at which whitening, and colour in the graph, turn from help to harm.
+# A backbone takes its entry of backbones, unless model.weights is null, a finished run, or a file
+# that was not trained on ImageNet alone.
 presets:
   people:
     {size: [256, 128], small_size: [128, 64], size_14: [224, 112],
      stripes: 4, flip: true, crop: 1.0, rotation: 0, jitter: 0, colour: 0.6, scenes: 8,
-     whiten_until: 400}
+     whiten_until: 400,
+     backbones: {resnet50: {last_stride: 2, stripes: [0, 4, 4, 1], frozen: 1, lr: 7.0e-4}}}
   vehicles:
     {size: [224, 224], small_size: [96, 96], size_14: [224, 224],
      stripes: 4, flip: true, crop: 1.0, rotation: 0, jitter: 0, colour: 0.3, scenes: 8,
@@ -54,11 +57,14 @@ model:
   backbone: resnet50   # A timm name, torchvision/NAME for its ResNets, resnet50_ibn_a or osnet_x1_0.
   weights: pretrained  # pretrained, a Hugging Face name, a file, a finished run, or null.
   size: ${presets.${preset}.size}  # [height, width]
-  last_stride: 1       # 1 doubles the side of a ResNet's last feature map.
-  stripes: null        # Horizontal stripes pooled from each of the four stages. [0,4,4,0] joins
-                       # four of the second and third, and drops the fourth. null pools the last
-                       # map whole. A transformer's stages are the quarters of its blocks.
-  frozen: 0            # The first stages, with the stem, that do not learn.
+  # 1 doubles the side of a ResNet's last feature map.
+  last_stride: ${oc.select:presets.${preset}.backbones.${model.backbone}.last_stride,1}
+  # Horizontal stripes pooled from each of the four stages. [0,4,4,0] joins four of the second and
+  # third, and drops the fourth. null pools the last map whole. A transformer's stages are the
+  # quarters of its blocks.
+  stripes: ${oc.select:presets.${preset}.backbones.${model.backbone}.stripes,null}
+  # The first stages, with the stem, that do not learn.
+  frozen: ${oc.select:presets.${preset}.backbones.${model.backbone}.frozen,0}
   freeze_statistics: true  # Their BatchNorm statistics and dropout stand still too.
   pooling: gem         # gem, average, or token: the backbone's own pooling, such as a class token.
   drop_path: 0         # The chance that the last block is skipped in training; earlier ones less.
@@ -97,7 +103,7 @@ train:
 
 optim:
   name: adam              # adam, adamw, muon, or sgd with Nesterov momentum 0.9
-  lr: 3.5e-4
+  lr: ${oc.select:presets.${preset}.backbones.${model.backbone}.lr,3.5e-4}
   backbone_lr_scale: 1.0  # The backbone's learning rate over the rest's.
   layer_decay: 1.0        # Each backbone layer's learning rate over that of the next.
   weight_decay: 5.0e-4

@@ -11,6 +11,7 @@ import hydra.utils
 
 from reid.cli.architecture import with_stored_architecture
 from reid.cli.launch import Config, compose
+from reid.cli.presets import choices_for_backbone
 from reid.cli.restarts import require_own_method
 from reid.methods.base import Method
 from reid.support.errors import UserError, require
@@ -68,7 +69,9 @@ def named_keys(config: Config) -> list[str]:
     """The keys that the user set: one by one, or through an overlay, a preset or a model."""
     given = list(config.get("given", []))
     if {"experiment", "preset", "model"} & set(given):
-        usual = flatten(compose("train", [f"dataset={config['dataset']['name']}"]))
+        dataset = f"dataset={config['dataset']['name']}"
+        usual = flatten(compose("train", [dataset, "presets.people.backbones=null"]))
+        usual |= choices_for_backbone(config)
         given += [k for k, value in flatten(config).items() if "." in k and usual.get(k) != value]
     return given + ["model.backbone"] * ("model" in given)
 

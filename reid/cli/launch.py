@@ -20,6 +20,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from reid.cli.arguments import keys_of, normalise
+from reid.cli.presets import drop_unsuited_choices
 from reid.cli.restarts import with_restart
 from reid.support.console import log, show_messages
 from reid.support.errors import UserError
@@ -29,7 +30,6 @@ _PACKAGE = Path(__file__).parents[1]
 # Inside the package in a wheel, and beside it in a checkout.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 
-PRESETS = "people, vehicles, animals, objects, overhead"
 Config = dict[str, Any]
 
 
@@ -96,6 +96,7 @@ def compose(name: str, overrides: list[str]) -> Config:
 
 
 def plain(composed: DictConfig, overrides: list[str]) -> Config:
+    drop_unsuited_choices(composed)
     config: Any = OmegaConf.to_container(composed, resolve=True)
     return {**config, "given": keys_of(overrides)}
 
@@ -117,7 +118,8 @@ def explain(error: Exception, command: str) -> str:
         choices = sorted(path.stem for path in (CONF / missing[1]).glob("[!_]*.yaml"))
         return f"{missing[1]}={missing[2]} is not known. Use one of: {', '.join(choices)}."
     if preset := re.search(r"key 'presets\.([^.]*)", text):
-        return f"preset={preset[1]} is not known. Use one of: {PRESETS}."
+        presets: Any = OmegaConf.load(CONF / "train.yaml")
+        return f"preset={preset[1]} is not known. Use one of: {', '.join(presets.presets)}."
     key = getattr(error, "full_key", None)
     reason = (text.strip().splitlines() or [repr(error.__cause__)])[0]
     return f"{f'{key}: ' if key else ''}{reason}\nWrite settings as key=value. {listing}"

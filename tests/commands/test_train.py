@@ -184,11 +184,7 @@ def test_experiments_and_presets_set_what_they_say():
         settings_of("dataset=market"),
         settings_of("+dataset=folder", "preset=animals"),
     )
-    assert (default.model.backbone, default.model.size, default.model.last_stride) == (
-        "resnet50",
-        [256, 128],
-        1,
-    )
+    assert (default.model.backbone, default.model.size) == ("resnet50", [256, 128])
     assert (animals.model.size, animals.augment.flip) == ([224, 224], False)
 
 
