@@ -20,8 +20,7 @@ deterministic: false  # Ask CUDA for repeatable results, which the CPU always gi
 preset: ${dataset.preset}  # people, vehicles, animals, objects or overhead
 # The small sizes and the stripes are for +experiment=cpu; size_14 is for patches of 14 pixels.
 # whiten_until is the step at which whitening, and colour in the graph, turn from help to harm.
-# A backbone takes its entry of backbones, unless model.weights is null, a finished run, or a file
-# that was not trained on ImageNet alone.
+# A backbone takes its entry of backbones only when model.weights is known to be ImageNet's.
 presets:
   people:
     {size: [256, 128], small_size: [128, 64], size_14: [224, 112],

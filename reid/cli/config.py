@@ -70,7 +70,9 @@ def named_keys(config: Config) -> list[str]:
     given = list(config.get("given", []))
     if {"experiment", "preset", "model"} & set(given):
         dataset = f"dataset={config['dataset']['name']}"
-        usual = flatten(compose("train", [dataset, "presets.people.backbones=null"]))
+        choosing = [name for name, preset in config["presets"].items() if "backbones" in preset]
+        no_choices = [f"++presets.{name}.backbones=null" for name in choosing]
+        usual = flatten(compose("train", [dataset, *no_choices]))
         usual |= choices_for_backbone(config)
         given += [k for k, value in flatten(config).items() if "." in k and usual.get(k) != value]
     return given + ["model.backbone"] * ("model" in given)

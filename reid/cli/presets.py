@@ -10,6 +10,7 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 
 IMAGENET_CLASSES = 1000
+IMAGENET_NAMES = ("timm/", "microsoft/resnet-")  # How such names on Hugging Face begin.
 
 
 def choices_for_backbone(config: dict[str, Any]) -> dict[str, Any]:
@@ -30,12 +31,12 @@ def drop_unsuited_choices(composed: DictConfig) -> None:
 
 
 def _from_imagenet(weights: object) -> bool:
-    """A name on the hub counts, and so does a file with ImageNet's classifier and no neck."""
+    """Known by their name, or in a file by ImageNet's classifier and no neck."""
     path = Path(str(weights)).expanduser()
-    if weights == "pretrained" or not path.exists():
-        return weights not in (None, "none")
-    if path.is_dir():
-        return False
+    if weights == "pretrained":
+        return True
+    if not path.is_file():
+        return not path.exists() and str(weights).startswith(IMAGENET_NAMES)
 
     # Commands start before torch loads.
     from reid.model.checkpoint_files import read_weights

@@ -23,6 +23,8 @@ def shape(*arguments):
         ("", STRIPED),
         ("model=resnet50", STRIPED),
         ("model.weights=microsoft/resnet-50", STRIPED),
+        ("model.weights=timm/resnet50.a1_in1k", STRIPED),
+        ("model.weights=a-lab/resnet50-market", WHOLE),
         ("model.frozen=0", ([0, 4, 4, 1], 0, 2, 7e-4)),
         ("presets.people.backbones=null", WHOLE),
         ("model.weights=null", WHOLE),
