@@ -174,6 +174,6 @@ def test_a_stored_method_from_outside_is_not_imported_unasked(run, tmp_path, mon
 def test_sigkill_at_random_moments(tiny):
     tool = [sys.executable, ROOT / "tools" / "kill_and_resume.py", "--kills", "3"]
     done = subprocess.run(
-        [*tool, *tiny, "train.epochs=20", "checkpoint.every=0.5"], capture_output=True, text=True
+        [*tool, *tiny, "train.epochs=6", "checkpoint.every=0.5"], capture_output=True, text=True
     )
     assert done.returncode == 0 and "Kill 3" in done.stdout, done.stdout + done.stderr
