@@ -138,11 +138,18 @@ def test_a_transformer_follows_the_preset_and_has_its_own_optimiser(choice):
 
 
 @pytest.mark.parametrize(
-    ("preset", "size", "stripes", "frozen"),
-    [("people", [112, 56], [0, 0, 0, 4], 2), ("overhead", [84, 84], [0, 0, 1, 0], 1)],
+    ("preset", "size", "stripes", "frozen", "scale"),
+    [
+        ("people", [112, 56], [0, 0, 0, 4], 2, 0.4),
+        ("overhead", [84, 84], [0, 0, 1, 0], 1, 0.4),
+        ("animals", [84, 84], [4, 4, 4, 0], 1, 0.1),
+        ("objects", [84, 84], [4, 4, 4, 0], 1, 0.1),
+    ],
 )
-def test_the_cpu_overlay_makes_a_transformer_small(preset, size, stripes, frozen):
-    model = settings_of("+experiment=[cpu,vit]", f"preset={preset}").model
+def test_the_cpu_overlay_makes_a_transformer_small(preset, size, stripes, frozen, scale):
+    settings = settings_of("+experiment=[cpu,vit]", f"preset={preset}")
+    model = settings.model
+    assert settings.optim.backbone_lr_scale == scale
     assert (model.size, model.stripes, model.frozen) == (size, stripes, frozen)
     assert settings_of("+experiment=vit").model.stripes is None
 
