@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from reid.methods.objective import Objective, Outputs
+from reid.model.attention import unfuse_attention
 from reid.model.batchnorm import can_group, norm_layers, use_groups
 from reid.model.winograd import use_winograd
 from reid.support.devices import autocast, pick_precision
@@ -50,6 +51,8 @@ class Learner:
             self.encoder.stages.recompute(self.encoder.backbone)
         if self.device.type == "cpu" and self.precision == torch.float32:
             use_winograd(self.encoder)
+        if self.device.type == "cpu" and self.precision == torch.bfloat16:
+            unfuse_attention(self.encoder)
         self.weights = StepWeights(self.objective, self.precision)
         self.gradients = Gradients(list(self.trained.values()))
         self.statistics = Statistics(self.objective)

@@ -121,3 +121,21 @@ def test_an_encoder_in_training_can_be_pickled():
     settings = settings_of("model.bn_group=4", "train.recompute=true", "train.precision=fp32")
     encoder = Learner(Encoder(settings.model), settings, World(), Timeline()).encoder
     torch.testing.assert_close(pickle.loads(pickle.dumps(encoder))(images()), encoder(images()))
+
+
+def test_attention_trains_unfused_on_a_cpu_in_bf16_with_the_same_gradients():
+    def gradients(precision):
+        torch.manual_seed(0)
+        backbone = ["model.backbone=vit_tiny_patch16_224", "model.stripes=[2,0,0,0]"]
+        settings = settings_of(*backbone, "model.size=[64,32]", f"train.precision={precision}")
+        learner = Learner(Encoder(settings.model), settings, World(), Timeline())
+        passes = [(images(8, (64, 32)), torch.arange(8))]
+        learner.step(passes, lambda found, _: found[0, ::2].sum(), 0.0)
+        return learner.gradients.flat, learner.encoder
+
+    (plain, fused), (ours, unfused) = gradients("fp32"), gradients("bf16")
+    assert torch.cosine_similarity(plain, ours, 0) > 0.99
+    layer = unfused.backbone.blocks[0].attn
+    assert fused.backbone.blocks[0].attn.fused_attn and not layer.fused_attn
+    unfused.eval()(images(2, (64, 32)))
+    assert layer.fused_attn
