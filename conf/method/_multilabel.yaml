@@ -6,5 +6,7 @@ method:
   positive_weight: 5
   negative_weight: 1
   hard_share: 0.01     # The share of negatives, most similar first, that count.
+  temperature: null    # A number, such as 0.07, takes a softmax loss in place of the papers'
+                       # squared one. The three settings above then do nothing.
 graph:
   colour_fade: 1.0

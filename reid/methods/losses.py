@@ -25,6 +25,13 @@ def squared_multilabel(
     return (weights[0] * pull + weights[1] * push).mean()
 
 
+def softmax_multilabel(logits: Tensor, positives: Tensor) -> Tensor:
+    """The mean over the positives of −log softmax over all rows (as in Khosla et al.'s SupCon)."""
+    real = positives >= 0
+    chosen = logits.gather(1, positives.clamp(min=0))
+    return (logits.logsumexp(1) - (chosen * real).sum(1) / real.sum(1)).mean()
+
+
 def contrast(logits: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
     """The mean over the positives of −log softmax over positives and negatives; two masks."""
     weights = positive / (positive.sum(1, keepdim=True) * -len(logits))

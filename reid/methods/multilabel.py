@@ -1,6 +1,6 @@
 """What the methods with one memory row and a set of positives for each image share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from reid.graph.sparse import common as common
 from reid.graph.sparse import distinct
 from reid.graph.view import Graph
 from reid.methods.base import Targets
-from reid.methods.losses import squared_multilabel
+from reid.methods.losses import softmax_multilabel, squared_multilabel
 from reid.methods.memory import Memory
 from reid.methods.samplers import shuffled
 from reid.support.errors import within
@@ -30,6 +30,7 @@ class MultiLabel:
     positive_weight: float
     negative_weight: float
     hard_share: float
+    temperature: float | None = field(default=None, kw_only=True)
 
     per_image = True
 
@@ -38,6 +39,8 @@ class MultiLabel:
             within(f"method.{key}", getattr(self, key), 0, 1)
         for key in ("start", "positive_weight", "negative_weight"):
             within(f"method.{key}", getattr(self, key), 0)
+        if self.temperature is not None:
+            within("method.temperature", self.temperature, 0.005)
 
     def positives(self, graph: Graph) -> Tensor:
         """(N, k) lists, padded with −1 anywhere."""
@@ -67,9 +70,11 @@ class MultiLabel:
 
     def loss(self, features: Tensor, images: Tensor, targets: Targets, memory: Memory) -> Tensor:
         assert targets.positives is not None
+        similarities, positives = features @ memory.rows.T, targets.positives[images]
+        if self.temperature is not None:
+            return softmax_multilabel(similarities / self.temperature, positives)
         weights = (self.positive_weight, self.negative_weight)
-        similarities = features @ memory.rows.T
-        return squared_multilabel(similarities, targets.positives[images], weights, self.hard_share)
+        return squared_multilabel(similarities, positives, weights, self.hard_share)
 
     def momentum_at(self, progress: float) -> float:
         return self.first_momentum + progress * (self.momentum - self.first_momentum)

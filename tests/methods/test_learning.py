@@ -72,6 +72,18 @@ def test_the_multilabel_loss_is_the_plain_one(seed, share):
     )
 
 
+@given(seed=seeds, temperature=st.floats(0.01, 1))
+def test_a_temperature_gives_cross_entropy_shared_among_the_positives(seed, temperature):
+    table, features = clustered(seed, 60)[0], clustered(seed + 1, 12)[0]
+    method = method_of("gsmlp", temperature=temperature)
+    targets, images = method.build(graph_of(table)), torch.arange(0, 60, 5)
+    shares = torch.zeros(12, 60)
+    for row, positive in zip(shares, sets(targets.positives[images]), strict=True):
+        row[list(positive)] = 1 / len(positive)
+    loss = method.loss(features, images, targets, Memory(table, targets.slots.numpy()))
+    torch.testing.assert_close(loss, F.cross_entropy(features @ table.T / temperature, shares))
+
+
 @pytest.mark.parametrize("online", [False, True])
 def test_the_proxy_loss_is_the_plain_one(online):
     table, _, cameras = clustered(0, cameras=4, noise=0.4)

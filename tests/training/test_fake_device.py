@@ -59,6 +59,7 @@ EXTRA = [
     "train.accumulate=2 model.bn_group=4",
     "optim.name=sgd augment.jitter=0.2",
     "method=gsmlp refresh.encode_every=2",
+    "method=knn method.temperature=0.07",
     "dataset.cameras=false",
     "method.pairs=true",
 ]
