@@ -73,6 +73,17 @@ def positives(name, features, tau, least=10, subgraph=100):
     return found
 
 
+def positives_by_camera(features, cameras, tau, own_camera, cap):
+    s, cameras = similarities(features), cameras.tolist()
+    rows = list(enumerate(ranking(s).tolist()))
+    own = [[j for j in row if cameras[j] == cameras[i]][:own_camera] for i, row in rows]
+    other = [[j for j in row if cameras[j] != cameras[i]][:cap] for i, row in rows]
+    return [
+        {i} | {j for j in adjacency_order(s, i)[: 2 * cap] if j in a | b and s[i, j] >= tau}
+        for i, (a, b) in enumerate(zip(mutual_sets(own), mutual_sets(other), strict=True))
+    ]
+
+
 def scores(distances, query_ids, gallery_ids, query_cameras, gallery_cameras):
     found = []
     for row, identity, camera in zip(distances, query_ids, query_cameras, strict=True):

@@ -1,10 +1,11 @@
 # @package _global_
-# GSMLP's positives with the model of +experiment=cpu. It is not the published recipe: a softmax
-# loss learns far more than the squared one in a run this short; see docs/results.md.
+# GSMLP with the model of +experiment=cpu. It is not the published recipe: the candidates are taken
+# by camera, and the loss is a softmax. docs/results.md shows what each gains.
 defaults:
   - cpu
   - override /method: gsmlp
-train: {epochs: 15}
+# Wrong positives confirm themselves, so the run is short, and colour stays in the graph to its end.
+train: {epochs: 4}
+graph: {enrich: true, aids_until: null, colour_fade: 1.5}
 # Whitened features are less alike, so tau is low.
-graph: {enrich: true, aids_until: null, colour_fade: 0.6}
-method: {start: 0, tau: 0.2, cap: 20, temperature: 0.07}
+method: {start: 0, tau: 0.2, cap: 16, own_camera: 4, temperature: 0.07}

@@ -1,27 +1,42 @@
 """Graph-structure based multi-label prediction (Yu and Oh, GSMLP-SMLC, 2021)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from reid.graph.search import Neighbours
-from reid.graph.sparse import common
+from reid.graph.sparse import common, mutual
 from reid.graph.view import Graph
 from reid.methods.multilabel import Thresholded, first
+from reid.support.errors import within
 
 
 @dataclass(frozen=True)
 class Gsmlp(Thresholded):
     """Positives pass τ, and also have nearly the same similarities to all the other images."""
 
+    own_camera: int | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        within("method.own_camera", self.own_camera, 1, 2000)
+
     def positives(self, graph: Graph) -> Tensor:
+        if self.own_camera and not graph.one_domain:
+            sides = graph.in_own_camera(self.own_camera), graph.in_other_cameras(self.cap)
+            kept = [mutual(side.indices) & (side.similarities >= self.tau) for side in sides]
+            lists = torch.cat([side.indices for side in sides], 1)
+            return common(lists.masked_fill(~torch.cat(kept, 1), -1), _alike(graph, 2 * self.cap))
         neighbours, counts = self.candidates(graph)
         depths = counts.clamp(min=self.min_neighbours) + 1
-        k = int(depths.max())
-        alike = graph.lists("adjacency", k, lambda: nearest_adjacency_rows(graph, k))
-        return common(first(neighbours.indices, counts), first(alike.indices, depths))
+        alike = _alike(graph, int(depths.max()))
+        return common(first(neighbours.indices, counts), first(alike, depths))
+
+
+def _alike(graph: Graph, k: int) -> Tensor:
+    return graph.lists("adjacency", k, lambda: nearest_adjacency_rows(graph, k)).indices
 
 
 def nearest_adjacency_rows(graph: Graph, k: int) -> Neighbours:

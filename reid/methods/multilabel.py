@@ -39,8 +39,7 @@ class MultiLabel:
             within(f"method.{key}", getattr(self, key), 0, 1)
         for key in ("start", "positive_weight", "negative_weight"):
             within(f"method.{key}", getattr(self, key), 0)
-        if self.temperature is not None:
-            within("method.temperature", self.temperature, 0.005)
+        within("method.temperature", self.temperature, 0.005)
 
     def positives(self, graph: Graph) -> Tensor:
         """(N, k) lists, padded with −1 anywhere."""

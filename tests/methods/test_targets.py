@@ -29,6 +29,25 @@ def test_positives_follow_the_dense_rule(name, backend, seed, count, tau):
     )
 
 
+@pytest.mark.parametrize("backend", BACKENDS)
+@settings(max_examples=8)
+@given(
+    seed=st.integers(0, 999),
+    count=st.sampled_from([7, 60, 130]),
+    tau=st.sampled_from([0.2, 0.6]),
+    cameras=st.sampled_from([1, 3, 40]),
+)
+def test_positives_by_camera_follow_the_dense_rule(backend, seed, count, tau, cameras):
+    features, _, seen_by = clustered(seed, count, cameras=cameras)
+    seen_by = seen_by.unique(return_inverse=True)[1]
+    graph = graph_of(features, seen_by, backend)
+    found = sets(method_of("gsmlp", tau=tau, cap=10, own_camera=4).build(graph).positives)
+    if seen_by.any():
+        assert found == dense.positives_by_camera(features, seen_by, tau, 4, 10)
+    else:
+        assert found == sets(method_of("gsmlp", tau=tau, cap=10).build(graph).positives)
+
+
 def test_an_image_is_its_only_positive_until_multi_labels_start():
     graph = graph_of(clustered(0)[0])
     graph.epoch = 0.5
