@@ -26,7 +26,7 @@ presets:
     {size: [256, 128], small_size: [128, 64], size_14: [224, 112],
      stripes: 4, flip: true, crop: 1.0, rotation: 0, jitter: 0, colour: 0.6, scenes: 8,
      whiten_until: 400,
-     backbones: {resnet50: {last_stride: 2, stripes: [0, 4, 4, 1], frozen: 1, lr: 7.0e-4}}}
+     backbones: {resnet50: {last_stride: 1, stripes: null, frozen: 0, lr: 3.5e-4}}}
   vehicles:
     {size: [224, 224], small_size: [96, 96], size_14: [224, 224],
      stripes: 4, flip: true, crop: 1.0, rotation: 0, jitter: 0, colour: 0.3, scenes: 8,
@@ -93,7 +93,7 @@ train:
   labels: false     # Learn from the identities that are given; empty ones stay unknown.
   accumulate: 1     # Forward passes for each step, on each process.
   precision: auto   # fp32, bf16, fp16, or auto: 16 bits where the hardware gains from them.
-  compile: auto     # Use torch.compile: true, false, or auto: on CUDA, unless it fails.
+  compile: auto     # Use torch.compile: true, false, or auto: on CUDA from 5,000 steps.
   cuda_graphs: false  # Replay the compiled model as a CUDA graph.
   teacher: null     # Average the weights over the steps, keeping this share, such as 0.999. The
                     # average makes the tables, and is the model that is scored and saved.
@@ -116,6 +116,8 @@ refresh:
   every: null      # Steps between generations; null is one epoch.
   lag: null        # Steps from request to install; null is the shortest that hides a refresh,
                    # or 0 when blocking.
+  measure_lag: null  # Time each refresh, and set the next one's lag by it. null does so on CUDA,
+                     # unless a lag is given. It is off when blocking or deterministic.
   encode_every: 1  # Encode for every n-th generation; the others start from the live memory.
   warmup: 0        # Generations after the first that have no lag.
   replay: true     # Apply the updates made during the lag to the new memory.
@@ -147,7 +149,7 @@ hydra:
 
         +dataset=     market, msmt, veri, folder, csv, mot, coco, megadetector or yolo; with none,
                       a synthetic demo
-        +experiment=  cpu, cpu_gsmlp, vit, or a published recipe: gsmlp, mmcl, ssml,
+        +experiment=  cpu, cpu_gsmlp, vit, stripes, or a published recipe: gsmlp, mmcl, ssml,
                       cluster_contrast, ca_jaccard, cap, o2cap
         method=       camera_proxy, cluster_contrast, gsmlp, mmcl, ssml, knn, threshold
         model=        resnet18, resnet34, resnet50, resnet101, resnet50_ibn, osnet, dinov2_small,

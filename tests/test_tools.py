@@ -1,11 +1,13 @@
 import runpy
 import shutil
 import sys
+from pathlib import Path
 from unittest import mock
 
 import pytest
 import torch
 
+from reid.support.runs import read_config
 from reid.support.sheets import write_csv
 from reid.telemetry.journal import Journal
 from reid.telemetry.timeline import TRAINING, Span
@@ -48,6 +50,8 @@ def test_the_gpu_check_runs_all_its_logic_on_a_cpu(
         assert found[choice]["images_per_second"] > 0
     assert found["refresh_all"]["seconds"] > 0 and found["bare_loops"]["training_over_bare"] > 0
     assert 0 < found["train"]["final"]["mAP"] <= 1
+    recipes = [read_config(Path(one["out"])) for one in found["train"]["recipes"].values()]
+    assert [config["optim"]["lr"] for config in recipes] == [3.5e-4, 7e-4]
     assert " ".join(found["overrides"]) in capsys.readouterr().out
 
 

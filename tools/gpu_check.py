@@ -33,11 +33,12 @@ from benchmark_refresh import against_bare_loops  # noqa: E402
 from common import MSMT_ALL, MSMT_TRAIN, isolated  # noqa: E402
 
 import reid  # noqa: E402
-from reid.support.devices import pick_device  # noqa: E402
+from reid.support.devices import device_name, pick_device  # noqa: E402
 from reid.support.files import write_json  # noqa: E402
 
 SHORT = ["train.epochs=3", "train.steps=4", "train.batch_size=16", "dataset.every=8", *timing.EAGER]
 CHOICES = {name: given for contest in timing.CONTESTS.values() for name, given in contest.items()}
+RECIPES = {"default": [], "stripes": ["+experiment=stripes"]}
 PARTS = [
     *("search", "tests", "stream_sanitizer", "sync_debug", *CHOICES, "async", "blocking"),
     *("conventional", "refresh_train", "refresh_all", "transformer", "bare_loops", "train"),
@@ -59,7 +60,7 @@ def parts_of(
         return ["dataset=folder", f"dataset.root={scratch / 'images'}", "dataset.holdout=0"]
 
     def job(*more: str) -> list[str]:
-        usual = ["model.weights=null", "train.epochs=4", "train.steps=200"]
+        usual = ["model.weights=null", "train.epochs=5", "train.steps=200"]
         return [*shared, *images(), *usual, *small * options.tiny, *more]
 
     def best() -> list[str]:
@@ -70,9 +71,13 @@ def parts_of(
 
     def train() -> dict[str, Any]:
         given = [f"dataset.root={options.data}", f"model.weights={options.weights}", *best()]
-        summary = reid.fit("+dataset=market", *shared, *given, *options.settings, out=options.run)
         keys = ("initial", "final", "images_per_second", "stall_share", "seconds", "out")
-        return {key: summary.get(key) for key in keys}
+        found = {}
+        for name in options.recipes:
+            arguments = ["+dataset=market", *shared, *given, *RECIPES[name], *options.settings]
+            summary = reid.fit(*arguments, out=options.run and options.run / name)
+            found[name] = {key: summary.get(key) for key in keys}
+        return found.get("default", {}) | {"recipes": found}
 
     # The sanitizer cannot be switched off again, so on a GPU it gets a process of its own.
     apart = isolated if device.type == "cuda" else lambda work, arguments: work(arguments)
@@ -107,9 +112,12 @@ def read_options() -> argparse.Namespace:
         "--data", type=Path, help="a dataset; Market-1501 unless +dataset= is given"
     )
     parser.add_argument("--weights", type=Path, help="a file of the backbone's starting weights")
-    parser.add_argument("--run", type=Path, help="the folder for `train`; a new one under runs/")
+    parser.add_argument("--recipes", nargs="+", choices=RECIPES, help="those that `train` compares")
+    parser.add_argument("--run", type=Path, help="the folder for its runs; new ones under runs/")
     options, settings = parser.parse_known_args()
     options.settings, real = settings, options.data or options.weights or settings
+    own_recipe = any("experiment=" in setting for setting in settings)
+    options.recipes = options.recipes or list(RECIPES)[: 1 if own_recipe else None]
     options.wanted = options.parts or PARTS[: None if real else -1]
     if (real or "train" in options.wanted) and not (options.data and options.weights):
         parser.error("Training on real data needs both --data and --weights.")
@@ -122,7 +130,7 @@ def main() -> int:
     options, began = read_options(), time.perf_counter()
     device = pick_device(options.device)
     results: dict[str, Any] = {
-        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
+        "device": device_name(device),
         "torch": torch.__version__,
         "tiny": options.tiny,
         "failed": [],

@@ -91,7 +91,7 @@ def busy_share(trace: Path, category: str) -> float:
 
 
 def timed_job(way: str, overrides: list[str], scratch: Path) -> dict[str, float]:
-    """The first epochs are timed; the last, with its refresh, runs under the profiler."""
+    """Two epochs are timed; the last, with its refresh, runs under the profiler."""
     conventional = way == "conventional"
     mode = (
         ["refresh.mode=blocking", "train.store=host", *EAGER]
@@ -110,18 +110,20 @@ def timed_job(way: str, overrides: list[str], scratch: Path) -> dict[str, float]
         torch.cuda.reset_peak_memory_stats()
     with urgent_stream(trainer.device), trainer.refresher:
         steps = conventional_steps(trainer, stalls) if conventional else trainer.steps()
+        # The first epoch compiles, and measures the lag.
         first = seconds(lambda: run(steps, 1))
+        run(steps, epoch)
         # Both windows end just after an install, so each holds one whole refresh for each epoch.
         elapsed = seconds(lambda: run(steps, 2 * epoch))
         stalls = stalls or list(trainer.refresher.stalls.values())
-        stalled = sum(stalls[1:3])
+        stalled = sum(stalls[2:4])
         with profile(
             activities=[ProfilerActivity.CUDA if on_cuda else ProfilerActivity.CPU]
         ) as profiler:
             seconds(lambda: run(steps, epoch))
     profiler.export_chrome_trace(str(scratch / "trace.json"))
     return {
-        "lag": trainer.schedule.lag,
+        "lag": 3 * epoch - trainer.schedule.request_step(3),
         "first_step_seconds": first,
         "training_seconds": elapsed,
         "images_per_second": 2 * epoch * trainer.settings.train.batch_size / elapsed,

@@ -32,4 +32,4 @@ optim:
   warmup: 0
   schedule: step
   decay_every: 20
-refresh: {every: null, lag: null, encode_every: 1, warmup: 0, replay: true}
+refresh: {every: null, lag: null, measure_lag: null, encode_every: 1, warmup: 0, replay: true}

@@ -41,7 +41,7 @@ def prepare(pixels: Tensor, size: Size) -> Tensor:
     images = pixels.permute(0, 3, 1, 2).float()
     if images.shape[2:] != size:
         images = F.interpolate(images, size, mode="bilinear")
-    return _standardise(images)
+    return _standardise(images).permute(0, 3, 1, 2)
 
 
 def draw(config: AugmentConfig, size: Size, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -90,11 +90,13 @@ def augment(pixels: Tensor, draws: Tensor, config: AugmentConfig, size: Size) ->
 
     left, top, right, bottom = box.split(1, 1)
     erased = ((x > left) & (x < right)) & ((y > top) & (y < bottom))
-    return _standardise(images).masked_fill_(erased, 0)
+    return _standardise(images).masked_fill_(erased[:, 0, :, :, None], 0).permute(0, 3, 1, 2)
 
 
 def _standardise(images: Tensor) -> Tensor:
-    """Works in place, channel by channel, so that no constant is copied to the device."""
-    for channel, mean, std in zip(images.unbind(1), MEAN, STD, strict=True):
-        channel.sub_(255 * mean).div_(255 * std)
-    return images.contiguous(memory_format=torch.channels_last)
+    """(batch, 3, h, w) → (batch, h, w, 3), so that the layout holds under a compiler too.
+
+    It works channel by channel, so that no constant is copied to the device.
+    """
+    channels = zip(images.unbind(1), MEAN, STD, strict=True)
+    return torch.stack([(x - 255 * mean).div_(255 * std) for x, mean, std in channels], 3)

@@ -15,6 +15,7 @@ from reid.graph.backends import TorchBackend, choose_backend
 from reid.graph.search import Search
 from reid.model.encoder import ModelConfig
 from reid.model.pretrained import locate_weights
+from reid.support.cards import card_trouble
 from reid.support.devices import upload
 from reid.support.errors import UserError
 from reid.support.seeds import generator
@@ -43,10 +44,10 @@ def check_machine(
         findings.append(
             Finding("faiss-gpu and faiss-cpu overwrite each other's files.", _FAISS_CURE)
         )
-    cards = [torch.cuda.get_device_name(card) for card in range(torch.cuda.device_count())]
-    if not cards and shutil.which("nvidia-smi"):
-        cure = "Install the torch build for that driver, and check CUDA_VISIBLE_DEVICES."
-        findings.append(Finding("There is an NVIDIA driver, but torch sees no card.", cure))
+    usable = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    cards = [torch.cuda.get_device_name(card) for card in range(usable)]
+    if troubles := dict.fromkeys(filter(None, map(card_trouble, range(max(1, usable))))):
+        findings += [Finding(*trouble) for trouble in troubles]
     elif device.type == "cpu":
         findings.append(Finding("Training would run on the CPU.", "Add +experiment=cpu."))
 

@@ -11,6 +11,7 @@ from reid.graph.backends import TorchBackend
 from reid.graph.faiss_gpu import MAX_K, FaissGpuBackend
 
 TILE = 2048
+KEY_TILES = 8  # The tiles of keys that meet one tile of queries at once, where a row is whole.
 
 
 @dataclass(frozen=True)
@@ -81,8 +82,8 @@ def search_rows(problem: Problem, rows: Tensor) -> tuple[Tensor, Tensor]:
     """The exact answer for a few rows."""
     best = TorchBackend().best(len(rows), problem.k, rows.device)
     queries, places = problem.asking(rows), torch.arange(len(rows), device=rows.device)
-    for start in range(0, len(problem), 8 * TILE):
-        keys = problem.keys[start : start + 8 * TILE]
+    for start in range(0, len(problem), KEY_TILES * TILE):
+        keys = problem.keys[start : start + KEY_TILES * TILE]
         columns = torch.arange(start, start + len(keys), device=rows.device)
         best.add(places, columns, problem.hide_own_group(queries @ keys.T, rows, columns))
     return best.result()
@@ -104,31 +105,33 @@ def search_gallery(
 def _search_whole_rows(
     problem: Problem, backend: FaissGpuBackend, check: Callable[[], None]
 ) -> tuple[Tensor, Tensor]:
-    """FAISS's GPU kernel takes no mask, so each group searches the rows before it and after it."""
+    """FAISS's GPU kernel takes no mask, so each group searches the rows before it and after it.
+
+    The keys are gathered in their groups' order a block at a time, since all may not fit twice.
+    """
     n, device, groups = len(problem), problem.keys.device, problem.groups
-    order, keys = torch.arange(n, device=device), problem.keys
+    order = torch.arange(n, device=device)
     jobs = [(order, 0, n)]
     if groups is not None:
         order = groups.argsort(stable=True)
-        keys, ends = keys[order], groups.unique(return_counts=True)[1].cumsum(0).tolist()
+        ends = groups.unique(return_counts=True)[1].cumsum(0).tolist()
         spans = zip([0, *ends], ends, strict=False)
-        jobs = [
-            (order[a:b], low, high)
-            for a, b in spans
-            for low, high in ((0, a), (b, n))
-            if low < high
-        ]
+        jobs = [(order[a:b], low, high) for a, b in spans for low, high in ((0, a), (b, n))]
     scores = torch.full((n, problem.k), -torch.inf, device=device)
     indices = torch.full((n, problem.k), -1, device=device)
-    mine = problem.turns()
-    for members, start, end in jobs:
-        for rows in itertools.compress(members.split(TILE), mine):
-            check()
-            found, at = backend.top(
-                problem.asking(rows), keys[start:end], min(problem.k + 1, end - start)
-            )
-            columns = order[at + start]
-            found.masked_fill_(columns == rows[:, None], -torch.inf)
-            scores[rows], kept = torch.cat([scores[rows], found], 1).topk(problem.k)
-            indices[rows] = torch.cat([indices[rows], columns], 1).gather(1, kept)
+    mine, width = problem.turns(), KEY_TILES * TILE
+    for first in range(0, n, width):
+        block = order[first : first + width]
+        keys = problem.keys.index_select(0, block)
+        for members, low, high in jobs:
+            start, end = max(low - first, 0), min(high - first, len(block))
+            for rows in itertools.compress(members.split(TILE) if start < end else (), mine):
+                check()
+                found, at = backend.top(
+                    problem.asking(rows), keys[start:end], min(problem.k + 1, end - start)
+                )
+                columns = block[at + start]
+                found.masked_fill_(columns == rows[:, None], -torch.inf)
+                scores[rows], kept = torch.cat([scores[rows], found], 1).topk(problem.k)
+                indices[rows] = torch.cat([indices[rows], columns], 1).gather(1, kept)
     return scores, indices.masked_fill_(scores == -torch.inf, -1)

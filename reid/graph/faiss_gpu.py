@@ -9,11 +9,13 @@ import torch
 from torch import Tensor
 
 from reid.graph.torch_backend import TorchBackend
+from reid.support.console import log
 
 MAX_K = 2048  # Above this FAISS aborts the process.
 # FAISS takes 4,096 bytes of scratch a key. Beyond its own, each call would allocate and wait.
 MAX_KEYS = 60_000
 SCRATCH_BYTES = 256 << 20  # Outside torch's allocator. FAISS would take 1.5 GiB.
+NEWEST_CARD = 9  # The major compute capability up to which FAISS's wheel has machine code.
 
 
 class FaissGpuBackend(TorchBackend):
@@ -71,11 +73,18 @@ def probe(card: int) -> str | None:
     The trial runs in a process of its own: FAISS aborts on errors, and may bring a CUDA runtime
     that is not torch's.
     """
+    minutes = 2
+    if torch.cuda.is_available() and torch.cuda.get_device_capability(card)[0] > NEWEST_CARD:
+        minutes = 15
+        log.info(
+            "FAISS has no machine code for this card, so the driver may compile it now, which "
+            "takes minutes the first time. graph.backend=torch skips that."
+        )
     command = [sys.executable, "-c", f"from {__name__} import trial; trial({card})"]
     try:
-        done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+        done = subprocess.run(command, capture_output=True, text=True, timeout=60 * minutes)
     except subprocess.TimeoutExpired:
-        return "its trial search on the GPU did not end in two minutes"
+        return f"its trial search on the GPU did not end in {minutes} minutes"
     if done.returncode == 0:
         return None
     last = (done.stderr.strip().splitlines() or [f"exit status {done.returncode}"])[-1]

@@ -1,6 +1,5 @@
 """Nearest neighbours behind one interface, whatever the backend and the size."""
 
-import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from reid.graph.approximate import SAMPLE, search_approximate
 from reid.graph.backends import TorchBackend, choose_backend
 from reid.graph.exact import Problem, search_exact
 from reid.graph.sparse import members_of
+from reid.support.devices import settled_clock
 from reid.support.errors import one_of, within
 from reid.support.seeds import generator
 
@@ -119,10 +119,10 @@ class Search:
         return self._run(Problem(features, features, groups, k), len(features))
 
     def _run(self, problem: Problem, whole: int) -> Neighbours:
-        device, began = problem.keys.device, time.perf_counter()
+        device = problem.keys.device
         if problem.k == 0:
             return _empty(len(problem), 0, device)
-        limit = exact_up_to(device)
+        limit, began = exact_up_to(device), settled_clock(device)
         large = self.mode == "auto" and whole > limit and len(problem) > limit // 6
         with self.span():
             approximate = large or (self.mode == "approximate" and len(problem) >= 2 * SAMPLE)
@@ -135,7 +135,7 @@ class Search:
             self.approximate or approximate,
             min(self.recall, found.recall),
         )
-        self.seconds += time.perf_counter() - began
+        self.seconds += settled_clock(device) - began
         return Neighbours(found.scores, found.indices)
 
     def answer(self, problem: Problem, recall: float | None) -> Answer:

@@ -40,6 +40,7 @@ class Method(Protocol):
     """Its fields are settings and never change, so the worker and training can share it.
 
     One with heads or a teacher also has `objective(encoder)`; see `reid.methods.objective`.
+    One that searches all the images more than once has `searches`, which the lag counts.
     """
 
     @property

@@ -19,9 +19,16 @@ class Gsmlp(Thresholded):
 
     own_camera: int | None = field(default=None, kw_only=True)
 
+    searches = 2  # The second is among the adjacency rows.
+
     def __post_init__(self) -> None:
         super().__post_init__()
         within("method.own_camera", self.own_camera, 1, 2000)
+
+    def looked_at(self, graph: Graph) -> Tensor:
+        if self.own_camera and not graph.one_domain:
+            return graph.in_other_cameras(self.cap).similarities
+        return super().looked_at(graph)
 
     def positives(self, graph: Graph) -> Tensor:
         if self.own_camera and not graph.one_domain:

@@ -98,9 +98,14 @@ class Thresholded(MultiLabel):
         neighbours = graph.nearest(self.cap + 1)
         return neighbours, (neighbours.similarities[:, : self.cap] >= self.tau).sum(1)
 
+    def looked_at(self, graph: Graph) -> Tensor:
+        """(N, cap) similarities of the other images that τ chooses among."""
+        return graph.nearest(self.cap + 1).similarities[:, 1:]
+
     def review(self, graph: Graph) -> tuple[dict[str, float], list[str]]:
-        passing = (graph.nearest(self.cap + 1).similarities >= self.tau).sum(1)
-        crowded = float((passing >= min(self.cap + 1, len(graph))).float().mean())
+        similarities = self.looked_at(graph)
+        passing = (similarities >= self.tau).sum(1)
+        crowded = float((passing == similarities.isfinite().sum(1)).float().mean())
         warnings = []
         if crowded > 0.5:
             warnings.append(
@@ -108,12 +113,12 @@ class Thresholded(MultiLabel):
                 f"method.tau={self.tau}; only the nearest {self.cap} count. "
                 "Raise method.tau to choose among them; early on, graph.enrich=true helps too."
             )
-        elif float((passing == 1).float().mean()) > 0.9:
+        elif float((passing == 0).float().mean()) > 0.9:
             warnings.append(
                 f"Hardly any image has a neighbour that passes method.tau={self.tau}, so each is "
                 "its own only positive. Lower method.tau."
             )
-        return {"capped_rows": int((passing > self.cap).sum())}, warnings
+        return {"capped_rows": int((passing == self.cap).sum())}, warnings
 
 
 def first(lists: Tensor, counts: Tensor) -> Tensor:

@@ -30,7 +30,10 @@ def use_groups(model: nn.Module, size: int) -> None:
     layer: Any
     for layer in norm_layers(model).values():
         if type(layer) in _KNOWN_NORMS:
-            layer.forward = functools.partial(_grouped_forward, layer, size)
+            # Rescaling gives each layer its own eps. As a number, that would be part of a compiled
+            # kernel; as a tensor, it lets repeated blocks share their kernels.
+            eps = next(model.parameters()).new_tensor(layer.eps, dtype=torch.float32)
+            layer.forward = functools.partial(_grouped_forward, layer, size, eps)
 
 
 def stop_groups(model: nn.Module) -> None:
@@ -38,7 +41,7 @@ def stop_groups(model: nn.Module) -> None:
         vars(layer).pop("forward", None)
 
 
-def _grouped_forward(layer: Any, size: int, x: Tensor) -> Tensor:
+def _grouped_forward(layer: Any, size: int, eps: Tensor, x: Tensor) -> Tensor:
     if not layer.training or len(x) <= size:
         return type(layer).forward(layer, x)
     groups, spatial = x.float().unflatten(0, (-1, size)), (1,) * (x.ndim - 2)
@@ -47,7 +50,7 @@ def _grouped_forward(layer: Any, size: int, x: Tensor) -> Tensor:
         count, momentum = groups[0, :, 0].numel(), layer.momentum or 0.1
         layer.running_mean.lerp_(mean.detach().mean(0).flatten(), momentum)
         layer.running_var.lerp_(variance.detach().mean(0).flatten() * count / (count - 1), momentum)
-    y = (groups - mean) * (variance + layer.eps).rsqrt()
+    y = (groups - mean) * (variance + eps).rsqrt()
     if layer.affine:
         y = torch.addcmul(layer.bias.view(-1, *spatial), y, layer.weight.view(-1, *spatial))
     y = y.flatten(0, 1).to(x.dtype)

@@ -15,6 +15,7 @@ ACTIVITIES = {
     **dict.fromkeys(["forward", "backward", "optimiser", "memory"], "learning"),
     **dict.fromkeys(["decode", "batch", "augment"], "images"),
     **dict.fromkeys(["stall", "first_generation"], "waiting"),
+    "compile": "compiling",
     **{name: name for name in ("evaluation", "encode", "graph", "search")},
 }
 

@@ -8,6 +8,7 @@ from typing import Generic, Self, TypeVar
 
 import torch
 
+from reid.refresh.pace import Pace
 from reid.refresh.schedule import Schedule
 from reid.refresh.streams import Parcel
 from reid.refresh.worker import Worker
@@ -40,14 +41,19 @@ class Refresher(Generic[Request, Result]):
         threads: int | None = None,
         poll: Callable[[], None] = lambda: None,
         span: Callable[[str], AbstractContextManager[object]] = nullcontext,
+        pace: Pace | None = None,
     ) -> None:
-        """`poll` is called while training waits, and may raise. `span` times a named block."""
+        """`poll` is called while training waits, and may raise. `span` times a named block.
+
+        `pace` reports how long each build lasts, so that you can set later `schedule.lags`.
+        """
         self.schedule = schedule
         self.installed = 0  # How many generations are in; so also the number of the next.
         self.request: Request | None = None  # The one in flight.
         self.stalls: dict[int, float] = {}  # generation → seconds that training stood still for it
         self._snapshot, self._build, self._install = snapshot, build, install
         self._poll, self._span = poll, span
+        self._pace = pace or Pace(lambda generation, steps: None)
         self._future: Future[Parcel[Result]] | None = None
         self._worker = Worker("reid-refresh", device, threads, build_device)
 
@@ -63,6 +69,11 @@ class Refresher(Generic[Request, Result]):
 
     def advance(self, step: int) -> None:
         """Install and request whatever is due before this step."""
+        self._pace.step_ends()
+        self._catch_up(step)
+        self._pace.step_begins()
+
+    def _catch_up(self, step: int) -> None:
         while self.installed < self.schedule.generations:
             if self._future is None:
                 if step < self.schedule.request_step(self.installed):
@@ -91,7 +102,13 @@ class Refresher(Generic[Request, Result]):
 
     def _submit(self, request: Request) -> None:
         self.request = request
-        self._future = self._worker.submit(lambda r: self._build(r, self._worker.check), request)
+        self._pace.build_begins()
+        self._future = self._worker.submit(self._timed_build, request)
+
+    def _timed_build(self, request: Request) -> Result:
+        result = self._build(request, self._worker.check)
+        self._pace.build_ends()
+        return result
 
     def _wait(self, future: Future[Parcel[Result]], then_install: bool) -> None:
         generation, began = self.installed, time.perf_counter()
@@ -100,4 +117,5 @@ class Refresher(Generic[Request, Result]):
             if then_install:
                 self._install(self._worker.collect(future))
                 self._future, self.request, self.installed = None, None, generation + 1
+                self._pace.installed(generation)
         self.stalls[generation] = self.stalls.get(generation, 0) + time.perf_counter() - began

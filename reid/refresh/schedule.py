@@ -1,6 +1,6 @@
 """When each generation is requested and installed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from reid.support.errors import one_of, require, within
 
@@ -14,6 +14,7 @@ class Schedule:
     lag: int
     mode: str = "async"  # "blocking" waits for a generation as soon as it has asked for it.
     warmup: int = 0  # So many generations after the first have no lag.
+    lags: dict[int, int] = field(default_factory=dict, hash=False)  # Generations with their own.
 
     def __post_init__(self) -> None:
         one_of("refresh.mode", self.mode, "async", "blocking")
@@ -34,4 +35,5 @@ class Schedule:
         return generation * self.every
 
     def request_step(self, generation: int) -> int:
-        return self.install_step(generation) - (self.lag if generation > self.warmup else 0)
+        lag = self.lags.get(generation, self.lag) if generation > self.warmup else 0
+        return self.install_step(generation) - lag

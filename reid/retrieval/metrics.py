@@ -114,6 +114,11 @@ def score(
     }
 
 
+def scoring_bytes(images: int, dim: int) -> int:
+    """What `score` needs beside the features: a copy of the gallery, and two chunks of scores."""
+    return 4 * (images * dim + 2 * min(images**2, _SCORES_AT_ONCE))
+
+
 def describe(scores: dict[str, Any]) -> str:
     shown = {"mAP": "mAP", "rank1": "rank-1", "rank5": "rank-5", "mINP": "mINP"}
     return ", ".join(f"{name} {100 * scores[key]:.1f}" for key, name in shown.items())

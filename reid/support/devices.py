@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import sys
+import time
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,6 +11,8 @@ import psutil
 import torch
 from torch import Tensor
 
+from reid.support.cards import card_trouble
+from reid.support.console import log
 from reid.support.errors import UserError, one_of, require, within
 
 CPU = torch.device("cpu")
@@ -19,6 +22,9 @@ PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float
 def pick_device(name: str, index: int = 0, key: str = "device") -> torch.device:
     """The device that a setting names. `index` is the card that a bare `cuda` means."""
     if name == "auto":
+        if trouble := card_trouble(index):
+            log.warning(f"Running on the CPU; {key}=cpu silences this. {' '.join(trouble)}")
+            return CPU
         found = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
         name = next((kind for kind, present in found.items() if present), "cpu")
     kind, _, number = name.partition(":")
@@ -26,6 +32,8 @@ def pick_device(name: str, index: int = 0, key: str = "device") -> torch.device:
     if kind == "cuda":
         require(not number or number.isdecimal(), f"{key}={name} names no card. Write cuda:0.")
         index, cards = int(number or index), torch.cuda.device_count()
+        if trouble := card_trouble(index):
+            raise UserError(f"{key}={name} cannot be used. {' '.join(trouble)}")
         if index >= cards:
             raise UserError(
                 f"{key}={name} needs CUDA card {index}, but torch sees {cards} cards. "
@@ -36,6 +44,17 @@ def pick_device(name: str, index: int = 0, key: str = "device") -> torch.device:
         require(torch.backends.mps.is_available(), f"{key}=mps needs Apple silicon. Use {key}=cpu.")
         return torch.device("mps", 0)
     return CPU
+
+
+def device_name(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+
+
+def settled_clock(device: torch.device) -> float:
+    """The time, once the card has done all that this thread has queued. Not for a training step."""
+    if device.type == "cuda":
+        torch.cuda.current_stream(device).synchronize()
+    return time.perf_counter()
 
 
 def graph_device(device: torch.device) -> torch.device:

@@ -68,6 +68,10 @@ def _config_3(config: Tree) -> None:
     config["graph"]["aids_until"] = None
 
 
+def _config_4(config: Tree) -> None:
+    config["refresh"]["measure_lag"] = False
+
+
 def _model_2(state: Tree) -> None:
     _model_settings_2(state["config"])
 
@@ -87,7 +91,7 @@ def _checkpoint_2(state: Tree) -> None:
     learner["objective"] = {}
 
 
-CONFIG = Format((_config_2, _config_3))  # config.yaml
+CONFIG = Format((_config_2, _config_3, _config_4))  # config.yaml
 MODEL = Format((_model_2,))  # model.safetensors
 CHECKPOINT = Format((_checkpoint_2,))
 FEATURES = Format()  # Feature files, and so search indexes.

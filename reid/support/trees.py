@@ -55,8 +55,8 @@ def digest(tensors: Mapping[str, Tensor]) -> str:
     return state.hexdigest()
 
 
-def _pack(tree: Any, kind: Format) -> tuple[dict[str, Tensor], dict[str, str]]:
-    """For a safetensors file: the tensors, and a header with the rest as JSON and a checksum."""
+def take_apart(tree: Any) -> tuple[str, dict[str, Tensor]]:
+    """The structure as JSON, and host copies of its tensors."""
     tensors: dict[str, Tensor] = {}
 
     def plain(value: Any) -> Any:
@@ -66,7 +66,19 @@ def _pack(tree: Any, kind: Format) -> tuple[dict[str, Tensor], dict[str, str]]:
         tensors[name] = value.detach().to("cpu", copy=True).contiguous()
         return {"__tensor__": name}
 
-    text = json.dumps(tree, default=plain)
+    return json.dumps(tree, default=plain), tensors
+
+
+def put_together(text: str, tensors: Mapping[str, Tensor]) -> Any:
+    """Undo `take_apart`. Dataclasses come back as dicts, and tuples as lists."""
+    return json.loads(
+        text, object_hook=lambda item: tensors[item["__tensor__"]] if "__tensor__" in item else item
+    )
+
+
+def _pack(tree: Any, kind: Format) -> tuple[dict[str, Tensor], dict[str, str]]:
+    """For a safetensors file: the tensors, and a header with the rest and a checksum."""
+    text, tensors = take_apart(tree)
     header = {"format_version": str(kind.version), "tree": text, "sha256": _sum(text, tensors)}
     return tensors, header
 
@@ -76,7 +88,7 @@ def to_bytes(tree: Any) -> bytes:
 
 
 def from_bytes(data: bytes, origin: Path, kind: Format = MESSAGE) -> Any:
-    """Undo `to_bytes`. Dataclasses come back as dicts, and tuples as lists."""
+    """Undo `to_bytes`, or read the contents of a file from `save_tree`."""
     try:
         tensors = safetensors.torch.load(data)
         header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"]
@@ -85,11 +97,7 @@ def from_bytes(data: bytes, origin: Path, kind: Format = MESSAGE) -> Any:
             raise ValueError("its checksum does not match")
     except (safetensors.SafetensorError, ValueError, KeyError) as error:
         raise DamagedFile(f"{origin} is damaged ({error}). Restore it from a copy.") from error
-    tree = json.loads(
-        header["tree"],
-        object_hook=lambda item: tensors[item["__tensor__"]] if "__tensor__" in item else item,
-    )
-    return kind.upgrade(origin, version, tree)
+    return kind.upgrade(origin, version, put_together(header["tree"], tensors))
 
 
 def save_tree(path: Path, tree: Any, kind: Format = CHECKPOINT) -> None:

@@ -24,6 +24,11 @@ _LOSSES = {
     "refresh": (("stall", "first_generation"), "waiting for the refresh", ""),
     "checkpoints": (("checkpoint",), "saving checkpoints", "Raise checkpoint.every."),
     "evaluation": (("evaluation",), "evaluation", ""),
+    "compiling": (
+        ("compile",),
+        "compiling",
+        "Later runs reuse much of it from torch's cache; train.compile=false skips it.",
+    ),
 }
 
 
@@ -84,9 +89,9 @@ def _refresh_cure(
         return "Most of it was the first, which nothing can hide. More train.epochs dilute it."
     if mode == "blocking":
         return "Set refresh.mode=async."
-    if lag < every:
+    if lag < every and not settings.get("refresh.measure_lag"):  # Else the run raises it itself.
         return f"Raise refresh.lag from {lag}, up to {every}."
-    cures = ["Raise refresh.every and refresh.lag"]
+    cures = ["Raise refresh.every" + " and refresh.lag" * (not settings.get("refresh.measure_lag"))]
     if worker.get("search", 0) > worker.get("encode", 0):
         cures.append("set graph.search=approximate")
     elif not settings.get("refresh.device"):

@@ -33,6 +33,7 @@ class Timeline:
         self._zero = time.perf_counter()
         self._lock = threading.Lock()
         self._done: list[Span] = []
+        self._taken: set[str] = set()  # The lanes that are in a whole span.
         self._queued: dict[str, deque] = defaultdict(deque)
         self._origins: dict[torch.device, tuple[float, torch.cuda.Event]] = {}
 
@@ -49,11 +50,20 @@ class Timeline:
                     self.totals[lane][name] += length
 
     @contextmanager
-    def span(self, name: str, lane: str = TRAINING, device: torch.device = CPU) -> Iterator[None]:
+    def span(
+        self, name: str, lane: str = TRAINING, device: torch.device = CPU, whole: bool = False
+    ) -> Iterator[None]:
+        """A `whole` span takes the place of those that its lane opens within it."""
+        if lane in self._taken:
+            yield
+            return
+        if whole:
+            self._taken.add(lane)
         start, first = self.now(), _mark(device)
         try:
             yield
         finally:
+            self._taken.discard(lane)
             last = _mark(device)
             with self._lock:
                 if first is None:

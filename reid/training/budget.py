@@ -3,7 +3,8 @@
 import contextlib
 import copy
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -12,6 +13,7 @@ from reid.data.images import TrainingImages
 from reid.graph.enrich import COLOUR_DIM
 from reid.graph.faiss_gpu import SCRATCH_BYTES
 from reid.model.encoder import Encoder
+from reid.retrieval.metrics import scoring_bytes
 from reid.support.console import log
 from reid.support.devices import free_memory, pick_precision
 from reid.support.errors import UserError, advice
@@ -19,15 +21,10 @@ from reid.training.settings import Settings
 from reid.training.workload import cached_bytes
 
 GIB = 1 << 30
-_APART = "set refresh.device to another card or to cpu"
 CURES = {
-    "activations": ("raise train.accumulate", "set train.recompute=true"),
-    "model": ("choose a smaller model.backbone",),
-    "snapshot": ("choose a smaller model.backbone",),
-    "generations": (_APART,),
-    "scratch": ("lower refresh.batch_size", _APART),
-    "prefix": ("lower refresh.cache_gib",),
-    "store": ("set train.store=host",),
+    "training step": ("raise train.accumulate", "set train.recompute=true"),
+    "refresh": ("lower refresh.batch_size", "set refresh.device to another card or to cpu"),
+    "images": ("set train.store=host",),
 }
 
 
@@ -49,48 +46,98 @@ def activation_bytes(encoder: Encoder, precision: torch.dtype) -> int:
 
 
 def plan_memory(
-    settings: Settings, encoder: Encoder, images: int, ranks: int, device: torch.device
+    settings: Settings,
+    encoder: Encoder,
+    images: int,
+    ranks: int,
+    device: torch.device,
+    tested: int = 0,
 ) -> dict[str, int]:
-    """Estimated bytes by purpose, without the image store."""
+    """Estimated bytes by purpose, without the image store. `tested` images are scored."""
     weights = sum(tensor.nbytes for tensor in encoder.state_dict().values())
     precision = pick_precision(settings.train.precision, device)
     one_image = activation_bytes(encoder, precision)
     one_pass = one_image * settings.micro_batch(ranks)
     table = 4 * images * encoder.dim
-    colour = 4 * images * COLOUR_DIM * settings.graph.enrich
-    replay = 4 * settings.schedule().lag * settings.train.batch_size * encoder.dim
+    colour = 4 * images * COLOUR_DIM * (settings.graph.enrich and settings.graph.colour > 0)
+    schedule = settings.schedule()
+    lag = schedule.every if settings.measures_lag(device) else schedule.lag
+    replay = 4 * lag * settings.train.batch_size * encoder.dim
     plan = {
         # With two sets of gradients, two moments, a checkpoint's copies, and any teacher.
         "model": (8 if settings.train.teacher is None else 10) * weights,
         "activations": one_pass // (3 if settings.recomputes(ranks) else 1),
         "snapshot": 2 * weights,  # The request, and the worker's encoder.
-        "generations": 2 * table + replay,
+        "generations": 2 * table + replay,  # At worst, a memory has a row for each image.
     }
     if settings.refresh.device is None:
+        # A refresh encodes, and then searches its own copy of the table. The two never coincide.
         encoding = one_image * min(images, settings.refresh.slice_on(device)) // 8
         search = 2 * SCRATCH_BYTES if device.type == "cuda" else min(SCRATCH_BYTES, 16 * images**2)
-        plan["scratch"] = 3 * table + 2 * colour + encoding + search
+        plan["scratch"] = table + colour + max(encoding, table + colour + search)
         if cached := cached_bytes(settings, encoder, images, ranks, precision):
             plan["prefix"] = cached
+    if tested:
+        # It runs in float32 and between steps, so it can reuse the activations' memory.
+        encoding = one_image * 4 // precision.itemsize * settings.eval.batch_size // 8
+        beside = max(encoding, scoring_bytes(tested, encoder.dim))
+        plan["evaluation"] = 4 * tested * encoder.dim + max(0, beside - plan["activations"])
     return plan
 
 
+def savings(
+    settings: Settings, plan_of: Callable[[Settings], dict[str, int]], device: torch.device
+) -> dict[str, int]:
+    """The bytes that each cure saves, the largest first. None changes what is learned."""
+    train, refresh = settings.train, settings.refresh
+    changes: list[tuple[str, str, object]] = [
+        ("train", "recompute", True),
+        ("train", "store", "host"),
+        ("refresh", "batch_size", max(1, refresh.slice_on(device) // 4)),
+        ("refresh", "cache_gib", 0),
+        ("train", "accumulate", 2 * train.accumulate),
+        *[("refresh", "device", "cpu")] * (device.type == "cuda"),
+    ]
+    now, saved = sum(plan_of(settings).values()), {}
+    for section, key, value in changes:
+        changed = replace(
+            settings, **{section: replace(getattr(settings, section), **{key: value})}
+        )
+        with contextlib.suppress(UserError):  # The batch may not divide into more passes.
+            saved[f"{section}.{key}={str(value).lower()}"] = now - sum(plan_of(changed).values())
+    return {cure: saved[cure] for cure in sorted(saved, key=lambda c: -saved[c]) if saved[cure] > 0}
+
+
 def place_store(
-    settings: Settings, encoder: Encoder, images: TrainingImages, ranks: int, device: torch.device
+    settings: Settings,
+    encoder: Encoder,
+    images: TrainingImages,
+    ranks: int,
+    device: torch.device,
+    tested: int = 0,
 ) -> dict[str, int]:
     """Plan the memory, and keep the images on the device if they fit beside the rest."""
-    plan = plan_memory(settings, encoder, len(images), ranks, device)
-    on_cuda = device.type == "cuda"
     free = free_memory(device)
-    fits = on_cuda and images.store.nbytes + 1.25 * sum(plan.values()) < free
-    choice = settings.train.store
-    if choice == "device" or (choice == "auto" and fits and settings.refresh.device is None):
-        plan["store"] = images.store.nbytes
+
+    def plan_of(settings: Settings) -> dict[str, int]:
+        plan = plan_memory(settings, encoder, len(images), ranks, device, tested)
+        fits = device.type == "cuda" and images.store.nbytes + 1.25 * sum(plan.values()) < free
+        choice = settings.train.store
+        if choice == "device" or (choice == "auto" and fits and settings.refresh.device is None):
+            plan["store"] = images.store.nbytes
+        return plan
+
+    plan = plan_of(settings)
     parts = ", ".join(f"{name} {size / GIB:.1f}" for name, size in plan.items())
     message = f"Memory plan: {sum(plan.values()) / GIB:.1f} of {free / GIB:.1f} GiB free ({parts})."
     if sum(plan.values()) > free:
-        cure = settings.advice(*CURES[max(plan, key=plan.__getitem__)])
-        log.warning(f"{message} It may not fit: {cure}.")
+        saved = savings(settings, plan_of, device)
+        cures = [f"{cure} saves {size / GIB:.1f} GiB" for cure, size in saved.items()]
+        slow = " A refresh on the CPU is slow, and a second card saves as much."
+        log.warning(
+            f"{message} It may not fit: {'; '.join([*cures, 'a smaller model needs less'])}."
+            + slow * ("refresh.device=cpu" in saved)
+        )
     else:
         log.info(message)
     if "store" in plan:
@@ -113,8 +160,7 @@ def explain_out_of_memory(settings: Settings | None = None) -> Iterator[None]:
         if not is_out_of_memory(error):
             raise
         advise = settings.advice if settings else functools.partial(advice, {})
-        parts = {"training step": "activations", "refresh": "scratch", "images": "store"}
-        cures = {what: advise(*CURES[part]) for what, part in parts.items()}
+        cures = {what: advise(*some) for what, some in CURES.items()}
         lines = "".join(f"For the {what}, {cure}.\n" for what, cure in cures.items() if cure)
         raise UserError(
             f"Out of memory ({str(error).partition('. ')[0][:120]}).\n{lines}"

@@ -1,7 +1,6 @@
 """The refresh itself: a pure function from a request to a generation."""
 
 import dataclasses
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -22,7 +21,7 @@ from reid.methods.base import Method, Targets
 from reid.methods.constrained import build_targets
 from reid.methods.memory import mean_rows
 from reid.model.encoder import Encoder
-from reid.support.devices import graph_device, upload
+from reid.support.devices import graph_device, settled_clock, upload
 from reid.support.errors import require
 from reid.support.seeds import generator
 from reid.support.trees import map_tensors
@@ -101,13 +100,13 @@ class Builder:
         self.colour: Tensor | None = None  # Standardised, and kept for as long as it has a share.
 
     def __call__(self, request: Request, check: Callable[[], None]) -> Generation:
-        began, settings, number = time.perf_counter(), self.settings, request.generation
+        began, settings, number = settled_clock(self.device), self.settings, request.generation
         request = map_tensors(lambda tensor: tensor.to(self.device), request)
         with self.timeline.span("encode", REFRESH, self.device):
             table = self.table(request, check)
             fresh = self._aids(number)[0] and self.colour is None
             colour = self.maker.colour(check).to(self.place) if fresh else None
-        encoded = time.perf_counter() - began
+        encoded = settled_clock(self.device) - began
         search = SharedSearch(
             self.world,
             self.place,
@@ -127,7 +126,8 @@ class Builder:
                 )
             )
         generation = made if isinstance(made, Generation) else Generation.restore(made)
-        generation.report.update(seconds=time.perf_counter() - began, encode_seconds=encoded)
+        seconds = settled_clock(self.device) - began
+        generation.report.update(seconds=seconds, encode_seconds=encoded)
         return generation.to(self.home)
 
     def table(self, request: Request, check: Callable[[], None]) -> Tensor:
@@ -186,7 +186,6 @@ class Builder:
         report = {
             "generation": number,
             "refresh": "graph" if request.weights is None else "table",
-            "requested_step": self.schedule.request_step(number),
             "installed_step": self.schedule.install_step(number),
             "search": self.backend.name,
             "search_seconds": graph.search.seconds,

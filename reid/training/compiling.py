@@ -1,9 +1,13 @@
 """`torch.compile` for the parts of a step, and the way back to eager execution if it fails."""
 
-from collections.abc import Callable
+import contextlib
+import functools
+import time
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import torch
+from torch import Tensor, nn
 from torch._dynamo.exc import TorchDynamoException
 
 from reid.support.console import log
@@ -13,6 +17,9 @@ from reid.training.settings import TrainConfig
 
 T = TypeVar("T")
 BACKEND: Any = "inductor"
+# The shortest run that `auto` compiles. It is an estimate: two minutes of compiling, against a
+# saving of 25 ms a step.
+LEAST_STEPS = 5_000
 
 
 class Compiler:
@@ -22,9 +29,11 @@ class Compiler:
     """
 
     def __init__(self, config: TrainConfig, device: torch.device) -> None:
-        self.optional = config.compile == "auto"
-        self.on = device.type == "cuda" if self.optional else bool(config.compile)
-        self.cuda_graphs = config.cuda_graphs and device.type == "cuda"
+        self.optional, on_cuda = config.compile == "auto", device.type == "cuda"
+        self.cuda_graphs = config.cuda_graphs and on_cuda
+        wanted = self.cuda_graphs or config.epochs * config.steps >= LEAST_STEPS
+        self.on = on_cuda and wanted if self.optional else bool(config.compile)
+        self.steps, self.seconds = 0, 0.0  # Spent on warming up, by this process.
         if self.on:  # The jobs of a sweep share a process, and torch's limit on recompiling.
             torch.compiler.reset()
 
@@ -33,13 +42,33 @@ class Compiler:
         """The steps that compile, warm up or record. No other thread may use torch meanwhile."""
         return self.on * (3 if self.cuda_graphs else 1)
 
+    @property
+    def is_warming_up(self) -> bool:
+        return self.steps < self.first_steps
+
+    @contextlib.contextmanager
+    def warming_up(self) -> Iterator[None]:
+        """Around each of the first steps."""
+        if not self.steps:
+            log.info("Compiling the step, which can take minutes. train.compile=false skips it.")
+        began = time.perf_counter()
+        yield
+        self.steps, self.seconds = self.steps + 1, self.seconds + time.perf_counter() - began
+        if self.on and not self.is_warming_up:
+            log.info(f"Compiled in {self.seconds:,.0f} s.")
+
     def wrap(self, function: Callable[..., T], replay: bool = False) -> Callable[..., T]:
         """With `replay`, the function has large, fixed shapes, and may run as a CUDA graph."""
         if not self.on:
             return function
-        mode = "reduce-overhead" if replay and self.cuda_graphs else None
-        compiled = torch.compile(function, backend=BACKEND, mode=mode)
+        options = inductor_options(replay and self.cuda_graphs) if BACKEND == "inductor" else None
+        compiled = torch.compile(function, backend=BACKEND, options=options)
         return lambda *arguments: (compiled if self.on else function)(*arguments)
+
+    def share(self, blocks: Iterable[nn.Module]) -> None:
+        """Have blocks that differ only in their weights compiled once."""
+        for block in blocks if self.on else ():
+            block.forward = functools.partial(_as_region, block)
 
     def may_resize(self, tree: object) -> None:
         """Compile these tensors' sizes as symbols, so that a new generation needs no new code."""
@@ -58,8 +87,8 @@ class Compiler:
             reason = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
             if not self.optional:
                 raise UserError(
-                    f"train.compile=true, but torch cannot compile the step ({reason}). It needs "
-                    "a C++ compiler, and Triton on a GPU. Install them, or set train.compile=false."
+                    f"train.compile=true, but torch cannot compile the step ({reason}). "
+                    "Set train.compile=false, or install a compiler if that reason names one."
                 ) from error
         log.warning(
             f"Training goes on uncompiled, since torch cannot compile the step ({reason}). "
@@ -67,3 +96,19 @@ class Compiler:
         )
         self.on = False
         return work()
+
+
+@torch.compiler.nested_compile_region
+def _as_region(block: nn.Module, x: Tensor) -> Tensor:
+    return type(block).forward(block, x)
+
+
+def inductor_options(cuda_graphs: bool) -> dict[str, Any]:
+    """Those of our options that this release of torch knows."""
+    wanted = {
+        "triton.cudagraphs": cuda_graphs,
+        # It would fuse the two reductions of a grouped BatchNorm, and then fail on their sizes.
+        "triton.mix_order_reduction": False,
+    }
+    known = torch._inductor.list_options()
+    return {key: value for key, value in wanted.items() if key in known}

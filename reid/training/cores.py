@@ -7,14 +7,14 @@ from the schedule alone, since thread counts change the last bits of a result.
 
 import contextlib
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 
 from reid.model.encoder import Encoder
 from reid.refresh.schedule import Schedule
 from reid.support.devices import thread_count
-from reid.training.settings import RefreshConfig, Settings
+from reid.training.settings import Settings
 from reid.training.workload import shortest_lag
 
 
@@ -44,11 +44,10 @@ class Cores:
         return encodes and 0 < self.busy <= lag
 
 
-def share_cores(settings: Settings, encoder: Encoder, images: int, possible: bool) -> Cores:
+def share_cores(
+    settings: Settings, encoder: Encoder, images: int, possible: bool, searches: int = 1
+) -> Cores:
     refresh, schedule, threads = settings.refresh, settings.schedule(), torch.get_num_threads()
-    busy = 0
-    if possible and threads > 1 and schedule.lag and not refresh.threads:
-        # A resume may change the cache's size, and must still give the same weights.
-        usual = replace(refresh, cache_gib=RefreshConfig.cache_gib)
-        busy = shortest_lag(replace(settings, refresh=usual), encoder, images)
+    shared = possible and threads > 1 and schedule.lag and not refresh.threads
+    busy = shortest_lag(settings, encoder, images, searches) if shared else 0
     return Cores(schedule, threads, busy, refresh.encode_every)

@@ -2,10 +2,10 @@
 
 import contextlib
 import datetime
+import json
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from reid.refresh.worker import Cancelled
-from reid.support.trees import from_bytes, to_bytes
+from reid.support.trees import put_together, take_apart
 
 T = TypeVar("T")
 
@@ -118,14 +118,22 @@ def _largest(value: int, group: Any) -> int:
 
 
 def _broadcast(make: Callable[[], T], first: bool, group: Any) -> T:
+    """The structure goes as JSON, and each tensor as it is: packing would hold up other threads."""
     try:
-        data = torch.frombuffer(bytearray(to_bytes(make())), dtype=torch.uint8) if first else None
+        text, tensors = take_apart(make()) if first else ("", {})
     except BaseException:
         _largest(0, group)  # A length of 0 tells the others that nothing will come.
         raise
-    length = _largest(0 if data is None else len(data), group)
+    kinds = {name: (str(t.dtype).removeprefix("torch."), t.shape) for name, t in tensors.items()}
+    header = json.dumps([text, kinds]).encode()
+    length = _largest(len(header) * first, group)
     if not length:
         raise Cancelled("Rank 0 stopped; its own message says why.")
-    data = torch.empty(length, dtype=torch.uint8) if data is None else data
+    data = torch.frombuffer(bytearray(header if first else length), dtype=torch.uint8)
     dist.broadcast(data, 0, group)
-    return from_bytes(data.numpy().tobytes(), Path("the message from rank 0"))
+    text, kinds = json.loads(data.numpy().tobytes())
+    for name, (dtype, shape) in kinds.items():
+        tensor = tensors.setdefault(name, torch.empty(shape, dtype=getattr(torch, dtype)))
+        if tensor.numel():
+            dist.broadcast(tensor.view(-1).view(torch.uint8), 0, group)
+    return put_together(text, tensors)

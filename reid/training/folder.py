@@ -18,7 +18,7 @@ MAY_CHANGE = (
     *("dataset.image_folder", "answers"),
     *("train.accumulate", "train.recompute", "train.compile", "train.store", "train.precision"),
     *("refresh.threads", "refresh.device", "refresh.batch_size", "graph.backend"),
-    *("train.cuda_graphs", "refresh.cache_gib"),
+    *("train.cuda_graphs", "refresh.cache_gib", "refresh.measure_lag"),
 )
 
 

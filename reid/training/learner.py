@@ -11,6 +11,7 @@ from torch.func import functional_call
 from reid.methods.objective import Objective, Outputs
 from reid.model.attention import unfuse_attention
 from reid.model.batchnorm import can_group, norm_layers, use_groups
+from reid.model.stages import Tokens
 from reid.model.winograd import use_winograd
 from reid.support.devices import autocast, pick_precision
 from reid.telemetry.timeline import Timeline
@@ -57,6 +58,9 @@ class Learner:
         self.gradients = Gradients(list(self.trained.values()))
         self.statistics = Statistics(self.objective)
         self.compiler = Compiler(settings.train, self.device)
+        alike = not (self.encoder.config.drop_path or settings.recomputes(world.size))
+        if isinstance(self.encoder.stages, Tokens) and alike:
+            self.compiler.share(self.encoder.backbone.get_submodule("blocks").children())
         self._compiled = self.compiler.wrap(self._forward, replay=True)
         self._can_group = can_group(self.objective)
         self._many_norms = any(n.training for n in norm_layers(self.encoder.backbone).values())

@@ -32,7 +32,9 @@ class History:
     generations: list[dict[str, Any]] = field(default_factory=list)
     skipped_steps: int = 0
     first_step: float = 0.0  # Seconds until the first step ...
-    training: float = 0.0  # ... and from there to the latest.
+    training: float = 0.0  # ... and from there to the latest, without ...
+    compiling: float = 0.0  # ... the seconds of the steps that compiled.
+    compiling_steps: int = 0
     initial: dict[str, Any] | None = None  # Scores.
     final: dict[str, Any] | None = None
 
@@ -45,6 +47,7 @@ class Recorder:
         self._losses: list[Tensor] = []
         self._readback: Readback[tuple[int, float, float]] = Readback()
         self._skipped_in_a_row = 0
+        self._compiled_before = (0, 0.0)  # Steps and seconds, up to a resume.
 
     def state(self) -> dict[str, Any]:
         """Its part of a checkpoint."""
@@ -64,6 +67,7 @@ class Recorder:
         if step == 0:
             self.history.first_step = self.timeline.now()
         self._origin = self.timeline.now() - self.history.training
+        self._compiled_before = self.history.compiling_steps, self.history.compiling
 
     def after_step(self, trainer: Trainer, loss: Tensor, advance: Callable[..., None]) -> None:
         if trainer.refresher.installed > len(self.history.generations):
@@ -72,7 +76,10 @@ class Recorder:
         last = trainer.step == trainer.schedule.steps
         if last or trainer.step % trainer.settings.log.every == 0:
             self.flush(trainer, wait=last)
-        self.history.training = self.timeline.now() - self._origin
+        history, compiler = self.history, trainer.compiler
+        history.training = self.timeline.now() - self._origin - compiler.seconds
+        history.compiling_steps = self._compiled_before[0] + compiler.steps
+        history.compiling = self._compiled_before[1] + compiler.seconds
         advance(1, "" if self.loss is None else f"loss {self.loss:.3f}")
 
     def flush(self, trainer: Trainer, wait: bool = False) -> None:
@@ -114,6 +121,7 @@ class Recorder:
     def _generation(self, trainer: Trainer) -> None:
         report = dict(trainer.generation.report)
         number = report["generation"]
+        report["requested_step"] = trainer.schedule.request_step(number)
         report["stall"] = trainer.refresher.stalls.get(number, 0.0) if number else 0.0
         self.history.generations.append(report)
         self.journal.record("generation", report["installed_step"], self.timeline.now(), report)

@@ -36,8 +36,8 @@ from reid.training.distributed import World, join_world, local_rank
 from reid.training.examples import QueryExamples, save_examples
 from reid.training.recorder import Diverged, Recorder
 from reid.training.settings import Settings
-from reid.training.signals import Interrupted, StopSignals
-from reid.training.summary import announce, summarise
+from reid.training.signals import StopSignals
+from reid.training.summary import announce, hardware, summarise
 from reid.training.trainer import Trainer
 from reid.training.whitening import whiten_model
 
@@ -84,7 +84,9 @@ class Run:
         self.settings, self.out, self.world, self.device = settings, out, world, device
         self.timeline, self.signals = Timeline(), StopSignals(patient=world.size > 1)
         # Several ranks must stop at the same step, so they look for signals only between steps.
-        self.poll = self.signals.check if world.size == 1 else lambda: None
+        self.poll = self._heed_signals if world.size == 1 else lambda: None
+        self._saved_step: int | None = None
+        log.info(hardware(settings, device, world.size))
         if settings.passes(world.size) < settings.train.accumulate:
             log.warning(
                 f"train.accumulate={settings.train.accumulate} would split the "
@@ -112,7 +114,10 @@ class Run:
                 self.data["names"] = hashlib.sha256(names).hexdigest()[:12]
             self._check_images()
         with self.timeline.span("setup"):
-            self.plan = budget.place_store(settings, encoder, self.images, world.size, device)
+            tested = len(self.test.rows) if self.test else 0
+            self.plan = budget.place_store(
+                settings, encoder, self.images, world.size, device, tested
+            )
             self.trainer = Trainer(
                 settings,
                 method,
@@ -123,6 +128,7 @@ class Run:
                 self.poll,
                 Answers(subjects, settings.answers, out) if world.first else lambda _: None,
             )
+            self.trainer.lags.keep_in(out)
             self.model = self.trainer.objective.saved_encoder
             self.journal = Journal(out if world.first else None)
             stored = dataclasses.asdict(self.trainer.settings)
@@ -141,13 +147,7 @@ class Run:
         ):
             self._start()
             with self.signals:
-                try:
-                    self._loop()
-                except Interrupted:
-                    self._checkpoint()
-                    if self.checkpoints.flush():
-                        log.info(f"Saved at step {trainer.step:,}. Go on with resume={self.out}")
-                    raise
+                self._loop()
                 self._checkpoint()
                 return self._finish() if self.world.first else {}
 
@@ -185,13 +185,19 @@ class Run:
             for loss in trainer.steps():
                 with trainer.span("logging"):
                     self.recorder.after_step(trainer, loss, advance)
-                    signal = self.world.largest(self.signals.number)
-                if signal:
-                    raise Interrupted(signal)
+                self._heed_signals()
                 if trainer.step < total and settings.due(settings.eval.every, trainer.step):
                     self._evaluate()
                 if trainer.step < total and settings.due(settings.checkpoint.every, trainer.step):
                     self._checkpoint()
+
+    def _heed_signals(self) -> None:
+        """Save, then stop or let the program's own handler decide."""
+        while number := self.world.largest(self.signals.number):
+            self._checkpoint()
+            if self.checkpoints.flush():
+                log.info(f"Saved at step {self.trainer.step:,}. Go on with resume={self.out}")
+            self.signals.pass_on(number)
 
     def _evaluate(self, final: QueryExamples | None = None) -> None:
         """`final` watches the last evaluation, for the report's pictures."""
@@ -205,7 +211,9 @@ class Run:
             self.recorder.scores(self.trainer.step, scores, final is not None)
 
     def _checkpoint(self) -> None:
-        if self.world.first:
+        """Once for each step, so that the last holds the model as it was before whitening."""
+        if self.world.first and self._saved_step != self.trainer.step:
+            self._saved_step = self.trainer.step
             with self.trainer.span("checkpoint"):
                 self.recorder.flush(self.trainer)
                 data = {"data": self.data}

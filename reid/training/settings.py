@@ -42,7 +42,9 @@ class TrainConfig:
         within("train.accumulate", self.accumulate, 1)
         one_of("train.precision", self.precision, "auto", *PRECISIONS)
         one_of("train.store", self.store, "auto", "host", "device")
-        one_of("train.compile", str(self.compile).lower(), "auto", "true", "false")
+        word = str(self.compile).lower()
+        one_of("train.compile", word, "auto", "true", "false")
+        self.compile = word if word == "auto" else word == "true"
         within("train.teacher", self.teacher, 0, 1)
 
 
@@ -58,6 +60,7 @@ class RefreshConfig:
     device: str | None
     batch_size: int | None
     cache_gib: float = 4.0
+    measure_lag: bool | None = False
 
     def __post_init__(self) -> None:
         within("refresh.encode_every", self.encode_every, 1)
@@ -137,6 +140,13 @@ class Settings:
         return Schedule(
             self.train.epochs * self.train.steps, every, lag, refresh.mode, refresh.warmup
         )
+
+    def measures_lag(self, device: torch.device) -> bool:
+        """Apple's GPU has one queue, so there no lag hides a refresh."""
+        refresh = self.refresh
+        usual = refresh.lag is None and device.type == "cuda"
+        wanted = usual if refresh.measure_lag is None else refresh.measure_lag
+        return wanted and refresh.mode == "async" and not self.deterministic
 
     def advice(self, *cures: str) -> str:
         return advice(flatten(asdict(self)), *cures)

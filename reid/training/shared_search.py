@@ -14,6 +14,8 @@ from reid.training.distributed import World
 
 T = TypeVar("T")
 TILES_TO_SHARE = 2  # A problem with no more blocks of rows than this is not worth the sending.
+# Keys travel through the host at about 1 GB/s, in which time a card searches 100,000 of them.
+ROWS_TO_SHARE_ON_CUDA = 200_000
 
 
 class SharedSearch(Search):
@@ -39,7 +41,8 @@ class SharedSearch(Search):
                 failure = error
 
     def answer(self, problem: Problem, recall: float | None) -> Answer:
-        if self.world.size == 1 or len(problem) <= TILES_TO_SHARE * exact.TILE:
+        small = ROWS_TO_SHARE_ON_CUDA if self.device.type == "cuda" else TILES_TO_SHARE * exact.TILE
+        if self.world.size == 1 or len(problem) <= small:
             return super().answer(problem, recall)
         message = {
             "shape": problem.keys.shape,

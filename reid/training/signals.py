@@ -1,5 +1,6 @@
-"""Ctrl-C and SIGTERM, turned into a stop at a moment when the run can be saved."""
+"""Signals, held back until a moment when the run can be saved."""
 
+import os
 import signal
 import threading
 from types import FrameType
@@ -17,24 +18,41 @@ class StopSignals:
 
     def __init__(self, patient: bool = False) -> None:
         """Be `patient` under torchrun, where one Ctrl-C reaches each rank twice."""
-        self.number, self.patient = 0, patient
-        self._handlers: dict[signal.Signals, Any] = {}
+        self.patient = patient
+        self._noted: list[int] = []
+        self._handlers: dict[int, Any] = {}
 
     def __enter__(self) -> Self:
+        preempt = os.environ.get("SUBMITIT_PREEMPT_SIGNAL", "USR2")
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                self._handlers[number] = signal.signal(number, self._note)
+            for name in {"SIGINT", "SIGTERM", f"SIG{preempt}"}:
+                if number := getattr(signal, name, None):  # Windows has no SIGUSR2.
+                    self._handlers[number] = signal.signal(number, self._note)
         return self
 
     def __exit__(self, *exception: object) -> None:
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
 
-    def check(self) -> None:
-        if self.number:
-            raise Interrupted(self.number)
+    @property
+    def number(self) -> int:
+        """The first signal that waits to be passed on, or 0."""
+        return self._noted[0] if self._noted else 0
+
+    def pass_on(self, number: int) -> None:
+        """Stop, unless the program has its own handler, which then decides.
+
+        submitit's lets a job go on after SIGTERM, and requeues it on SIGUSR2.
+        """
+        handler = self._handlers.get(number)
+        if number == signal.SIGINT or not callable(handler):
+            raise Interrupted(number)
+        if number in self._noted:  # Else it reached only another rank.
+            self._noted.remove(number)
+        handler(number, None)
 
     def _note(self, number: int, frame: FrameType | None) -> None:
-        if self.number and number == signal.SIGINT and not self.patient:
+        if self._noted and number == signal.SIGINT and not self.patient:
             raise KeyboardInterrupt
-        self.number = number
+        if number not in self._noted:
+            self._noted.append(number)

@@ -1,4 +1,4 @@
-"""summary.json, and the closing words of a run."""
+"""summary.json, and the first and closing words of a run."""
 
 import dataclasses
 from pathlib import Path
@@ -6,18 +6,35 @@ from typing import Any
 
 import torch
 
+from reid.graph.backends import choose_backend
 from reid.methods import health
 from reid.methods.reliability import judge
 from reid.model.files import weights_sha256
 from reid.pages.verdict import verdicts
 from reid.retrieval.metrics import describe
 from reid.support.console import log
+from reid.support.devices import device_name, graph_device, pick_device, pick_precision
 from reid.support.runs import flatten
 from reid.telemetry.diagnosis import diagnose
 from reid.telemetry.resources import peak_memory_bytes
 from reid.telemetry.timeline import TRAINING
 from reid.training.recorder import Recorder
+from reid.training.settings import Settings
 from reid.training.trainer import Trainer
+
+
+def hardware(settings: Settings, device: torch.device, ranks: int) -> str:
+    """The first words of a run."""
+    precision = pick_precision(settings.train.precision, device)
+    elsewhere = settings.refresh.device
+    place = pick_device(elsewhere, key="refresh.device") if elsewhere else device
+    backend = choose_backend(settings.graph.backend, graph_device(place))
+    detail = device_name(device) if device.type == "cuda" else f"{settings.threads} thread(s)"
+    return (
+        f"Training on {device} ({detail}){f', in {ranks} processes,' * (ranks > 1)} in "
+        f"{str(precision).removeprefix('torch.')}. The search uses {backend.name} on "
+        f"{graph_device(place)}."
+    )
 
 
 def summarise(
@@ -26,14 +43,14 @@ def summarise(
     timeline, history = recorder.timeline, recorder.history
     schedule, device, lanes = trainer.schedule, trainer.device, timeline.seconds()
     training, stalled = history.training, lanes[TRAINING].get("stall", 0.0)
-    seen = trainer.step * trainer.settings.train.batch_size
+    seen = (trainer.step - history.compiling_steps) * trainer.settings.train.batch_size
     settings = flatten(dataclasses.asdict(trainer.settings))
     summary: dict[str, Any] = {
         "steps": trainer.step,
         "skipped_steps": history.skipped_steps,
         "weights_sha256": weights_sha256(trainer.objective.saved_encoder),
         "synthetic": trainer.settings.dataset.name == "demo",
-        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
+        "device": device_name(device),
         "processes": trainer.world.size,
         "precision": str(trainer.learner.precision).removeprefix("torch."),
         "compiled": trainer.compiler.on,
@@ -45,6 +62,7 @@ def summarise(
             "first_step": history.first_step,
             "training": training,
             "stalled": stalled,
+            "compiling": history.compiling,
         },
         "stall_share": stalled / training if training else 0.0,
         "lanes": lanes,

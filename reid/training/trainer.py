@@ -1,5 +1,6 @@
 """The training loop."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -17,6 +18,7 @@ from reid.methods.memory import Memory, blend
 from reid.methods.objective import Outputs, objective_of
 from reid.model.encoder import Encoder
 from reid.model.files import encoder_state
+from reid.refresh.pace import Pace
 from reid.refresh.refresher import Refresher
 from reid.support.devices import pick_device, upload
 from reid.support.seeds import generator, torch_seeded
@@ -25,6 +27,7 @@ from reid.telemetry.timeline import Timeline
 from reid.training.build import Builder, Generation, Request
 from reid.training.cores import share_cores
 from reid.training.distributed import World
+from reid.training.lags import Lags
 from reid.training.learner import Learner
 from reid.training.optimiser import learning_rate
 from reid.training.settings import Settings
@@ -48,9 +51,12 @@ class Trainer:
         poll: Callable[[], None] = lambda: None,
         known: Callable[[int], Constraints | None] = lambda generation: None,
     ) -> None:
-        if settings.refresh.lag is None and settings.refresh.mode == "async":
-            lag = shortest_lag(settings, encoder, len(images))
-            settings = replace(settings, refresh=replace(settings.refresh, lag=lag))
+        lag, measures = settings.refresh.lag, settings.measures_lag(encoder.device)
+        searches = getattr(method, "searches", 1)
+        if lag is None and settings.refresh.mode == "async":
+            lag = shortest_lag(settings, encoder, len(images), searches)
+        refresh = replace(settings.refresh, lag=lag, measure_lag=measures)
+        settings = replace(settings, refresh=refresh)
         self.settings, self.method, self.images, self.world = settings, method, images, world
         self.encoder, self.device, self.schedule = encoder, encoder.device, settings.schedule()
         self.span = functools.partial(timeline.span, device=self.device)
@@ -68,7 +74,8 @@ class Trainer:
         self.builder = Builder(settings, method, images, snapped, build_device, world, timeline)
         # A compiled step would be compiled again for each thread count.
         on_cpu = self.device.type == build_device.type == "cpu" and not compiler.on
-        self.cores = share_cores(settings, encoder, len(images), on_cpu)
+        self.cores = share_cores(settings, encoder, len(images), on_cpu and not measures, searches)
+        self.lags = Lags(settings, self.schedule, world)
         self.refresher: Refresher[Request, Generation] = Refresher(
             self.schedule,
             self.snapshot,
@@ -79,21 +86,29 @@ class Trainer:
             threads=settings.refresh.threads,
             poll=poll,
             span=self.span,
+            pace=Pace(self.lags.measured) if measures else None,
         )
 
     def steps(self) -> Iterator[Tensor]:
         """Train to the end, yielding each step's loss. Between two steps, `state` is complete."""
-        compiled_by = self.step + self.compiler.first_steps
         while self.step < self.schedule.steps:
             self.refresher.advance(self.step)  # May install a generation, and may request one.
-            if self.step < compiled_by:
-                self.refresher.settle()
             batch = self.batch(self.step)
-            with self.cores.for_step(self.step):
+            with self.cores.for_step(self.step), self._compiling():
                 features, loss = self.compiler.attempt(functools.partial(self.learn, batch))
                 self.compiler.attempt(functools.partial(self.remember, batch, features))
             self.step += 1
             yield loss
+
+    @contextlib.contextmanager
+    def _compiling(self) -> Iterator[None]:
+        """Around each step. One that compiles runs alone, and is a single span."""
+        if not self.compiler.is_warming_up:
+            yield
+            return
+        self.refresher.settle()
+        with self.span("compile", whole=True), self.compiler.warming_up():
+            yield
 
     def learn(self, batch: np.ndarray) -> tuple[Tensor, Tensor]:
         """Augment, encode, take the loss against the memory, and move the weights."""

@@ -9,7 +9,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from reid.graph.search import EXACT_UP_TO
 from reid.model.encoder import Encoder
-from reid.training.settings import Settings
+from reid.training.settings import RefreshConfig, Settings
 
 BACKWARD = 2  # A backward pass is twice the arithmetic of its forward pass.
 
@@ -41,17 +41,17 @@ def cached_bytes(
     return size if size <= settings.refresh.cache_gib * 2**30 else 0
 
 
-def shortest_lag(settings: Settings, encoder: Encoder, images: int) -> int:
+def shortest_lag(settings: Settings, encoder: Encoder, images: int, searches: int = 1) -> int:
     """The steps whose arithmetic equals a refresh's, but no more than `refresh.every`.
 
-    Side by side, each gets half of the hardware, so the refresh is done by then; encoding needs
-    less time for an operation than training does, which is the margin.
+    On a CPU each gets half of the cores, so the refresh is done by then; encoding needs less time
+    for an operation than training does, which is the margin.
 
-    It depends on no clock, device or number of ranks, so one command always trains the same model.
+    It depends on nothing that a resume may change, so one command always trains the same model.
     """
     work = work_of(encoder)
-    cached = cached_bytes(settings, encoder, images, 1, torch.float32)
-    search = 2 * encoder.dim * min(images, EXACT_UP_TO["cpu"])
+    cached = encoder.split and 4 * work.handed_on * images <= RefreshConfig.cache_gib * 2**30
+    search = searches * 2 * encoder.dim * min(images, EXACT_UP_TO["cpu"])
     refresh = images * (work.suffix + (0 if cached else work.prefix) + search)
     step = settings.train.batch_size * (work.prefix + (1 + BACKWARD) * work.suffix)
     return min(math.ceil(refresh / max(1, step)), settings.schedule().every)

@@ -21,6 +21,7 @@ cases = given(
 @pytest.fixture(autouse=True)
 def small_tiles(monkeypatch):
     monkeypatch.setattr(exact, "TILE", 16)
+    monkeypatch.setattr(exact, "KEY_TILES", 4)
     monkeypatch.setattr(faiss_gpu, "MAX_KEYS", 50)
 
 

@@ -60,7 +60,8 @@ def test_the_lag_follows_the_work_of_a_refresh_over_that_of_a_step():
         lag(6000) == 21
     )  # 6,000 forward passes are 20 steps of 100, and the search adds a little.
     assert lag(6000, "train.batch_size=200") == 11 and lag(10**6) == 400
-    assert lag(6000, "model.frozen=2") < lag(6000, "model.frozen=2", "refresh.cache_gib=0")
+    # A resume may change the cache's size, so that has no part in it.
+    assert lag(6000, "model.frozen=2") == lag(6000, "model.frozen=2", "refresh.cache_gib=0") < 21
 
 
 def test_a_run_keeps_the_lag_that_it_began_with(tiny, tmp_path):

@@ -1,12 +1,14 @@
 """The step under torch.compile. Tracing is real; only the code generation is left out."""
 
+import time
+
 import pytest
 import torch
 from torch._dynamo.utils import counters
 
 from reid import UserError
 from reid.training import compiling
-from tests.helpers import METHODS, settings_of, trainer_of
+from tests.helpers import METHODS, SMALL_VIT, fit, settings_of, trainer_of
 
 CUDA = torch.device("cuda", 0)
 SMALL = ["model.backbone=micro", "train.steps=2", "model.bn_group=8", "optim.name=sgd"]
@@ -35,6 +37,16 @@ def test_the_step_compiles_whole_and_only_once(tiny, method, monkeypatch):
     assert losses[:2] == pytest.approx(run(*arguments)[1][:2], rel=1e-3)
 
 
+def test_a_transformers_blocks_are_traced_once_and_learn_the_same(tiny, monkeypatch):
+    graphs, backend = [], torch._dynamo.lookup_backend("aot_eager")
+    monkeypatch.setattr(compiling, "BACKEND", lambda *a: graphs.append(a[0]) or backend(*a))
+    arguments = [*tiny, *SMALL, *SMALL_VIT, "model.frozen=0", "train.epochs=2", "optim.lr=0.01"]
+    losses = run(*arguments, "train.compile=true")[1]
+    calls = [node for node in graphs[1].graph.nodes if "invoke_subgraph" in str(node.target)]
+    assert len(calls) == 4 and len({call.args[1] for call in calls}) == 1
+    assert losses == pytest.approx(run(*arguments)[1], rel=1e-3)
+
+
 @pytest.mark.parametrize("failing", [0, 2, 3], ids=["augmentation", "loss", "memory"])
 def test_a_failed_compilation_falls_back_once_or_says_what_it_needs(
     tiny, failing, monkeypatch, messages
@@ -54,6 +66,7 @@ def test_a_failed_compilation_falls_back_once_or_says_what_it_needs(
     expected = run(*tiny, *SMALL, "train.epochs=1")[0].encoder.state_dict()
 
     start = compiling.Compiler.__init__
+    monkeypatch.setattr(compiling, "LEAST_STEPS", 1)
     monkeypatch.setattr(  # `auto` compiles only on CUDA.
         compiling.Compiler, "__init__", lambda self, config, _: start(self, config, CUDA)
     )
@@ -64,7 +77,48 @@ def test_a_failed_compilation_falls_back_once_or_says_what_it_needs(
             torch.testing.assert_close(tensor, expected[name], atol=1e-4, rtol=1e-3)
 
 
-def test_auto_compiles_on_cuda_only_and_cuda_graphs_are_off():
-    config = settings_of().train
-    on_cuda, on_cpu = (compiling.Compiler(config, torch.device(d)) for d in ("cuda", "cpu"))
-    assert (on_cuda.on, on_cuda.cuda_graphs, on_cpu.on) == (True, False, False)
+@pytest.mark.parametrize(
+    ("arguments", "device", "expected"),
+    [
+        ("dataset=market", "cuda", True),
+        ("dataset=market train.compile=Auto", "cpu", False),
+        ("dataset=market train.compile='False'", "cuda", False),
+        ("dataset=market train.epochs=5", "cuda", False),
+        ("train.compile=true", "cpu", True),
+    ],
+)
+def test_auto_compiles_only_a_long_run_on_cuda(arguments, device, expected):
+    compiler = compiling.Compiler(settings_of(*arguments.split()).train, torch.device(device))
+    assert (compiler.on, compiler.cuda_graphs) == (expected, False)
+
+
+def test_inductor_takes_our_options(monkeypatch):
+    seen, real = [], torch.compile
+    monkeypatch.setattr(
+        torch, "compile", lambda *a, **k: seen.append(k["options"]) or real(*a, **k)
+    )
+    compiler = compiling.Compiler(settings_of("train.cuda_graphs=true").train, CUDA)
+    compiler.wrap(torch.neg), compiler.wrap(torch.neg, replay=True)
+    assert [options["triton.cudagraphs"] for options in seen] == [False, True]
+    known = "triton.mix_order_reduction" in torch._inductor.list_options()
+    assert seen[0].get("triton.mix_order_reduction") is (False if known else None)
+
+
+def test_compiling_is_announced_and_is_no_part_of_the_training_time(
+    tiny, tmp_path, monkeypatch, messages
+):
+    clock, lost = time.perf_counter, []
+    monkeypatch.setattr(time, "perf_counter", lambda: clock() + sum(lost))
+
+    def slow(graph, inputs):
+        assert "Compiling the step" in messages.text
+        lost.append(1e5)
+        return graph
+
+    monkeypatch.setattr(compiling, "BACKEND", slow)
+    summary = fit(tiny, tmp_path, *SMALL, "train.compile=true")
+    seconds, lane = summary["seconds"], summary["lanes"]["training"]
+    assert min(seconds["compiling"], lane["compile"]) >= 4e5
+    assert max(seconds["training"], lane["forward"]) < 1e5
+    assert summary["images_per_second"] == pytest.approx(5 * 16 / seconds["training"])
+    assert summary["diagnosis"]["cause"] == "compiling"

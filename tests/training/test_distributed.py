@@ -144,6 +144,38 @@ def test_two_ranks_share_the_search_and_find_the_neighbours_of_one(tmp_path, mon
     assert "rank 0: Cancelled" in done.stdout and "rank 1: ZeroDivisionError" in done.stdout
 
 
+# The second rank's refreshes are the slower ones at first, and then the first rank's.
+LAG_SCRIPT = """
+import os, sys, reid
+from reid.training.lags import Lags
+
+costs = {"0": [1, 1, 4, 1], "1": [1, 2, 1, 1]}[os.environ["RANK"]]
+measured = Lags.measured
+
+def on_this_rank(self, generation, steps):
+    measured(self, generation, costs[generation])
+    print(f"rank {self.world.rank} has {self.schedule.lags}", flush=True)
+
+Lags.measured = on_this_rank
+reid.fit(*sys.argv[1:])
+"""
+
+
+def test_two_ranks_agree_on_each_lag(tiny, tmp_path):
+    (tmp_path / "script.py").write_text(LAG_SCRIPT)
+    arguments = [*tiny, "train.steps=6", "train.epochs=4", "refresh.measure_lag=true"]
+    done = subprocess.run(
+        torchrun(tmp_path / "script.py", *arguments, f"out={tmp_path / 'run'}"),
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    assert all(f"rank {rank} has {{2: 2, 3: 5}}" in done.stdout for rank in (0, 1))
+    generations = read_json(tmp_path / "run" / "summary.json")["generations"]
+    assert [g["requested_step"] for g in generations[2:]] == [10, 13]
+
+
 def wait_for_a_checkpoint(out, process):
     while not list(out.glob("checkpoints/step-*")):
         assert process.poll() is None
