@@ -15,11 +15,3 @@ hydra:
   sweep:
     dir: ${out}
     subdir: ${hydra.job.num}
-  help:
-    template: |
-      ${hydra.help.header}
-
-      Change a setting with key=value; with -m, key=a,b runs one job for each value.
-      docs/settings.md explains them. These are the settings now:
-
-      $CONFIG

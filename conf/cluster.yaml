@@ -1,15 +1,6 @@
-defaults:
-  - _command
-  - _graph
-  - _grouping
-  - _self_
-  - dataset: demo
-  - method: camera_proxy
+# python -m reid.cluster run=DIR | features=FILE.npz: find the individuals.
+defaults: [_command, _graph, _grouping, _self_, dataset: demo, method: camera_proxy]
 
 known: null       # An earlier output, whose individuals keep their numbers and names.
 preview: []       # Values of eps or tau to compare on one search, such as [0.4,0.5,0.6].
 catalogue: false  # Write catalogue.html for a feature file too, from its paths.
-
-hydra:
-  help:
-    header: "python -m reid.cluster run=DIR | features=FILE.npz: find the individuals."

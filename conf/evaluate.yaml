@@ -1,3 +1,4 @@
+# python -m reid.evaluate run=DIR | features=FILE.npz | model=NAME: write metrics.json.
 # Without run= or features=, training's arguments name an untrained model to score as a baseline.
 defaults: [train, _self_]
 
@@ -11,7 +12,3 @@ threshold: null # For BAKS and BAUS: the similarity below which a query is calle
 false_match_rate: null  # ... or this rate on the gallery. null is 0.01, where some queries are of
                         # unknown individuals or the gallery has up to 5,000 images.
 batch_size: 64
-
-hydra:
-  help:
-    header: "python -m reid.evaluate run=DIR | features=FILE.npz | model=NAME: write metrics.json."

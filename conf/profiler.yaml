@@ -1,3 +1,4 @@
+# python -m reid.profiler, with a training command's arguments: write profile.json.
 defaults: [train, _self_]
 
 out: outputs/${now:%Y-%m-%d_%H-%M-%S_%f}
@@ -8,7 +9,3 @@ profile:
   rows: 12           # The slowest layers to print; profile.json has all.
   search: true       # Also search for the best settings.
   memory_gib: null   # The cap for that search; null is what the device has free.
-
-hydra:
-  help:
-    header: "python -m reid.profiler, with a training command's arguments: write profile.json."

@@ -1,3 +1,4 @@
+# python -m reid.search run=DIR query=PATH gallery=PATH: write matches.csv and matches.html.
 defaults: [_command, _images, _self_]
 
 query: null             # As images= of reid.embed, or a feature file.
@@ -9,7 +10,3 @@ per: query              # Count false matches for each query, or for each pair o
 calibration: null       # Labelled images for that threshold; null uses the gallery.
 threshold: null         # Or the similarity below which a query is new.
 backend: faiss          # faiss or torch
-
-hydra:
-  help:
-    header: "python -m reid.search run=DIR query=PATH gallery=PATH: write matches.csv and matches.html."

@@ -1,6 +1,17 @@
+# python -m reid.train: train a re-identification model without labels.
+#
+#   +dataset=     market, msmt, veri, folder, csv, mot, coco, megadetector or yolo; none is a demo
+#   +experiment=  cpu, cpu_gsmlp, vit, stripes, or a published recipe: gsmlp, mmcl, ssml,
+#                 cluster_contrast, ca_jaccard, cap, o2cap
+#   method=       camera_proxy, cluster_contrast, gsmlp, mmcl, ssml, knn, threshold
+#   model=        resnet18, resnet34, resnet50, resnet101, resnet50_ibn, osnet, dinov2_small,
+#                 dino_small, clip_base, tiny
+#
+# ${recipe:NAME} is the value of that name in the table in reid/cli/recipes.py.
 defaults:
   - _command
   - _graph
+  - recipes
   - _self_
   - dataset: demo
   - method: camera_proxy
@@ -18,52 +29,24 @@ seed: 0
 deterministic: false  # Ask CUDA for repeatable results, which the CPU always gives.
 
 preset: ${dataset.preset}  # people, vehicles, animals, objects or overhead
-# The small sizes and the stripes are for +experiment=cpu; size_14 is for patches of 14 pixels.
-# whiten_until is the step at which whitening, and colour in the graph, turn from help to harm.
-# A backbone takes its entry of backbones only when model.weights is known to be ImageNet's.
-presets:
-  people:
-    {size: [256, 128], small_size: [128, 64], size_14: [224, 112],
-     stripes: 4, flip: true, crop: 1.0, rotation: 0, jitter: 0, colour: 0.6, scenes: 8,
-     whiten_until: 400,
-     backbones: {resnet50: {last_stride: 1, stripes: null, frozen: 0, lr: 3.5e-4}}}
-  vehicles:
-    {size: [224, 224], small_size: [96, 96], size_14: [224, 224],
-     stripes: 4, flip: true, crop: 1.0, rotation: 0, jitter: 0, colour: 0.3, scenes: 8,
-     whiten_until: 400}
-  animals:  # Their two sides differ, and colour mostly shows the background.
-    {size: [224, 224], small_size: [96, 96], size_14: [224, 224],
-     stripes: 4, flip: false, crop: 0.6, rotation: 15, jitter: 0.6, colour: 0, scenes: 0,
-     whiten_until: null}
-  objects:
-    {size: [224, 224], small_size: [96, 96], size_14: [224, 224],
-     stripes: 4, flip: false, crop: 0.6, rotation: 15, jitter: 0.3, colour: 0.6, scenes: 0,
-     whiten_until: null}
-  overhead:  # Seen from above, at any rotation.
-    {size: [224, 224], small_size: [96, 96], size_14: [224, 224],
-     stripes: 1, flip: false, crop: 0.6, rotation: 180, jitter: 0.4, colour: 0, scenes: 0,
-     whiten_until: null}
-
-# What a transformer takes for three of the settings below. +experiment=cpu changes them.
-transformer: {stripes: null, frozen: 0, backbone_lr_scale: 0.15}
 
 graph:
-  colour: ${presets.${preset}.colour}
-  scenes: ${presets.${preset}.scenes}
-  aids_until: ${presets.${preset}.whiten_until}
+  colour: ${recipe:colour}
+  scenes: ${recipe:scenes}
+  aids_until: ${recipe:whiten_until}
 
 model:
   backbone: resnet50   # A timm name, torchvision/NAME for its ResNets, resnet50_ibn_a or osnet_x1_0.
   weights: pretrained  # pretrained, a Hugging Face name, a file, a finished run, or null.
-  size: ${presets.${preset}.size}  # [height, width]
-  # 1 doubles the side of a ResNet's last feature map.
-  last_stride: ${oc.select:presets.${preset}.backbones.${model.backbone}.last_stride,1}
+  family: convolutional  # With preset, these two choose the recipe. model= sets the family ...
+  scale: full            # ... and +experiment=cpu sets the scale to small.
+  size: ${recipe:size}   # [height, width]
+  last_stride: ${recipe:last_stride}  # 1 doubles the side of a ResNet's last feature map.
   # Horizontal stripes pooled from each of the four stages. [0,4,4,0] joins four of the second and
   # third, and drops the fourth. null pools the last map whole. A transformer's stages are the
   # quarters of its blocks.
-  stripes: ${oc.select:presets.${preset}.backbones.${model.backbone}.stripes,null}
-  # The first stages, with the stem, that do not learn.
-  frozen: ${oc.select:presets.${preset}.backbones.${model.backbone}.frozen,0}
+  stripes: ${recipe:stripes}
+  frozen: ${recipe:frozen}  # The first stages, with the stem, that do not learn.
   freeze_statistics: true  # Their BatchNorm statistics and dropout stand still too.
   pooling: gem         # gem, average, or token: the backbone's own pooling, such as a class token.
   drop_path: 0         # The chance that the last block is skipped in training; earlier ones less.
@@ -73,17 +56,17 @@ model:
   feature: neck        # What retrieval uses: the neck's output, or pooled, its input.
   whiten: 10           # At the end, shrink the directions in which a cluster's images vary over this
                        # many times the mean. null turns that off.
-  whiten_until: ${presets.${preset}.whiten_until}  # A run of more steps is not whitened.
+  whiten_until: ${recipe:whiten_until}  # A run of more steps is not whitened.
   rescale: true        # Bring loaded convolutions to unit norm; the function stays the same.
   bn_group: null       # Images that share BatchNorm statistics; null is 64, or the largest
                        # divisor of a process's batch below that.
 
 augment:
-  flip: ${presets.${preset}.flip}
+  flip: ${recipe:flip}
   shift: 0.04   # Pad and crop, as a share of the height: 10 pixels of 256.
-  crop: ${presets.${preset}.crop}  # The least share of the area that a random crop keeps.
-  rotation: ${presets.${preset}.rotation}  # Degrees either way.
-  jitter: ${presets.${preset}.jitter}  # The most change of brightness, contrast and saturation.
+  crop: ${recipe:crop}  # The least share of the area that a random crop keeps.
+  rotation: ${recipe:rotation}  # Degrees either way.
+  jitter: ${recipe:jitter}  # The most change of brightness, contrast and saturation.
   erase: 0.5    # The chance that a random box is erased.
 
 train:
@@ -102,7 +85,7 @@ train:
 
 optim:
   name: adam              # adam, adamw, muon, or sgd with Nesterov momentum 0.9
-  lr: ${oc.select:presets.${preset}.backbones.${model.backbone}.lr,3.5e-4}
+  lr: ${recipe:lr}
   backbone_lr_scale: 1.0  # The backbone's learning rate over the rest's.
   layer_decay: 1.0        # Each backbone layer's learning rate over that of the next.
   weight_decay: 5.0e-4
@@ -141,16 +124,3 @@ log:
   tensorboard: false  # Each of these trackers gets the settings, the curves and the scores,
   mlflow: false       # and needs the extra of its name.
   wandb: false
-
-hydra:
-  help:
-    header: |-
-      python -m reid.train: train a re-identification model without labels.
-
-        +dataset=     market, msmt, veri, folder, csv, mot, coco, megadetector or yolo; with none,
-                      a synthetic demo
-        +experiment=  cpu, cpu_gsmlp, vit, stripes, or a published recipe: gsmlp, mmcl, ssml,
-                      cluster_contrast, ca_jaccard, cap, o2cap
-        method=       camera_proxy, cluster_contrast, gsmlp, mmcl, ssml, knn, threshold
-        model=        resnet18, resnet34, resnet50, resnet101, resnet50_ibn, osnet, dinov2_small,
-                      dino_small, clip_base, tiny

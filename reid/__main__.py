@@ -20,6 +20,7 @@ COMMANDS = {
 def main() -> None:
     name = sys.argv.pop(1) if len(sys.argv) > 1 else "--help"
     if name in COMMANDS:
+        sys.path.insert(0, "")  # As `python -m` does, so that a method's module is found.
         runpy.run_module(f"reid.{name}", run_name="__main__", alter_sys=True)
         return
     usage = "Usage: reid COMMAND [key=value …]. `reid COMMAND --help` lists its settings.\n\n"

@@ -1,7 +1,7 @@
 """`python -m reid.train`: train an encoder without labels."""
 
 from reid.cli.launch import Config, launch
-from reid.cli.restarts import remembered
+from reid.cli.merging import remembered
 from reid.support.errors import one_of
 
 

@@ -1,7 +1,7 @@
 defaults: [/_reading@_here_, _self_]
 
 root: ${oc.env:REID_DATA,./data}  # The dataset's folder or one above it; or its list or JSON file.
-preset: people       # The kind of subject; see preset in train.yaml.
+preset: people       # The kind of subject; the run's preset= outranks it.
 cache: ${oc.env:REID_CACHE,null}  # Where image stores go; null is the user's cache folder.
 every: 1             # Keep every n-th identity of each split, for quick experiments ...
 offset: 0            # ... starting with this one.

@@ -1,9 +1,15 @@
 # @package _global_
-# Transformers need a far lower learning rate than ResNets, and decoupled decay.
-model: {stripes: "${transformer.stripes}", frozen: "${transformer.frozen}", pooling: token}
+# A transformer's recipe wins over an experiment's settings for a ResNet.
+model:
+  family: transformer
+  weights: pretrained
+  size: ${recipe:size}
+  stripes: ${recipe:stripes}
+  frozen: ${recipe:frozen}
+  pooling: ${recipe:pooling}
 optim:
-  name: adamw
-  lr: 3.5e-4
-  backbone_lr_scale: ${transformer.backbone_lr_scale}
-  weight_decay: 0.05
-  warmup: 0.1
+  name: ${recipe:optimiser}
+  lr: ${recipe:lr}
+  backbone_lr_scale: ${recipe:backbone_lr_scale}
+  weight_decay: ${recipe:weight_decay}
+  warmup: ${recipe:warmup}

@@ -3,5 +3,3 @@
 defaults: [_transformer, _self_]
 model:
   backbone: vit_base_patch16_clip_quickgelu_224.openai
-  weights: pretrained
-  size: ${presets.${preset}.size}

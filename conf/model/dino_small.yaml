@@ -3,5 +3,3 @@
 defaults: [_transformer, _self_]
 model:
   backbone: vit_small_patch16_224.dino
-  weights: pretrained
-  size: ${presets.${preset}.size}

@@ -4,4 +4,4 @@ defaults: [_transformer, _self_]
 model:
   backbone: vit_small_patch14_dinov2
   weights: facebook/dinov2-small
-  size: ${presets.${preset}.size_14}
+  family: transformer_14

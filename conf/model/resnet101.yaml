@@ -1,2 +1,3 @@
 backbone: resnet101
 weights: pretrained
+family: convolutional

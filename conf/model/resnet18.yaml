@@ -1,2 +1,3 @@
 backbone: resnet18
 weights: pretrained
+family: convolutional

@@ -1,2 +1,3 @@
 backbone: resnet34
 weights: pretrained
+family: convolutional

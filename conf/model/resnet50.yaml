@@ -1,2 +1,3 @@
 backbone: resnet50
 weights: pretrained
+family: convolutional

@@ -1,3 +1,4 @@
 backbone: tiny
 weights: null
 frozen: 0
+family: convolutional

@@ -2,6 +2,8 @@
 
 import re
 
+from reid.support.errors import require
+
 GROUPS = ("dataset", "experiment", "method", "model")
 _SWEEP_FLAGS = ("-m", "--multirun")
 # Values that are taken as typed, though Hydra's grammar would trip over spaces and brackets.
@@ -29,8 +31,14 @@ def normalise(arguments: list[str]) -> list[str]:
     given = keys_of(arguments)
     stored_method = ("run" in given or "resume" in given) and "method" not in given
     result = list(flags)  # argparse takes only one run of overrides, so the flag goes first.
-    for argument in arguments:
+    for before, argument in zip(["", *arguments], arguments, strict=False):
         key, equals, value = argument.partition("=")
+        of_a_flag = before.startswith("-") and before not in flags
+        require(
+            equals or argument.startswith(("-", "~")) or of_a_flag,
+            f"{argument} is not a setting. Write key=value, and quote a value that has spaces. "
+            "To train on a folder of images, give +dataset=folder dataset.root=DIR.",
+        )
         if equals:
             result.append(
                 f"{_key(key, stored_method)}={_value(key.lstrip('+'), value, bool(flags))}"

@@ -1,7 +1,6 @@
 """From plain settings, composed or stored, to typed ones and to a method."""
 
 import dataclasses
-import functools
 import types
 import typing
 from pathlib import Path
@@ -10,17 +9,16 @@ from typing import Any, TypeVar
 import hydra.utils
 
 from reid.cli.architecture import with_stored_architecture
-from reid.cli.launch import Config, compose
-from reid.cli.presets import choices_for_backbone
+from reid.cli.launch import Config
+from reid.cli.merging import merged, named_keys
 from reid.cli.restarts import require_own_method
 from reid.methods.base import Method
 from reid.support.errors import UserError, require
-from reid.support.runs import anchored, flatten, read_config
+from reid.support.runs import anchored, read_config
 from reid.training.settings import Settings
 
 T = TypeVar("T")
-_SHARED_VALUES = ("preset", "presets", "transformer")  # Only other settings read these.
-_COMMAND_KEYS = ("out", "resume", "trust", "given", "objective", *_SHARED_VALUES)
+_COMMAND_KEYS = ("out", "resume", "trust", "given", "objective", "preset", "presets", "transformer")
 _KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 
 
@@ -65,40 +63,10 @@ def training_settings(config: Config, ignore: tuple[str, ...] = ()) -> Settings:
     return typed(Settings, anchored(kept))
 
 
-def named_keys(config: Config) -> list[str]:
-    """The keys that the user set: one by one, or through an overlay, a preset or a model."""
-    given = list(config.get("given", []))
-    if {"experiment", "preset", "model"} & set(given):
-        dataset = f"dataset={config['dataset']['name']}"
-        choosing = [name for name, preset in config["presets"].items() if "backbones" in preset]
-        no_choices = [f"++presets.{name}.backbones=null" for name in choosing]
-        usual = flatten(compose("train", [dataset, *no_choices]))
-        usual |= choices_for_backbone(config)
-        given += [k for k, value in flatten(config).items() if "." in k and usual.get(k) != value]
-    return given + ["model.backbone"] * ("model" in given)
-
-
-def over_stored(run: Path, config: Config, sections: tuple[str, ...] | None = None) -> Config:
-    """A run's stored settings, under those that the user gave now.
-
-    A migration fills in the keys that the run predates. Stored text is never interpolated.
-    """
-    stored, given = read_config(run), config["given"]
-    merged = dict(config)
-    for key, value in stored.items():
-        if (sections and key not in sections) or key in given:
-            continue
-        if isinstance(value, dict) and isinstance(config.get(key), dict):
-            same_kind = key != "method" or value.get("_target_") == config[key].get("_target_")
-            value = {**config[key], **value} if same_kind else dict(value)
-        merged[key] = value
-    for key in given:
-        section, _, rest = key.partition(".")
-        if rest and section in stored and section not in given:
-            *path, last = key.split(".")
-            source, target = (functools.reduce(dict.__getitem__, path, c) for c in (config, merged))
-            target[last] = source[last]
-    return merged
+def over_stored(run: Path, config: Config, sections: tuple[str, ...]) -> Config:
+    """Some sections of a run's settings, under the keys that the user gave now."""
+    stored = read_config(run)
+    return merged({name: stored[name] for name in sections}, config, config["given"])
 
 
 def create_method(values: dict[str, Any], trusted: bool = True) -> Method:

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from reid.cli.config import create_method, named_keys, over_stored, training_settings, typed
+from reid.cli.config import create_method, training_settings, typed
 from reid.cli.launch import Config, compose
+from reid.cli.merging import resumed
 from reid.graph.search import GraphConfig
 from reid.methods import health
 from reid.methods.base import Method
@@ -20,17 +21,7 @@ from reid.support.errors import require
 from reid.support.runs import read_config
 from reid.training.folder import refuse_changes
 from reid.training.run import train
-
-# A preset's values for these may differ from release to release, and a stored run keeps its own.
-_FROM_THE_PRESET = (
-    "augment.crop",
-    "augment.rotation",
-    "augment.jitter",
-    "graph.colour",
-    "graph.scenes",
-    "graph.aids_until",
-    "model.whiten_until",
-)
+from reid.training.settings import Settings
 
 
 def run_training(config: Config, method: Method | None = None) -> dict[str, Any]:
@@ -44,14 +35,14 @@ def run_training(config: Config, method: Method | None = None) -> dict[str, Any]
             or Path(config["out"]).expanduser().resolve() == out.resolve(),
             f"resume={out} goes on in that folder. Leave out=… out, or copy the folder first.",
         )
-        config = over_stored(out, {**config, "given": _meant(config, stored)})
+        config = resumed(stored, config)
     settings = training_settings(config)
     if method is not None:
         fields: Config = dataclasses.asdict(method) if dataclasses.is_dataclass(method) else {}
         target = f"{type(method).__module__}.{type(method).__qualname__}"
         settings.method = {"_target_": target, **json.loads(json.dumps(fields, default=repr))}
     if resume:
-        refuse_changes(out, stored, dataclasses.asdict(settings))
+        refuse_changes(out, *map(dataclasses.asdict, (typed(Settings, stored), settings)))
     summary = train(settings, method or create_method(settings.method, trusted), out, resume)
     return {**summary, "out": str(out)}
 
@@ -66,16 +57,3 @@ def run_labelling(
     for warning in health.warnings(graph, targets):
         log.warning(warning)
     return targets.grouping.arrays()
-
-
-def _meant(config: Config, stored: Config) -> list[str]:
-    """The keys that a resume's arguments set. A requeued job may repeat all of the first ones."""
-    given = [key for key in named_keys(config) if key != "model"]  # Its own keys stand for it.
-    if config["dataset"]["name"] == stored["dataset"].get("name"):  # Its dataset.root still holds.
-        given = [key for key in given if key != "dataset"]
-    if config["method"].get("_target_") == stored["method"].get("_target_"):
-        given = [key for key in given if key != "method"]  # Its defaults may have changed since.
-    given = [key for key in given if key not in _FROM_THE_PRESET or key in config["given"]]
-    if config["refresh"]["lag"] is None:  # The run stored the lag that null came to.
-        given = [key for key in given if key != "refresh.lag"]
-    return given

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import hydra
+from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
@@ -20,7 +21,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from reid.cli.arguments import keys_of, normalise
-from reid.cli.presets import drop_unsuited_choices
+from reid.cli.recipes import look_up, table
 from reid.cli.restarts import with_restart
 from reid.support.console import log, show_messages
 from reid.support.errors import UserError
@@ -29,8 +30,15 @@ from reid.support.runs import CONFIG
 _PACKAGE = Path(__file__).parents[1]
 # Inside the package in a wheel, and beside it in a checkout.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+_USAGE = (
+    "Change a setting with key=value; with -m, key=a,b runs one job for each value. Add\n"
+    "--cfg job --resolve to see every value, those of the dataset and the method too."
+)
 
 Config = dict[str, Any]
+
+ConfigStore.instance().store("recipes", table())
+OmegaConf.register_new_resolver("recipe", look_up, replace=True)
 
 
 def launch(name: str, job: Callable[[Config], float | None]) -> None:
@@ -51,10 +59,22 @@ def launch(name: str, job: Callable[[Config], float | None]) -> None:
         with _mistakes_exit(name):
             return job(plain(composed, list(state.overrides.task)))
 
+    if {"-h", "--help"} & set(sys.argv[1:]):
+        print(f"{explained(name)}\n{_USAGE}")
+        return
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Or Hydra would print errors itself, and exit with 1.
     with _mistakes_exit(name):
         sys.argv[1:] = normalise(with_restart(sys.argv[1:]) if name == "train" else sys.argv[1:])
         main()
+
+
+def explained(name: str) -> str:
+    """A command's settings with their comments: its own, then those that it shares."""
+    text = (CONF / f"{name}.yaml").read_text("utf-8")
+    defaults: Any = OmegaConf.create(text).get("defaults", [])  # type: ignore[arg-type, union-attr]
+    shared = [explained(n) for n in defaults if isinstance(n, str) and (CONF / f"{n}.yaml").exists()]
+    own = re.sub(r"^(defaults|hydra):.*\n( .*\n)*", "", text, flags=re.MULTILINE)
+    return "\n".join([own.strip() + "\n", *shared])
 
 
 def _job_of_a_sweep(config: Config, state: Any) -> Config:
@@ -96,8 +116,10 @@ def compose(name: str, overrides: list[str]) -> Config:
 
 
 def plain(composed: DictConfig, overrides: list[str]) -> Config:
-    drop_unsuited_choices(composed)
     config: Any = OmegaConf.to_container(composed, resolve=True)
+    if "preset" in config and all(isinstance(config[key], dict) for key in ("dataset", "model")):
+        config["dataset"]["preset"] = config["preset"]
+        del config["model"]["family"], config["model"]["scale"]  # They have chosen the recipe.
     return {**config, "given": keys_of(overrides)}
 
 
@@ -117,9 +139,8 @@ def explain(error: Exception, command: str) -> str:
     if missing := re.search(r"Could not find '(\w+)/([^']*)'", text):
         choices = sorted(path.stem for path in (CONF / missing[1]).glob("[!_]*.yaml"))
         return f"{missing[1]}={missing[2]} is not known. Use one of: {', '.join(choices)}."
-    if preset := re.search(r"key 'presets\.([^.]*)", text):
-        presets: Any = OmegaConf.load(CONF / "train.yaml")
-        return f"preset={preset[1]} is not known. Use one of: {', '.join(presets.presets)}."
+    if ours := re.search(r"UserError raised while resolving interpolation: (.*)", text):
+        return ours[1]
     key = getattr(error, "full_key", None)
     reason = (text.strip().splitlines() or [repr(error.__cause__)])[0]
     return f"{f'{key}: ' if key else ''}{reason}\nWrite settings as key=value. {listing}"

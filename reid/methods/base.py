@@ -10,6 +10,8 @@ from reid.graph.view import Graph
 from reid.methods.groupings import Clusters, Positives
 from reid.methods.memory import Memory
 
+Loss = Tensor | dict[str, Tensor]  # Named terms are added up, and each is logged.
+
 
 @dataclass(frozen=True)
 class Targets:
@@ -58,7 +60,7 @@ class Method(Protocol):
         """(steps, size) images for a whole generation. Runs on the worker."""
         ...
 
-    def loss(self, features: Tensor, images: Tensor, targets: Targets, memory: Memory) -> Tensor:
+    def loss(self, features: Tensor, images: Tensor, targets: Targets, memory: Memory) -> Loss:
         """The mean over a batch. It must not read values to the host."""
         ...
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from reid.methods.base import Method, Targets
+from reid.methods.base import Loss, Method, Targets
 from reid.methods.memory import Memory
 from reid.support.errors import within
 
@@ -51,7 +51,7 @@ class Objective(nn.Module):
         """Runs on one BatchNorm group of augmented images or more, in the run's precision."""
         return self.encoder(inputs)
 
-    def loss(self, outputs: Any, images: Tensor, targets: Targets, memory: Memory) -> Tensor:
+    def loss(self, outputs: Any, images: Tensor, targets: Targets, memory: Memory) -> Loss:
         """The mean over a pass, from `forward`'s outputs in float32, with no read to the host."""
         return self.method.loss(outputs, images, targets, memory)
 

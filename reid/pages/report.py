@@ -51,8 +51,9 @@ def _run_page(run: LoggedRun, path: Path) -> None:
     reached, generations = max((r["step"] for r in run.records), default=0), run.of("generation")
     state = "Finished" if run.summary else "Not finished: still running, or stopped,"
     synthetic = " The data is synthetic." if run.settings.get("dataset.name") == "demo" else ""
+    losses = dict.fromkeys(key for row in run.of("step") for key in row if key.startswith("loss"))
     drawn = [
-        charts.line_chart("Loss", "seconds", {"loss": run.curve("step", "loss")}),
+        charts.line_chart("Loss", "seconds", {name: run.curve("step", name) for name in losses}),
         charts.line_chart(
             "Scores (%)",
             "seconds",

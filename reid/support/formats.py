@@ -70,6 +70,11 @@ def _config_3(config: Tree) -> None:
 
 def _config_4(config: Tree) -> None:
     config["refresh"]["measure_lag"] = False
+    kind = str(config["method"].get("_target_")).removeprefix("reid.methods.").partition(".")[0]
+    if kind in ("gsmlp", "mmcl", "ssml", "knn", "threshold"):
+        config["method"].setdefault("temperature", None)
+    if kind == "gsmlp":
+        config["method"].setdefault("own_camera", None)
 
 
 def _model_2(state: Tree) -> None:

@@ -57,9 +57,9 @@ def refuse_changes(folder: Path, then: Mapping[str, Any], now: Mapping[str, Any]
     """Refuse to resume as another run, and say what differs."""
     then, now = flatten(then), flatten(now)
     changes = [
-        f"\n  {key}: was {value}, is now {now.get(key)}"
-        for key, value in then.items()
-        if now.get(key) != value and not key.startswith(MAY_CHANGE)
+        f"\n  {key}: was {then.get(key)}, is now {now.get(key)}"
+        for key in then | now
+        if now.get(key) != then.get(key) and not key.startswith(MAY_CHANGE)
     ]
     require(
         not changes,

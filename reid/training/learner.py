@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
+from reid.methods.base import Loss
 from reid.methods.objective import Objective, Outputs
 from reid.model.attention import unfuse_attention
 from reid.model.batchnorm import can_group, norm_layers, use_groups
@@ -23,7 +24,7 @@ from reid.training.optimiser import create_optimiser, load_moments, moments_by_n
 from reid.training.settings import Settings
 from reid.training.statistics import Statistics
 
-Criterion = Callable[[Any, Tensor], Tensor]  # (the model's outputs, image numbers) → the loss
+Criterion = Callable[[Any, Tensor], Loss]  # (the model's outputs, image numbers) → the loss
 
 
 class Learner:
@@ -62,6 +63,7 @@ class Learner:
         if isinstance(self.encoder.stages, Tokens) and alike:
             self.compiler.share(self.encoder.backbone.get_submodule("blocks").children())
         self._compiled = self.compiler.wrap(self._forward, replay=True)
+        self.terms: dict[str, Tensor] = {}  # The last step's, if the loss names them.
         self._can_group = can_group(self.objective)
         self._many_norms = any(n.training for n in norm_layers(self.encoder.backbone).values())
 
@@ -83,6 +85,8 @@ class Learner:
         with self._span("optimiser"), torch.no_grad():
             features, losses = zip(*results, strict=True)
             loss, move = (self.world.mean(torch.stack(x).mean(0)) for x in (losses, moves))
+            if self.terms:
+                self.terms, loss = dict(zip(self.terms, loss, strict=True)), loss.sum()
             length = torch.linalg.vector_norm(self.world.mean(self.gradients.flat))
             sound = (loss + move.sum() + length).isfinite()
             self._optimise(lr, sound)
@@ -99,7 +103,7 @@ class Learner:
         origin: Tensor,
         moves: list[Tensor],
     ) -> tuple[Tensor, Tensor]:
-        """Add one pass's gradients, and return its features and its loss.
+        """Add one pass's gradients, and return its features and its loss, or the loss's terms.
 
         Without a compiler, the model takes one BatchNorm group at a time, so that no layer has to
         join the groups by a copy. The loss sees the whole pass either way.
@@ -119,9 +123,12 @@ class Learner:
             learning = [at for at, output in enumerate(groups[0]) if output.requires_grad]
             leaves = [joined[at].requires_grad_() for at in learning]
             loss = criterion(tuple(joined) if len(joined) > 1 else joined[0], images)
+            if isinstance(loss, dict):
+                self.terms, loss = dict(loss), torch.stack(list(loss.values()))
         with self._span("backward"):
+            total = loss.sum() if self.terms else loss
             found = torch.autograd.grad(
-                loss, [*leaves, *parameters], self.scale / self.passes, allow_unused=True
+                total, [*leaves, *parameters], self.scale / self.passes, allow_unused=True
             )
             used = {at: g.chunk(len(groups)) for at, g in zip(learning, found) if g is not None}  # noqa: B905
             stand_ins = {} if compiled else self.weights.stand_ins

@@ -1,10 +1,10 @@
 """What a run says and logs as it goes: losses, generations and scores."""
 
-import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -44,7 +44,7 @@ class Recorder:
         self.journal, self.timeline, self.gpu = journal, timeline, GpuMonitor(device)
         self.history, self._origin = History(), 0.0
         self.loss: float | None = None
-        self._losses: list[Tensor] = []
+        self._losses: list[Tensor] = []  # Each step's loss, followed by its named terms.
         self._readback: Readback[tuple[int, float, float]] = Readback()
         self._skipped_in_a_row = 0
         self._compiled_before = (0, 0.0)  # Steps and seconds, up to a resume.
@@ -72,7 +72,7 @@ class Recorder:
     def after_step(self, trainer: Trainer, loss: Tensor, advance: Callable[..., None]) -> None:
         if trainer.refresher.installed > len(self.history.generations):
             self._generation(trainer)
-        self._losses.append(loss)
+        self._losses += [loss, *trainer.learner.terms.values()]
         last = trainer.step == trainer.schedule.steps
         if last or trainer.step % trainer.settings.log.every == 0:
             self.flush(trainer, wait=last)
@@ -89,13 +89,15 @@ class Recorder:
                 (trainer.step, self.timeline.now(), trainer.lr()), torch.stack(self._losses)
             )
             self._losses = []
-        for (step, seconds, lr), losses in self._readback.take(wait):
-            sound = [loss for loss in losses if math.isfinite(loss)]
-            self.loss = sum(sound) / len(sound) if sound else None
-            self.journal.record(
-                "step", step, seconds, {"loss": self.loss, "lr": lr, **self.gpu.read()}
-            )
-            self._count_skipped(len(losses) - len(sound), bool(sound), step, trainer)
+        names = ["loss", *(f"loss_{name}" for name in trainer.learner.terms)]
+        for (step, seconds, lr), values in self._readback.take(wait):
+            losses = np.reshape(values, (-1, len(names)))
+            sound = losses[np.isfinite(losses[:, 0])]
+            means = dict(zip(names, sound.mean(0).tolist(), strict=True)) if len(sound) else {}
+            self.loss = means.get("loss")
+            figures = {"loss": self.loss, **means, "lr": lr, **self.gpu.read()}
+            self.journal.record("step", step, seconds, figures)
+            self._count_skipped(len(losses) - len(sound), bool(len(sound)), step, trainer)
         self.journal.add_spans(self.timeline.drain())
 
     def scores(self, step: int, scores: dict[str, Any], final: bool) -> None:

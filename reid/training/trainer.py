@@ -13,7 +13,7 @@ from torch import Tensor
 from reid.data import augment
 from reid.data.images import TrainingImages
 from reid.graph.constraints import Constraints
-from reid.methods.base import Method
+from reid.methods.base import Loss, Method
 from reid.methods.memory import Memory, blend
 from reid.methods.objective import Outputs, objective_of
 from reid.model.encoder import Encoder
@@ -142,7 +142,7 @@ class Trainer:
                 inputs = self._augment(pixels, upload(draws[part], self.device), config, size)
             yield inputs, upload(batch[part], self.device)
 
-    def criterion(self, features: Outputs, images: Tensor) -> Tensor:
+    def criterion(self, features: Outputs, images: Tensor) -> Loss:
         return self._loss(features, images, self.generation.targets, self.memory)
 
     def lr(self) -> float:

@@ -1,0 +1,111 @@
+"""The table behind `${recipe:NAME}` in conf/: defaults by subject, backbone family and scale.
+
+The subject is `preset`, and the other two are `model.family` and `model.scale`.
+"""
+
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from omegaconf import DictConfig, OmegaConf
+
+from reid.support.errors import one_of
+
+
+@dataclass(frozen=True)
+class Subject:
+    """`presets.NAME.KEY=VALUE` changes one of these, and `+presets.NAME={…}` adds a subject."""
+
+    size: list[int] = field(default_factory=lambda: [224, 224])  # [height, width]
+    small_size: list[int] = field(default_factory=lambda: [96, 96])  # At the small scale.
+    size_14: list[int] = field(default_factory=lambda: [224, 224])  # For patches of 14 pixels.
+    stripes: int = 4  # At the small scale.
+    flip: bool = False
+    crop: float = 0.6
+    rotation: float = 15
+    jitter: float = 0
+    colour: float = 0
+    scenes: int = 0
+    whiten_until: int | None = None  # The step at which whitening and colour turn to harm.
+
+
+_UPRIGHT = Subject(flip=True, crop=1.0, rotation=0, scenes=8, whiten_until=400)
+SUBJECTS = {
+    "people": replace(
+        _UPRIGHT, size=[256, 128], small_size=[128, 64], size_14=[224, 112], colour=0.6
+    ),
+    "vehicles": replace(_UPRIGHT, colour=0.3),
+    "animals": Subject(jitter=0.6),  # Their two sides differ, and colour shows the background.
+    "objects": Subject(jitter=0.3, colour=0.6),
+    "overhead": Subject(stripes=1, rotation=180, jitter=0.4),
+}
+# A published recipe keeps these, whatever the subject says.
+PUBLISHED: dict[str, dict[str, Any]] = {
+    "people": {"size": [256, 128], "flip": True},
+    "vehicles": {"size": [224, 224], "flip": True},
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    size: list[int]
+    last_stride: int = 1
+    stripes: list[int] | None = None
+    frozen: int = 0
+    pooling: str = "gem"
+    optimiser: str = "adam"
+    lr: float = 3.5e-4
+    backbone_lr_scale: float = 1.0
+    weight_decay: float = 5.0e-4
+    warmup: float = 0.05
+
+
+def recipe(name: str, subject: Subject, family: str, scale: str) -> Recipe:
+    one_of("model.family", family, "convolutional", "transformer", "transformer_14")
+    one_of("model.scale", scale, "full", "small", "demo", "published")
+    n = subject.stripes
+    if family == "convolutional":
+        if scale == "small":  # In a short run, the middle stages learn more than the last.
+            return Recipe(subject.small_size, 2, [0, n, n, 0], frozen=1, lr=1.5e-3)
+        return Recipe([64, 32], lr=2.0e-3) if scale == "demo" else Recipe(subject.size)
+
+    size = subject.size_14 if family == "transformer_14" else subject.size
+    full = Recipe(size, 1, None, 0, "token", "adamw", 3.5e-4, 0.15, weight_decay=0.05, warmup=0.1)
+    if scale != "small":
+        return full
+    # Half of the blocks learn, on an image of about 35 patches.
+    small_14 = [112, 56] if name == "people" else [84, 84]
+    size = small_14 if family == "transformer_14" else subject.small_size
+    small = replace(full, size=size, last_stride=2, frozen=1, backbone_lr_scale=0.4)
+    if name == "people":
+        return replace(small, stripes=[0, 0, 0, n], frozen=2)
+    if name in ("animals", "objects"):  # The low rate keeps poor pseudo-labels from doing harm.
+        return replace(small, stripes=[n, n, n, 0], backbone_lr_scale=0.1)
+    return replace(small, stripes=[0, 0, n, 0])
+
+
+def table() -> dict[str, Any]:
+    """The subjects as settings, with the keys that set single cells of a recipe."""
+    presets = {name: asdict(subject) for name, subject in SUBJECTS.items()}
+    resnet = dict.fromkeys(["last_stride", "stripes", "frozen", "lr"], "auto")
+    presets["people"]["backbones"] = {"resnet50": resnet}
+    cells = dict.fromkeys(["stripes", "frozen", "backbone_lr_scale"], "auto")
+    return {"presets": presets, "transformer": cells}
+
+
+def look_up(key: str, *, _root_: DictConfig) -> Any:
+    name, model = _root_.preset, _root_.model
+    one_of("preset", name, *_root_.presets)
+    given: Any = OmegaConf.to_container(_root_.presets[name], resolve=True)
+    given |= PUBLISHED.get(name, {}) if model.scale == "published" else {}
+    by_backbone, small = (given.pop(part, None) or {} for part in ("backbones", "transformer"))
+    for cell in given:
+        one_of(f"presets.{name}.KEY", cell, *vars(Subject()))
+    subject = Subject(**given)
+    if model.family == "convolutional":
+        cells = by_backbone.get(model.backbone) if model.scale == "full" else None
+    else:
+        cells = small if model.scale == "small" else {}
+        cells |= {cell: value for cell, value in _root_.transformer.items() if value != "auto"}
+    found = asdict(subject) | asdict(recipe(name, subject, model.family, model.scale))
+    typed = (cells or {}).get(key, "auto")
+    return found[key] if typed == "auto" else typed
