@@ -13,10 +13,11 @@ from reid.cli.config import typed
 from reid.cli.jobs import run_labelling, run_training
 from reid.cli.launch import compose
 from reid.data.records import Record, Source
-from reid.graph.search import GraphConfig, Search
+from reid.graph.settings import GraphConfig
 from reid.methods.base import Method
 from reid.model.encoder import Encoder
 from reid.model.files import load_model
+from reid.neighbours.search import Search
 from reid.refresh.refresher import Refresher as Refresher
 from reid.refresh.schedule import Schedule as Schedule
 from reid.retrieval import metrics

@@ -10,9 +10,10 @@ SMALL_GALLERY = 5_000
 def main(config: Config) -> None:
     from reid.cli import inputs
     from reid.cli.config import training_settings, typed
-    from reid.graph.search import GraphConfig, Search
+    from reid.graph.settings import GraphConfig
     from reid.model.files import load_model, place
     from reid.model.pretrained import create_encoder
+    from reid.neighbours.search import Search
     from reid.retrieval.centring import centred_by_camera
     from reid.retrieval.embedding import embed_test_split
     from reid.retrieval.features import load_features

@@ -7,9 +7,10 @@ def main(config: Config) -> None:
     from reid.cli import inputs
     from reid.cli.config import typed
     from reid.cli.searching import features_of, gallery_of, rule_of
-    from reid.graph.backends import choose_backend
     from reid.model.files import load_model
-    from reid.retrieval.matches import best_matches, write_matches
+    from reid.neighbours.backends import choose_backend
+    from reid.pages.matches import write_matches
+    from reid.retrieval.matches import best_matches
     from reid.support.console import log
     from reid.support.errors import one_of, require, within
     from reid.support.files import write_json

@@ -22,11 +22,11 @@ from reid.cli.config import create_method, training_settings
 from reid.cli.launch import compose
 from reid.data.images import training_images
 from reid.data.splits import read_splits
-from reid.graph.backends import choose_backend
-from reid.graph.search import Search
 from reid.graph.view import Graph, repair
 from reid.model.files import place
 from reid.model.pretrained import create_encoder
+from reid.neighbours.backends import choose_backend
+from reid.neighbours.search import Search
 from reid.support.devices import CPU
 from reid.telemetry.timeline import Timeline
 from reid.training.distributed import World

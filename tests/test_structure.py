@@ -25,9 +25,11 @@ COMMANDS = [
 ]
 LAYERS = [
     ["support"],
-    ["data", "model", "graph", "refresh", "telemetry"],
-    ["pages"],
+    ["data", "model", "neighbours", "refresh", "telemetry"],
+    ["knowledge"],
+    ["graph"],
     ["methods", "retrieval"],
+    ["pages"],
     ["training"],
     ["cli"],
     ["api", "_moved"],
@@ -64,7 +66,7 @@ def test_no_modules_import_each_other_even_late():
         ]
         named = {n.module for n in nodes} | {f"{n.module}.{a.name}" for n in nodes for a in n.names}
         needs[module] = named & set(paths)
-    assert "reid.graph.faiss_gpu" in needs["reid.graph.backends"]
+    assert "reid.neighbours.faiss_gpu" in needs["reid.neighbours.backends"]
     graphlib.TopologicalSorter(needs).prepare()
 
 

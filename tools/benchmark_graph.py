@@ -18,9 +18,10 @@ from common import MSMT_TRAIN, isolated, seconds, synthetic_features
 from reid.cli.config import create_method, typed
 from reid.cli.launch import compose
 from reid.graph.clustering import adjusted_rand
-from reid.graph.search import GraphConfig, Neighbours
+from reid.graph.settings import GraphConfig
 from reid.graph.view import Graph
 from reid.methods.base import Method
+from reid.neighbours.search import Neighbours
 from reid.retrieval.features import Features, load_features
 from reid.retrieval.graphs import graph_of
 from reid.support.devices import CPU

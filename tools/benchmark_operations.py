@@ -20,9 +20,9 @@ from torch.utils._pytree import tree_leaves
 
 from reid.cli.config import training_settings
 from reid.cli.launch import compose
-from reid.graph import sparse
 from reid.graph.enrich import COLOUR_DIM
 from reid.model.encoder import Encoder
+from reid.neighbours import sparse
 from reid.training.build import Request
 from reid.training.settings import GPU_SLICE
 

@@ -10,8 +10,8 @@ import psutil
 import torch
 from common import MSMT_GALLERY, MSMT_QUERY, isolated, seconds, synthetic_features
 
-from reid.graph.backends import choose_backend
-from reid.graph.search import Search
+from reid.neighbours.backends import choose_backend
+from reid.neighbours.search import Search
 from reid.retrieval.features import load_features
 from reid.retrieval.metrics import score
 from reid.support.devices import CPU

@@ -17,7 +17,7 @@ import reid
 from reid.cli import grouping
 from reid.cli.arguments import quote
 from reid.cli.launch import compose
-from reid.data.answers import COLUMNS, Answer
+from reid.knowledge.answers import COLUMNS, Answer
 from reid.review.choosing import choose
 from reid.support.devices import keep_freed_memory, pick_device
 from reid.support.sheets import write_csv

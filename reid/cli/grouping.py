@@ -1,36 +1,26 @@
 """What `reid.cluster` and `reid.review` share: the images, what is known of them, the method."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import torch
 
 from reid.cli import inputs
 from reid.cli.config import create_method, over_stored, typed
 from reid.cli.launch import Config
-from reid.data.answers import Answer, read_answers
 from reid.data.records import Record, Source, Tracking, track_codes
 from reid.data.splits import read_splits
-from reid.graph.search import GraphConfig
+from reid.graph.settings import GraphConfig
+from reid.knowledge.answers import Answer, read_answers
+from reid.knowledge.subjects import Subjects, names_of, shared_frames
 from reid.methods.base import Method
 from reid.model.encoder import Encoder
 from reid.model.files import MODEL_FILE, load_model, place, restore_encoder
+from reid.retrieval.collection import Images
 from reid.retrieval.embedding import embed_files
 from reid.retrieval.features import Features, load_features
-from reid.retrieval.knowledge import Subjects, names_of, shared_frames
 from reid.support.console import log
 from reid.support.errors import require
 from reid.support.runs import CONFIG, read_config, refuse_diverged
 from reid.training.checkpoints import load_newest
-
-
-@dataclass
-class Images:
-    data: Features
-    records: list[Record]  # With the cameras, tracks and identities as they are spelled.
-    subjects: Subjects
-    answers: list[Answer]
-    tracking: Tracking
 
 
 def method_of(config: Config) -> tuple[Method, GraphConfig]:

@@ -11,7 +11,7 @@ import torch
 from reid.cli.config import create_method, training_settings, typed
 from reid.cli.launch import Config, compose
 from reid.cli.merging import resumed
-from reid.graph.search import GraphConfig
+from reid.graph.settings import GraphConfig
 from reid.methods import health
 from reid.methods.base import Method
 from reid.retrieval.features import Features

@@ -72,7 +72,9 @@ def explained(name: str) -> str:
     """A command's settings with their comments: its own, then those that it shares."""
     text = (CONF / f"{name}.yaml").read_text("utf-8")
     defaults: Any = OmegaConf.create(text).get("defaults", [])  # type: ignore[arg-type, union-attr]
-    shared = [explained(n) for n in defaults if isinstance(n, str) and (CONF / f"{n}.yaml").exists()]
+    shared = [
+        explained(n) for n in defaults if isinstance(n, str) and (CONF / f"{n}.yaml").exists()
+    ]
     own = re.sub(r"^(defaults|hydra):.*\n( .*\n)*", "", text, flags=re.MULTILINE)
     return "\n".join([own.strip() + "\n", *shared])
 

@@ -53,15 +53,10 @@ def gallery_of(config: Config, encoder: Encoder) -> Features:
     return gallery
 
 
-def threshold_of(config: Config, encoder: Encoder, gallery: Features) -> tuple[float | None, str]:
-    """The similarity below which a query is new, and sentences on its origin and its cost."""
-    return rule_of(config, encoder, gallery)[:2]
-
-
 def rule_of(
     config: Config, encoder: Encoder, gallery: Features
 ) -> tuple[float | None, str, float | None]:
-    """As `threshold_of`, with the share of known individuals that it misses, if that is known."""
+    """The similarity below which a query is new, words on it, and the known ones that it misses."""
     given, per = config["false_match_rate"], config["per"]
     if given is None and config["threshold"] is None and not config["calibration"]:
         return (

@@ -12,17 +12,17 @@ from reid.cli import grouping, inputs
 from reid.cli.config import typed
 from reid.cli.launch import Config
 from reid.cluster import labelling, numbers
-from reid.cluster.catalogue import headline, write_catalogue
 from reid.cluster.outputs import write_targets
 from reid.cluster.tracks import write_tracks
-from reid.graph.questions import Doubts
 from reid.graph.view import Graph
+from reid.knowledge.questions import Doubts
+from reid.knowledge.subjects import Known, names_of
 from reid.methods import health
 from reid.methods.base import Targets
 from reid.methods.constrained import build_targets
 from reid.methods.groupings import Clusters
 from reid.methods.reliability import judge
-from reid.retrieval.knowledge import Known, names_of
+from reid.pages.catalogue import headline, write_catalogue
 from reid.support.console import log
 from reid.support.errors import require
 from reid.support.files import read_json, write_json

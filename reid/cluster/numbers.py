@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from reid.retrieval.knowledge import Subjects
+from reid.knowledge.subjects import Subjects
 from reid.support import sheets
 from reid.support.console import log
 from reid.support.errors import require

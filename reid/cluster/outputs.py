@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from reid.cluster.catalogue import write_positives
-from reid.data.answers import content_text
+from reid.knowledge.answers import content_text
 from reid.methods.base import Targets
 from reid.methods.groupings import Positives
+from reid.pages.catalogue import write_positives
 from reid.retrieval.features import Features, save_arrays
 from reid.support.sheets import write_csv
 

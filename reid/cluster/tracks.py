@@ -1,12 +1,12 @@
 """Identities across cameras: tracks.csv, and the trackers' files again with global numbers."""
 
 import itertools
-import os
 from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
 
+from reid.data.clips import short_name
 from reid.data.mot import mot_rows
 from reid.data.records import Record, Track, Tracking
 from reid.support.files import write_text
@@ -34,26 +34,3 @@ def write_tracks(
         write_text(out / "mot" / f"{short_name(camera, tracking)}.txt", "".join(lines))
     rows = sorted((*track, number) for track, number in individual.items())
     write_csv(out / "tracks.csv", ["camera", "track", "individual"], rows)
-
-
-def short_name(camera: str, tracking: Tracking) -> str:
-    """A clip's path below the folder that all the clips share, without a video's ending."""
-    if camera not in tracking.files:
-        return camera
-    home = os.path.commonpath([os.path.dirname(clip) for clip in tracking.files])
-    stem = os.path.splitext(camera)[0] if os.path.isfile(camera) else camera
-    twins = sum(os.path.splitext(clip)[0] == stem for clip in tracking.files) > 1
-    return os.path.relpath(camera if twins else stem, home)
-
-
-def describe_track(track: Track, tracking: Tracking) -> str:
-    """Its clip, its number, and when it was seen."""
-    camera, name = track
-    words = f"{short_name(camera, tracking)} track {name}".strip()
-    if track not in tracking.spans:
-        return words
-    first, last = tracking.spans[track]
-    if rate := tracking.rates.get(camera):
-        start, end = (divmod(round((frame - 1) / rate), 60) for frame in (first, last))
-        return f"{words}, {start[0]}:{start[1]:02} to {end[0]}:{end[1]:02}"
-    return f"{words}, frames {first} to {last}"

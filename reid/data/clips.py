@@ -1,11 +1,12 @@
 """Finding clips, the tracker's file of each, and their frames, as people lay them out."""
 
 import hashlib
+import os
 import re
 from collections import Counter
 from pathlib import Path
 
-from reid.data.records import Listing
+from reid.data.records import Listing, Track, Tracking
 from reid.data.walk import VIDEO_SUFFIXES, all_files, image_files
 from reid.support.errors import UserError, require
 
@@ -100,3 +101,26 @@ def _name(clip: Path) -> str:
 
 def _is_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES and not path.name.startswith(".")
+
+
+def short_name(camera: str, tracking: Tracking) -> str:
+    """A clip's path below the folder that all the clips share, without a video's ending."""
+    if camera not in tracking.files:
+        return camera
+    home = os.path.commonpath([os.path.dirname(clip) for clip in tracking.files])
+    stem = os.path.splitext(camera)[0] if os.path.isfile(camera) else camera
+    twins = sum(os.path.splitext(clip)[0] == stem for clip in tracking.files) > 1
+    return os.path.relpath(camera if twins else stem, home)
+
+
+def describe_track(track: Track, tracking: Tracking) -> str:
+    """Its clip, its number, and when it was seen."""
+    camera, name = track
+    words = f"{short_name(camera, tracking)} track {name}".strip()
+    if track not in tracking.spans:
+        return words
+    first, last = tracking.spans[track]
+    if rate := tracking.rates.get(camera):
+        start, end = (divmod(round((frame - 1) / rate), 60) for frame in (first, last))
+        return f"{words}, {start[0]}:{start[1]:02} to {end[0]}:{end[1]:02}"
+    return f"{words}, frames {first} to {last}"

@@ -11,10 +11,10 @@ import torch
 from torch.nn import functional as F
 
 from reid.data.records import Finding as Finding
-from reid.graph.backends import TorchBackend, choose_backend
-from reid.graph.search import Search
 from reid.model.encoder import ModelConfig
 from reid.model.pretrained import locate_weights
+from reid.neighbours.backends import TorchBackend, choose_backend
+from reid.neighbours.search import Search
 from reid.support.cards import card_trouble
 from reid.support.devices import upload
 from reid.support.errors import UserError

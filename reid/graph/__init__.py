@@ -1,1 +1,1 @@
-"""Neighbour search, sparse graphs and clustering. Tensors in, tensors out; nothing is N×N."""
+"""From a table to its graph and its clusters, with the rules that read the data."""

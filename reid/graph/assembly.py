@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from reid.graph.constraints import Constraints
 from reid.graph.enrich import enriched
-from reid.graph.search import Search
 from reid.graph.view import Graph, repair
+from reid.knowledge.constraints import Constraints
+from reid.neighbours.search import Search
 from reid.support.trees import map_tensors
 
 

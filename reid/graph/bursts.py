@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from reid.graph.clustering import components, renumber
-from reid.graph.search import Neighbours
 from reid.graph.view import Graph
+from reid.neighbours.search import Neighbours
 
 ALIKE = 0.97  # The similarity of two frames of a burst.
 LEAST_SHARE = 0.1  # With fewer repeated frames, a second search is not worth its time.

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from reid.graph.sparse import Sparse
+from reid.neighbours.sparse import Sparse, components, renumber
 
 
 def dbscan(pairs: Sparse, min_samples: int) -> Tensor:
@@ -17,31 +17,11 @@ def dbscan(pairs: Sparse, min_samples: int) -> Tensor:
     return renumber(roots.masked_fill(roots == n, -1))
 
 
-def components(a: Tensor, b: Tensor, n: int) -> Tensor:
-    """The lowest node of each node's component. Every edge must be given both ways."""
-    roots = torch.arange(n, device=a.device)
-    while len(a):
-        roots = roots.scatter_reduce(0, roots[a], roots[b], "amin")
-        for _ in range(n.bit_length()):  # Enough for the longest chain, without asking the device.
-            roots = roots[roots]
-        apart = (roots[a] != roots[b]).nonzero()[:, 0]
-        a, b = a[apart], b[apart]
-    return roots
-
-
 def first_neighbour_groups(nearest: Tensor) -> Tensor:
     """Labels that join each image with its nearest, if it has one (FINCH; Sarfraz et al., 2019)."""
     own = torch.arange(len(nearest), device=nearest.device)
     nearest = torch.where(nearest < 0, own, nearest)
     return renumber(components(torch.cat([own, nearest]), torch.cat([nearest, own]), len(own)))
-
-
-def renumber(labels: Tensor) -> Tensor:
-    """Number the clusters from 0 without gaps, in their present order."""
-    ordered, order = labels.sort()  # `unique` would make the host wait for the count.
-    starts = ordered >= 0
-    starts[1:] &= ordered[1:] != ordered[:-1]
-    return torch.empty_like(order).scatter_(0, order, starts.cumsum(0) - 1)
 
 
 def cluster_sizes(labels: Tensor) -> tuple[int, list[int]]:

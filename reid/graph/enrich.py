@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from reid.graph.sparse import block_size, row_blocks
 from reid.graph.whitening import whiten
+from reid.neighbours.sparse import block_size, row_blocks
 
 STRIPES, HUES, SATURATIONS, VALUES = 7, 8, 4, 4
 COLOUR_DIM = STRIPES * HUES * SATURATIONS * VALUES
@@ -69,6 +69,11 @@ def enriched(
     return features.div_(features.norm(dim=1, keepdim=True).clamp(min=1e-12))
 
 
+def scales(variances: Tensor, damping: float = 0.01) -> Tensor:
+    """The factors that standardise dimensions, damped so that a faint one stays faint."""
+    return (variances + damping * variances.mean(-1, keepdim=True) + 1e-12).rsqrt()
+
+
 def _standardise(rows: Tensor, cameras: Tensor, damping: float, out: Tensor) -> None:
     """Standardise each dimension within each camera, then scale each row to unit length."""
     counts = cameras.bincount()[:, None]
@@ -83,7 +88,7 @@ def _standardise(rows: Tensor, cameras: Tensor, damping: float, out: Tensor) -> 
     trust = counts / (counts + _PRIOR_IMAGES)
     means = overall_mean.lerp(means, trust)
     variances = overall_variance.lerp(squares / counts.clamp(min=1), trust)
-    factors = (variances + damping * variances.mean(1, keepdim=True) + 1e-12).rsqrt()
+    factors = scales(variances, damping)
     for at in blocks:
         part = (rows[at] - means[cameras[at]]).mul_(factors[cameras[at]])
         torch.div(part, part.norm(dim=1, keepdim=True).clamp(min=1e-12), out=out[at])

@@ -10,8 +10,16 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from reid.graph.search import Neighbours
-from reid.graph.sparse import Sparse, block_size, distinct, dot_lists, mutual, ranges, row_blocks
+from reid.neighbours.search import Neighbours
+from reid.neighbours.sparse import (
+    Sparse,
+    block_size,
+    distinct,
+    dot_lists,
+    mutual,
+    ranges,
+    row_blocks,
+)
 
 # Thousands of identical images all share the same few neighbours, and would make N² pairs. So an
 # image meets at most this many others through any one neighbour, which still links them all.

@@ -6,8 +6,8 @@ Jaccard lists are longer than such a group, so they would gather look-alikes ins
 import torch
 from torch import Tensor
 
-from reid.graph.search import Neighbours
-from reid.graph.sparse import Sparse, mutual
+from reid.neighbours.search import Neighbours
+from reid.neighbours.sparse import Sparse, mutual
 
 DEPTH = 3  # The longer lists that the first neighbours are compared with.
 MIN_IMAGES = 200  # With fewer, chance alone would often decide.

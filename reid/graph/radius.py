@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from reid.graph.clustering import cluster_sizes, dbscan
-from reid.graph.sparse import Sparse
+from reid.neighbours.sparse import Sparse
 
 RADII = [step / 20 for step in range(7, 18)]
 UNEVEN = 1.6  # The size of an image's cluster over the size of a cluster, both on average ...
@@ -19,7 +19,7 @@ FEWEST = {False: 0.25, True: 0.87}
 
 
 def best_radius(links: Sparse, min_samples: int, cameras: bool) -> tuple[Tensor, dict[str, float]]:
-    """The labels, with their `eps`, and the `growth` of their pairs at the next radius.
+    """The labels, with their `eps`.
 
     `links` are the distances up to the last of `RADII`; `cameras` says whether their lists reach
     across cameras.
@@ -27,8 +27,7 @@ def best_radius(links: Sparse, min_samples: int, cameras: bool) -> tuple[Tensor,
     found = [dbscan(links.where(links.values <= eps), min_samples) for eps in RADII]
     sizes = [np.array(cluster_sizes(labels)[1], float) for labels in found]
     at = _choose(sizes, links.size, FEWEST[cameras])
-    now, then = (np.square(sizes[n]).sum() for n in (at, min(at + 1, len(sizes) - 1)))
-    return found[at], {"eps": RADII[at], "growth": float(then / max(1, now))}
+    return found[at], {"eps": RADII[at]}
 
 
 def _choose(sizes: list[np.ndarray], images: int, fewest: float) -> int:

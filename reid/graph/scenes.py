@@ -12,7 +12,7 @@ from torch import Tensor
 
 from reid.graph.clustering import renumber
 from reid.graph.enrich import graph_features
-from reid.graph.kmeans import kmeans
+from reid.neighbours.kmeans import kmeans
 from reid.support.devices import upload
 
 IMAGES_FOR_A_SCENE = 100

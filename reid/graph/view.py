@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from torch import Tensor
 from torch.nn import functional as F
 
-from reid.graph.constraints import Constraints
-from reid.graph.search import Neighbours, Search
+from reid.knowledge.constraints import Constraints
+from reid.neighbours.search import Neighbours, Search
 from reid.support.devices import upload
 from reid.support.seeds import generator
 

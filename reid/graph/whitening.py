@@ -7,13 +7,13 @@ drown out the many faint directions that tell individuals apart.
 import torch
 from torch import Tensor
 
-from reid.graph.sparse import row_blocks
+from reid.neighbours.axes import main_axes
+from reid.neighbours.sparse import row_blocks
 from reid.support.devices import upload
 from reid.support.seeds import generator
 
 RANK = 256  # The directions that are shrunk. Fainter ones hardly would be.
 SAMPLE = 8192
-_ROUNDS = 3
 
 
 def shrinking_axes(spread: Tensor, damping: float) -> Tensor:
@@ -24,9 +24,7 @@ def shrinking_axes(spread: Tensor, damping: float) -> Tensor:
     spread = spread[:: -(-len(spread) // SAMPLE)]
     width = spread.shape[1]
     start = generator(0, "whitening").standard_normal((width, min(RANK, *spread.shape)))
-    basis = upload(start.astype("float32"), spread.device)
-    for _ in range(_ROUNDS):  # Subspace iteration (Halko et al., 2011).
-        basis = torch.linalg.qr(spread.T @ (spread @ basis)).Q
+    basis = main_axes(spread, upload(start.astype("float32"), spread.device), 3)
     inside = (spread @ basis).double()
     variances, turn = torch.linalg.eigh(inside.T @ inside)
     floor = damping * spread.square().sum() / width + 1e-12

@@ -3,7 +3,7 @@
 The memory has one row for each cluster in each camera. With one camera these are centroids.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -31,13 +31,11 @@ class CameraProxy(Clustered):
         within("method.cluster_weight", self.cluster_weight, 0)
 
     def build(self, graph: Graph) -> Targets:
-        pairs = self.in_pairs(graph)
-        labels, clusters, warnings = self.cluster(graph, pairs)
-        cameras = int(graph.domains.max()) + 1
-        keys = (clusters * cameras + graph.domains).masked_fill(clusters < 0, -1)
+        found, cameras = self.group(graph), int(graph.domains.max()) + 1
+        keys = (found.slots * cameras + graph.domains).masked_fill(found.slots < 0, -1)
         proxies = keys[keys >= 0].unique()
         extras = {"cluster": proxies // cameras, "camera": renumber(proxies % cameras)}
-        return Targets(renumber(keys), labels, extras=extras, warnings=warnings, pairs=pairs)
+        return replace(found, slots=renumber(keys), extras=extras)
 
     def batches(
         self, targets: Targets, steps: int, size: int, rng: np.random.Generator

@@ -1,6 +1,6 @@
 """Cluster Contrast (Dai et al., 2021): one memory row for each cluster."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from torch import Tensor
@@ -16,8 +16,7 @@ from reid.methods.samplers import grouped_batches
 @dataclass(frozen=True)
 class ClusterContrast(Clustered):
     def build(self, graph: Graph) -> Targets:
-        labels, clusters, warnings = self.cluster(graph)
-        return Targets(clusters, labels, extras={"cameras": graph.domains}, warnings=warnings)
+        return replace(self.group(graph), extras={"cameras": graph.domains})
 
     def batches(
         self, targets: Targets, steps: int, size: int, rng: np.random.Generator

@@ -1,6 +1,7 @@
 """What the methods that cluster by Jaccard distance share."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -8,12 +9,13 @@ from torch import Tensor
 from reid.graph import jaccard
 from reid.graph.bursts import views_of
 from reid.graph.clustering import cluster_sizes, dbscan, renumber, vote_by_track
-from reid.graph.obeying import obey
 from reid.graph.pairs import come_in_pairs, mutual_nearest
 from reid.graph.radius import RADII, best_radius
-from reid.graph.search import Neighbours
-from reid.graph.sparse import Sparse
 from reid.graph.view import Graph
+from reid.knowledge.obeying import obey
+from reid.methods.base import Targets
+from reid.neighbours.search import Neighbours
+from reid.neighbours.sparse import Sparse
 from reid.support.errors import one_of, require, within
 
 
@@ -75,58 +77,63 @@ class Clustered:
         lists = graph.nearest(2) if graph.one_camera else graph.in_other_cameras(1)
         return mutual_nearest(lists.indices[:, -1:])
 
-    def cluster(
-        self, graph: Graph, in_pairs: bool | None = None
-    ) -> tuple[Tensor, Tensor, list[str]]:
-        """The labels found, the labels to train on, and warnings.
-
-        The two differ only when there is nothing to contrast: then each image is its own cluster.
-        """
+    def group(self, graph: Graph, in_pairs: bool | None = None) -> Targets:
+        """The clusters, each with one slot. With nothing to contrast, each image has its own."""
         in_pairs = self.in_pairs(graph) if in_pairs is None else in_pairs
-        labels, graph.statistics = self._dense_groups(graph, in_pairs)
-        eps = graph.statistics.get("eps", 0)
+        bursts = views_of(graph, self._nearest(graph)) if self.adapt and not in_pairs else None
+        labels, found = self._dense_groups(bursts[0] if bursts else graph, in_pairs)
+        if bursts:
+            labels, found["views"] = labels[bursts[1]], len(bursts[0])
         # As a cluster of its own, a track would be pushed away from itself in the other cameras.
         labels = vote_by_track(labels, graph.tracks, found_new=graph.one_domain)
         labels = renumber(labels.masked_fill(graph.broken, -1))
         if known := graph.constraints:
             labels = obey(labels, graph.features, known)
+        usable, warnings = self._check(labels, found.get("eps"))
+        alone = known.units if known else torch.arange(len(graph), device=labels.device)
+        slots = labels if usable else alone
+        return Targets(slots, labels, statistics=found, warnings=warnings, pairs=in_pairs)
 
-        left_out, sizes = cluster_sizes(labels)
-        outliers, largest = left_out / len(graph), max(sizes, default=0) / len(graph)
-        looser = f"Raise method.eps (now {eps:g}) or lower method.min_samples."
-        tighter = f"Lower method.eps (now {eps:g}), or method.k1 and method.other_k1."
+    def cluster(self, graph: Graph, in_pairs: bool | None = None) -> tuple[Any, ...]:
+        """`group`'s labels, slots and warnings."""
+        targets = self.group(graph, in_pairs)
+        return targets.labels, targets.slots, targets.warnings
+
+    def _dense_groups(self, graph: Graph, in_pairs: bool) -> tuple[Tensor, dict[str, float]]:
+        """DBSCAN's labels, and its radius. Pairs have none."""
+        links = self.links(graph, in_pairs)
+        links = links.where(~(graph.broken[links.rows] | graph.broken[links.columns]))
         if in_pairs:
-            looser = tighter = "Set method.pairs=false."
+            return dbscan(links, 2), {}
+        if self.eps is not None:
+            return dbscan(links, self.min_samples), {"eps": self.eps}
+        across = self.jaccard == "camera" and not graph.one_domain
+        return best_radius(links, self.min_samples, across)
+
+    def _check(self, labels: Tensor, eps: float | None) -> tuple[bool, list[str]]:
+        """Whether there is anything to contrast, and warnings."""
+        left_out, sizes = cluster_sizes(labels)
+        outliers, largest = left_out / len(labels), max(sizes, default=0) / len(labels)
+        looser = tighter = "Set method.pairs=false."
+        if eps is not None:
+            looser = f"Raise method.eps (now {eps:g}) or lower method.min_samples."
+            tighter = f"Lower method.eps (now {eps:g}), or method.k1 and method.other_k1."
         giant = f"One cluster holds {largest:.0%} of the images."
         if len(sizes) < 2 or largest > 0.9:
             found = giant if largest > 0.5 else f"The graph has {len(sizes)} clusters."
             warning = f"{found} Each image trains as a cluster of its own for this generation."
-            alone = known.units if known else torch.arange(len(graph), device=labels.device)
-            return labels, alone, [f"{warning} {tighter if largest > 0.5 else looser}"]
+            return False, [f"{warning} {tighter if largest > 0.5 else looser}"]
         if largest > 0.5:
-            return labels, labels, [f"{giant} Training goes on with it. {tighter}"]
+            return True, [f"{giant} Training goes on with it. {tighter}"]
         if outliers > 0.8:
-            idle = f"{outliers:.0%} of the images are outliers, which do not train."
-            return labels, labels, [f"{idle} {looser}"]
+            return True, [
+                f"{outliers:.0%} of the images are outliers, which do not train. {looser}"
+            ]
         guessed = (
             "Each individual seems to have two images, so only mutual nearest neighbours are "
             "joined. Set method.pairs=true if that is so, and method.pairs=false if not."
         )
-        return labels, labels, [guessed] if in_pairs and self.pairs is None else []
-
-    def _dense_groups(self, graph: Graph, in_pairs: bool) -> tuple[Tensor, dict[str, float]]:
-        """DBSCAN's labels, and what was read from the data."""
-        bursts = views_of(graph, self._nearest(graph)) if self.adapt and not in_pairs else None
-        graph, view = bursts or (graph, None)
-        links = self.links(graph, in_pairs)
-        links = links.where(~(graph.broken[links.rows] | graph.broken[links.columns]))
-        across = self.jaccard == "camera" and not graph.one_domain
-        if in_pairs or self.eps is not None:
-            labels = dbscan(links, 2 if in_pairs else self.min_samples)
-            found = {} if in_pairs or self.eps is None else {"eps": self.eps}
-        else:
-            labels, found = best_radius(links, self.min_samples, across)
-        return (labels, found) if view is None else (labels[view], found | {"views": len(graph)})
+        return True, [guessed] if eps is None and self.pairs is None else []
 
     def _nearest(self, graph: Graph) -> Neighbours:
         """Lists that hold each image's nearest in its camera, and that are needed anyway."""

@@ -5,12 +5,12 @@ import dataclasses
 import torch
 from torch import Tensor
 
-from reid.graph.clustering import pair_counts, renumber
-from reid.graph.obeying import obey
-from reid.graph.sparse import distinct
+from reid.graph.clustering import renumber
 from reid.graph.view import Graph
+from reid.knowledge.obeying import obey, obeys
 from reid.methods.base import Method, Targets
 from reid.methods.multilabel import mates
+from reid.neighbours.sparse import distinct
 
 
 def build_targets(method: Method, graph: Graph) -> Targets:
@@ -26,10 +26,9 @@ def build_targets(method: Method, graph: Graph) -> Targets:
         if targets.labels is None:
             return targets
     before = targets.clusters
-    labels = obey(before, graph.features, known)
-    if torch.equal(labels < 0, before < 0) and len(set(pair_counts(labels, before))) == 1:
+    if obeys(before, known):
         return targets
-    slots = targets.slots
+    labels, slots = obey(before, graph.features, known), targets.slots
     if torch.equal(slots, before):
         slots = labels
     elif not method.per_image:  # Rows that are parts of clusters are divided as those were.

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from reid.graph.clustering import adjusted_rand, cluster_sizes, pair_counts
-from reid.graph.sparse import common, members_of
+from reid.neighbours.sparse import common, members_of
 
 
 @dataclass(frozen=True)

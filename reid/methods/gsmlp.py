@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from reid.graph.search import Neighbours
-from reid.graph.sparse import common, mutual
 from reid.graph.view import Graph
 from reid.methods.multilabel import Thresholded, first
+from reid.neighbours.search import Neighbours
+from reid.neighbours.sparse import common, mutual
 from reid.support.errors import within
 
 

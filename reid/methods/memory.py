@@ -49,10 +49,3 @@ class Memory:
         kept = upload(np.broadcast_to(momentum, len(images))[order, None].astype("float32"), device)
         for where, weights in zip(places.split(sizes), kept.split(sizes), strict=True):
             (compiled or blend)(self.rows, features, where.T, weights)
-
-
-def mean_rows(table: Tensor, slots: Tensor) -> Tensor:
-    """A first memory: the unit mean of the features in each slot."""
-    sums = table.new_zeros((int(slots.max()) + 2, table.shape[1]))
-    rows = sums.index_add_(0, slots + 1, table)[1:]
-    return rows.div_(rows.norm(dim=1, keepdim=True).clamp(min=1e-12))

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from reid.graph.sparse import mutual
 from reid.graph.view import Graph
 from reid.methods.multilabel import Thresholded, first
+from reid.neighbours.sparse import mutual
 
 
 @dataclass(frozen=True)

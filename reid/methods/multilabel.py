@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from reid.graph.search import Neighbours
-from reid.graph.sparse import common as common
-from reid.graph.sparse import distinct
 from reid.graph.view import Graph
 from reid.methods.base import Targets
 from reid.methods.losses import softmax_multilabel, squared_multilabel
 from reid.methods.memory import Memory
 from reid.methods.samplers import shuffled
+from reid.neighbours.search import Neighbours
+from reid.neighbours.sparse import common as common
+from reid.neighbours.sparse import distinct
 from reid.support.errors import within
 
 TRACK_REACH = 8  # An image is a known positive for this many others of its track, on each side.

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from reid.graph.sparse import common, gather_rows, row_blocks
 from reid.graph.view import Graph
 from reid.methods.mmcl import Mmcl
 from reid.methods.multilabel import first
+from reid.neighbours.sparse import common, gather_rows, row_blocks
 from reid.support.errors import within
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch.nn import functional as F
 
-from reid.graph.search import Search, exact_up_to
 from reid.model.encoder import Encoder
+from reid.neighbours.search import Search, exact_up_to
 from reid.profiler.trials import Measured
 from reid.support.console import log
 from reid.support.devices import pick_precision

@@ -4,8 +4,8 @@ import dataclasses
 
 import numpy as np
 
-from reid.graph.search import Search
-from reid.graph.torch_backend import TorchBackend
+from reid.neighbours.search import Search
+from reid.neighbours.torch_backend import TorchBackend
 from reid.retrieval.features import Features
 from reid.retrieval.graphs import graph_with
 from reid.support.devices import CPU

@@ -1,7 +1,6 @@
 """A gallery's index: a feature file that knows its model and its images, and can be added to."""
 
 import dataclasses
-import functools
 import hashlib
 import os
 from collections import defaultdict
@@ -15,6 +14,7 @@ from reid.data.records import Record, Source
 from reid.retrieval.features import COLUMNS, Features, load_features
 from reid.support.console import log
 from reid.support.errors import require
+from reid.support.files import true_names
 
 _LABELS = ("identities", "cameras", "tracks", "split")
 
@@ -45,12 +45,6 @@ def stamp_of(path: str) -> int:
     return int.from_bytes(hashlib.sha256(facts).digest()[:8], "little", signed=True)
 
 
-def true_names(names: list[str]) -> list[str]:
-    """One spelling for each image, whatever links and `..` lead to its folder."""
-    real = functools.cache(os.path.realpath)
-    return [os.path.join(real(folder), name) for folder, name in map(os.path.split, names)]
-
-
 def same_image(first: Features, a: int, second: Features, b: int) -> bool:
     """Whether two rows are one image: by two paths, or before and after a move. A copy is not."""
     assert first.paths is not None and second.paths is not None
@@ -66,11 +60,6 @@ def same_image(first: Features, a: int, second: Features, b: int) -> bool:
         return False
     alike = first.features[a] @ second.features[b] > 1 - 1e-5  # For a file of an earlier release.
     return bool(alike) and Path(one.path).name == Path(other.path).name
-
-
-def not_yet_in(index: Features, saved: Path, records: list[Record]) -> list[Record]:
-    """The images that the index lacks, or whose files have changed since it read them."""
-    return [r for r, row in zip(records, _current_rows(index, records), strict=True) if row < 0]
 
 
 def listed_in(

@@ -4,9 +4,10 @@ import torch
 
 from reid.graph.assembly import assemble
 from reid.graph.clustering import renumber
-from reid.graph.constraints import Constraints
-from reid.graph.search import GraphConfig, Search
+from reid.graph.settings import GraphConfig
 from reid.graph.view import Graph
+from reid.knowledge.constraints import Constraints
+from reid.neighbours.search import Search
 from reid.retrieval.features import Features
 from reid.support.devices import graph_device
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from reid.graph.search import Search
+from reid.neighbours.search import Search
 from reid.retrieval.features import Features
 from reid.retrieval.rerank import reranked_scores
 from reid.support.devices import CPU, graph_device
@@ -63,9 +63,6 @@ class AnswerKey:
         same = self._order[start:end]
         ignored = groups[self.gallery[same]] == groups[row]
         return same[~ignored], same[ignored]
-
-
-Protocol = AnswerKey  # Its earlier name.
 
 
 def score(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from reid.graph.sparse import row_blocks
+from reid.neighbours.sparse import row_blocks
 from reid.retrieval.features import Features
 from reid.retrieval.metrics import AnswerKey
 from reid.retrieval.thresholds import calibrate

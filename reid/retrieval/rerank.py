@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from reid.graph import jaccard
-from reid.graph.search import Search
-from reid.graph.sparse import Sparse, ranges
+from reid.neighbours.search import Search
+from reid.neighbours.sparse import Sparse, ranges
 
 K1, K2, JACCARD_WEIGHT = 20, 6, 0.7
 

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from reid.graph.sparse import members_of, row_blocks
+from reid.neighbours.sparse import members_of, row_blocks
 from reid.retrieval.features import Features
 from reid.support.console import log
 from reid.support.errors import one_of, require, within

@@ -8,8 +8,8 @@ MAX_QUESTIONS = 2000
 def main(config: Config) -> None:
     from reid.cli import grouping, inputs
     from reid.cli.config import typed
+    from reid.pages.review import write_review
     from reid.review.choosing import choose
-    from reid.review.page import write_review
     from reid.support.console import log
     from reid.support.errors import require, within
 

@@ -7,9 +7,9 @@ from reid.cli import grouping
 from reid.cli.config import create_method
 from reid.cli.launch import Config, compose
 from reid.graph.clustering import first_neighbour_groups
-from reid.graph.obeying import obey
-from reid.graph.questions import Doubts, Question
 from reid.graph.view import Graph
+from reid.knowledge.obeying import obey
+from reid.knowledge.questions import Doubts, Question
 from reid.methods import health
 from reid.methods.base import Method
 from reid.methods.constrained import build_targets

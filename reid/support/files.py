@@ -1,5 +1,6 @@
 """Writing files whole or not at all, and JSON with its version."""
 
+import functools
 import json
 import math
 import os
@@ -37,6 +38,12 @@ def atomic(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def true_names(names: list[str]) -> list[str]:
+    """One spelling for each image, whatever links and `..` lead to its folder."""
+    real = functools.cache(os.path.realpath)
+    return [os.path.join(real(folder), name) for folder, name in map(os.path.split, names)]
 
 
 def finite(value: Any) -> Any:

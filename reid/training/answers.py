@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from reid.data.answers import Answer, read_answers
 from reid.data.images import TrainingImages
 from reid.data.splits import Splits
-from reid.graph.constraints import Constraints
-from reid.retrieval.knowledge import Subjects, names_of, shared_frames
+from reid.knowledge.answers import Answer, read_answers
+from reid.knowledge.constraints import Constraints
+from reid.knowledge.subjects import Subjects, names_of, shared_frames
 from reid.support.console import log
 from reid.support.errors import UserError, require
 from reid.support.files import read_json, write_json

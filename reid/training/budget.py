@@ -11,8 +11,8 @@ from torch import Tensor
 
 from reid.data.images import TrainingImages
 from reid.graph.enrich import COLOUR_DIM
-from reid.graph.faiss_gpu import SCRATCH_BYTES
 from reid.model.encoder import Encoder
+from reid.neighbours.faiss_gpu import SCRATCH_BYTES
 from reid.retrieval.metrics import scoring_bytes
 from reid.support.console import log
 from reid.support.devices import free_memory, pick_precision

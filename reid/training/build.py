@@ -10,17 +10,17 @@ from torch import Tensor
 
 from reid.data.images import TrainingImages
 from reid.graph.assembly import Colour, assemble
-from reid.graph.backends import choose_backend
-from reid.graph.constraints import Constraints
 from reid.graph.enrich import standardised_colour
 from reid.graph.scenes import find_scenes
-from reid.graph.search import Search
 from reid.graph.view import Graph, repair
+from reid.knowledge.constraints import Constraints
 from reid.methods import health
 from reid.methods.base import Method, Targets
 from reid.methods.constrained import build_targets
-from reid.methods.memory import mean_rows
 from reid.model.encoder import Encoder
+from reid.neighbours.backends import choose_backend
+from reid.neighbours.search import Search
+from reid.neighbours.sparse import mean_rows
 from reid.support.devices import graph_device, settled_clock, upload
 from reid.support.errors import require
 from reid.support.seeds import generator

@@ -8,7 +8,7 @@ import torch
 
 from reid.data.augment import AugmentConfig
 from reid.data.records import DatasetConfig
-from reid.graph.search import GraphConfig
+from reid.graph.settings import GraphConfig
 from reid.model.encoder import ModelConfig
 from reid.refresh.schedule import Schedule
 from reid.support.devices import PRECISIONS

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from reid.graph import exact
-from reid.graph.exact import Problem
-from reid.graph.search import Answer, Search
+from reid.neighbours import exact
+from reid.neighbours.exact import Problem
+from reid.neighbours.search import Answer, Search
 from reid.training.distributed import World
 
 T = TypeVar("T")

@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
-from reid.graph.backends import choose_backend
 from reid.methods import health
 from reid.methods.reliability import judge
 from reid.model.files import weights_sha256
+from reid.neighbours.backends import choose_backend
 from reid.pages.verdict import verdicts
 from reid.retrieval.metrics import describe
 from reid.support.console import log

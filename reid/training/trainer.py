@@ -12,7 +12,7 @@ from torch import Tensor
 
 from reid.data import augment
 from reid.data.images import TrainingImages
-from reid.graph.constraints import Constraints
+from reid.knowledge.constraints import Constraints
 from reid.methods.base import Loss, Method
 from reid.methods.memory import Memory, blend
 from reid.methods.objective import Outputs, objective_of

@@ -5,6 +5,7 @@ import torch
 
 from reid.data.augment import prepare
 from reid.graph.clustering import renumber
+from reid.graph.enrich import scales
 from reid.graph.whitening import SAMPLE, shrinking_axes
 from reid.model.encoder import encode
 from reid.support.devices import graph_device
@@ -32,7 +33,9 @@ def whiten_model(trainer: Trainer) -> None:
     table = encode(model.eval().embed, load, rows, size, trainer.learner.precision)
     table = table.to(graph_device(model.device))
     variances, mean = torch.var_mean(table, 0)
-    factors = (variances + 0.01 * variances.mean() + 1e-12).rsqrt()
+    if variances.sum() < 1e-6:  # Copies of one image, whose features would all become zero.
+        return
+    factors = scales(variances)
     labels = renumber(labels[sample]).to(table.device)
     table, labels = (table[labels >= 0] - mean) * factors, labels[labels >= 0]
     sums = table.new_zeros((int(labels.max()) + 1, table.shape[1])).index_add_(0, labels, table)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from reid.graph.search import EXACT_UP_TO
 from reid.model.encoder import Encoder
+from reid.neighbours.search import EXACT_UP_TO
 from reid.training.settings import RefreshConfig, Settings
 
 BACKWARD = 2  # A backward pass is twice the arithmetic of its forward pass.

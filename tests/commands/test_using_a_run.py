@@ -7,7 +7,7 @@ from PIL import Image
 
 import reid
 from reid.data.spreadsheet import read_spreadsheet
-from reid.graph.search import Search
+from reid.neighbours.search import Search
 from reid.retrieval.features import load_features
 from tests.helpers import clustered, command, fit, market_rows, read_csv, read_json, succeed
 

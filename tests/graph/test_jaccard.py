@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 from reid.graph import jaccard
 from reid.graph.clustering import adjusted_rand, dbscan, vote_by_track
 from reid.graph.enrich import colour_descriptor, graph_features
-from reid.graph.sparse import Sparse
+from reid.neighbours.sparse import Sparse
 from tests import dense
 from tests.helpers import BACKENDS, clustered, graph_of
 

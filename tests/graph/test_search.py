@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
-from reid.graph import approximate, backends, exact, faiss_gpu, search
+from reid.neighbours import approximate, backends, exact, faiss_gpu, search
 from reid.support.devices import thread_count
 from tests.helpers import BACKENDS, clustered, search_of, sets
 

@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reid.graph.clustering import first_neighbour_groups
-from reid.graph.constraints import Joiner, settle
-from reid.graph.obeying import obey
-from reid.graph.questions import Doubts
-from reid.graph.sparse import members_of
+from reid.knowledge.constraints import Joiner, settle
+from reid.knowledge.obeying import obey
+from reid.knowledge.questions import Doubts
 from reid.methods.base import Targets
 from reid.methods.constrained import build_targets
+from reid.neighbours.sparse import members_of
 from reid.review.choosing import groups_to_ask_about
 from tests.helpers import METHODS, clustered, graph_of, method_of
 

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from torch.nn import functional as F
 
 from reid.methods.losses import squared_multilabel
-from reid.methods.memory import Memory, mean_rows
+from reid.methods.memory import Memory
 from reid.methods.samplers import grouped_batches, shuffled
+from reid.neighbours.sparse import mean_rows
 from tests.helpers import clustered, graph_of, method_of, sets
 
 seeds = st.integers(0, 999)

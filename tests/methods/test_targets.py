@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from torch.nn import functional as F
 
 from reid.methods import health
-from reid.methods.memory import Memory, mean_rows
+from reid.methods.memory import Memory
+from reid.neighbours.sparse import mean_rows
 from reid.support.seeds import generator
 from tests import dense
 from tests.helpers import BACKENDS, METHODS, clustered, graph_of, method_of, sets

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's l
 # Trains as the command does, and has every rank save what it installed and ended with.
 SCRIPT = """
 import os, sys, torch, reid
-from reid.graph import exact
+from reid.neighbours import exact
 from reid.training.trainer import Trainer
 
 exact.TILE = 16  # So that even these few images are searched by both ranks.
@@ -96,8 +96,8 @@ def test_two_processes_match_one(tiny, tmp_path, method, distilled):
 
 SEARCH_SCRIPT = """
 import torch
-from reid.graph import exact
-from reid.graph.search import Search
+from reid.neighbours import exact
+from reid.neighbours.search import Search
 from reid.support.devices import CPU
 from reid.training.distributed import join_world
 from reid.training.shared_search import SharedSearch

@@ -7,7 +7,7 @@ import pytest
 
 import reid
 from reid import UserError
-from reid.data.answers import Answer, read_answers
+from reid.knowledge.answers import Answer, read_answers
 from reid.support.sheets import write_csv
 from reid.training.trainer import Trainer
 from tests.data.test_boxes import write

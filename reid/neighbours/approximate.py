@@ -2,6 +2,7 @@
 
 A sample of rows with known answers decides how many components and how many cells are enough. A
 second sample measures the recall, and the search runs again, harder, if that is too low.
+docs/results.md compares it with FAISS's own inverted file.
 """
 
 import dataclasses
@@ -12,9 +13,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from reid.graph.exact import Problem, search_rows
-from reid.graph.kmeans import closeness, kmeans
-from reid.graph.torch_backend import Best, TorchBackend
+from reid.neighbours.axes import main_axes
+from reid.neighbours.exact import Problem, search_rows
+from reid.neighbours.kmeans import closeness, kmeans
+from reid.neighbours.torch_backend import Best, TorchBackend
 from reid.support.devices import upload
 
 SAMPLE = 512
@@ -46,7 +48,7 @@ def search_approximate(
     known = search_rows(shallow, torch.cat([tuning, testing]))
     truth, expected = known[1][: len(tuning)], known[0][len(tuning) :]
 
-    basis = _components(problem, shuffled, check)
+    basis = _components(problem, shuffled)
     projected = problem if basis is None else _project(problem, basis[:, :_CELL_DIMS])
     points = projected.keys[:, :_CELL_DIMS]
     count = max(1, min(round(2 * math.sqrt(len(points))), len(points) // 32))
@@ -81,17 +83,13 @@ def _recall(found: Tensor, expected: Tensor) -> float:
     return float((found >= least - 1e-5).sum() / real.sum()) if real.any() else 1.0
 
 
-def _components(problem: Problem, shuffled: Tensor, check: Callable[[], None]) -> Tensor | None:
+def _components(problem: Problem, shuffled: Tensor) -> Tensor | None:
     """The keys' principal axes, strongest first; None if they have few dimensions to lose."""
     dims = min(problem.keys.shape[1] // 2, max(_DIMS), len(problem))
     if dims < min(_DIMS):
         return None
     sample = problem.keys[shuffled[-8192:]]
-    basis = sample[:dims].T
-    for _ in range(2):  # Subspace iteration.
-        basis = torch.linalg.qr(sample.T @ (sample @ basis)).Q
-        check()
-    return basis
+    return main_axes(sample, sample[:dims].T, 2)
 
 
 def _project(problem: Problem, basis: Tensor) -> Problem:

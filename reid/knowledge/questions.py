@@ -5,18 +5,16 @@ may split one. Each is about the groups' most typical images, so one answer sett
 """
 
 from collections.abc import Collection, Iterator, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from reid.graph.clustering import renumber
-from reid.graph.constraints import Constraints, Joiner, Pair, settle
-from reid.graph.search import Neighbours
-from reid.graph.sparse import members_of
-from reid.graph.view import Graph
+from reid.knowledge.constraints import Constraints, Joiner, Pair, settle
+from reid.neighbours.axes import main_axes
+from reid.neighbours.search import Neighbours, Search
+from reid.neighbours.sparse import mean_rows, members_of, renumber
 from reid.support.seeds import generator
 from reid.support.trees import map_tensors
 
@@ -33,23 +31,29 @@ class Question(NamedTuple):
     near_b: list[int]
 
 
+class Graph(Protocol):
+    """What the questions read of `reid.graph.view.Graph`."""
+
+    features: Tensor
+    cameras: Tensor
+    tracks: Tensor
+    search: Search
+    constraints: Constraints | None
+
+
 class Doubts:
     """What is open about some clusters. An outlier counts as a group of its own."""
 
     def __init__(self, graph: Graph, labels: Tensor) -> None:
-        self.features, self.cameras, labels = (
-            graph.features.cpu(),
-            graph.cameras.cpu(),
-            labels.cpu(),
-        )
+        self.features, self.cameras = graph.features.cpu(), graph.cameras.cpu()
+        labels = labels.cpu()
         known = graph.constraints or settle(graph.tracks.cpu().numpy())[0]
         self.known: Constraints = map_tensors(Tensor.cpu, known)
         self.joined = (self.known.units.bincount() * self.known.vouched)[self.known.units]
         self.grouped = labels >= 0
         self.groups = renumber(torch.where(labels < 0, len(labels) + self.known.units, labels))
         self.members = [self._typical_first(rows) for rows in members_of(self.groups)]
-        sums = self.features.new_zeros((len(self.members), self.features.shape[1]))
-        means = F.normalize(sums.index_add_(0, self.groups, self.features))
+        means = mean_rows(self.features, self.groups)
         self.others, self.worth = self._candidates(graph, means.to(graph.features.device))
 
     def questions(self, count: int, asked: Collection[Pair] = ()) -> list[Question]:
@@ -75,10 +79,7 @@ class Doubts:
         found = []
         for rows in (torch.tensor(rows) for rows in self.members if len(rows) > 1):
             centred = self.features[rows] - self.features[rows].mean(0)
-            axis = centred[-1]
-            for _ in range(5):
-                axis = F.normalize(centred.T @ (centred @ axis), dim=0)
-            side = centred @ axis > 0
+            side = centred @ main_axes(centred, centred[-1:].T, 5)[:, 0] > 0
             if side.any() and not side.all():
                 question = _between(*(self._typical_first(rows[half]) for half in (side, ~side)))
                 if self.known.units[question.a] != self.known.units[question.b]:
@@ -123,7 +124,7 @@ class Doubts:
 
     def _candidates(self, graph: Graph, means: Tensor) -> tuple[Tensor, Tensor]:
         """Each group's neighbours, −1 for none, and the worth of asking about them."""
-        if graph.one_camera:
+        if _only(self.cameras) >= 0:
             return _without_hubs(graph.search.nearest(means, NEIGHBOURS + 1), 1)
         only = torch.tensor([_only(self.cameras[rows]) for rows in self.members])
         # A group that is in several cameras counts as a camera of its own.

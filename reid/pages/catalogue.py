@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from reid.cli.grouping import Images
-from reid.cluster.tracks import describe_track
-from reid.data.answers import COLUMNS, content_text
+from reid.data.clips import describe_track
+from reid.knowledge.answers import COLUMNS, content_text
 from reid.methods.groupings import Positives
 from reid.pages.html import write_page
-from reid.retrieval.pictures import pictures_of
+from reid.pages.pictures import pictures_of
+from reid.retrieval.collection import Images
 
 MAX_PICTURES = 30_000  # About 100 MB. Past that, the last images of large groups stand by name.
 SAMPLED_SETS, SET_WIDTH = 1000, 10

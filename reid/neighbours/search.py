@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from reid.graph.approximate import SAMPLE, search_approximate
-from reid.graph.backends import TorchBackend, choose_backend
-from reid.graph.exact import Problem, search_exact
-from reid.graph.sparse import members_of
+from reid.neighbours.approximate import SAMPLE, search_approximate
+from reid.neighbours.backends import TorchBackend, choose_backend
+from reid.neighbours.exact import Problem, search_exact
+from reid.neighbours.sparse import members_of
 from reid.support.devices import settled_clock
 from reid.support.errors import one_of, within
 from reid.support.seeds import generator
@@ -25,34 +25,15 @@ def exact_up_to(device: torch.device) -> int:
 
 
 @dataclass
-class GraphConfig:
-    """The `graph` settings; conf/_graph.yaml explains each."""
-
+class SearchConfig:
     backend: str
     search: str
     recall: float
-    enrich: bool
-    colour: float
-    colour_fade: float
-    scenes: int = 0
-    whiten: float | None = None
-    aids_until: int | None = None
 
     def __post_init__(self) -> None:
         one_of("graph.backend", self.backend, "faiss", "torch")
         one_of("graph.search", self.search, "auto", "exact", "approximate")
         within("graph.recall", self.recall, 0.1, 1)
-        within("graph.colour", self.colour, 0, 1)
-        within("graph.colour_fade", self.colour_fade, 0.001)
-        within("graph.scenes", self.scenes, 0, 1000)
-        within("graph.whiten", self.whiten, 0.01)
-        within("graph.aids_until", self.aids_until, 1)
-
-    def aids(self, step: int, steps: int) -> tuple[float, float | None]:
-        """Colour's share and the whitening's damping, at this step of a run of `steps`."""
-        until = self.aids_until or float("inf")
-        left = 1 - max(step / steps / self.colour_fade, step / until)
-        return self.enrich * self.colour * max(0.0, left), self.whiten if step < until else None
 
 
 @dataclass(frozen=True)
@@ -90,7 +71,7 @@ class Search:
         self.seconds, self.recall, self.approximate = 0.0, 1.0, False
 
     @classmethod
-    def configured(cls, config: GraphConfig, device: torch.device) -> "Search":
+    def configured(cls, config: SearchConfig, device: torch.device) -> "Search":
         return cls(choose_backend(config.backend, device), config.search, config.recall)
 
     def nearest(

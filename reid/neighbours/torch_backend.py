@@ -5,7 +5,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from reid.graph.sparse import dot_lists
+from reid.neighbours.sparse import dot_lists
 
 
 class Best(Protocol):

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reid.data.answers import Answer, content_text
 from reid.data.records import DISTRACTOR, JUNK, Record, Source, Track, codes
-from reid.graph.constraints import Constraints, Pair, settle
-from reid.retrieval.gallery import true_names
+from reid.knowledge.answers import Answer, content_text
+from reid.knowledge.constraints import Constraints, Pair, settle
+from reid.support.files import true_names
 
 
 class Known(NamedTuple):

@@ -9,8 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from reid.graph.clustering import renumber
-from reid.graph.sparse import members_of
+from reid.neighbours.sparse import members_of, renumber
 
 Pair = tuple[int, int]
 

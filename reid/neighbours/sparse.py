@@ -1,4 +1,4 @@
-"""Sparse matrices and padded neighbour lists, in plain tensor operations for any device."""
+"""Sparse matrices, padded lists and groups of rows, in plain tensor operations for any device."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -51,6 +51,33 @@ def ranges(starts: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
 def members_of(groups: Tensor) -> tuple[Tensor, ...]:
     """The rows of each group, for groups numbered from 0. Rows with −1 are in none."""
     return groups.argsort(stable=True).split((groups + 1).bincount(minlength=1).tolist())[1:]
+
+
+def components(a: Tensor, b: Tensor, n: int) -> Tensor:
+    """The lowest node of each node's component. Every edge must be given both ways."""
+    roots = torch.arange(n, device=a.device)
+    while len(a):
+        roots = roots.scatter_reduce(0, roots[a], roots[b], "amin")
+        for _ in range(n.bit_length()):  # Enough for the longest chain, without asking the device.
+            roots = roots[roots]
+        apart = (roots[a] != roots[b]).nonzero()[:, 0]
+        a, b = a[apart], b[apart]
+    return roots
+
+
+def renumber(labels: Tensor) -> Tensor:
+    """Number the clusters from 0 without gaps, in their present order."""
+    ordered, order = labels.sort()  # `unique` would make the host wait for the count.
+    starts = ordered >= 0
+    starts[1:] &= ordered[1:] != ordered[:-1]
+    return torch.empty_like(order).scatter_(0, order, starts.cumsum(0) - 1)
+
+
+def mean_rows(table: Tensor, slots: Tensor) -> Tensor:
+    """The unit mean of the rows in each slot. Rows with −1 are in none."""
+    sums = table.new_zeros((int(slots.max()) + 2, table.shape[1]))
+    rows = sums.index_add_(0, slots + 1, table)[1:]
+    return rows.div_(rows.norm(dim=1, keepdim=True).clamp(min=1e-12))
 
 
 def block_size(device: torch.device) -> int:

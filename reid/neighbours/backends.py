@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from reid.graph.faiss_gpu import FaissGpuBackend, probe
-from reid.graph.torch_backend import Best
-from reid.graph.torch_backend import TorchBackend as TorchBackend
+from reid.neighbours.faiss_gpu import FaissGpuBackend, probe
+from reid.neighbours.torch_backend import Best
+from reid.neighbours.torch_backend import TorchBackend as TorchBackend
 from reid.support.console import log
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from reid.graph.torch_backend import TorchBackend
+from reid.neighbours.torch_backend import TorchBackend
 from reid.support.console import log
 
 MAX_K = 2048  # Above this FAISS aborts the process.

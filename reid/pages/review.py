@@ -3,11 +3,11 @@
 import hashlib
 from pathlib import Path
 
-from reid.cli.grouping import Images
-from reid.data.answers import COLUMNS, content_text
-from reid.graph.questions import Question
+from reid.knowledge.answers import COLUMNS, content_text
+from reid.knowledge.questions import Question
 from reid.pages.html import write_page
-from reid.retrieval.pictures import pictures_of
+from reid.pages.pictures import pictures_of
+from reid.retrieval.collection import Images
 from reid.support.sheets import write_csv
 
 LARGE, MORE = 288, 4  # The height of the two pictures, and how many more of each group are shown.

@@ -2,11 +2,9 @@
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from reid.graph.clustering import components, renumber
-from reid.graph.constraints import Constraints, Joiner
-from reid.graph.sparse import members_of, row_blocks
+from reid.knowledge.constraints import Constraints, Joiner
+from reid.neighbours.sparse import components, mean_rows, members_of, renumber, row_blocks
 from reid.support.trees import map_tensors
 
 NEIGHBOURS, ROUNDS = 8, 3
@@ -29,6 +27,13 @@ def obey(labels: Tensor, features: Tensor, known: Constraints) -> Tensor:
     return renumber(whole.masked_fill(~kept, -1)[units]).to(device)
 
 
+def obeys(labels: Tensor, known: Constraints) -> bool:
+    """Whether `obey` would leave these groups as they are."""
+    whole = labels.new_full((len(known.vouched),), -1).scatter_(0, known.units, labels)
+    divided = (whole[known.units] != labels).any() or (whole[known.vouched] < 0).any()
+    return not (divided or (_in_conflict(whole, known) >= 0).any())
+
+
 def _in_conflict(whole: Tensor, known: Constraints) -> Tensor:
     """The groups of units that hold two which differ."""
     a, b = whole[known.apart].unbind(1)
@@ -44,8 +49,7 @@ def _join_nearest(joiner: Joiner, parts: Tensor, labels: Tensor, features: Tenso
     edges: list[tuple[float, ...]] = []
     for rows in members_of(renumber(labels)):
         names, place = parts[rows].unique(return_inverse=True)
-        sums = features.new_zeros((len(names), features.shape[1]))
-        means = F.normalize(sums.index_add_(0, place, features[rows]))
+        means = mean_rows(features[rows], place)
         for block in row_blocks(len(names), len(names)):
             best = (means[block] @ means.T).topk(min(NEIGHBOURS + 1, len(names)))
             ends = names[block, None].expand_as(best.indices), names[best.indices]

@@ -1,0 +1,1 @@
+"""Neighbour search and sparse lists. Tensors in, tensors out; nothing is N×N."""
