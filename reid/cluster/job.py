@@ -51,7 +51,7 @@ def find_individuals(config: Config) -> None:
         targets = build_targets(method, graph)
         seconds = {"build": time.perf_counter() - began, "search": graph.search.seconds}
         summary: dict[str, Any] = dict(labelling.review(graph, targets, data))
-        summary |= judge(summary | _agreement_in_training(config))
+        summary |= _verdict(config, summary, learned=data.model is not None)
         summary |= {"search": graph.search.backend.name, "seconds": seconds}
         summary["warnings"] = health.warnings(graph, targets) + known.warnings
         summary["preview"] = [
@@ -92,11 +92,14 @@ def _all_that_is_known(images: grouping.Images, earlier: numbers.Earlier | None)
     return dataclasses.replace(subjects, names=names).knowing(images.answers, earlier.numbers)
 
 
-def _agreement_in_training(config: Config) -> dict[str, float]:
-    """One graph cannot show whether its groups are stable. The run's last two can."""
+def _verdict(config: Config, found: dict[str, Any], learned: bool) -> dict[str, Any]:
+    """A model has learned its run's groups, so it is no surer of those images than the run."""
     path = inputs.path(config, "run") / SUMMARY if config["run"] else None
-    generations = read_json(path)["generations"] if path and path.exists() else []
-    return {key: value for g in generations[-1:] for key, value in g.items() if key == "agreement"}
+    own = path and path.exists() and "dataset" not in config["given"]
+    trained = read_json(path)["generations"][-1:] if path and own else []
+    named = {"named": found.get("named", 0)}
+    verdicts = [judge(found, learned), *(judge(last | named, True) for last in trained)]
+    return next((v for v in verdicts if v["reliability"] == "low"), verdicts[0])
 
 
 def _write_individuals(

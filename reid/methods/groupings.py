@@ -27,6 +27,10 @@ class Clusters:
         """Among images of known identity: the pairs that are right, claimed and true."""
         return pair_counts(self.labels.masked_fill(identities < 0, -1), identities)
 
+    def mates(self, rows: Tensor) -> Tensor:
+        """(rows, N): whether an image is in each row's group."""
+        return (self.labels[rows, None] == self.labels) & (self.labels >= 0)
+
     def arrays(self) -> dict[str, np.ndarray]:
         return {"labels": self.labels.cpu().numpy()}
 
@@ -64,6 +68,13 @@ class Positives:
         right = counted & (identities[lists] == identities[:, None])
         found = (torch.stack([right.sum(), counted.sum()]) - known.sum()).tolist()
         return found[0], found[1], 2 * pair_counts(identities, identities)[0]
+
+    def mates(self, rows: Tensor) -> Tensor:
+        """The positives of each row's positives, which are all one individual if it is right."""
+        lists = self.lists[rows]
+        lists = self.lists[torch.where(lists < 0, rows[:, None], lists)].flatten(1)
+        found = lists.new_zeros((len(rows), len(self.lists) + 1), dtype=torch.bool)
+        return found.scatter_(1, lists + 1, True)[:, 1:]
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Row i's positives are `indices[indptr[i]:indptr[i + 1]]`."""

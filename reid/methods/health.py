@@ -2,11 +2,9 @@
 
 from typing import Any
 
-import torch
-
 from reid.graph.view import Graph
 from reid.methods.base import Targets
-from reid.methods.groupings import Clusters
+from reid.methods.reliability import evidence
 
 
 def statistics(graph: Graph, targets: Targets, previous: Targets | None) -> dict[str, float]:
@@ -14,6 +12,8 @@ def statistics(graph: Graph, targets: Targets, previous: Targets | None) -> dict
     now: Any = targets.grouping
     found: dict[str, float] = {
         "images": len(graph),
+        "cameras": int(graph.cameras.max()) + 1,
+        **evidence(graph, targets),
         **graph.statistics,
         **targets.statistics,
         **now.statistics(),
@@ -21,11 +21,9 @@ def statistics(graph: Graph, targets: Targets, previous: Targets | None) -> dict
     before: Any = previous and previous.grouping
     if type(before) is type(now):
         found["agreement"] = now.agreement(before)
-    if isinstance(now, Clusters) and not graph.one_camera and found["clusters"]:
-        seen = torch.stack([now.labels, graph.cameras], 1)[now.labels >= 0].unique(dim=0)
-        found["one_camera"] = float((seen[:, 0].bincount() == 1).float().mean())
     if known := graph.constraints:
         found["vouched"] = known.settled_by_people()
+        found["named"] = int((known.marks[0] >= 0)[known.units].sum())
         found["known_apart"] = len(known.apart)
     if graph.search.approximate:
         found["recall"] = graph.search.recall

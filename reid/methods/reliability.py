@@ -1,31 +1,73 @@
-"""Whether pseudo-labels look like individuals, judged without any identity."""
+"""Whether groups can be taken for individuals, by evidence that did not make them."""
 
 from collections.abc import Mapping
 from typing import Any
 
-MOST_OUTLIERS, MOST_IN_ONE, LEAST_AGREEMENT = 0.25, 0.5, 0.5
-MOST_IN_ONE_CAMERA = 0.7
-# Of the pairs, at the next radius. Without cameras or scenes to reach across, a group that could
-# grow at all is as a rule one pose of an individual.
-MOST_GROWTH = {True: 2.5, False: 1.15}
+import torch
+from torch import Tensor
+
+from reid.graph.view import Graph
+from reid.methods.base import Targets
+from reid.neighbours.sparse import row_blocks
+from reid.support.devices import upload
+from reid.support.seeds import generator
+
+LEAST_PROBES, PROBES, MOST_MATES = 20, 512, 2000
+MOST_ALONE, LEAST_NAMED, LEAST_LEARNED_GROUPS = 0.25, 0.9, 50
+# With cameras, and without: the least share of confirmed pairs, and the most that `edge` may be.
+LIMITS = {True: (0.7, 0.8), False: (0.9, 0.5)}
 
 
-def judge(found: Mapping[str, Any]) -> dict[str, Any]:
-    """`reliability`, low or high, and the reasons for a low one; from a generation's statistics."""
-    images, reasons = found["images"], []
-    alone = found.get("outliers", found.get("alone", 0)) / images
-    guessed = found.get("vouched", 0) < 0.9 * images
-    if alone > MOST_OUTLIERS:
-        reasons.append(f"{alone:.0%} of the images belong with no other.")
-    if found.get("largest", 0) > MOST_IN_ONE * images:
-        reasons.append("One group holds most of the images.")
-    if found.get("capped_rows", 0) > MOST_IN_ONE * images:
-        reasons.append("Most images are alike to very many others.")
-    if found.get("agreement", 1) < LEAST_AGREEMENT:
-        reasons.append("The groups still change much from one generation to the next.")
-    if found.get("one_camera", 0) > MOST_IN_ONE_CAMERA and guessed:
-        reasons.append("Most groups stay within one camera, so they may follow its look.")
-    across = "one_camera" in found or found.get("scenes", 1) > 1
-    if found.get("growth", 1) > MOST_GROWTH[across] and guessed:
-        reasons.append("The groups have no clear edges, so an individual may be in several.")
+def evidence(graph: Graph, targets: Targets) -> dict[str, float]:
+    """Two disjoint halves of the feature each rank all images for a sample of them.
+
+    `confirmed` is the share of an image's mates that both halves rank first, in other cameras if
+    there are any. `edge` is how alike the second half finds the first half's nearest outsiders,
+    where 0 is as strangers and 1 as mates. Mates by a track, a person or a catalogue do not count.
+    """
+    features, found = graph.features, []
+    half = upload(generator(0, "halves").random(features.shape[1]) < 0.5, features.device)
+    units = graph.constraints.units if graph.constraints else graph.tracks
+    everyone = torch.arange(len(graph), device=features.device)
+    sample = everyone[:: -(-len(graph) // PROBES)]
+    for block in row_blocks(len(sample), len(graph), 1 << 24):
+        probes = sample[block]
+        given = (units[probes, None] == units) & (units >= 0)
+        cameras = everyone if graph.one_camera else graph.cameras
+        counted = ~given & (cameras[probes, None] != cameras)
+        mates = targets.grouping.mates(probes)
+        asked = (mates & ~given).sum(1) > (units[probes] < 0)
+        mates &= counted
+        a, b = ((features[probes] * side) @ features.T for side in (half, ~half))
+        count = mates.sum(1, keepdim=True).clamp(1, MOST_MATES)
+        both = mates & _first(a, counted, count) & _first(b, counted, count)
+        leads = b - b.median(1, keepdim=True).values
+        parts = both, leads * mates, leads * _first(a, counted & ~mates, count)
+        found.append((torch.stack([part.sum(1) for part in parts], 1) / count)[asked])
+    rows = torch.cat(found)
+    confirmed, inside, outside = (rows.sum(0) / max(len(rows), LEAST_PROBES)).tolist()
+    return {"confirmed": confirmed, "edge": outside / inside if inside > 0 else 1}
+
+
+def _first(scores: Tensor, allowed: Tensor, count: Tensor) -> Tensor:
+    scores = scores.masked_fill(~allowed, -torch.inf)
+    return allowed & (scores >= scores.topk(int(count.max())).values.gather(1, count - 1))
+
+
+def judge(found: Mapping[str, Any], learned: bool = False) -> dict[str, Any]:
+    """`reliability`, and the reasons for a low one. `learned`: the features may know the groups."""
+    images, cameras = found["images"], bool(found.get("cameras", 1) > 1)
+    alone, (least, most) = found.get("outliers", found.get("alone", 0)) / images, LIMITS[cameras]
+    groups = found.get("clusters", images / found.get("positives", 1))
+    confirmed, across = found.get("confirmed", 0), " across cameras" * cameras
+    doubts = [
+        (alone > MOST_ALONE, f"{alone:.0%} of the images belong with no other."),
+        (2 * found.get("largest", 0) > images, "One group holds most of the images."),
+        (confirmed < least, f"The feature's halves confirm {confirmed:.0%} of the pairs{across}."),
+        (found.get("edge", 0) > most, "An individual may be in several groups."),
+        (learned and not cameras, "The model learned these groups, and no camera confirms them."),
+        (learned and groups < LEAST_LEARNED_GROUPS, "A model can learn so few groups by heart."),
+    ]
+    named = found.get("named", 0) >= LEAST_NAMED * images
+    reasons = [reason for holds, reason in doubts if holds and not named]
     return {"reliability": "low" if reasons else "high", "reliability_reasons": reasons}

@@ -34,7 +34,7 @@ def choose(
 def groups_to_ask_about(method: Method, graph: Graph) -> Tensor:
     """The clusters, if they are reliable. Else far smaller groups, which are seldom mixed."""
     targets = build_targets(method, graph)
-    if judge(health.statistics(graph, targets, None))["reliability"] == "high":
+    if judge(health.statistics(graph, targets, None), learned=True)["reliability"] == "high":
         return targets.clusters
     small = first_neighbour_groups(graph.in_own_camera(2).indices[:, 1])
     return obey(small, graph.features, graph.constraints) if graph.constraints else small

@@ -75,7 +75,7 @@ def summarise(
     if history.final:
         summary["scored_on"] = basis
     if history.generations:
-        summary |= judge(history.generations[-1])
+        summary |= judge(history.generations[-1], learned=True)
     if device.type == "cuda":
         summary["peak_device_memory_bytes"] = torch.cuda.max_memory_reserved(device)
     return summary
