@@ -10,3 +10,6 @@ graph:
   aids_until: null  # From this step on, the graph takes neither colour nor whitening.
   scenes: 8         # With enrich, in training, with one camera or none: sort the images into up
                     # to this many scenes, which stand in for cameras. 0 turns that off.
+  marks: auto       # Match local marks, such as spots and stripes: true, false, or auto: if the ...
+  marks_from: 256   # ... images' usual side is this many pixels, and the marks cross cameras.
+  upright: true     # Marks are matched without turning them; false is for views from above.

@@ -9,4 +9,5 @@ false_match_rate: null  # Mark queries as same or new, with this share of strang
 per: query              # Count false matches for each query, or for each pair of images.
 calibration: null       # Labelled images for that threshold; null uses the gallery.
 threshold: null         # Or the similarity below which a query is new.
+marks: false            # Rank by the features and local marks together. It needs the images.
 backend: faiss          # faiss or torch

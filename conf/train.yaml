@@ -34,6 +34,8 @@ graph:
   colour: ${recipe:colour}
   scenes: ${recipe:scenes}
   aids_until: ${recipe:whiten_until}
+  marks_from: ${recipe:marks_from}
+  upright: ${recipe:upright}
 
 model:
   backbone: resnet50   # A timm name, torchvision/NAME for its ResNets, resnet50_ibn_a or osnet_x1_0.

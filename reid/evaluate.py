@@ -3,7 +3,7 @@
 from reid.cli.launch import Config, launch
 
 _OPEN_SET = ("threshold", "false_match_rate")
-_OWN_KEYS = ("run", "features", "flip", "centre", "rerank", "batch_size", *_OPEN_SET)
+_OWN_KEYS = ("run", "features", "flip", "centre", "marks", "rerank", "batch_size", *_OPEN_SET)
 SMALL_GALLERY = 5_000
 
 
@@ -17,6 +17,7 @@ def main(config: Config) -> None:
     from reid.retrieval.centring import centred_by_camera
     from reid.retrieval.embedding import embed_test_split
     from reid.retrieval.features import load_features
+    from reid.retrieval.marks import with_marks
     from reid.retrieval.metrics import AnswerKey, describe, score
     from reid.retrieval.open_set import has_strangers, open_set_scores
     from reid.retrieval.thresholds import USUAL_RATE
@@ -25,7 +26,7 @@ def main(config: Config) -> None:
     from reid.support.files import write_json
 
     out = inputs.out_folder(config)
-    aids = {key: typed(bool, config[key], key) for key in ("flip", "centre", "rerank")}
+    aids = {key: typed(bool, config[key], key) for key in ("flip", "centre", "marks", "rerank")}
     graph, batch_size = typed(GraphConfig, config["graph"], "graph"), inputs.batch_size(config)
     untrained = {key.partition(".")[0] for key in config["given"]} & {"model", "experiment"}
     with inputs.hardware(config) as device:
@@ -47,6 +48,8 @@ def main(config: Config) -> None:
             features = load_features(inputs.path(config, "features"))
         if aids["centre"]:
             features = centred_by_camera(features)
+        if aids["marks"]:
+            [features] = with_marks([features], *inputs.marking(config))
         rerank = Search.configured(graph, device) if aids["rerank"] else None
         scores = score(features, device, rerank)
         threshold, rate = (typed(float | None, config[k], k) for k in _OPEN_SET)  # type: ignore[arg-type]

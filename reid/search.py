@@ -10,6 +10,7 @@ def main(config: Config) -> None:
     from reid.model.files import load_model
     from reid.neighbours.backends import choose_backend
     from reid.pages.matches import write_matches
+    from reid.retrieval.marks import with_marks
     from reid.retrieval.matches import best_matches
     from reid.support.console import log
     from reid.support.errors import one_of, require, within
@@ -26,7 +27,12 @@ def main(config: Config) -> None:
         if query is None:
             return
         require(len(query) and len(gallery), "No query or no gallery image is readable.")
-        threshold, basis, missed = rule_of(config, encoder, gallery)
+        sets = [query, gallery]
+        sets += [features_of(config, "calibration", encoder)] if config["calibration"] else []
+        if typed(bool, config["marks"], "marks"):
+            sets = with_marks(sets, *inputs.marking(config))
+        query, gallery, *labelled = sets
+        threshold, basis, missed = rule_of(config, encoder, gallery, *labelled)
         found = best_matches(query, gallery, top, choose_backend(config["backend"], device), device)
 
     new = write_matches(out, query, gallery, found, threshold, basis)

@@ -26,7 +26,7 @@ COMMANDS = [
 LAYERS = [
     ["support"],
     ["data", "model", "neighbours", "refresh", "telemetry"],
-    ["knowledge"],
+    ["knowledge", "marks"],
     ["graph"],
     ["methods", "retrieval"],
     ["pages"],

@@ -5,6 +5,7 @@ method:
   jaccard: camera
   eps: null
   adapt: true
+  gaps: true           # With eps=null: if one similarity plainly tells individuals apart, use it.
   k1: 20
   other_k1: 11
   pairs: null

@@ -9,10 +9,13 @@ import torch
 
 from reid.cli.config import over_stored, typed
 from reid.cli.launch import Config
+from reid.cli.merging import merged
+from reid.data.listing import cache_folder
 from reid.data.records import DatasetConfig, Record
 from reid.retrieval.embedding import list_images
 from reid.support.devices import pick_device, thread_count
 from reid.support.errors import advice, require, within
+from reid.support.runs import CONFIG, read_config
 from reid.training.budget import is_out_of_memory
 
 
@@ -67,3 +70,16 @@ def images_of(config: Config, key: str) -> list[Record]:
     hints = typing.get_type_hints(DatasetConfig)
     reading = {k: typed(hints[k], config[k], k) for k in hints if k in config}
     return list_images(path(config, key), format=config["format"], **reading)
+
+
+def marking(config: Config) -> tuple[Path, bool]:
+    """The folder that keeps marks, and whether they are upright: as the run had it."""
+    run = path(config, "run") if config["run"] else None
+    stored = read_config(run) if run and (run / CONFIG).exists() else {}
+    settings = merged(
+        {k: stored[k] for k in ("dataset", "graph") if stored}, config, config["given"]
+    )
+    dataset = (
+        typed(DatasetConfig, settings["dataset"], "dataset") if "dataset" in settings else None
+    )
+    return cache_folder(dataset), bool(settings.get("graph", {}).get("upright", True))

@@ -16,6 +16,7 @@ _OF_THE_MOMENT = ("out", "resume", "trust", "given", "device", "threads")
 _FROM_THE_PRESET = (
     *("augment.crop", "augment.rotation", "augment.jitter", "dataset.preset"),
     *("graph.colour", "graph.scenes", "graph.aids_until", "model.whiten_until"),
+    *("graph.marks_from", "graph.upright"),
 )
 
 

@@ -26,9 +26,11 @@ class Subject:
     colour: float = 0
     scenes: int = 0
     whiten_until: int | None = None  # The step at which whitening and colour turn to harm.
+    marks_from: int = 80  # Pixels. Clothes and paint need far more than a coat's pattern does.
+    upright: bool = True
 
 
-_UPRIGHT = Subject(flip=True, crop=1.0, rotation=0, scenes=8, whiten_until=400)
+_UPRIGHT = Subject(flip=True, crop=1.0, rotation=0, scenes=8, whiten_until=400, marks_from=256)
 SUBJECTS = {
     "people": replace(
         _UPRIGHT, size=[256, 128], small_size=[128, 64], size_14=[224, 112], colour=0.6
@@ -36,7 +38,7 @@ SUBJECTS = {
     "vehicles": replace(_UPRIGHT, colour=0.3),
     "animals": Subject(jitter=0.6),  # Their two sides differ, and colour shows the background.
     "objects": Subject(jitter=0.3, colour=0.6),
-    "overhead": Subject(stripes=1, rotation=180, jitter=0.4),
+    "overhead": Subject(stripes=1, rotation=180, jitter=0.4, upright=False),
 }
 # A published recipe keeps these, whatever the subject says.
 PUBLISHED: dict[str, dict[str, Any]] = {

@@ -54,7 +54,7 @@ def gallery_of(config: Config, encoder: Encoder) -> Features:
 
 
 def rule_of(
-    config: Config, encoder: Encoder, gallery: Features
+    config: Config, encoder: Encoder, gallery: Features, calibration: Features | None = None
 ) -> tuple[float | None, str, float | None]:
     """The similarity below which a query is new, words on it, and the known ones that it misses."""
     given, per = config["false_match_rate"], config["per"]
@@ -66,9 +66,10 @@ def rule_of(
         )
     labelled, basis = gallery, "measured on the gallery's identities"
     if config["calibration"]:
-        labelled, basis = features_of(config, "calibration", encoder), "measured on labelled images"
+        labelled = calibration or features_of(config, "calibration", encoder)
+        basis = "measured on labelled images"
     elif config["threshold"] is None and not (gallery.coded("identities") >= 0).any():
-        labels = run_labelling(gallery, [], encoder.device)["labels"]
+        labels = run_labelling(gallery, ["graph.marks=false"], encoder.device)["labels"]
         labelled = gallery = dataclasses.replace(gallery, identities=labels)
         basis = "only an estimate from the model's own pseudo-labels, since no identity is known"
     if config["threshold"] is not None:

@@ -47,7 +47,9 @@ def find_individuals(config: Config) -> None:
             earlier = numbers.read_earlier(inputs.path(config, "known"), images.subjects)
         known = _all_that_is_known(images, earlier)
         data, began = images.data, time.perf_counter()
-        graph = labelling.graph_of(data, graph_config, device, known.constraints)
+        graph = labelling.graph_of(
+            data, graph_config, device, known.constraints, inputs.marking(config)[0]
+        )
         targets = build_targets(method, graph)
         seconds = {"build": time.perf_counter() - began, "search": graph.search.seconds}
         summary: dict[str, Any] = dict(labelling.review(graph, targets, data))

@@ -6,9 +6,9 @@ import importlib
 import itertools
 import warnings
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -21,6 +21,8 @@ from reid.support.errors import UserError, optional_module
 MAX_PIXELS = 80_000_000
 CHUNK = 64
 Size = tuple[int, int]  # height, width
+T = TypeVar("T")
+Work = Callable[[Image.Image], T]
 
 with contextlib.suppress(ImportError):  # It comes with the `heic` extra.
     importlib.import_module("pillow_heif").register_heif_opener()
@@ -53,13 +55,14 @@ def upright_size(path: str) -> tuple[int, int] | None:
         return None
 
 
-def open_image(path: str) -> Image.Image:
+def open_image(path: str, least: int | None = None) -> Image.Image:
     """An upright 8-bit RGB image, from any common kind."""
     with Image.open(path, formats=_FORMATS) as file:
         if file.width * file.height > MAX_PIXELS:
             raise ValueError(
                 f"{file.width}×{file.height} is over the limit of {MAX_PIXELS:,} pixels"
             )
+        file.draft(None, (least, least) if least else None)
         image = ImageOps.exif_transpose(file)
     if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these to white.
         values = np.nan_to_num(np.asarray(image, dtype=np.float32))
@@ -103,22 +106,39 @@ def decode(sources: Sequence[Source], size: Size, chunk_size: int = CHUNK) -> It
 def decode_by_file(
     sources: Sequence[Source], size: Size, chunk_size: int = CHUNK
 ) -> Iterator[tuple[np.ndarray, Decoded]]:
-    """Yield chunks with their places in `sources`. Each file is decoded once, a little ahead."""
+    """Yield chunks with their places in `sources`."""
+
+    def resized(image: Image.Image) -> _Picture:
+        sample = image.resize((48, 48), Image.Resampling.NEAREST).tobytes()
+        content = hashlib.sha256(b"%d %d " % image.size + sample).digest()[:8]
+        return _Picture(np.asarray(image.resize(size[::-1], Image.Resampling.BILINEAR)), content)
+
+    for rows, pictures in map_images(sources, resized, chunk_size):
+        yield rows, _stack(pictures, size)
+
+
+def map_images(
+    sources: Sequence[Source], work: Work[T], chunk_size: int = CHUNK, least: int | None = None
+) -> Iterator[tuple[np.ndarray, list[T | str]]]:
+    """Yield places in `sources`, and for each what `work` made of it, or why it is unreadable.
+
+    Each file is decoded once, a little ahead. A whole JPEG may be shrunk to sides of `least`.
+    """
     rows_of: dict[str, list[int]] = {}
     for row, source in enumerate(sources):
         rows_of.setdefault(source.path, []).append(row)
 
-    def stills(rows: list[int]) -> tuple[np.ndarray, Decoded]:
-        return np.array(rows), _stills([sources[row] for row in rows], size)
+    def stills(rows: list[int]) -> tuple[np.ndarray, list[T | str]]:
+        return np.array(rows), _stills([sources[row] for row in rows], work, least)
 
     workers, chunk = torch.get_num_threads(), list[int]()
-    pending: deque[Future[tuple[np.ndarray, Decoded]]] = deque()
+    pending: deque[Future[tuple[np.ndarray, list[T | str]]]] = deque()
     with ThreadPoolExecutor(workers, thread_name_prefix="reid-decode") as pool:
         for path, rows in rows_of.items():
             if sources[rows[0]].frame:
                 rows.sort(key=lambda row: sources[row].frame or 0)
                 parts = np.split(np.array(rows), range(CHUNK, len(rows), CHUNK))
-                yield from zip(parts, _video(path, [sources[r] for r in rows], size), strict=True)
+                yield from zip(parts, _video(path, [sources[r] for r in rows], work), strict=True)
             elif len(chunk := chunk + rows) >= chunk_size:
                 pending.append(pool.submit(stills, chunk))
                 chunk = []
@@ -129,33 +149,34 @@ def decode_by_file(
             yield pending.popleft().result()
 
 
-def _stills(sources: list[Source], size: Size) -> Decoded:
-    pictures: list[_Picture | str] = []
-    for path, boxes in itertools.groupby(sources, lambda source: source.path):
+def _stills(sources: list[Source], work: Work[T], least: int | None) -> list[T | str]:
+    results: list[T | str] = []
+    for path, group in itertools.groupby(sources, lambda source: source.path):
+        boxes = [source.box for source in group]
         try:
-            image: Image.Image | str = open_image(path)
+            image: Image.Image | str = open_image(path, None if any(boxes) else least)
         except UnidentifiedImageError:
             image = "it is empty, or not an image"
         except Exception as error:  # Damaged files raise nearly anything inside the decoders.
             image = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        pictures += [_cut(image, source.box, size) for source in boxes]
-    return _stack(pictures, size)
+        results += [_cut(image, box, work) for box in boxes]
+    return results
 
 
-def _video(path: str, sources: list[Source], size: Size) -> Iterator[Decoded]:
+def _video(path: str, sources: list[Source], work: Work[T]) -> Iterator[list[T | str]]:
     """Play a video through, for sources in the order of their frames."""
     frames, at = _play(path), 0
     image: Image.Image | str = ""
     for start in range(0, len(sources), CHUNK):
-        pictures = []
+        results = []
         for source in sources[start : start + CHUNK]:
             wanted = source.frame or 1
             if wanted > at:
                 frame = next(itertools.islice(frames, wanted - at - 1, None), None)
                 image = _upright(frame) if frame else "the video ends before this frame"
                 at = wanted
-            pictures.append(_cut(image, source.box, size))
-        yield _stack(pictures, size)
+            results.append(_cut(image, source.box, work))
+        yield results
 
 
 def frame_rate(path: str) -> float:
@@ -187,7 +208,7 @@ def _play(path: str) -> Iterator:
         ) from error
 
 
-def _cut(image: Image.Image | str, box: Box | None, size: Size) -> _Picture | str:
+def _cut(image: Image.Image | str, box: Box | None, work: Work[T]) -> T | str:
     if isinstance(image, str):
         return image
     if box:
@@ -197,9 +218,7 @@ def _cut(image: Image.Image | str, box: Box | None, size: Size) -> _Picture | st
         if right <= left or bottom <= top:
             return f"the box lies outside the {image.width}×{image.height} image"
         image = image.crop((left, top, right, bottom))
-    sample = image.resize((48, 48), Image.Resampling.NEAREST).tobytes()
-    content = hashlib.sha256(b"%d %d " % image.size + sample).digest()[:8]
-    return _Picture(np.asarray(image.resize(size[::-1], Image.Resampling.BILINEAR)), content)
+    return work(image)
 
 
 def _stack(pictures: list[_Picture | str], size: Size) -> Decoded:

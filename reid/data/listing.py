@@ -24,8 +24,9 @@ _PLACEHOLDERS = {
 }
 
 
-def cache_folder(config: DatasetConfig) -> Path:
-    return Path(config.cache).expanduser() if config.cache else platformdirs.user_cache_path("reid")
+def cache_folder(config: DatasetConfig | None = None) -> Path:
+    given = config.cache if config else os.environ.get("REID_CACHE")
+    return Path(given).expanduser() if given else platformdirs.user_cache_path("reid")
 
 
 def format_of(path: Path) -> str:

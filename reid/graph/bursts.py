@@ -30,10 +30,10 @@ def views_of(graph: Graph, near: Neighbours) -> tuple[Graph, Tensor] | None:
     names = ("features", "cameras", "tracks", "broken")
     parts = {name: getattr(graph, name)[rows] for name in names}
     views = Graph(**parts, search=graph.search, epoch=graph.epoch, scenes=scenes)
-    return (views, view) if _have_matches(views.features) else None
+    return (views, view) if have_matches(views.features) else None
 
 
-def _have_matches(features: Tensor) -> bool:
+def have_matches(features: Tensor) -> bool:
     """Whether a row's nearest is nearer than chance makes it. If not, each is an individual."""
     step = -(-len(features) // 256)
     similarities = features[::step] @ features.T

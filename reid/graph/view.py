@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from reid.knowledge.constraints import Constraints
 from reid.neighbours.search import Neighbours, Search
+from reid.neighbours.sparse import Sparse
 from reid.support.devices import upload
 from reid.support.seeds import generator
 
@@ -26,7 +27,8 @@ class Graph:
     found: dict[str, Neighbours] = field(default_factory=dict)
     scenes: Tensor | None = None  # (N,) from 0: guessed groups that stand in for unknown cameras
     constraints: Constraints | None = None
-    statistics: dict[str, float] = field(default_factory=dict)  # What a method noted as it built.
+    statistics: dict[str, float] = field(default_factory=dict)  # What its assembly found.
+    marks: Sparse | None = None  # Weighted edges from local marks, where those count.
 
     def __len__(self) -> int:
         return len(self.features)

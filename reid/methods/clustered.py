@@ -9,6 +9,8 @@ from torch import Tensor
 from reid.graph import jaccard
 from reid.graph.bursts import views_of
 from reid.graph.clustering import cluster_sizes, dbscan, renumber, vote_by_track
+from reid.graph.communities import individuals
+from reid.graph.gaps import across_a_gap
 from reid.graph.pairs import come_in_pairs, mutual_nearest
 from reid.graph.radius import RADII, best_radius
 from reid.graph.view import Graph
@@ -38,6 +40,7 @@ class Clustered:
     momentum: float
     pairs: bool | None = field(default=False, kw_only=True)
     adapt: bool = field(default=False, kw_only=True)
+    gaps: bool = field(default=False, kw_only=True)
 
     per_image = False
 
@@ -80,16 +83,13 @@ class Clustered:
     def group(self, graph: Graph, in_pairs: bool | None = None) -> Targets:
         """The clusters, each with one slot. With nothing to contrast, each image has its own."""
         in_pairs = self.in_pairs(graph) if in_pairs is None else in_pairs
-        bursts = views_of(graph, self._nearest(graph)) if self.adapt and not in_pairs else None
-        labels, found = self._dense_groups(bursts[0] if bursts else graph, in_pairs)
-        if bursts:
-            labels, found["views"] = labels[bursts[1]], len(bursts[0])
+        labels, found = self._dense_groups(graph, True) if in_pairs else self._groups(graph)
         # As a cluster of its own, a track would be pushed away from itself in the other cameras.
         labels = vote_by_track(labels, graph.tracks, found_new=graph.one_domain)
         labels = renumber(labels.masked_fill(graph.broken, -1))
         if known := graph.constraints:
             labels = obey(labels, graph.features, known)
-        usable, warnings = self._check(labels, found.get("eps"))
+        usable, warnings = self._check(labels, found.get("eps"), in_pairs)
         alone = known.units if known else torch.arange(len(graph), device=labels.device)
         slots = labels if usable else alone
         return Targets(slots, labels, statistics=found, warnings=warnings, pairs=in_pairs)
@@ -98,6 +98,17 @@ class Clustered:
         """`group`'s labels, slots and warnings."""
         targets = self.group(graph, in_pairs)
         return targets.labels, targets.slots, targets.warnings
+
+    def _groups(self, graph: Graph) -> tuple[Tensor, dict[str, float]]:
+        """By the first rule that applies: a plain gap, the marks' communities, or DBSCAN."""
+        if self.eps is None and self.gaps and (gap := across_a_gap(graph, self._lists(graph))):
+            return gap[0], {"gap": gap[1]}
+        if self.eps is None and graph.marks is not None:
+            return individuals(graph.marks)
+        if self.adapt and (bursts := views_of(graph, self._lists(graph)[0])):
+            labels, found = self._dense_groups(bursts[0], False)
+            return labels[bursts[1]], found | {"views": len(bursts[0])}
+        return self._dense_groups(graph, False)
 
     def _dense_groups(self, graph: Graph, in_pairs: bool) -> tuple[Tensor, dict[str, float]]:
         """DBSCAN's labels, and its radius. Pairs have none."""
@@ -110,11 +121,11 @@ class Clustered:
         across = self.jaccard == "camera" and not graph.one_domain
         return best_radius(links, self.min_samples, across)
 
-    def _check(self, labels: Tensor, eps: float | None) -> tuple[bool, list[str]]:
+    def _check(self, labels: Tensor, eps: float | None, in_pairs: bool) -> tuple[bool, list[str]]:
         """Whether there is anything to contrast, and warnings."""
         left_out, sizes = cluster_sizes(labels)
         outliers, largest = left_out / len(labels), max(sizes, default=0) / len(labels)
-        looser = tighter = "Set method.pairs=false."
+        looser = tighter = "Set method.pairs=false." if in_pairs else "Give a method.eps."
         if eps is not None:
             looser = f"Raise method.eps (now {eps:g}) or lower method.min_samples."
             tighter = f"Lower method.eps (now {eps:g}), or method.k1 and method.other_k1."
@@ -133,13 +144,13 @@ class Clustered:
             "Each individual seems to have two images, so only mutual nearest neighbours are "
             "joined. Set method.pairs=true if that is so, and method.pairs=false if not."
         )
-        return True, [guessed] if eps is None and self.pairs is None else []
+        return True, [guessed] if in_pairs and self.pairs is None else []
 
-    def _nearest(self, graph: Graph) -> Neighbours:
-        """Lists that hold each image's nearest in its camera, and that are needed anyway."""
+    def _lists(self, graph: Graph) -> list[Neighbours]:
+        """Those that the Jaccard distance needs. The first has the nearest in an image's camera."""
         if self.jaccard == "plain" or graph.one_domain:
-            return graph.nearest(max(self.k1, self.k2))
-        return graph.in_own_camera(self.own_k1)
+            return [graph.nearest(max(self.k1, self.k2))]
+        return [graph.in_own_camera(self.own_k1), graph.in_other_cameras(self.other_k1)]
 
     def momentum_at(self, progress: float) -> float:
         return self.momentum

@@ -45,6 +45,8 @@ def describe(found: dict[str, float]) -> str:
     phrases = {
         "scenes": "{:.0f} scene(s) for cameras",
         "views": "{:,.0f} views in bursts",
+        "marks_agreement": "marks and features agree {:.0%}",
+        "gap": "a gap at similarity {:.2f}",
         "eps": "eps {:.2f}",
         "clusters": "{:,.0f} clusters",
         "outliers": "{:,.0f} outliers",

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from reid.graph.marks import GRAPH_DIMS
 from reid.graph.view import Graph
 from reid.methods.base import Targets
 from reid.neighbours.sparse import row_blocks
@@ -25,7 +26,7 @@ def evidence(graph: Graph, targets: Targets) -> dict[str, float]:
     there are any. `edge` is how alike the second half finds the first half's nearest outsiders,
     where 0 is as strangers and 1 as mates. Mates by a track, a person or a catalogue do not count.
     """
-    features, found = graph.features, []
+    features, found = graph.features[:, : None if graph.marks is None else -GRAPH_DIMS], []
     half = upload(generator(0, "halves").random(features.shape[1]) < 0.5, features.device)
     units = graph.constraints.units if graph.constraints else graph.tracks
     everyone = torch.arange(len(graph), device=features.device)

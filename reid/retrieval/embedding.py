@@ -72,7 +72,9 @@ def embed_stored(
         finally:
             encoder.train(was_training)
     in_order = np.array_equal(rows, images.rows)
-    return Features.of(images.records, _sound(table if in_order else table[places]), None)
+    found = Features.of(images.records, _sound(table if in_order else table[places]), None)
+    contents = images.store.contents
+    return dataclasses.replace(found, contents=None if contents is None else contents[images.rows])
 
 
 def list_images(

@@ -1,7 +1,11 @@
 """The graph of a set of features, outside training."""
 
+from pathlib import Path
+from typing import Any
+
 import torch
 
+from reid.data.listing import cache_folder
 from reid.graph.assembly import assemble
 from reid.graph.clustering import renumber
 from reid.graph.settings import GraphConfig
@@ -9,14 +13,26 @@ from reid.graph.view import Graph
 from reid.knowledge.constraints import Constraints
 from reid.neighbours.search import Search
 from reid.retrieval.features import Features
+from reid.retrieval.marks import NO_PATHS, images_in
 from reid.support.devices import graph_device
+from reid.support.errors import require
 
 
 def graph_of(
-    data: Features, config: GraphConfig, device: torch.device, known: Constraints | None = None
+    data: Features,
+    config: GraphConfig,
+    device: torch.device,
+    known: Constraints | None = None,
+    cache: Path | None = None,
 ) -> Graph:
-    device = graph_device(device)
-    return graph_with(data, Search.configured(config, device), config.enrich, device, known)
+    device, marks = graph_device(device), None
+    require(data.paths is not None or config.marks is not True, NO_PATHS)
+    if data.paths is not None and config.marks:
+        marks = config.marks_of(*images_in(data), cache or cache_folder())
+    search = Search.configured(config, device)
+    return graph_with(
+        data, search, config.enrich, device, known, marks=marks, insist=config.marks is True
+    )
 
 
 def graph_with(
@@ -25,6 +41,7 @@ def graph_with(
     enrich: bool,
     device: torch.device,
     known: Constraints | None = None,
+    **more: Any,
 ) -> Graph:
     """Unknown cameras count as one. Colour, scenes and whitening are for training."""
     table = torch.from_numpy(data.features).to(device)
@@ -36,4 +53,4 @@ def graph_with(
     cameras = renumber(cameras + 1)
     if data.tracks is not None:  # Trackers restart their numbers in each camera.
         tracks = renumber((tracks * len(data) + cameras).masked_fill(tracks < 0, -1))
-    return assemble(table, cameras, tracks, search, enrich=enrich, constraints=known)
+    return assemble(table, cameras, tracks, search, enrich=enrich, constraints=known, **more)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from reid.cli import grouping
+from reid.cli import grouping, inputs
 from reid.cli.config import create_method
 from reid.cli.launch import Config, compose
 from reid.graph.clustering import first_neighbour_groups
@@ -27,7 +27,9 @@ def choose(
     known = images.subjects.knowing(images.answers)
     for warning in known.warnings:
         log.warning(warning)
-    graph = graph_of(images.data, graph_config, device, known.constraints)
+    graph = graph_of(
+        images.data, graph_config, device, known.constraints, inputs.marking(config)[0]
+    )
     return Doubts(graph, groups_to_ask_about(method, graph)).questions(count, known.verdicts)
 
 

@@ -77,6 +77,12 @@ def _config_4(config: Tree) -> None:
         config["method"].setdefault("own_camera", None)
 
 
+def _config_5(config: Tree) -> None:
+    config["graph"] |= {"marks": False, "marks_from": 0, "upright": True}
+    if str(config["method"].get("_target_")).endswith(".CameraProxy"):
+        config["method"]["gaps"] = False
+
+
 def _model_2(state: Tree) -> None:
     _model_settings_2(state["config"])
 
@@ -96,11 +102,12 @@ def _checkpoint_2(state: Tree) -> None:
     learner["objective"] = {}
 
 
-CONFIG = Format((_config_2, _config_3, _config_4))  # config.yaml
+CONFIG = Format((_config_2, _config_3, _config_4, _config_5))  # config.yaml
 MODEL = Format((_model_2,))  # model.safetensors
 CHECKPOINT = Format((_checkpoint_2,))
 FEATURES = Format()  # Feature files, and so search indexes.
 STORE = Format((lambda _: None,))  # The image store. Each version is simply built afresh.
+MARKS = Format()  # Matches between images, in the cache and in a run's folder.
 RECORDS = Format()  # JSON files, the lines of the logs, and the pages made from them.
 ONNX = Format()
 MESSAGE = Format()  # What the ranks of one job send each other.

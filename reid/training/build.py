@@ -20,7 +20,7 @@ from reid.methods.constrained import build_targets
 from reid.model.encoder import Encoder
 from reid.neighbours.backends import choose_backend
 from reid.neighbours.search import Search
-from reid.neighbours.sparse import mean_rows
+from reid.neighbours.sparse import Sparse, mean_rows
 from reid.support.devices import graph_device, settled_clock, upload
 from reid.support.errors import require
 from reid.support.seeds import generator
@@ -97,6 +97,7 @@ class Builder:
         self.cameras, self.tracks = upload(images.cameras, place), upload(images.tracks, place)
         wanted = settings.graph.enrich and not images.cameras.any()
         self.most_scenes = settings.graph.scenes if wanted else 0
+        self.marks: Sparse | None = None  # Whoever has found them puts them here, before a request.
         self.colour: Tensor | None = None  # Standardised, and kept for as long as it has a share.
 
     def __call__(self, request: Request, check: Callable[[], None]) -> Generation:
@@ -169,6 +170,8 @@ class Builder:
             epoch=self.schedule.install_step(request.generation) / settings.train.steps,
             broken=broken,
             constraints=request.constraints,
+            marks=self.marks,
+            insist=settings.graph.marks is True,
         )
 
     def _generation(self, request: Request, table: Tensor, graph: Graph) -> Generation:

@@ -13,10 +13,11 @@ import torch
 
 from reid.data.images import account_for, labelled_images, training_images, unreadable_in
 from reid.data.records import codes
-from reid.data.splits import read_splits
+from reid.data.splits import cache_folder, read_splits
 from reid.methods.base import Method
 from reid.model.files import MODEL_FILE, is_sound, place, restore_encoder, save_model
 from reid.model.pretrained import create_encoder
+from reid.neighbours.sparse import Sparse
 from reid.pages.report import REPORT, write_report
 from reid.refresh.streams import urgent_stream
 from reid.retrieval.embedding import embed_stored
@@ -25,7 +26,9 @@ from reid.support.console import log, progress
 from reid.support.devices import pick_device, thread_count
 from reid.support.errors import require
 from reid.support.files import read_json, write_json
+from reid.support.formats import MARKS
 from reid.support.runs import DIVERGENCE, SUMMARY, write_config
+from reid.support.trees import load_tree, save_tree
 from reid.telemetry.journal import Journal
 from reid.telemetry.timeline import Timeline
 from reid.telemetry.trackers import KINDS
@@ -137,6 +140,20 @@ class Run:
             self.checkpoints = Checkpoints(out, settings.checkpoint.keep, device, self.timeline)
             if world.first:
                 write_config(out, stored)
+        if world.first and self.trainer.schedule.steps:
+            with self.timeline.span("decode"):
+                self.trainer.builder.marks = self._marks()
+
+    def _marks(self) -> Sparse | None:
+        """The run keeps a copy, so that a resume has the very same ones."""
+        path, images = self.out / "marks.safetensors", self.images
+        if self.saved:
+            return Sparse(**load_tree(path, MARKS)) if path.exists() else None
+        assert images.store.contents is not None
+        contents, cache = images.store.contents[images.rows], cache_folder(self.settings.dataset)
+        if found := self.settings.graph.marks_of(images.sources, contents, cache):
+            save_tree(path, found, MARKS)
+        return found
 
     def to_the_end(self) -> dict[str, Any]:
         trainer = self.trainer

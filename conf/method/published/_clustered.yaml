@@ -10,4 +10,5 @@ method:
   first_k2: null
   pairs: false
   adapt: false
-graph: {enrich: false, colour: 0.8, colour_fade: 0.6, scenes: 8, whiten: null, aids_until: null}
+graph:
+  {marks: false, enrich: false, colour: 0.8, colour_fade: 0.6, scenes: 8, whiten: null, aids_until: null}

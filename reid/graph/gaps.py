@@ -1,0 +1,41 @@
+"""Individuals that one similarity tells apart. Ranks cannot see that if their sizes differ."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from reid.graph.bursts import have_matches
+from reid.graph.view import Graph
+from reid.neighbours.search import Neighbours
+from reid.neighbours.sparse import components, mean_rows, renumber
+
+_BINS, _WIDTH = 100, 5  # Similarities from 0 to 1, and how many of those steps make a gap.
+
+
+def across_a_gap(graph: Graph, lists: list[Neighbours]) -> tuple[Tensor, float] | None:
+    """Labels, and a similarity that hardly any pair is near. None if there is no such gap."""
+    n, features = len(graph), graph.features
+    similarities = torch.cat([part.similarities for part in lists], 1)
+    others = torch.cat([part.indices for part in lists], 1)
+    own = torch.arange(n, device=others.device)[:, None].expand_as(others)
+    real = (others >= 0) & (others != own)
+    sample = features[:: -(-n // 64)] @ features.T  # Lists may hold no stranger at all.
+    seen = torch.cat([similarities[real], sample.flatten()])
+    counts = (seen[seen > 0] * _BINS).long().clamp(max=_BINS - 1).bincount(minlength=_BINS).cpu()
+    inside = F.avg_pool1d(counts[None].float(), _WIDTH, 1)[0] * _WIDTH
+    above = counts.flip(0).cumsum(0).flip(0)[: len(inside)] - inside
+    empty = (inside <= 0.002 * above) & (above > n)
+    empty[: max(0, int(_BINS * sample.min()))] = False
+    if not empty.any():
+        return None
+    at = int(torch.where(empty, inside, torch.inf).argmin())
+    level = (at + _WIDTH / 2) / _BINS
+    a, b = (side[real & (similarities > level)] for side in (own, others))
+    labels = renumber(components(torch.cat([a, b]), torch.cat([b, a]), n))
+    means, sizes = mean_rows(features, labels), labels.bincount()
+    # The groups must be whole: no chains, and no bursts of individuals that are seen again.
+    together = labels[:: -(-n // 64), None] == labels
+    chained = (sample[together] < level).float().mean() > 0.05
+    if chained or len(means) < 2 or (len(means) > 2 and have_matches(means)):
+        return None
+    return renumber(labels.masked_fill(sizes[labels] < 2, -1)), level

@@ -1,0 +1,1 @@
+"""Local marks, such as stripes and spots: finding them, and matching them between photos."""
