@@ -1,7 +1,7 @@
 # What cluster and review share.
 run: null      # A run: its images, with its method unless method= is given.
 features: null # Or an .npz; every row is labelled.
-answers: null  # A CSV file of answers; null takes the run's.
+answers: null  # Files that the pages saved, as a.csv,b.csv; null takes the run's.
 labels: null   # Hold the groups to the identities that are given; null is the run's train.labels.
 trust: false   # Let a stored run name a method from outside reid, whose code then runs.
 batch_size: 64

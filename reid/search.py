@@ -35,7 +35,8 @@ def main(config: Config) -> None:
         threshold, basis, missed = rule_of(config, encoder, gallery, *labelled)
         found = best_matches(query, gallery, top, choose_backend(config["backend"], device), device)
 
-    new = write_matches(out, query, gallery, found, threshold, basis)
+    upright = inputs.marking(config)[1] if config["marks"] else None
+    new = write_matches(out, query, gallery, found, threshold, basis, upright)
     counts = {"queries": len(query), "gallery": len(gallery), "new": new}
     write_json(
         out / "search.json",

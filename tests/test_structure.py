@@ -26,7 +26,8 @@ COMMANDS = [
 LAYERS = [
     ["support"],
     ["data", "model", "neighbours", "refresh", "telemetry"],
-    ["knowledge", "marks"],
+    ["marks", "tracks"],
+    ["knowledge"],
     ["graph"],
     ["methods", "retrieval"],
     ["pages"],

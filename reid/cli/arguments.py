@@ -1,14 +1,17 @@
 """Command-line arguments, put into the form that Hydra needs."""
 
+import os
 import re
 
 from reid.support.errors import require
 
 GROUPS = ("dataset", "experiment", "method", "model")
+_MARKS = "'\""
 _SWEEP_FLAGS = ("-m", "--multirun")
 # Values that are taken as typed, though Hydra's grammar would trip over spaces and brackets.
 _LITERAL = re.compile(
-    r"out|run|resume|features|images|query|gallery|index|calibration|answers|known|pattern|model\.weights"
+    r"out|run|resume|features|images|query|gallery|index|calibration|answers|known|truth|photos|pattern|"
+    r"model\.weights"
     r"|dataset\.(root|cache|pattern)|(dataset\.)?(mot|image_folder|suffix|columns\..+)"
 )
 
@@ -58,6 +61,10 @@ def _key(key: str, stored_method: bool) -> str:
 def _value(key: str, value: str, sweep: bool) -> str:
     if not _LITERAL.fullmatch(key) or value == "null":
         return value
+    several = value.startswith("[") or ("," in value and not sweep)
+    if key == "answers" and several and not os.path.exists(value.strip("'")):
+        files = (quote(part.strip(" " + _MARKS)) for part in value.strip("[]").split(","))
+        return f"[{','.join(files)}]"
     swept = sweep and "," in value and "pattern" not in key
-    quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
+    quoted = len(value) > 1 and value[0] == value[-1] and value[0] in _MARKS
     return value if swept or quoted else quote(value)

@@ -1,5 +1,8 @@
 """What `reid.cluster` and `reid.review` share: the images, what is known of them, the method."""
 
+import os
+from pathlib import Path
+
 import numpy as np
 import torch
 
@@ -9,7 +12,8 @@ from reid.cli.launch import Config
 from reid.data.records import Record, Source, Tracking, track_codes
 from reid.data.splits import read_splits
 from reid.graph.settings import GraphConfig
-from reid.knowledge.answers import Answer, read_answers
+from reid.knowledge.answers import Answer
+from reid.knowledge.opening import answers_in, paths_in
 from reid.knowledge.subjects import Subjects, names_of, shared_frames
 from reid.methods.base import Method
 from reid.model.encoder import Encoder
@@ -20,6 +24,7 @@ from reid.retrieval.features import Features, load_features
 from reid.support.console import log
 from reid.support.errors import require
 from reid.support.runs import CONFIG, read_config, refuse_diverged
+from reid.tracks.spans import spans_of
 from reid.training.checkpoints import load_newest
 
 
@@ -35,7 +40,7 @@ def method_of(config: Config) -> tuple[Method, GraphConfig]:
 def images_of(config: Config, device: torch.device, held_out: bool) -> Images:
     """A feature file's rows, or a run's training images, with any that it `held_out` to score."""
     stored = read_config(inputs.path(config, "run")) if config["run"] else {}
-    answers, tracking = _answers(config, stored), Tracking()
+    answers, tracking, sightings, encoder = _answers(config), Tracking(), {}, None
     if config["run"]:
         encoder, dataset = _newest_model(config, device), inputs.dataset_of(config)
         splits = read_splits(dataset)
@@ -45,7 +50,7 @@ def images_of(config: Config, device: torch.device, held_out: bool) -> Images:
         data = embed_files(encoder, visible, size, dataset.max_unreadable, out)
         records = [by_name[path] for path in np.asarray(data.paths).tolist()]
         records = records if dataset.tracks else [r._replace(track="") for r in records]
-        tracking, apart = splits.tracking, dataset.tracks_apart
+        tracking, sightings, apart = splits.tracking, splits.sightings, dataset.tracks_apart
     else:
         data = load_features(inputs.path(config, "features"))
         records = _records(data)
@@ -54,26 +59,33 @@ def images_of(config: Config, device: torch.device, held_out: bool) -> Images:
     tracks = [(record.camera, record.track) for record in records]
     sources = [record.source for record in records]
     subjects = Subjects(
-        [str(source) for source in sources],
+        [
+            source.path and str(source._replace(path=os.path.abspath(source.path)))
+            for source in sources
+        ],
         np.zeros(len(data), np.int64) if data.contents is None else data.contents,
         track_codes(records),
         names_of(records) if typed(bool, labels or False, "labels") else [""] * len(data),
         shared_frames(sources, tracks, tracking.together) if apart else [],
+        spans_of(records, tracking),
     )
-    return Images(data, records, subjects, answers, tracking)
+    return Images(data, records, subjects, answers, tracking, sightings, encoder)
 
 
-def _answers(config: Config, stored: Config) -> list[Answer]:
+def answer_files(config: Config) -> list[Path]:
     """Those given now, or else the run's."""
-    if "answers" not in config["given"]:
-        config = {"answers": stored.get("answers")}
-        if config["answers"] and not inputs.path(config, "answers").exists():
-            log.warning(f"The run's {config['answers']} does not exist, so no answer is used.")
-            return []
-    if not config["answers"]:
-        return []
-    answers, warnings = read_answers(inputs.path(config, "answers"))
-    log.info(f"Read {len(answers):,} answers from {config['answers']}.")
+    if "answers" in config["given"] or not config["run"]:
+        return paths_in(config["answers"])
+    paths = paths_in(read_config(inputs.path(config, "run")).get("answers"))
+    for path in (path for path in paths if not path.exists()):
+        log.warning(f"The run's {path} does not exist, so its answers are not used.")
+    return [path for path in paths if path.exists()]
+
+
+def _answers(config: Config) -> list[Answer]:
+    answers, warnings = answers_in(paths := answer_files(config))
+    if paths:
+        log.info(f"Read {len(answers):,} answers from {', '.join(map(str, paths))}.")
     for warning in warnings:
         log.warning(warning)
     return answers

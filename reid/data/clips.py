@@ -1,7 +1,6 @@
 """Finding clips, the tracker's file of each, and their frames, as people lay them out."""
 
 import hashlib
-import os
 import re
 from collections import Counter
 from pathlib import Path
@@ -105,12 +104,7 @@ def _is_video(path: Path) -> bool:
 
 def short_name(camera: str, tracking: Tracking) -> str:
     """A clip's path below the folder that all the clips share, without a video's ending."""
-    if camera not in tracking.files:
-        return camera
-    home = os.path.commonpath([os.path.dirname(clip) for clip in tracking.files])
-    stem = os.path.splitext(camera)[0] if os.path.isfile(camera) else camera
-    twins = sum(os.path.splitext(clip)[0] == stem for clip in tracking.files) > 1
-    return os.path.relpath(camera if twins else stem, home)
+    return tracking.short_names.get(camera, camera)
 
 
 def describe_track(track: Track, tracking: Tracking) -> str:

@@ -1,10 +1,12 @@
 """Crops that a tracker's MOT file cuts from frames or from a video."""
 
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from reid.data.boxes import Sieve, from_corners, warn_of_corners
 from reid.data.clips import find_clips, footage_mark, frames_of
@@ -38,7 +40,7 @@ def read_mot(
     sieve, originals, copies = Sieve(reading, min_score), dict[object, Path](), []
     for clip, tracks in find_clips(root, mot, listing):
         frames = None if clip.is_file() else frames_of(clip)
-        boxes = _sightings(tracks, reading, sieve, listing)
+        boxes, listing.tracking.shifts[str(clip)] = _sightings(tracks, reading, sieve, listing)
         footage = footage_mark([str(clip)] if frames is None else sorted(frames.values()))
         if (first := originals.setdefault((footage, hash(tuple(boxes))), clip)) != clip:
             copies.append(f"{clip} of {first}")
@@ -70,7 +72,7 @@ def read_mot(
 
 def parse_mot(path: Path, min_score: float | None = None) -> list[Sighting]:
     """(frame, track, box) for each usable line, in frame order."""
-    return _sightings(path, Reading(), Sieve(Reading(), min_score), Listing([]))
+    return _sightings(path, Reading(), Sieve(Reading(), min_score), Listing([]))[0]
 
 
 def _add_clip(
@@ -84,13 +86,21 @@ def _add_clip(
         if not turn % stride:
             source = Source(camera, box, frame) if frames is None else Source(frames[frame], box)
             listing.records.append(Record(source, "", camera, str(track) if track >= 0 else ""))
+    of_track = defaultdict(list)
+    for frame, track, box in boxes:
+        of_track[camera, str(track)].append((frame, *box))
+    listing.tracking.boxes |= {track: np.array(rows) for track, rows in of_track.items()}
+    listing.tracking.frames |= {file: number for number, file in (frames or {}).items()}
     by_frame = itertools.groupby(boxes, lambda sighting: sighting[0])
     for present in {frozenset(t for _, t, _ in some if t >= 0) for _, some in by_frame}:
         names = [(camera, str(track)) for track in sorted(present)]
         listing.tracking.together.update(itertools.combinations(names, 2))
 
 
-def _sightings(path: Path, reading: Reading, sieve: Sieve, listing: Listing) -> list[Sighting]:
+def _sightings(
+    path: Path, reading: Reading, sieve: Sieve, listing: Listing
+) -> tuple[list[Sighting], int]:
+    """With frames from 1, and what was added to the file's for that."""
     lines = _lines(path)
     first = min(lines, key=lambda line: line.frame)
     start = min(first.frame, 1) if reading.first_frame is None else reading.first_frame
@@ -123,7 +133,7 @@ def _sightings(path: Path, reading: Reading, sieve: Sieve, listing: Listing) -> 
             sieve.left_out.add(why, "Lower dataset.min_visibility to keep them.", place)
         elif sieve.keeps(place, box, score, names if len(rest) < 4 or reading.classes else ()):
             kept.append((frame + 1 - start, track, box))
-    return sorted(kept)
+    return sorted(kept), 1 - start
 
 
 def mot_rows(path: Path) -> Iterator[tuple[str, list[str]]]:

@@ -1,5 +1,7 @@
 """What a layout knows about each image, before anything is decoded."""
 
+import functools
+import os
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -77,6 +79,28 @@ class Tracking:
     spans: dict[Track, tuple[int, int]] = field(default_factory=dict)  # First and last frames.
     files: dict[str, Path] = field(default_factory=dict)  # camera → its tracker's file
     rates: dict[str, float] = field(default_factory=dict)  # camera → frames a second, for videos
+    boxes: dict[Track, np.ndarray] = field(default_factory=dict)  # (all its frames, 5): frame, box
+    frames: dict[str, int] = field(default_factory=dict)  # The number of a frame that is a file.
+    shifts: dict[str, int] = field(default_factory=dict)  # camera → 1 if its file counts from 0
+
+    def frame_of(self, source: Source) -> int:
+        return source.frame or self.frames[source.path]
+
+    @functools.cached_property
+    def short_names(self) -> dict[str, str]:
+        """Each clip's path below the folder that all share, without a video's ending."""
+        home = os.path.commonpath([os.path.dirname(clip) for clip in self.files] or [""])
+        stems = {c: os.path.splitext(c)[0] if os.path.isfile(c) else c for c in self.files}
+        twins = Counter(stems.values())
+        return {c: os.path.relpath(c if twins[s] > 1 else s, home) for c, s in stems.items()}
+
+
+class Sighting(NamedTuple):
+    """When and where a photo was taken."""
+
+    time: str = ""  # As ISO 8601 writes it.
+    latitude: float | None = None
+    longitude: float | None = None
 
 
 @dataclass
@@ -86,6 +110,7 @@ class Listing:
     copies: dict[Source, list[Source]] = field(default_factory=dict)  # CamStyle copies.
     findings: list[Finding] = field(default_factory=list)  # What looks wrong, or was left out.
     tracking: Tracking = field(default_factory=Tracking)
+    sightings: dict[str, Sighting] = field(default_factory=dict)  # By path, where a list says.
 
     def warn(self, problem: str, cure: str) -> None:
         self.findings.append(Finding(problem, cure))

@@ -13,6 +13,7 @@ from reid.data.records import (
     Finding,
     Listing,
     Record,
+    Sighting,
     Source,
     Tracking,
 )
@@ -38,6 +39,7 @@ class Splits:
     tracking: Tracking = field(default_factory=Tracking)
     held_out: list[Record] = field(default_factory=list)  # Taken from training for a score.
     basis: str = "test"  # What is scored: the test split, validation identities, or tracks.
+    sightings: dict[str, Sighting] = field(default_factory=dict)
 
     def counts(self) -> dict[str, dict[str, int]]:
         return {
@@ -114,7 +116,15 @@ def divide(listing: Listing, config: DatasetConfig) -> Splits:
         if name != "train" and part and not {id(part[0]), id(part[-1])} & firsts:
             listing.notes.append(f"The {len(part):,} images of the {name} split are not used.")
     return Splits(
-        train, query, gallery, listing.copies, listing.findings, listing.tracking, held_out, basis
+        train,
+        query,
+        gallery,
+        listing.copies,
+        listing.findings,
+        listing.tracking,
+        held_out,
+        basis,
+        listing.sightings,
     )
 
 

@@ -23,7 +23,7 @@ def with_marks(graph: Graph, scores: Sparse, insist: bool) -> Graph:
     listed = (lists[marks.rows] == marks.columns[:, None]).any(1)
     agreement = float((marks.values * listed).sum() / marks.values.sum())
     rows, places = mutual(lists).nonzero(as_tuple=True)
-    weight = agreement**2 / 2 * marks.values.sum() / max(1, len(rows))
+    weight = agreement**2 / 10 * marks.values.sum() / max(1, len(rows))
     parts = zip(vars(marks).values(), (rows, lists[rows, places], weight.expand(len(rows))))  # noqa: B905
     ends, others, values = map(torch.cat, parts)
     edges = Sparse.summed(ends, others, values, len(graph))

@@ -1,13 +1,16 @@
-"""answers.csv: what people said of pairs of images."""
+"""answers.csv: what people said of pairs of images, or what a catalogue's page showed them."""
 
+import unicodedata
 from pathlib import Path
 from typing import NamedTuple
 
 from reid.data.spreadsheet import label, locate
 from reid.support import sheets
-from reid.support.errors import require
+from reid.support.errors import one_of, require
+from reid.support.formats import CATALOGUE
 
 COLUMNS = ["a", "b", "answer", "name", "a_content", "b_content"]
+PAGE_COLUMNS = [*COLUMNS, "individual", "placed_by", "was", "page"]
 _WORDS = {
     **dict.fromkeys(["same", "s", "yes", "y"], "same"),
     **dict.fromkeys(["different", "diff", "d", "no", "n"], "different"),
@@ -29,8 +32,34 @@ def content_text(content: int) -> str:
     return f"h{int(content) % 2**64:016x}" if content else ""
 
 
+class Shown(NamedTuple):
+    """A row of the file that a catalogue's page saves: a photo, or without a path a name."""
+
+    path: str
+    content: str
+    individual: int
+    name: str = ""
+    placed_by: str = "model"
+    was: int = -1
+    changed: bool = True
+
+
+class Saved(NamedTuple):
+    """All that a catalogue's page showed."""
+
+    lineage: str  # Of the catalogue that it was made from ...
+    unused: int  # ... and that one's first free number.
+    page: str  # Tells this page's new individuals from those of another device.
+    count: int  # type: ignore[assignment]  # A later save of one page outranks an earlier one.
+    rows: list[Shown]
+
+
 def read_answers(path: Path) -> tuple[list[Answer], list[str]]:
-    """The answers in order, and a warning for the rows that are none."""
+    """The answers on pairs in order, and a warning for the rows that are none."""
+    return read_file(path)[:2]
+
+
+def read_file(path: Path) -> tuple[list[Answer], list[str], Saved | None]:
     text = sheets.read_text(path)
     cure = "It needs the columns a, b and answer, as review.html saves them."
     delimiter, line, header = sheets.find_header(path, text, "answer", cure)
@@ -38,19 +67,41 @@ def read_answers(path: Path) -> tuple[list[Answer], list[str]]:
     require(
         all(names.count(name) == 1 for name in COLUMNS[:3]), f"{path}: {cure} Each stands once."
     )
-    answers, bad = [], []
+    answers, bad, shown, saved, home = [], [], list[Shown](), None, path.absolute().parent
     for place, cells in sheets.body(path, text, delimiter, line, header):
         row = dict(zip(names, cells, strict=True))
         a, b, word, name, *contents = (row.get(key, "") for key in COLUMNS)
-        if not (word or name):  # A question that nobody has answered yet.
-            continue
-        if not word:
-            b, word, contents = a, "same", contents[:1] * 2
-        if a and b and word.casefold() in _WORDS:
-            a, b = (str(locate(path.absolute().parent, cell)) for cell in (a, b))
+        a, b, name = (
+            *(c and str(locate(home, c)) for c in (a, b)),
+            unicodedata.normalize("NFC", name),
+        )
+        if word in ("shown", "edited"):
+            number, was = (whole_number(row.get(key, ""), place) for key in ("individual", "was"))
+            by = row.get("placed_by") or "model"
+            one_of(f"{place}: placed_by", by, "model", "answer", "edit")
+            shown.append(Shown(a, contents[0], number, name, by, was, word == "edited"))
+        elif word == "end":
+            version, lineage, page, count = (row.get("page", "") + "///").split("/")[:4]
+            CATALOGUE.check(path, version.removeprefix("v"))
+            numbers = (whole_number(cell, place) for cell in (row.get("individual", ""), count))
+            saved = Saved(lineage, next(numbers), page, next(numbers), shown)
+        elif a and name and not word:
+            answers.append(Answer(a, a, "same", label(name), *contents[:1] * 2))
+        elif a and b and word.casefold() in _WORDS:
             answers.append(Answer(a, b, _WORDS[word.casefold()], label(name), *contents))
-        else:
+        elif word or name or not (a and b):  # Else it is a question that nobody has answered yet.
             bad.append(place)
+    require(saved or not shown, f"{path} is cut short: its last row is missing. Save it again.")
     problem = f"{len(bad):,} row(s) are not used, the first at {''.join(bad[:1])}."
     cure = "Each needs two images, and the answer same, different or unsure."
-    return answers, [f"{problem} {cure}"] * bool(bad)
+    return answers, [f"{problem} {cure}"] * bool(bad), saved
+
+
+def whole_number(cell: str, place: str) -> int:
+    """An individual's number; −1 or an empty cell is none."""
+    number = (cell or "-1").removesuffix(".0")
+    require(
+        number == "-1" or (number.isascii() and number.isdecimal() and len(number) < 10),
+        f"{place}: {cell!r} is no whole number. Correct it, or empty the cell.",
+    )
+    return int(number)

@@ -12,6 +12,7 @@ from torch import Tensor
 from reid.neighbours.sparse import members_of, renumber
 
 Pair = tuple[int, int]
+_STAND_INS = 16  # For a long track that fell apart, so many images differ from another's.
 
 
 @dataclass(frozen=True)
@@ -97,11 +98,11 @@ def settle(
     names, earlier = (np.full(count, -1) if given is None else given for given in (names, earlier))
     nodes, broken = _nodes(tracks, names, different)
     apart = [(nodes[a], nodes[b]) for a, b in different]
+    images = {track: nodes[tracks == track].tolist() for track in broken}
     for pair in together:
-        sides = (
-            nodes[tracks == tracks[at]] if tracks[at] in broken else [nodes[at]] for at in pair
-        )
-        apart += itertools.product(*sides)  # type: ignore[arg-type]
+        one, other = (images.get(tracks[at], [nodes[at]]) for at in pair)
+        for all_of, some_of in [(one, other), (other, one)][: 1 + (len(other) > _STAND_INS)]:
+            apart += itertools.product(all_of, some_of[:: -(-len(some_of) // _STAND_INS)])
     marks = np.full((2, nodes.max() + 1), -1)
     np.maximum.at(marks[0], nodes, names)
     joiner = Joiner(apart, marks)
@@ -109,12 +110,12 @@ def settle(
     named = [(rows[0], row) for rows in _members(names) for row in rows[1:]]
     refused = [(a, b) for a, b in [*named, *same] if not joiner.join(nodes[a], nodes[b])]
     for rows in _members(earlier):
-        parts = list({joiner.root(node) for node in nodes[rows]})
-        bound = [root for root in parts if root in joiner.foes or joiner.marks[0, root] >= 0]
+        parts = {joiner.root(node) for node in nodes[rows]}
+        split = any(not parts.isdisjoint(joiner.foes.get(root, ())) for root in parts)
         # A group that people have split is left to the features, which know who goes where.
-        if not any(joiner.differ(a, b) for a in bound for b in bound):
+        if not split and len({joiner.marks[0, root] for root in parts} - {-1}) < 2:
             for root in parts:
-                joiner.join(parts[0], root)
+                joiner.join(nodes[rows[0]], root)
 
     roots, units = np.unique(joiner.roots()[nodes], return_inverse=True)
     marks, vouched = joiner.marks[:, roots], np.zeros(len(roots), bool)

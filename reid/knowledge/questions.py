@@ -1,9 +1,10 @@
-"""The pairs of images whose answers teach most, and a count of individuals from such answers.
+"""The pairs of images whose answers teach most.
 
 As in AAS, a published rule for animals, some questions may merge neighbouring groups, and some
 may split one. Each is about the groups' most typical images, so one answer settles many pairs.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple, Protocol
 
@@ -15,13 +16,12 @@ from reid.knowledge.constraints import Constraints, Joiner, Pair, settle
 from reid.neighbours.axes import main_axes
 from reid.neighbours.search import Neighbours, Search
 from reid.neighbours.sparse import mean_rows, members_of, renumber
-from reid.support.seeds import generator
 from reid.support.trees import map_tensors
 
 NEIGHBOURS = 8
 SPLIT_SHARE = 0.2
 ONE_CAMERA = 0.3  # What a merge within one camera is worth less, since that is the easy kind.
-LEAST_ANSWERS = 20
+LARGE, CHECK_SHARE, MOST_CHECKED = 4, 0.25, 50
 
 
 class Question(NamedTuple):
@@ -58,10 +58,19 @@ class Doubts:
 
     def questions(self, count: int, asked: Collection[Pair] = ()) -> list[Question]:
         """The best first. None follows from what is known, or from the others' answers."""
-        splits = [q for q in self.splits() if (min(q[:2]), max(q[:2])) not in asked]
+        doubted = self.checks(asked) if isinstance(asked, Mapping) else []
+        checks, splits = (
+            [q for q in kind if (min(q[:2]), max(q[:2])) not in asked]
+            for kind in (doubted, self.splits())
+        )
+        checks = checks[: round(CHECK_SHARE * count)]
+        splits, count = (
+            [q for q in splits if all(q[:2] != c[:2] for c in checks)],
+            count - len(checks),
+        )
         merges = list(self.merges(asked))
         splits = splits[: max(round(SPLIT_SHARE * count), count - len(merges))]
-        kinds = merges[: count - len(splits)], splits
+        kinds = merges[: count - len(splits)], splits, checks
         placed = [((at + 0.5) / len(kind), q) for kind in kinds for at, q in enumerate(kind)]
         return [question for _, question in sorted(placed)]
 
@@ -86,37 +95,24 @@ class Doubts:
                     found.append(question)
         return sorted(found, key=lambda question: float(self.similarity([question[:2]])[0]))
 
-    def count(self, verdicts: Mapping[Pair, str]) -> tuple[int, int] | None:
-        """A range for the number of individuals; None with too few answers of either kind.
-
-        It takes open pairs to be the same as often as answered ones of that similarity are, and
-        never at the similarity of two images drawn at random. An outlier may be only a poor picture
-        of a group's individual, so the low end counts none.
-        """
-        pairs = [pair for pair, verdict in verdicts.items() if verdict != "unsure"]
-        same = np.array([verdicts[pair] == "same" for pair in pairs])
-        if len(pairs) < LEAST_ANSWERS or min(same.sum(), (~same).sum()) < 3:
-            return None
-        answered, rng, lows, highs = self.similarity(pairs), generator(0, "count"), [], []
-        open_pairs = [[q[:2] for q in kind] for kind in (self.merges(), self.splits())]
-        merges, splits = map(self.similarity, open_pairs)
-        firm = np.array([self.grouped[a] and self.grouped[b] for a, b in open_pairs[0]], bool)
-        clusters = len(self.groups[self.grouped].unique())
-        strangers = float(self.features.mean(0).square().sum())  # The mean over all pairs.
-        for _ in range(200):
-            drawn = rng.integers(len(pairs), size=len(pairs))
-            order = drawn[np.argsort(answered[drawn])]
-            bins = np.array_split(order, max(2, min(10, len(pairs) // 10)))
-            shares = np.sort([rng.beta(same[b].sum() + 0.1, (~same[b]).sum() + 0.1) for b in bins])
-            middles = [answered[b].mean() for b in bins]
-            middles, shares = [min(strangers, middles[0]), *middles], np.append(0, shares)
-            merged, kept = (
-                rng.binomial(1, np.interp(s, middles, shares)) for s in (merges, splits)
-            )
-            left, halves = len(self.members) - merged.sum(), len(splits) - kept.sum()
-            lows.append(min(left, clusters - merged[firm].sum()) + halves)
-            highs.append(left + halves)
-        return int(np.floor(np.quantile(lows, 0.025))), int(np.ceil(np.quantile(highs, 0.975)))
+    def checks(self, verdicts: Mapping[Pair, str]) -> list[Question]:
+        """Where one "same" is all that joins two large parts: other pictures of those parts."""
+        within, found = defaultdict(list), []
+        for (a, b), verdict in verdicts.items():
+            if verdict != "unsure" and self.groups[a] == self.groups[b]:
+                within[int(self.groups[a])].append((a, b))
+        for group, pairs in within.items():
+            rows = torch.tensor(self.members[group])
+            for a, b in pairs[-MOST_CHECKED:]:
+                side = self.features[rows] @ (self.features[a] - self.features[b]) > 0
+                halves = [rows[half & (rows != a) & (rows != b)] for half in (side, ~side)]
+                first = set(rows[side].tolist())
+                crossing = sum((one in first) != (other in first) for one, other in pairs)
+                if crossing == 1 and min(map(len, halves)) >= LARGE:
+                    means = [self.features[half].mean(0) for half in halves]
+                    question = _between(*map(self._typical_first, halves))
+                    found.append((float(torch.cosine_similarity(*means, dim=0)), question))
+        return list({question[:2]: question for _, question in sorted(found)}.values())
 
     def similarity(self, pairs: list[Pair]) -> np.ndarray:
         a, b = torch.tensor(pairs, dtype=torch.int64).reshape(-1, 2).unbind(1)

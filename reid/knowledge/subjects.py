@@ -3,7 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,9 @@ import numpy as np
 from reid.data.records import DISTRACTOR, JUNK, Record, Source, Track, codes
 from reid.knowledge.answers import Answer, content_text
 from reid.knowledge.constraints import Constraints, Pair, settle
+from reid.knowledge.voting import outvoted
 from reid.support.files import true_names
+from reid.tracks.spans import ALWAYS, divided
 
 
 class Known(NamedTuple):
@@ -30,6 +32,13 @@ class Subjects:
     tracks: np.ndarray  # −1 where unknown
     names: list[str]  # "" where unknown, or where identities are not to be read
     together: list[Pair] = field(default_factory=list)  # Images of tracks that share a frame.
+    spans: np.ndarray | None = None  # (N, 2) the frames that each image stands for
+
+    def divided_by(self, labels: np.ndarray) -> "Subjects":
+        """With each track in parts that have one label."""
+        spans = np.tile(ALWAYS, (len(labels), 1)) if self.spans is None else self.spans
+        parts, together = divided(self.tracks, spans, self.together, labels)
+        return replace(self, tracks=parts, together=together)
 
     def rows_of(self, paths: Sequence[str], contents: Sequence[str]) -> list[int]:
         """Each image's row, or −1: by its path, unless that now holds other contents."""
@@ -38,7 +47,9 @@ class Subjects:
         by_path = {name: row for row, name in enumerate(true_names(self.paths))}
         rows = [by_path.get(name, -1) for name in true_names(list(paths))]
         return [
-            row if row >= 0 and own[row] == content else by_content.get(content, row)
+            row
+            if row >= 0 and ("" in (content, own[row]) or own[row] == content)
+            else by_content.get(content, -1)
             for row, content in zip(rows, contents, strict=True)
         ]
 
@@ -46,9 +57,16 @@ class Subjects:
         """`earlier` has each image's number in an earlier catalogue, or −1."""
         verdicts, names, warnings = self._verdicts(answers)
         same, different = (
-            [pair for pair, verdict in reversed(verdicts.items()) if verdict == wanted]
+            [pair for pair, verdict in verdicts.items() if verdict == wanted]
             for wanted in ("same", "different")
         )
+        if wrong := outvoted(same, different):
+            different = [pair for pair in different if pair not in wrong]
+            a, b = (self.paths[row] for row in min(wrong))
+            warnings.append(
+                f"{len(wrong):,} answer(s) of different are outvoted by two chains of same, such "
+                f"as on {a} and {b}."
+            )
         if not (same or different or self.together or any(names) or earlier is not None):
             return Known(None, names, verdicts, warnings)
         coded = codes(["", *names])[1:] - 1

@@ -123,3 +123,18 @@ def _best_partners(scores: Sparse) -> Sparse:
     order = (scores.rows - scores.values.double() / (scores.values.sum() + 1)).argsort(stable=True)
     ranks = order.argsort() - torch.searchsorted(scores.rows, scores.rows)
     return scores.where(ranks < MOST_PARTNERS)
+
+
+def shared_marks(first: Points, second: Points) -> tuple[list[int], list[int]]:
+    """For a person to see: the marks of two images that choose each other, and agree in place."""
+    if not (len(first.places) and len(second.places)):
+        return [], []
+    distances = torch.cdist(*(torch.from_numpy(p.descriptors).float() for p in (first, second)))
+    least, b = distances.min(1)
+    a = least.argsort()
+    a = a[distances.argmin(0)[b[a]] == a][:64]
+    guess, other = torch.cartesian_prod(torch.arange(len(a)), torch.arange(len(a))).T
+    places = torch.from_numpy(first.places)[a], torch.from_numpy(second.places)[b[a]]
+    good = agreeing(*places, guess, other).view(len(a), -1)
+    kept = a[good[good.sum(1).argmax()]]
+    return (kept.tolist(), b[kept].tolist()) if len(kept) >= 3 else ([], [])

@@ -21,14 +21,21 @@ _TEMPLATES = jinja2.Environment(
 )
 
 
-def thumbnail(pixels: np.ndarray, height: int = THUMBNAIL_HEIGHT) -> str:
-    """A small JPEG in base64, from uint8 (height, width, 3)."""
-    image, buffer = Image.fromarray(pixels), io.BytesIO()
+def thumbnail(pixels: np.ndarray | Image.Image, height: int = THUMBNAIL_HEIGHT) -> str:
+    """A small JPEG in base64, from an image or from uint8 (height, width, 3)."""
+    image = Image.fromarray(pixels) if isinstance(pixels, np.ndarray) else pixels.copy()
     image.thumbnail((2 * height, height))
-    image.save(buffer, "JPEG", quality=80)
+    image.save(buffer := io.BytesIO(), "JPEG", quality=80)
     return base64.b64encode(buffer.getvalue()).decode()
 
 
+def render(template: str, **values: Any) -> str:
+    return _TEMPLATES.get_template(template).render(format_version=FORMAT_VERSION, **values)
+
+
 def write_page(path: Path, template: str, **values: Any) -> None:
-    page = _TEMPLATES.get_template(template).render(format_version=FORMAT_VERSION, **values)
-    write_text(path, page)
+    write_text(path, render(template, **values))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -1,10 +1,11 @@
 """A set of images with their features, and all that is known of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from reid.data.records import Record, Tracking
+from reid.data.records import Record, Sighting, Tracking
 from reid.knowledge.answers import Answer
 from reid.knowledge.subjects import Subjects
+from reid.model.encoder import Encoder
 from reid.retrieval.features import Features
 
 
@@ -15,3 +16,5 @@ class Images:
     subjects: Subjects
     answers: list[Answer]
     tracking: Tracking
+    sightings: dict[str, Sighting] = field(default_factory=dict)
+    encoder: Encoder | None = None  # That of a run.

@@ -21,6 +21,13 @@ from reid.support.console import log
 def choose(
     config: Config, images: grouping.Images, count: int, device: torch.device
 ) -> list[Question]:
+    return with_marking(config, images, count, device)[0]
+
+
+def with_marking(
+    config: Config, images: grouping.Images, count: int, device: torch.device
+) -> tuple[list[Question], bool | None]:
+    """The questions, and whether marks are upright; None where they are not used."""
     method, graph_config = grouping.method_of(config)
     if method.per_image:  # Questions are about groups, which such a method does not make.
         method = create_method(compose("cluster", [])["method"])
@@ -30,13 +37,15 @@ def choose(
     graph = graph_of(
         images.data, graph_config, device, known.constraints, inputs.marking(config)[0]
     )
-    return Doubts(graph, groups_to_ask_about(method, graph)).questions(count, known.verdicts)
+    questions = Doubts(graph, groups_to_ask_about(method, graph)).questions(count, known.verdicts)
+    return questions, None if graph.marks is None else graph_config.upright
 
 
 def groups_to_ask_about(method: Method, graph: Graph) -> Tensor:
-    """The clusters, if they are reliable. Else far smaller groups, which are seldom mixed."""
+    """The clusters, if reliable or from marks. Else far smaller groups, which are seldom mixed."""
     targets = build_targets(method, graph)
-    if judge(health.statistics(graph, targets, None), learned=True)["reliability"] == "high":
+    reliable = judge(health.statistics(graph, targets, None))["reliability"] == "high"
+    if reliable or graph.marks is not None:
         return targets.clusters
     small = first_neighbour_groups(graph.in_own_camera(2).indices[:, 1])
     return obey(small, graph.features, graph.constraints) if graph.constraints else small

@@ -4,15 +4,19 @@ import functools
 import json
 import math
 import os
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from reid.support.errors import UserError
 from reid.support.formats import RECORDS
 
 FORMAT_VERSION = RECORDS.version  # Of JSON files. `formats` has every format's version.
+_WHOLE = ".whole"
 
 
 @contextmanager
@@ -43,7 +47,7 @@ def write_text(path: Path, text: str) -> None:
 def true_names(names: list[str]) -> list[str]:
     """One spelling for each image, whatever links and `..` lead to its folder."""
     real = functools.cache(os.path.realpath)
-    return [os.path.join(real(folder), name) for folder, name in map(os.path.split, names)]
+    return [name and os.path.join(real(folder), name) for folder, name in map(os.path.split, names)]
 
 
 def finite(value: Any) -> Any:
@@ -70,3 +74,47 @@ def read_json(path: Path) -> dict[str, Any]:
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise UserError(f"Cannot read {path}: {error!r}. Restore it, or write it again.") from error
     return dict(record)
+
+
+@contextmanager
+def staged(folder: Path) -> Iterator[Path]:
+    """Yield a scratch folder. Its files replace those in `folder`, all of them or none."""
+    scratch = folder / ".partial"
+    shutil.rmtree(scratch, ignore_errors=True)
+    try:
+        scratch.mkdir()
+        yield scratch
+        scratch.rename(folder / _WHOLE)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+    finish_staged(folder)
+
+
+def finish_staged(folder: Path) -> None:
+    """Move in the files that `staged` has written whole. After a kill, a reader does this."""
+    whole = folder / _WHOLE
+    for file in [file for file in whole.rglob("*") if file.is_file()]:
+        (target := folder / file.relative_to(whole)).parent.mkdir(parents=True, exist_ok=True)
+        file.replace(target)
+    shutil.rmtree(whole, ignore_errors=True)
+
+
+@contextmanager
+def holding(folder: Path, job: str) -> Iterator[None]:
+    """Hold a folder for this process. The lock ends with the process, however that ends."""
+    lock = FileLock(folder / ".lock", timeout=0)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout as error:
+        raise UserError(
+            f"Another process is {job} in {folder}. Wait for it, or choose another out=DIR."
+        ) from error
+    except OSError as error:
+        raise UserError(
+            f"Cannot write to {folder}: {error.strerror}. Choose another out=DIR."
+        ) from error
+    try:
+        yield
+    finally:
+        lock.release()

@@ -107,6 +107,7 @@ MODEL = Format((_model_2,))  # model.safetensors
 CHECKPOINT = Format((_checkpoint_2,))
 FEATURES = Format()  # Feature files, and so search indexes.
 STORE = Format((lambda _: None,))  # The image store. Each version is simply built afresh.
+CATALOGUE = Format()  # catalogue.sqlite, and the file that its page saves.
 MARKS = Format()  # Matches between images, in the cache and in a run's folder.
 RECORDS = Format()  # JSON files, the lines of the logs, and the pages made from them.
 ONNX = Format()

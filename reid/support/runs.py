@@ -44,6 +44,8 @@ def anchored(config: Mapping[str, Any]) -> dict[str, Any]:
     copied = {key: dict(v) if isinstance(v, dict) else v for key, v in config.items()}
     for section, key in (*PATHS, ("model", "weights")):
         holder = copied[section] if section else copied
+        if key == "answers" and isinstance(holder.get(key), list):
+            holder[key] = [str(Path(str(path)).expanduser().absolute()) for path in holder[key]]
         if isinstance(holder, dict) and type(holder.get(key)) in (str, int, float) and holder[key]:
             path = Path(str(holder[key])).expanduser()
             if key != "weights" or path.exists():

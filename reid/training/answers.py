@@ -6,6 +6,7 @@ from reid.data.images import TrainingImages
 from reid.data.splits import Splits
 from reid.knowledge.answers import Answer, read_answers
 from reid.knowledge.constraints import Constraints
+from reid.knowledge.opening import answers_in, is_catalogue, paths_in
 from reid.knowledge.subjects import Subjects, names_of, shared_frames
 from reid.support.console import log
 from reid.support.errors import UserError, require
@@ -37,24 +38,24 @@ def subjects_of(images: TrainingImages, splits: Splits, settings: Settings) -> S
 class Answers:
     """The run's folder records the answers of every generation, so that a resume repeats them."""
 
-    def __init__(self, subjects: Subjects, path: str | None, out: Path) -> None:
-        self.subjects, self.path, self._record = subjects, path and Path(path), out / USED
+    def __init__(self, subjects: Subjects, path: str | list[str] | None, out: Path) -> None:
+        self.subjects, self.path, self._record = subjects, paths_in(path), out / USED
         record = read_json(self._record) if self._record.exists() else {}
         self._through: int = record.get("through", -1)  # The last generation that was requested.
         self._changes: list[tuple[int, list[Answer]]] = [
             (first, [Answer(*row) for row in rows]) for first, rows in record.get("changes", [])
         ]
         self._settled: tuple[list[Answer], Constraints | None] | None = None
+        self._files: dict[Path, list[Answer]] = {}  # As each was last read whole.
         self._warned: set[str] = set()
 
     def __call__(self, generation: int) -> Constraints | None:
         answers = next((rows for first, rows in self._changes[::-1] if first <= generation), [])
         if self.path and generation > self._through:
-            if (fresh := self._read(self.path, answers)) != answers:
+            if (fresh := self._read(answers)) != answers:
                 self._changes.append((generation, answers := fresh))
-                log.info(
-                    f"Generation {generation} takes {len(answers):,} answers from {self.path}."
-                )
+                files = ", ".join(map(str, self.path))
+                log.info(f"Generation {generation} takes {len(answers):,} answers from {files}.")
             self._through = generation
             write_json(self._record, {"through": generation, "changes": self._changes}, None)
         if self._settled is None or self._settled[0] != answers:
@@ -63,14 +64,25 @@ class Answers:
             self._warn(known.warnings)
         return self._settled[1]
 
-    def _read(self, path: Path, before: list[Answer]) -> list[Answer]:
+    def _read(self, before: list[Answer]) -> list[Answer]:
         try:
-            answers, warnings = read_answers(path)
+            for path in self.path:  # Each by itself, so that one which is being copied shows.
+                self._refuse_a_part(path, before)
+            answers, warnings = answers_in(self.path)
         except UserError as error:
             answers = before
             warnings = [f"{error} Training goes on with the {len(before):,} answers that it has."]
         self._warn(warnings)
         return answers
+
+    def _refuse_a_part(self, path: Path, before: list[Answer]) -> None:
+        if not is_catalogue(path):
+            now, then = read_answers(path)[0], self._files.get(path, before * (len(self.path) == 1))
+            cut = len(now) < len(then) and [one[:3] for one in now] == [
+                one[:3] for one in then[: len(now)]
+            ]
+            require(not cut, f"{path} has lost its last answers, as if it were being copied.")
+            self._files[path] = now
 
     def _warn(self, warnings: list[str]) -> None:
         for warning in warnings:

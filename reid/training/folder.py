@@ -5,10 +5,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from reid.model.files import MODEL_FILE
-from reid.support.errors import UserError, require
+from reid.support.errors import require
+from reid.support.files import holding
 from reid.support.runs import CONFIG, SUMMARY, flatten
 
 # What a resume may change: places, hardware and reporting, but nothing that defines the run.
@@ -24,20 +23,8 @@ MAY_CHANGE = (
 
 @contextlib.contextmanager
 def claim(folder: Path, resume: bool) -> Iterator[None]:
-    """Hold a run folder for this process. The lock ends with the process, however that ends."""
-    lock = FileLock(folder / ".lock", timeout=0)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout as error:
-        raise UserError(
-            f"Another process is training in {folder}. Wait for it, or choose another out=DIR."
-        ) from error
-    except OSError as error:
-        raise UserError(
-            f"Cannot write to {folder}: {error.strerror}. Choose another out=DIR."
-        ) from error
-    try:
+    """Hold a run's folder, which must be free of any other run unless that is resumed."""
+    with holding(folder, "training"):
         if not resume:
             require(
                 not (folder / SUMMARY).exists(),
@@ -49,8 +36,6 @@ def claim(folder: Path, resume: bool) -> Iterator[None]:
                 "another out=DIR.",
             )
         yield
-    finally:
-        lock.release()
 
 
 def refuse_changes(folder: Path, then: Mapping[str, Any], now: Mapping[str, Any]) -> None:

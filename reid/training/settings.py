@@ -121,7 +121,7 @@ class Settings:
     eval: EvalConfig
     checkpoint: CheckpointConfig
     log: LogConfig
-    answers: str | None = None
+    answers: Any = None  # A path, or a list of them.
 
     def __post_init__(self) -> None:
         within("seed", self.seed, 0, 2**63 - 1)
