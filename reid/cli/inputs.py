@@ -13,8 +13,9 @@ from reid.cli.merging import merged
 from reid.data.listing import cache_folder
 from reid.data.records import DatasetConfig, Record
 from reid.retrieval.embedding import list_images
+from reid.support.console import log
 from reid.support.devices import pick_device, thread_count
-from reid.support.errors import advice, require, within
+from reid.support.errors import UserError, advice, require, within
 from reid.support.runs import CONFIG, read_config
 from reid.training.budget import is_out_of_memory
 
@@ -69,7 +70,13 @@ def images_of(config: Config, key: str) -> list[Record]:
     """The images that a key names, read with the command's settings."""
     hints = typing.get_type_hints(DatasetConfig)
     reading = {k: typed(hints[k], config[k], k) for k in hints if k in config}
-    return list_images(path(config, key), format=config["format"], **reading)
+    try:
+        return list_images(path(config, key), format=config["format"], **reading)
+    except UserError as error:
+        if key != "query" or "does not match" not in str(error):
+            raise
+    log.info("The pattern does not fit the queries, so it is read for the gallery alone.")
+    return list_images(path(config, key), format=config["format"], **reading | {"pattern": None})
 
 
 def marking(config: Config) -> tuple[Path, bool]:

@@ -47,6 +47,14 @@ def enrol(catalogue: Catalogue, images: Images) -> tuple[list[int], np.ndarray]:
     return photos, fresh
 
 
+def has_other_features(catalogue: Catalogue, images: Images) -> bool:
+    """Whether the first images are in the record with features that are not these."""
+    paths, contents = images.subjects.paths[:64], images.subjects.contents[:64].tolist()
+    found = catalogue.find(paths, [content_text(content) for content in contents])
+    pairs = ((catalogue.features.get(at, row), row) for at, row in zip(found, images.data.features))  # noqa: B905
+    return any(old.shape != row.shape or old @ row < 0.99 for old, row in pairs)
+
+
 def with_the_others(
     catalogue: Catalogue, images: Images, photos: list[int]
 ) -> tuple[Images, list[int]]:

@@ -12,13 +12,14 @@ from reid.cli import grouping, inputs
 from reid.cli.config import typed
 from reid.cli.launch import Config
 from reid.cluster import labelling
-from reid.cluster.enrolling import enrol, with_the_others
+from reid.cluster.enrolling import enrol, has_other_features, with_the_others
 from reid.cluster.making import Making
 from reid.cluster.outputs import OCCASIONS, write_targets
 from reid.cluster.placing import Placing
 from reid.graph.settings import GraphConfig
 from reid.graph.view import Graph
 from reid.knowledge.opening import take_files, to_go_on_with
+from reid.knowledge.record import entry_of
 from reid.knowledge.storage import RECORD
 from reid.methods import health
 from reid.methods.base import Method
@@ -42,11 +43,6 @@ def find_individuals(config: Config) -> None:
     )
     one_of("occasion", config["occasion"], *OCCASIONS)
     method, graph_config = grouping.method_of(config)
-    require(
-        not (method.per_image and (config["known"] or (out / RECORD).exists())),
-        f"known=, or a catalogue in {out}, needs a method that makes clusters. Add "
-        "method=camera_proxy, or choose another out=DIR.",
-    )
     with inputs.hardware(config) as device, holding(out, "writing a catalogue"):
         job = _Job(config, out, method, graph_config, device)
         summary = job.positives() if method.per_image else job.catalogue()
@@ -83,9 +79,14 @@ class _Job:
             self.out, inputs.path(config, "known") if config["known"] else None
         )
         answers, _ = take_files(catalogue, grouping.answer_files(config))
+        recipe = entry_of("", [repr(self.method), repr(self.graph_config)])
+        # Whoever tries other settings or features on an untouched catalogue wants to see them.
+        trying = catalogue.recipe not in ("", recipe) or has_other_features(catalogue, self.images)
+        trying &= catalogue.is_untouched() and not (config["known"] or answers)
         photos, fresh = enrol(catalogue, self.images)
         images, everyone = with_the_others(catalogue, self.images, photos)
-        regroup, began = typed(bool, config["regroup"], "regroup"), time.perf_counter()
+        regroup, began = typed(bool, config["regroup"], "regroup") or trying, time.perf_counter()
+        catalogue.recipe = recipe
         if not (fresh.any() or regroup):
             log.info("No photo is new, so the model moves none. regroup=true would let it.")
         graph = self._graph(images)
@@ -104,6 +105,11 @@ class _Job:
         return summary
 
     def positives(self) -> Summary:
+        require(
+            not self.config["known"] and to_go_on_with(self.out, None).is_untouched(),
+            f"known=, or the edited catalogue in {self.out}, needs a method that makes clusters. "
+            "Add method=camera_proxy, or choose another out=DIR.",
+        )
         images = self.images
         known, began = images.subjects.knowing(images.answers), time.perf_counter()
         graph = self._graph(images, known.constraints)
@@ -115,6 +121,7 @@ class _Job:
         with staged(self.out) as scratch:
             write_targets(scratch, targets, images.data, self._has_page())
             write_json(scratch / SUMMARY, summary)
+            (self.out / RECORD).unlink(missing_ok=True)
         return summary
 
     def _graph(self, images: Images, known: Any = None) -> Graph:

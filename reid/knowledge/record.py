@@ -43,6 +43,7 @@ class Catalogue:
     unused: int = 0  # The first number that was never given.
     lineage: str = ""  # The same for a catalogue and all that are made from it.
     model: str = ""  # That of the features.
+    recipe: str = ""  # A hash of the settings that last proposed places.
     features: dict[int, np.ndarray] = field(default_factory=dict)  # By a photo's place in `photos`.
 
     def find(self, paths: Sequence[str], contents: Sequence[str]) -> list[int]:
@@ -94,6 +95,10 @@ class Catalogue:
         """Add to the log, unless this has been there before."""
         entry = entry_of(kind, what if key is None else key)
         return entry not in self.log and bool(self.log.setdefault(entry, (kind, what)))
+
+    def is_untouched(self) -> bool:
+        """Whether no person has decided anything in it."""
+        return all(kind == "proposal" for kind, _ in self.log.values())
 
     def is_taken(self, answer: Answer) -> bool:
         return entry_of("answer", answer_key(answer)) in self.log

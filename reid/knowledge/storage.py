@@ -25,7 +25,7 @@ _TABLES = {
     "edits": "id INTEGER PRIMARY KEY, entry, kind, what",
     "features": "photo INTEGER PRIMARY KEY, float16",
 }
-_FACTS = ("unused", "lineage", "model")
+_FACTS = ("unused", "lineage", "model", "recipe")
 
 
 class Store:

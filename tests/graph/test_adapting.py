@@ -1,24 +1,27 @@
 """A graph that reads the data: its radius, bursts, many cameras, whitening and reliability."""
 
+import shutil
+
 import numpy as np
 import pytest
 import torch
 from torch.nn import functional as F
 
+from reid.graph.enrich import enriched
 from reid.graph.whitening import RANK, shrinking_axes
 from reid.methods import health
 from reid.methods.reliability import judge
 from reid.pages.verdict import verdicts
-from tests.helpers import graph_of, method_of, settings_of
+from tests.helpers import TINY, clustered, fit, graph_of, method_of, read_json, settings_of, succeed
 
 
-def grouped(identities, cameras, noise=0.5, frames=1, signal=1):
+def grouped(identities, cameras, noise=0.5, frames=1, signal=1, **settings):
     rng = np.random.default_rng(0)
     points = signal * rng.normal(size=(identities.max() + 1, 128))[identities]
     points = np.repeat(points + noise * rng.normal(size=points.shape), frames, 0)
     features = F.normalize(torch.tensor(points + 0.02 * rng.normal(size=points.shape)).float())
     graph = graph_of(features, torch.tensor(cameras).repeat_interleave(frames))
-    targets = method_of("camera_proxy").build(graph)
+    targets = method_of("camera_proxy", **settings).build(graph)
     truth = torch.tensor(identities).repeat_interleave(frames)
     right, claimed, true = targets.grouping.pair_counts(truth)
     reliability = judge(health.statistics(graph, targets, None))["reliability"]
@@ -35,7 +38,21 @@ def test_few_images_an_individual_or_hundreds(sizes, cameras):
 
 @pytest.mark.parametrize("cameras", [1, 4])
 def test_a_burst_counts_as_one_view(cameras):
-    assert grouped(np.arange(360) // 12, np.arange(360) % cameras, frames=10)[0] > 0.95
+    data = np.arange(360) // 12, np.arange(360) % cameras
+    with_it, without = (grouped(*data, frames=10, gaps=False, adapt=on)[0] for on in (True, False))
+    assert with_it > 0.95 > without
+
+
+def test_the_radius_follows_the_data():
+    data = np.arange(1200) // 200, np.zeros(1200, int)
+    assert grouped(*data, gaps=False)[0] > 0.9 > grouped(*data, eps=0.5)[0]
+
+
+@pytest.mark.parametrize("cameras", [1, 4])
+def test_individuals_of_any_size_and_those_seen_once_stay_alone(cameras):
+    identities = np.repeat(np.arange(113), [1] * 40 + [2] * 30 + [4] * 30 + [10] * 10 + [300] * 3)
+    data = identities, np.arange(len(identities)) % cameras
+    assert grouped(*data)[0] == 1 and grouped(*data, gaps=False)[0] < 0.9
 
 
 def test_tight_individuals_are_not_taken_for_bursts():
@@ -43,9 +60,62 @@ def test_tight_individuals_are_not_taken_for_bursts():
 
 
 def test_hundreds_of_cameras():
-    assert (
-        grouped(np.arange(3000) // 20, np.random.default_rng(1).integers(200, size=3000))[0] > 0.95
+    data = np.arange(3000) // 20, np.random.default_rng(1).integers(200, size=3000)
+    assert grouped(*data, gaps=False)[0] > 0.95 > grouped(*data, gaps=False, adapt=False)[0]
+
+
+def test_colour_and_whitening_fade():
+    graph = settings_of("+dataset=market").graph
+    assert graph.aids(0, 200) == (0.6, 5) and graph.aids(60, 200)[0] == pytest.approx(0.3)
+    assert graph.aids(400, 10_000) == (0, None)
+
+
+def test_whitening_finds_individuals_under_a_loud_nuisance():
+    features, identities, cameras = clustered(0, 400, 64, 40, cameras=1, noise=0.5)
+    rng = torch.Generator().manual_seed(0)
+    loud = F.normalize(
+        features + torch.randn(400, 4, generator=rng) @ torch.randn(4, 64, generator=rng) / 2
     )
+    plain, white = (graph_of(enriched(loud, cameras, None, 0, d)).nearest(5) for d in (None, 0.1))
+    right = [(identities[x.indices] == identities[:, None]).float().mean() for x in (plain, white)]
+    assert right[1] > right[0] + 0.1
+
+
+SOUND = {"images": 1000, "cameras": 4, "clusters": 90, "largest": 30, "confirmed": 0.8, "edge": 0.7}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"outliers": 300},
+        {"largest": 600},
+        {"confirmed": 0.6},
+        {"edge": 0.9},
+        {"clusters": 13},
+        {"cameras": 1, "confirmed": 1, "edge": 0},
+    ],
+)
+def test_each_doubt_alone_makes_a_run_unreliable_unless_people_named_the_images(change):
+    found = [SOUND, SOUND | change, SOUND | change | {"named": 950}]
+    assert [judge(one, True)["reliability"] for one in found] == ["high", "low", "high"]
+
+
+@pytest.mark.parametrize(("method", "settings"), [("knn", {}), ("camera_proxy", {"eps": 0.6})])
+def test_neither_neighbours_nor_tracks_in_noise_are_evidence(method, settings):
+    noise = clustered(0, 600, 128, noise=100)[0]
+    graph = graph_of(noise, tracks=torch.arange(600) // 5)
+    found = health.statistics(graph, method_of(method, **settings).build(graph), None)
+    assert found["confirmed"] < 0.3 and judge(found)["reliability"] == "low"
+
+
+def test_copies_of_one_photo_are_one_group(market, tmp_path):
+    (tmp_path / "same").mkdir()
+    for number in range(60):
+        shutil.copy(next(market.glob("query/*")), tmp_path / "same" / f"{number}.png")
+    run = fit(["+dataset=folder", f"dataset.root={tmp_path / 'same'}", *TINY], tmp_path / "run")
+    succeed("cluster", f"run={run['out']}", f"out={tmp_path / 'found'}")
+    found = read_json(tmp_path / "found" / "summary.json")
+    assert (found["clusters"], found["reliability"]) == (1, run["reliability"])
 
 
 @pytest.mark.parametrize("cameras", [1, 4])

@@ -9,10 +9,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reid.graph.clustering import first_neighbour_groups
+from reid.graph.clustering import adjusted_rand, first_neighbour_groups
 from reid.knowledge.constraints import Joiner, settle
 from reid.knowledge.obeying import obey
 from reid.knowledge.questions import Doubts
+from reid.knowledge.voting import outvoted
 from reid.methods.base import Targets
 from reid.methods.constrained import build_targets
 from reid.neighbours.sparse import members_of
@@ -120,19 +121,32 @@ def test_a_question_shows_an_image_that_people_have_joined():
     assert set(question[:2]) & set(least_typical)
 
 
-def test_poor_pictures_widen_the_count_but_do_not_raise_its_low_end():
-    features, identities, cameras = clustered(1, 600, 32, 40, noise=0.3)
-    features[:100] = clustered(2, 100, 32, 100, noise=3.0)[0]
-    graph, labels = graph_of(features, cameras), identities.clone()
-    labels[:100] = -1
-    pairs = list(itertools.combinations(range(100, 200), 2))
-    pairs = pairs[:100] + [(a, b) for a, b in pairs if labels[a] == labels[b]]  # Half are the same.
-    verdicts = {(a, b): "same" if labels[a] == labels[b] else "different" for a, b in pairs}
-    low, high = Doubts(graph, labels).count(verdicts)
-    assert 20 < low <= 40 and high > 60
+def test_one_same_between_two_large_groups_is_asked_again_and_one_different_undoes_it():
+    features, identities, cameras = clustered(1, 120, 32, 4, noise=0.3)
+    a, b = (int((identities == n).nonzero()[0]) for n in (0, 1))
+    graph, verdicts = graph_of(features, cameras), {(min(a, b), max(a, b)): "same"}
+    graph.constraints = settle(np.full(120, -1), same=[(a, b)])[0]
+    merged = obey(identities, features, graph.constraints)
+    (check,) = Doubts(graph, merged).checks(verdicts)
+    assert check in Doubts(graph, merged).questions(4, verdicts)
+    assert not {a, b} & set(check[:2]) and set(identities[list(check[:2])].tolist()) == {0, 1}
+    known = settle(np.full(120, -1), same=[(a, b)], different=[check[:2]])[0]
+    assert adjusted_rand(obey(identities, features, known), identities) > 0.95
 
 
-def test_chosen_questions_mend_the_groups_and_count_them():
+@given(same=st.lists(st.tuples(*[st.integers(0, 5)] * 2), max_size=9), pair=pairs.filter(len))
+def test_a_different_is_outvoted_just_where_no_one_same_could_be_the_mistake(same, pair):
+    same, (a, b) = sorted({(min(p), max(p)) for p in same if p[0] != p[1]}), pair[0]
+
+    def joined(answers):
+        units = settle(NONE, same=answers)[0].units
+        return bool(units[a] == units[b])
+
+    firm = joined(same) and all(joined([p for p in same if p != wrong]) for wrong in same)
+    assert outvoted(same, [(a, b)]) == ({(a, b)} if firm else set())
+
+
+def test_chosen_questions_mend_the_groups():
     features, identities, cameras = clustered(1, 600, 32, 40, noise=1.1)
     graph, verdicts, method = graph_of(features, cameras), {}, method_of("camera_proxy", eps=0.4)
 
@@ -141,7 +155,6 @@ def test_chosen_questions_mend_the_groups_and_count_them():
         return 2 * right / (claimed + true)
 
     start = labels = build_targets(method, graph).labels
-    assert Doubts(graph, labels).count(verdicts) is None
     for _ in range(3):
         for a, b, *_ in Doubts(graph, labels).questions(60, verdicts):
             pair = min(a, b), max(a, b)
@@ -150,6 +163,4 @@ def test_chosen_questions_mend_the_groups_and_count_them():
         same, different = ([p for p in verdicts if verdicts[p] == w] for w in ("same", "different"))
         graph.constraints = settle(np.full(600, -1), same=same, different=different)[0]
         labels = build_targets(method, graph).labels
-    low, high = Doubts(graph, labels).count(verdicts)
-    groups = int(labels.max()) + 1 + int((labels < 0).sum())
-    assert f1(labels) > f1(start) + 0.1 and 15 < low < 40 < high < groups  # There are 40.
+    assert f1(labels) > f1(start) + 0.1

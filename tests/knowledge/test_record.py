@@ -1,0 +1,182 @@
+"""What a person decided stays, through sheets, answers, seasons and failures."""
+
+import csv
+import os
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import ExifTags, Image
+
+from reid.knowledge.opening import open_catalogue
+from tests.helpers import ROOT, command, read_csv, read_json, succeed
+
+WHO = np.arange(96) // 12
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save("all.npz")
+
+
+def save(file, keep=slice(None), **more):
+    rng = np.random.default_rng(0)
+    columns = {"features": rng.normal(size=(8, 64))[WHO] + 0.5 * rng.normal(size=(96, 64))}
+    columns |= {"paths": [f"{n}.jpg" for n in range(96)], "contents": np.arange(96) + 1} | more
+    np.savez(file, **{name: np.asarray(column)[keep] for name, column in columns.items()})
+
+
+def cluster(*more, features="all.npz", out="c"):
+    succeed("cluster", f"features={features}", *more, f"out={out}")
+    return groups(out)
+
+
+def groups(out="c"):
+    return Counter((int(row["cluster"]), row["name"]) for row in read_csv(f"{out}/clusters.csv"))
+
+
+def edit(rows, file="c/clusters.csv", **cells):
+    table = read_csv(file)
+    for row in rows:
+        table[row].update(cells)
+    with open(file, "w", newline="") as out:
+        csv.writer(out).writerows([table[0], *(row.values() for row in table)])
+
+
+def answers(*rows, file="answers.csv"):
+    Path(file).write_text("\n".join(["a,b,answer,name", *rows]))
+    return f"answers={file}"
+
+
+def test_typed_edits_are_obeyed_once_and_scored_identities_bind_nothing():
+    save("all.npz", identities=["A"] * 96)
+    cluster()
+    edit(range(12), name="12.0"), edit([3], cluster="1"), edit([95], cluster="-1", name="Loner")
+    expected = {(0, "12.0"): 11, (1, ""): 13, (7, ""): 11, (8, "Loner"): 1}
+    first = cluster()
+    assert expected.items() <= first.items() and first == cluster() == cluster("known=c", out="d")
+    assert [read_csv("d/clusters.csv")[row]["placed_by"] for row in (3, 20)] == ["person", "model"]
+
+
+@pytest.mark.parametrize(
+    ("edits", "words"),
+    [
+        ([([0], {"name": "A"}), ([1], {"name": "B"})], "Give it one name"),
+        ([([0], {"name": "A"}), ([12], {"name": "A"})], "both called 'A'"),
+        ([([0], {"cluster": "one"})], "no whole number"),
+    ],
+)
+def test_an_edit_that_cannot_hold_is_named_and_nothing_is_lost(edits, words):
+    cluster()
+    for rows, cells in edits:
+        edit(rows, **cells)
+    typed = Path("c/clusters.csv").read_bytes()
+    assert words in command("cluster", "features=all.npz", "out=c").err
+    assert Path("c/clusters.csv").read_bytes() == typed
+
+
+def test_answers_merge_split_and_name_but_never_reverse_an_edit():
+    cluster()
+    given = answers("0.jpg,12.jpg,same", "24.jpg,,,Bela")
+    assert {(0, ""): 24, (2, "Bela"): 12}.items() <= cluster(given).items()
+    edit(range(12, 24), cluster="8"), edit(range(24, 36), name="Bella")
+    answers("1.jpg,13.jpg,same", "25.jpg,26.jpg,different", file="more.csv")
+    result = succeed("cluster", "features=all.npz", "answers=answers.csv,more.csv", "out=c")
+    assert {(0, ""): 12, (8, ""): 12, (2, "Bella"): 12}.items() <= groups().items()
+    assert "kept apart" in result.err and "The edit stands" in result.err
+
+
+def test_a_season_needs_only_its_own_photos_and_no_number_is_used_twice():
+    (
+        save("old.npz", (WHO < 7) & (np.arange(96) % 3 > 0)),
+        save("new.npz", (WHO == 7) | (np.arange(96) % 3 == 0)),
+    )
+    cluster(features="old.npz")
+    edit(range(8), name="Bella"), edit(range(48, 56), cluster="5")
+    found = cluster("known=c", features="new.npz", out="d")
+    assert (found[0, "Bella"], found[6, ""], found[7, ""], found.total()) == (12, 0, 12, 96)
+    summary = read_json("d/summary.json")
+    assert (
+        summary["new_photos"] == sum(row["new"] == "1" for row in read_csv("d/clusters.csv")) == 40
+    )
+    assert found == cluster("known=c", features="new.npz", out="d")
+    edit([0], "d/clusters.csv", cluster="6")
+    assert "retired" in command("cluster", "features=new.npz", "out=d").err
+
+
+def test_another_photo_under_an_old_name_is_new():
+    cluster()
+    save("other.npz", contents=[999, *range(2, 97)])
+    assert (
+        cluster(features="other.npz").total() == 97 and read_csv("c/clusters.csv")[0]["new"] == "1"
+    )
+
+
+def test_two_catalogues_with_work_of_their_own_are_not_mixed():
+    cluster(), cluster(out="d"), edit([0], name="A"), edit([0], "d/clusters.csv", name="B")
+    assert "Leave known= out" in command("cluster", "features=all.npz", "known=c", "out=d").err
+
+
+def test_regrouping_leaves_what_was_edited():
+    cluster("method.eps=0.01")
+    edit([0, 12], cluster="500")
+    found = cluster("regroup=true")
+    assert found[500, ""] >= 2 and len(found) < 10
+    assert [read_csv("c/clusters.csv")[row]["cluster"] for row in (0, 12)] == ["500"] * 2
+
+
+def test_a_write_that_stops_at_any_moment_leaves_the_old_catalogue_or_the_new(monkeypatch):
+    save("old.npz", WHO < 7), cluster("catalogue=true", features="old.npz", out="first")
+    calls, seen, real = [0], set(), {name: getattr(os, name) for name in ("fsync", "replace")}
+
+    def counting(name, moment):
+        def call(*arguments, **options):
+            calls[0] += 1
+            if calls[0] >= moment:
+                raise KeyboardInterrupt
+            return real[name](*arguments, **options)
+
+        return call
+
+    for moment in range(1, 21):
+        out, calls[0] = Path(shutil.copytree("first", f"c{moment}")), 0
+        with monkeypatch.context() as patch:
+            for name in real:
+                patch.setattr(os, name, counting(name, moment))
+            command("cluster", "features=all.npz", f"out={out}")
+        seen.add(count := len(open_catalogue(out).photos))
+        assert groups(out).total() == read_json(out / "summary.json")["images"] == count
+        assert f"among {count} images" in (out / "catalogue.html").read_text()
+    assert seen == {84, 96}
+
+
+def test_a_filled_in_sheet_of_questions_survives_and_is_read_back():
+    succeed("review", "features=all.npz", "questions=4", "out=r")
+    edit(range(4), "r/questions.csv", answer="same")
+    succeed("review", "features=all.npz", "questions=4", "out=r")
+    assert [row["answer"] for row in read_csv("r/questions.csv")][:5] == ["same"] * 4 + [""]
+    assert len(cluster("answers=r/questions.csv")) < 8
+
+
+def test_sightings_and_captures_from_exif():
+    for number, day in ((0, "03:01"), (1, "04:09"), (12, "04:20")):
+        tags = Image.Exif()
+        tags.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = f"2025:{day} 08:30:00"
+        tags.get_ifd(ExifTags.IFD.GPSInfo).update({1: "S", 2: (25, 30, 0), 3: "E", 4: (31, 0, 0)})
+        Image.new("RGB", (8, 8)).save(f"{number}.jpg", exif=tags)
+    cluster("occasion=month")
+    seen = next(row for row in read_csv("c/sightings.csv") if row["time"])
+    assert [seen[key] for key in ("time", "latitude")] == ["2025-03-01T08:30:00", "-25.5"]
+    captures = [[row["2025-03"], row["2025-04"]] for row in read_csv("c/captures.csv")]
+    assert captures[:3] == [["1", "1"], ["0", "1"], ["0", "0"]]
+
+
+@pytest.mark.parametrize("old", ["2a6a980", "8959911"])
+def test_a_catalogue_of_an_earlier_release_opens_whole(old):
+    sheet = shutil.copytree(ROOT / "tests" / "stored" / "catalogues" / old, "old") + "/clusters.csv"
+    before = [(row["cluster"], row.get("name", "")) for row in read_csv(sheet)]
+    cluster("known=old")
+    assert [(row["cluster"], row["name"]) for row in read_csv("c/clusters.csv")] == before

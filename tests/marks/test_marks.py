@@ -1,0 +1,107 @@
+"""Patterned coats on a few fixed backgrounds, which a toy model cannot tell apart."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageFilter
+
+import reid
+from reid.graph.clustering import adjusted_rand
+from reid.graph.communities import communities
+from reid.graph.marks import follow_cameras
+from reid.neighbours.sparse import Sparse
+from reid.pages.pictures import rings_of
+from tests.helpers import TINY, command, fit, read_csv, read_json, succeed
+from tests.training.test_resume import stop_at
+
+
+def pattern(seed, side):
+    noise = np.random.default_rng(seed).integers(0, 256, (side // 5, side // 5), np.uint8)
+    return Image.fromarray(noise).resize((side, side)).filter(ImageFilter.GaussianBlur(1))
+
+
+@pytest.fixture(scope="module")
+def coats(tmp_path_factory):
+    home, rng = tmp_path_factory.mktemp("coats"), np.random.default_rng(0)
+    for number in range(96):
+        scene, side = pattern(100 + number // 8 % 3, 140), int(rng.integers(76, 92))
+        coat = pattern(number % 8, 84).resize((side, side)).rotate(rng.uniform(-6, 6))
+        scene.paste(coat, tuple(rng.integers(15, 45, 2).tolist()))
+        scene.save(home / f"{number % 8}_{number}.png")
+    data = "+dataset=folder", f"dataset.root={home}", "dataset.pattern=(?P<identity>\\d)_"
+    return home, [*data, "preset=animals", "dataset.holdout=0", *TINY]
+
+
+@pytest.fixture(scope="module")
+def marked(coats, tmp_path_factory):
+    return fit(coats[1], tmp_path_factory.mktemp("marked"))
+
+
+def test_marks_group_by_animal_and_not_by_background(marked, tmp_path):
+    assert "marks_agreement" in marked["generations"][-1]
+    for marks in ("auto", "false"):
+        succeed(
+            "cluster", f"run={marked['out']}", f"graph.marks={marks}", f"out={tmp_path / marks}"
+        )
+    good, poor = (read_json(tmp_path / name / "summary.json") for name in ("auto", "false"))
+    assert min(good["pair_precision"], good["pair_recall"]) > 0.9 > 2 * poor["pair_precision"]
+
+
+def test_a_resumed_and_a_blocking_run_end_alike(coats, marked, tmp_path):
+    stop_at(6, coats[1], tmp_path / "cut")
+    lag = marked["generations"][1]["installed_step"] - marked["generations"][1]["requested_step"]
+    blocking = fit(coats[1], tmp_path / "blocking", "refresh.mode=blocking", f"refresh.lag={lag}")
+    resumed = reid.fit(f"resume={tmp_path / 'cut'}")
+    assert resumed["weights_sha256"] == blocking["weights_sha256"] == marked["weights_sha256"]
+
+
+def test_a_method_without_clusters_sees_them_too(coats, marked, tmp_path):
+    succeed("cluster", f"run={marked['out']}", "method=knn", "graph.marks=true", f"out={tmp_path}")
+    assert read_json(tmp_path / "summary.json")["pair_precision"] > 0.9
+
+
+def test_scores_and_searches_with_marks(coats, marked, tmp_path):
+    run, pattern = f"run={marked['out']}", "pattern=(?P<identity>\\d)_"
+    succeed("embed", run, f"images={coats[0]}", pattern, f"out={tmp_path}")
+    scores = []
+    for more in ([], ["marks=true"], ["marks=true", "rerank=true"]):
+        succeed("evaluate", f"features={tmp_path / 'features.npz'}", *more, f"out={tmp_path}")
+        scores.append(read_json(tmp_path / "metrics.json")["mAP"])
+    assert scores[0] < 0.6 and min(scores[1:]) > 0.9
+    files = f"query={coats[0] / '3_3.png'}", f"gallery={coats[0]}", pattern
+    succeed("search", run, *files, "marks=true", "false_match_rate=0.05", f"out={tmp_path}")
+    rows = read_csv(tmp_path / "matches.csv")
+    assert {row["identity"] for row in rows[:5]} == {"3"} and rows[0]["match"] == "1"
+    page = (tmp_path / "matches.html").read_text()
+    assert "same as 3" in page and "--hue:67" in page
+
+    np.savez(tmp_path / "bare.npz", features=np.eye(4), identities=[1, 1, 2, 2])
+    assert (
+        "no `paths`" in command("evaluate", f"features={tmp_path / 'bare.npz'}", "marks=true").err
+    )
+
+
+def test_rings_lie_on_the_coat(coats):
+    ((first, second),) = rings_of([(str(coats[0] / "3_3.png"), str(coats[0] / "3_11.png"))], True)
+    assert len(first) == len(second) > 5 and 10 < np.min(first) < np.max(first) < 95
+
+
+def test_small_crops_are_not_searched_for_marks(run):
+    assert not (run / "marks.safetensors").exists()
+
+
+def test_marks_that_stay_within_cameras_do_not_count():
+    rows = torch.arange(40)
+    scores = Sparse(rows, rows ^ 1, torch.ones(40), 40)
+    assert follow_cameras(scores, rows // 20) and not follow_cameras(scores, rows % 2)
+
+
+@given(st.lists(st.integers(5, 12), min_size=2, max_size=5))
+def test_communities_are_the_cliques_of_a_ring(sizes):
+    truth = torch.repeat_interleave(torch.tensor(sizes))
+    dense = (truth[:, None] == truth).float().fill_diagonal_(0)
+    dense += 0.2 * torch.eye(len(truth)).roll(1, 0) + 0.2 * torch.eye(len(truth)).roll(1, 1)
+    at = dense.nonzero(as_tuple=True)
+    assert adjusted_rand(communities(Sparse(*at, dense[at], len(truth))), truth) == 1
