@@ -1,9 +1,10 @@
 # How images and boxes are read. Training has these under dataset., as in dataset.pattern.
 pattern: null        # A folder: a regular expression with the groups identity, camera, track, split.
 scoped: true         # A camera's or a track's name holds only within its parent folders.
-columns:             # A list: the file's names for our columns, where they differ.
+columns:             # A list: the file's names for our columns, or their numbers from 1.
   {path: null, identity: null, camera: null, track: null, split: null,
-   left: null, top: null, width: null, height: null, right: null, bottom: null, box: null}
+   left: null, top: null, width: null, height: null, right: null, bottom: null, box: null,
+   folder: null, date: null, time: null, latitude: null, longitude: null}
 ignore: []           # A list: columns that are not read, such as [split].
 splits: null         # A list: its own words for the splits, such as {fit:train,held:test}.
 image_folder: null   # A list or a JSON file: where its paths start; null is the file's folder.
@@ -14,4 +15,5 @@ first_frame: null    # Clips: whether that file counts from 0 or 1; null is 0 if
 min_visibility: 0.25 # Clips: leave out boxes of which ground truth says that less is visible.
 min_score: null      # Leave out boxes with a lower score; null is only 0, or 0.2 for MegaDetector.
 classes: null        # The classes to keep, by name or number; null is all, or MegaDetector's animal.
+shape: null          # YOLO: box, outline or pose; null reads it from the labels, if they are clear.
 corners: false       # A box's last two numbers are its right and bottom edges, not its size.

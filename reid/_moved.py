@@ -28,6 +28,7 @@ MOVED = {
 LEFT = {
     "reid.cli.restarts": {"remembered": "reid.cli.merging:remembered"},
     "reid.cluster.tracks": {"describe_track": "reid.data.clips:describe_track"},
+    "reid.data.annotations": {"read_yolo": "reid.data.yolo:read_yolo"},
     "reid.methods.memory": {"mean_rows": "reid.neighbours.sparse:mean_rows"},
     "reid.neighbours.search": {"GraphConfig": "reid.graph.settings:GraphConfig"},
     "reid.retrieval.matches": {"write_matches": "reid.pages.matches:write_matches"},

@@ -30,6 +30,14 @@ def find_clips(root: Path, mot: Path | None, listing: Listing) -> list[tuple[Pat
         cure = f"Put {_name(lacking[0])}.txt " + (
             f"into {mot}." if mot else "beside it, or name the file or its folder with dataset.mot."
         )
+        each = (
+            home / f"{_name(lacking[0])}_1.txt"
+            for home in (mot, root.parent / "labels", root / "labels")
+            if home
+        )
+        if any(file.is_file() for file in each):
+            cure = "Its labels are Ultralytics', a file for each frame. Give +dataset=yolo, with "
+            cure += "the folder that holds the video and labels/ as dataset.root."
         if len(lacking) == len(clips):
             raise UserError(f"{problem} {cure}")
         listing.warn(f"{problem} They are left out.", cure)
@@ -114,7 +122,7 @@ def describe_track(track: Track, tracking: Tracking) -> str:
     if track not in tracking.spans:
         return words
     first, last = tracking.spans[track]
-    if rate := tracking.rates.get(camera):
-        start, end = (divmod(round((frame - 1) / rate), 60) for frame in (first, last))
+    if times := tracking.seconds(camera, (first, last)):
+        start, end = (divmod(round(time), 60) for time in times)
         return f"{words}, {start[0]}:{start[1]:02} to {end[0]}:{end[1]:02}"
     return f"{words}, frames {first} to {last}"

@@ -1,25 +1,29 @@
 """Turning files into RGB pixels of one size, on several threads."""
 
 import contextlib
+import functools
 import hashlib
 import importlib
 import itertools
+import math
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from reid.data.records import Box, Source
+from reid.data.video import frame_rate as frame_rate
+from reid.data.video import play, upright
 from reid.support.console import log
-from reid.support.errors import UserError, optional_module
 
 MAX_PIXELS = 80_000_000
 CHUNK = 64
+_ENDED = "the video ends before this frame"
 Size = tuple[int, int]  # height, width
 T = TypeVar("T")
 Work = Callable[[Image.Image], T]
@@ -68,10 +72,18 @@ def open_image(path: str, least: int | None = None) -> Image.Image:
         values = np.nan_to_num(np.asarray(image, dtype=np.float32))
         peak = values.max()
         white = 65_535 if peak > 255 or "16" in image.mode else 1 if peak <= 1 else 255
+        if 0 < peak - values.min() < white / 8:  # As from a thermal camera, or a 12-bit sensor.
+            values, white = values - values.min(), peak - values.min()
+            _tell_of_stretching()
         image = Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "grey"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
+
+
+@functools.cache
+def _tell_of_stretching() -> None:
+    log.info("Some 16-bit images use little of their range, so each is stretched to its own.")
 
 
 def natural_size(sources: Sequence[Source], limit: Size) -> Size:
@@ -152,73 +164,59 @@ def map_images(
 def _stills(sources: list[Source], work: Work[T], least: int | None) -> list[T | str]:
     results: list[T | str] = []
     for path, group in itertools.groupby(sources, lambda source: source.path):
-        boxes = [source.box for source in group]
+        cuts = list(group)
         try:
-            image: Image.Image | str = open_image(path, None if any(boxes) else least)
+            image: Image.Image | str = open_image(
+                path, None if any(cut.box for cut in cuts) else least
+            )
         except UnidentifiedImageError:
             image = "it is empty, or not an image"
         except Exception as error:  # Damaged files raise nearly anything inside the decoders.
             image = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        results += [_cut(image, box, work) for box in boxes]
+        results += [_cut(image, cut, work) for cut in cuts]
     return results
 
 
 def _video(path: str, sources: list[Source], work: Work[T]) -> Iterator[list[T | str]]:
     """Play a video through, for sources in the order of their frames."""
-    frames, at = _play(path), 0
+    frames, at = play(path), 0
     image: Image.Image | str = ""
     for start in range(0, len(sources), CHUNK):
         results = []
         for source in sources[start : start + CHUNK]:
             wanted = source.frame or 1
             if wanted > at:
-                frame = next(itertools.islice(frames, wanted - at - 1, None), None)
-                image = _upright(frame) if frame else "the video ends before this frame"
+                frame = next(itertools.islice(frames, wanted - at - 1, None), _ENDED)
+                image = frame if isinstance(frame, str) else upright(frame)
                 at = wanted
-            results.append(_cut(image, source.box, work))
+            results.append(_cut(image, source, work))
         yield results
 
 
-def frame_rate(path: str) -> float:
-    """Frames a second, or 0 if the video does not say. Decoding reports one that does not play."""
-    av = optional_module("av", "video", "Reading a video")
-    try:
-        with open(path, "rb") as file, av.open(file) as container:
-            return float(container.streams.video[0].average_rate or 0)
-    except (av.FFmpegError, OSError, IndexError):
-        return 0.0
-
-
-def _upright(frame: Any) -> Image.Image:
-    """A phone stores an upright clip on its side, with the turn that a player applies."""
-    return frame.to_image().rotate(frame.rotation, expand=True)
-
-
-def _play(path: str) -> Iterator:
-    av = optional_module("av", "video", "Reading a video")
-    try:
-        with open(path, "rb") as file, av.open(file) as container:
-            for at, frame in enumerate(container.decode(video=0)):
-                if not at and frame.rotation:
-                    log.info(f"{path} is stored turned by {frame.rotation}°; it is read upright.")
-                yield frame
-    except (av.FFmpegError, OSError, IndexError) as error:
-        raise UserError(
-            f"Cannot play {path}: {error}. Convert it to MP4, or give its frames as images."
-        ) from error
-
-
-def _cut(image: Image.Image | str, box: Box | None, work: Work[T]) -> T | str:
+def _cut(image: Image.Image | str, source: Source, work: Work[T]) -> T | str:
     if isinstance(image, str):
         return image
-    if box:
+    if box := source.box:
         left, top = max(0, round(box[0])), max(0, round(box[1]))
         right = min(image.width, round(box[0] + box[2]))
         bottom = min(image.height, round(box[1] + box[3]))
-        if right <= left or bottom <= top:
+        if right <= left or bottom <= top or (source.turn and box[2] * box[3] > MAX_PIXELS):
             return f"the box lies outside the {image.width}×{image.height} image"
-        image = image.crop((left, top, right, bottom))
+        image = (
+            _turned(image, box, source.turn)
+            if source.turn
+            else image.crop((left, top, right, bottom))
+        )
     return work(image)
+
+
+def _turned(image: Image.Image, box: Box, degrees: float) -> Image.Image:
+    left, top, width, height = box
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    x = left + (width - cos * width + sin * height) / 2
+    y = top + (height - sin * width - cos * height) / 2
+    size, matrix = (round(width), round(height)), (cos, -sin, x, sin, cos, y)
+    return image.transform(size, Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR)
 
 
 def _stack(pictures: list[_Picture | str], size: Size) -> Decoded:

@@ -9,12 +9,16 @@ from reid.data import public
 from reid.data.records import SPLITS, Listing, Reading, Record, Source
 from reid.data.walk import IMAGE_SUFFIXES, image_files
 from reid.support.errors import UserError, require
+from reid.support.sheets import composed
 
 _GROUPS = ("identity", "camera", "track", "split")
 # cam1, Camera 12, cam_b and camB, but not camel or campus.
 _CAMERA_FOLDER = re.compile(
     r"(?:^|/)(?:(?i:cam(?:era)?)(?:[ _-]([^/]{1,3})|[ _-]?(\d+[a-zA-Z]?))"
     r"|[cC]am(?:era)?([A-Z]\d*))/"
+)
+_VALIDATION = re.compile(
+    r"(?:^|/)val(?:id(?:ation)?)?/(?=.*(quer|probe|gallery|_test))", re.IGNORECASE
 )
 Starts = dict[str, list[int]]  # camera or track → where in each path its name begins
 
@@ -53,6 +57,7 @@ def in_splits(
         splits = [split_of(file.rpartition("/")[0], name.lower()) for file, name in pairs]
     if "train" not in splits and not {"query", "gallery"} <= set(splits):
         return files, [""] * len(files)
+    splits = _validation_apart(files, splits, listing)
     if "" in splits:
         outside = Counter(f.partition("/")[0] for f, s in zip(files, splits, strict=True) if not s)
         listing.notes.append(
@@ -65,10 +70,20 @@ def in_splits(
     return files, splits
 
 
+def _validation_apart(files: list[str], splits: list[str], listing: Listing) -> list[str]:
+    """val/query and test/query are two splits, and pooling them would score on both."""
+    inner = [at for at, split in enumerate(splits) if split in ("query", "gallery")]
+    of_validation = {at for at in inner if _VALIDATION.search(files[at])}
+    if not 0 < len(of_validation) < len(inner):
+        return splits
+    listing.notes.append("The validation folder's queries and gallery are kept from the test's.")
+    return ["validation" if at in of_validation else split for at, split in enumerate(splits)]
+
+
 def _compile(pattern: str) -> re.Pattern[str]:
     example = "such as '(?P<identity>[^/]+)/cam(?P<camera>\\d+)'"
     try:
-        compiled = re.compile(pattern)
+        compiled = re.compile(composed(pattern))
     except (re.error, OverflowError) as error:
         raise UserError(
             f"dataset.pattern={pattern} is no regular expression: {error}. Give one {example}."
@@ -84,7 +99,7 @@ def _by_pattern(root: Path, files: list[str], listing: Listing, pattern: re.Patt
     """What the pattern reads replaces what was recognised; the rest of that stays."""
     starts: Starts = {key: [] for key in ("camera", "track") if key in pattern.groupindex}
     for at, (file, old) in enumerate(zip(files, listing.records, strict=True)):
-        match = pattern.search(file)
+        match = pattern.search(composed(file))
         if not match:
             raise UserError(
                 f"dataset.pattern={pattern.pattern} does not match {file} in {root}. "

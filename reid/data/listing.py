@@ -1,27 +1,35 @@
 """One way in for every format, and the checks that hold for all of them."""
 
 import os
+import re
 from collections import Counter, defaultdict
 from pathlib import Path
 
 import platformdirs
 
 from reid.data import public
-from reid.data.annotations import read_json_boxes, read_yolo
+from reid.data.annotations import read_json_boxes
+from reid.data.camtrap import read_camtrap
 from reid.data.clips import is_tracked
 from reid.data.demo import read_demo
 from reid.data.folder import read_folder
 from reid.data.mot import read_mot
 from reid.data.records import DatasetConfig, Listing
 from reid.data.spreadsheet import read_spreadsheet
+from reid.data.voc import read_voc
+from reid.data.yolo import read_yolo
 from reid.support.errors import UserError
-from reid.support.sheets import plain_name
+from reid.support.sheets import composed, plain_name
 
-_PLACEHOLDERS = {
-    *("na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "____", "tbd", "unk", "unknown"),
-    *("unidentified", "unnamed", "unassigned", "unmarked", "no id", "new", "new_individual"),
-    "new_whale",
-}
+# How people write that they do not know who it is, as `plain_name` spells it.
+_PLACEHOLDER = re.compile(
+    r"[?./*]+|_+|#?n[/. ]?[ad]\.?|<na>|nan|null|none|nil|tb[cd]|other|missing|-+"
+    r"|new( whale| individual)?|(no|not|non) ?(id|name|tag|match|known|ident\w*)\b.*"
+    r"|indet\w*\.?|un(k|kn|id|sure|certain|clear)|un(known|identif\w+|named|assigned)\b.*"
+    r"|un(marked|tagged|labell?ed|determined|matched|recogni\w+)\b.*"
+    r"|inconnue?|unbekannt|desconocid[oa]|desconhecid[oa]|sconosciut[oa]|onbekend|okänd|ukjent"
+    r"|неизвест\w+|未知|不明"
+)
 
 
 def cache_folder(config: DatasetConfig | None = None) -> Path:
@@ -30,6 +38,8 @@ def cache_folder(config: DatasetConfig | None = None) -> Path:
 
 
 def format_of(path: Path) -> str:
+    if path.name == "datapackage.json" or (path / "datapackage.json").is_file():
+        return "camtrap"
     if is_tracked(path):
         return "mot"
     return "folder" if path.is_dir() else "coco" if path.suffix.lower() == ".json" else "csv"
@@ -38,8 +48,8 @@ def format_of(path: Path) -> str:
 def read_listing(config: DatasetConfig) -> Listing:
     root = Path(config.root).expanduser().absolute()
     listing = _read(root, config)
-    if config.name in ("csv", "coco", "megadetector"):
-        _require_some_file(root, listing)
+    if config.name in ("csv", "coco", "megadetector", "voc", "camtrap"):
+        _require_some_file(root, listing, config)
     _check_identities(listing, config.unknown)
     _check_tracks(listing)
     return listing
@@ -57,6 +67,10 @@ def _read(root: Path, config: DatasetConfig) -> Listing:
             return read_json_boxes(root, config.min_score, config)
         case "yolo":
             return read_yolo(root, config.pattern, config.min_score, config)
+        case "voc":
+            return read_voc(root, config.min_score, config)
+        case "camtrap":
+            return read_camtrap(root, config)
         case "mot":
             mot = Path(config.mot).expanduser() if config.mot else None
             return read_mot(root, mot, config.stride, config.min_score, config)
@@ -64,28 +78,31 @@ def _read(root: Path, config: DatasetConfig) -> Listing:
     return layouts[config.name](root, config.camstyle)
 
 
-def _require_some_file(origin: Path, listing: Listing) -> None:
+def _require_some_file(origin: Path, listing: Listing, config: DatasetConfig) -> None:
     if not any(os.path.exists(record.source.path) for record in listing.records):
         first = listing.records[0].source.path
-        ending = ", and their ending with dataset.suffix=.jpg" * (not os.path.splitext(first)[1])
+        cure = "Name the folder that its paths start from with dataset.image_folder=DIR"
+        if config.image_folder:
+            cure = f"Put them there, or correct the paths or the folder {config.image_folder}"
+        if not (os.path.splitext(first)[1] or config.suffix):
+            cure += ", and give their ending with dataset.suffix=.jpg"
         raise UserError(
             f"None of the {len(listing.records):,} images of {origin} exists; the first would be "
-            f"{first}. Name the folder that its paths start from with dataset.image_folder=DIR"
-            f"{ending}."
+            f"{first}. {cure}."
         )
 
 
 def _check_identities(listing: Listing, unknown: list[str]) -> None:
-    if unknown:
+    if unknown := [composed(name) for name in unknown]:
         listing.records = [
             record._replace(identity="") if record.identity in unknown else record
             for record in listing.records
         ]
     sizes = Counter(record.identity for record in listing.records)
-    for name in sorted(name for name in sizes if name.casefold() in _PLACEHOLDERS):
+    for name in sorted(name for name in sizes if _PLACEHOLDER.fullmatch(plain_name(name) or name)):
         listing.warn(
             f"{name!r} is read as one individual, with {sizes[name]:,} images.",
-            f"If it means unknown, set \"dataset.unknown=['{name}']\".",
+            f'If it means unknown, set "dataset.unknown={[*unknown, name]}".',
         )
     spellings = defaultdict(list)
     for name in sizes:

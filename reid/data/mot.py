@@ -10,8 +10,8 @@ import numpy as np
 
 from reid.data.boxes import Sieve, from_corners, warn_of_corners
 from reid.data.clips import find_clips, footage_mark, frames_of
-from reid.data.decode import frame_rate
 from reid.data.records import Box, Listing, Reading, Record, Source
+from reid.data.video import frame_rate, frame_times
 from reid.data.walk import VIDEO_SUFFIXES as VIDEO_SUFFIXES
 from reid.support import sheets
 from reid.support.errors import UserError, require
@@ -54,6 +54,7 @@ def read_mot(
         listing.tracking.files[str(clip)] = tracks
         if frames is None:
             listing.tracking.rates[str(clip)] = frame_rate(str(clip))
+            listing.tracking.times[str(clip)] = frame_times(str(clip))
     sieve.report(listing)
     if copies:
         listing.warn(

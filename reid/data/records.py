@@ -3,6 +3,7 @@
 import functools
 import os
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ Box = tuple[float, float, float, float]  # left, top, width, height in pixels
 JUNK = "\0junk"
 DISTRACTOR = "\0distractor"
 
-FORMATS = ("folder", "csv", "mot", "coco", "megadetector", "yolo")
+FORMATS = ("folder", "csv", "mot", "coco", "megadetector", "yolo", "voc", "camtrap")
 
 SPLITS = {
     **dict.fromkeys(["train", "training", "bounding_box_train", "image_train"], "train"),
@@ -35,20 +36,23 @@ class Source(NamedTuple):
     path: str
     box: Box | None = None
     frame: int | None = None  # Counted from 1; only for videos.
+    turn: float = 0  # Degrees clockwise by which the box is turned about its centre.
 
     def __str__(self) -> str:
         frame = f"#frame={self.frame}" if self.frame else ""
         box = "#xywh=" + ",".join(f"{side:g}" for side in self.box) if self.box else ""
-        return self.path + frame + box
+        return self.path + frame + box + (f"#turn={self.turn:g}" if self.turn else "")
 
     @classmethod
     def parse(cls, text: str) -> "Source":
         """Undo `str`."""
-        rest, _, box = text.partition("#xywh=")
+        rest, _, turn = text.partition("#turn=")
+        rest, _, box = rest.partition("#xywh=")
         path, _, frame = rest.partition("#frame=")
         try:
             left, top, width, height = map(float, box.split(",")) if box else (0, 0, 0, 0)
-            return cls(path, (left, top, width, height) if box else None, int(frame or 0) or None)
+            cut = (left, top, width, height) if box else None
+            return cls(path, cut, int(frame or 0) or None, float(turn or 0))
         except ValueError:
             return cls(text)
 
@@ -79,12 +83,17 @@ class Tracking:
     spans: dict[Track, tuple[int, int]] = field(default_factory=dict)  # First and last frames.
     files: dict[str, Path] = field(default_factory=dict)  # camera → its tracker's file
     rates: dict[str, float] = field(default_factory=dict)  # camera → frames a second, for videos
+    times: dict[str, np.ndarray] = field(default_factory=dict)  # camera → each frame's seconds
     boxes: dict[Track, np.ndarray] = field(default_factory=dict)  # (all its frames, 5): frame, box
     frames: dict[str, int] = field(default_factory=dict)  # The number of a frame that is a file.
     shifts: dict[str, int] = field(default_factory=dict)  # camera → 1 if its file counts from 0
 
     def frame_of(self, source: Source) -> int:
         return source.frame or self.frames[source.path]
+
+    def seconds(self, camera: str, frames: Sequence[int]) -> list[float] | None:
+        times = self.times.get(camera, np.zeros(0))
+        return times[np.clip(frames, 1, len(times)) - 1].tolist() if len(times) else None
 
     @functools.cached_property
     def short_names(self) -> dict[str, str]:
@@ -154,9 +163,11 @@ class Reading:
     classes: list[str] | None = None
     min_visibility: float = 0.25
     first_frame: int | None = None
+    shape: str | None = None
 
     def __post_init__(self) -> None:
         within("dataset.min_visibility", self.min_visibility, 0, 1)
+        one_of("dataset.shape", self.shape or "box", "box", "outline", "pose")
         within("dataset.first_frame", self.first_frame, 0, 1)
         require(
             isinstance(self.splits, dict | None),
@@ -190,6 +201,7 @@ class DatasetConfig(Reading):
     tracks_apart: bool = True
     track_holdout: float = 0.0
     labelled: float = 1.0
+    mend: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

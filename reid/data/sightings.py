@@ -21,6 +21,15 @@ def time_of(text: str) -> str:
     return ""
 
 
+def place_of(latitude: str, longitude: str) -> tuple[float | None, float | None]:
+    """From decimal degrees; else nothing."""
+    with contextlib.suppress(ValueError):
+        north, east = (float(c.replace(",", ".").replace("−", "-")) for c in (latitude, longitude))
+        if abs(north) <= 90 and abs(east) <= 180:
+            return north, east
+    return None, None
+
+
 def from_exif(path: str) -> Sighting:
     try:
         with Image.open(path) as image:

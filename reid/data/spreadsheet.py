@@ -7,19 +7,40 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from reid.data.boxes import from_corners, warn_of_corners
-from reid.data.records import SPLITS, Box, Listing, Reading, Record, Source
+from reid.data.records import SPLITS, Box, Listing, Reading, Record, Sighting, Source
+from reid.data.sightings import place_of, time_of
 from reid.support import sheets
 from reid.support.errors import UserError, one_of, require
 from reid.support.sheets import plain_name
 
 _BOX, _CORNERS = ("left", "top", "width", "height"), ("left", "top", "right", "bottom")
-COLUMNS = ("path", "identity", "camera", "track", "split", *_BOX, "box", "right", "bottom")
+_WHEN_AND_WHERE = ("date", "time", "latitude", "longitude")
+COLUMNS = (
+    "path",
+    "identity",
+    "camera",
+    "track",
+    "split",
+    *_BOX,
+    "box",
+    "right",
+    "bottom",
+    "folder",
+    *_WHEN_AND_WHERE,
+)
 _SHORT_NAMES = {"left": "x", "top": "y", "width": "w", "height": "h", "box": "bbox"}
-_CORNER_NAMES = {
+_OTHER_NAMES = {
     "left": ("xmin", "x min", "x1"),
     "top": ("ymin", "y min", "y1"),
     "right": ("xmax", "x max", "x2"),
     "bottom": ("ymax", "y max", "y2"),
+    "time": ("datetime", "date time", "timestamp"),
+    "latitude": ("lat", "decimallatitude"),
+    "longitude": ("lon", "lng", "long", "decimallongitude"),
+}
+_FORMS = {
+    "time": "For sightings.csv, write the year first, as in 2025-03-01 08:30.",
+    "place": "For sightings.csv, write decimal degrees, as in -25.5.",
 }
 
 
@@ -33,10 +54,7 @@ def read_spreadsheet(
         one_of("dataset.columns", ours, *COLUMNS)
     require(not path.is_dir(), f"{path} is a folder. Set dataset.root to the CSV file itself.")
     text = sheets.read_text(path)
-    cure = "Add a header row, or name the column of file paths with dataset.columns.path=NAME."
-    delimiter, header_line, header = sheets.find_header(
-        path, text, mapped.get("path", "path"), cure
-    )
+    delimiter, header_line, header = _header(path, text, mapped)
     places, rows = _places(path, header, mapped, reading), _Rows(path, reading)
     records = [
         rows.record({ours: cells[at] for ours, at in places.items()}, place)
@@ -45,13 +63,32 @@ def read_spreadsheet(
     rows.numbers.check()
     require(records, f"{path} has a header but no rows. Add one row for each image.")
     listing = Listing(records, [f"Read the columns {', '.join(places)}."])
+    listing.sightings = rows.sightings
+    for column, cell in rows.unread.items():
+        listing.warn(f"{cell} is not read as a {column}, nor others like it.", _FORMS[column])
     if others := [name for at, name in enumerate(header) if name and at not in places.values()]:
         free = next((ours for ours in COLUMNS[1:5] if ours not in places), None)
-        how = f" To read one, map it, as in dataset.columns.{free}=NAME." * bool(free)
+        name = "NAME" if header_line else others[0]
+        how = f" To read one, map it, as in dataset.columns.{free}={name}." * bool(free)
         listing.notes.append(f"Did not read {', '.join(others)}.{how}")
     if "right" not in places and not reading.corners:
         warn_of_corners([r.source.box for r in records if r.source.box], path, listing)
     return listing
+
+
+def _header(path: Path, text: str, mapped: dict[str, str]) -> tuple[str, int, list[str]]:
+    """Without a header, columns are named by their numbers. `mapped` gets what is recognised."""
+    delimiter = max(sheets.DELIMITERS, key=text.lstrip().partition("\n")[0].count)
+    first = next(sheets.rows(path, text[:65_536], delimiter, False), (0, []))[1]
+    files = [at for at, cell in enumerate(first, 1) if sheets.FILE_NAME.search(cell)]
+    if files and mapped.get("path", "1").isdecimal() and "path" not in map(plain_name, first):
+        mapped.setdefault("path", str(files[0]))
+        return delimiter, 0, [str(at + 1) for at in range(len(first))]
+    if "path" not in mapped and {"file", "relativepath"} <= set(map(plain_name, first)):
+        mapped |= {"path": "File", "folder": "RelativePath"} | mapped  # As Timelapse writes it.
+    cure = "Name the column of file paths with dataset.columns.path=NAME."
+    cure = "Correct dataset.columns.path." if "path" in mapped else cure
+    return sheets.find_header(path, text, mapped.get("path", "path"), cure)
 
 
 def locate(folder: Path, cell: str, suffix: str = "") -> Source:
@@ -63,7 +100,7 @@ def locate(folder: Path, cell: str, suffix: str = "") -> Source:
     if not path.isascii():  # macOS and Windows spell accented letters differently.
         spellings = (path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path))
         path = next(filter(os.path.exists, spellings), path)
-    return Source(path, source.box, source.frame)
+    return source._replace(path=path)
 
 
 def label(cell: str) -> str:
@@ -86,8 +123,10 @@ def _places(
     for ours in (ours for ours in COLUMNS if ours not in ignored):
         accepted = [plain_name(mapped[ours])] if ours in mapped else [ours, _SHORT_NAMES.get(ours)]
         found = [at for at, name in enumerate(names) if name in accepted]
+        found = found * (ours != "folder" or ours in mapped)  # Paths often include it already.
         if not found and ours not in mapped:
-            found = [at for at, name in enumerate(names) if name in _CORNER_NAMES.get(ours, ())]
+            found = [at for at, name in enumerate(names) if name in _OTHER_NAMES.get(ours, ())]
+        found = found[:1] if ours in _WHEN_AND_WHERE else found
         require(len(found) < 2, f"{path} has {len(found)} columns for {ours}. Rename all but one.")
         require(
             found or ours not in mapped,
@@ -115,6 +154,7 @@ class _Rows:
         own = {label(str(word)).casefold(): ours for word, ours in (reading.splits or {}).items()}
         self.splits = {"": "", "database": "train", **SPLITS, **own}
         self.corners, self.numbers = reading.corners, sheets.Numbers()
+        self.sightings, self.unread = dict[str, Sighting](), dict[str, str]()
 
     def record(self, row: dict[str, str], place: str) -> Record:
         require(row["path"], f"{place} has no path. Fill it in, or delete the row.")
@@ -129,11 +169,24 @@ class _Rows:
                 f"validation, translate it as in 'dataset.splits={{{split}:train}}', or pass the "
                 "column over with 'dataset.ignore=[split]'."
             )
-        source = locate(self.folder, row["path"], self.suffix)
+        name = f"{row['folder']}/{row['path']}" if row.get("folder") else row["path"]
+        source = locate(self.folder, name, self.suffix)
+        if "time" in row or "date" in row or "latitude" in row:
+            self.sightings[source.path] = self._sighting(row, place)
         if box := self._box(row, place):
             source = source._replace(box=box)
         identity, camera, track = labels
         return Record(source, identity, camera, track, self.splits[split.casefold()])
+
+    def _sighting(self, row: dict[str, str], place: str) -> Sighting:
+        when = f"{row.get('date', '')} {row.get('time', '')}".strip()
+        where = row.get("latitude", ""), row.get("longitude", "")
+        found = Sighting(time_of(when) or time_of(row.get("time", "")), *place_of(*where))
+        if when and not found.time:
+            self.unread.setdefault("time", f"{place}: {when!r}")
+        if any(where) and found.latitude is None:
+            self.unread.setdefault("place", f"{place}: {' '.join(where)!r}")
+        return found
 
     def _box(self, row: dict[str, str], place: str) -> Box | None:
         sides = _CORNERS if "right" in row and not row.get("box") else _BOX

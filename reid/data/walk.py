@@ -1,6 +1,7 @@
 """Finding files in a tree, as archives and file managers leave it."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -22,6 +23,12 @@ _CURES = {
     **dict.fromkeys(_OPTIONAL, "Convert them to JPEG, or add the `heic` extra if it is missing."),
 }
 _CLUTTER = ("thumbs.db", "desktop.ini")
+# The bins, snapshots and thumbnails of archives, file servers and photo tools.
+_HIDDEN = re.compile(
+    r"__MACOSX|[@#](eaDir|tmp|[rR]ecycle|snapshot|Recently-Snapshot|Transcode|__thumb)|~snapshot"
+    r"|\$R(?i:ecycle\.bin)|RECYCLER|System Volume Information|CaptureOne|\[Originals\]|_gsdata_"
+    r"|[^/]* Previews\.lrdata"
+)
 MAX_DEPTH = 32
 _SEARCH_DEPTH = 4
 
@@ -103,7 +110,7 @@ def nearest_folders(root: Path, wanted: Callable[[Path], bool]) -> list[Path]:
 def _entries(folder: str) -> Iterator[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as entries:
-            yield from (e for e in entries if e.name[0] != "." and e.name != "__MACOSX")
+            yield from (e for e in entries if e.name[0] != "." and not _HIDDEN.fullmatch(e.name))
     except OSError as error:
         log.warning(f"Skipped the folder {folder}: {error.strerror}. Check its permissions.")
 

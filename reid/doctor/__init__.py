@@ -19,6 +19,8 @@ def main(config: Config) -> None:
     settings = training_settings(config)
     with inputs.hardware(config) as device:
         facts, findings = check_machine(device, settings.model, cache_folder(settings.dataset))
+        if given & {"experiment", "model"}:  # The user has chosen a model already.
+            findings = [one for one in findings if "+experiment=cpu" not in one.cure]
         for name, fact in facts.items():
             parts = (f"{k} {v}" for k, v in fact.items()) if isinstance(fact, dict) else [fact]
             log.info(f"{name + ':':10}{', '.join(parts)}")

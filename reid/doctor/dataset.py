@@ -51,17 +51,26 @@ def check_dataset(
     stores = [train.store] + ([test.store] if test else [])
     unreadable, duplicates = unreadable_in(*stores), _duplicates(stores)
     facts |= {"unreadable": len(unreadable), "duplicates": len(duplicates)}
+    for stale in ("unreadable.csv", "duplicates.csv"):
+        (out / stale).unlink(missing_ok=True)
     if unreadable:
-        cure = f"Restore or delete those in {list_unreadable(unreadable, out)}; runs skip them."
-        findings.append(Finding(f"{len(unreadable):,} images are unreadable.", cure))
+        source, why = next(iter(unreadable.items()))
+        share = len(unreadable) / sum(len(store.sources) for store in stores)
+        then = "Until then, runs skip them."
+        if share > config.max_unreadable:
+            then = f"Training needs that, or dataset.max_unreadable={min(1, share + 0.01):.2f}."
+        problem = f"{len(unreadable):,} image(s) are unreadable, such as {source} ({why})."
+        findings.append(
+            Finding(problem, f"Restore those in {list_unreadable(unreadable, out)}. {then}")
+        )
     if duplicates:
         write_csv(out / "duplicates.csv", ["path", "same_as"], duplicates)
-        cure = (
-            f"Delete those in {out / 'duplicates.csv'} if they are copies; they can flatter scores."
+        copy, original = duplicates[0]
+        problem = (
+            f"{len(duplicates):,} image(s) look the same as another, such as {copy} and {original}."
         )
-        findings.append(
-            Finding(f"{len(duplicates):,} images have the same pixels as another.", cure)
-        )
+        cure = f"Look at those in {out / 'duplicates.csv'}, and move copies away; they skew scores."
+        findings.append(Finding(problem, cure))
     if test:
         facts["queries_without_answer"] = unanswered = _unanswered(test)
         if unanswered:
@@ -74,12 +83,15 @@ def check_dataset(
 
 
 def _duplicates(stores: list[ImageStore]) -> list[tuple[str, str]]:
+    """The shortest name counts as the original's, since a copy's has something added."""
     names = defaultdict(list)
     for store in stores:
-        for row, digest in enumerate(store.digests.tolist()):
+        assert store.contents is not None
+        for row, content in enumerate(store.contents.tolist()):
             if row not in store.problems:
-                names[digest].append(str(store.sources[row]))
-    return [(name, first) for first, *others in names.values() for name in others]
+                names[content].append(str(store.sources[row]))
+    alike = (sorted(some, key=lambda name: len(Path(name).name)) for some in names.values())
+    return [(name, first) for first, *others in alike for name in others]
 
 
 def _unanswered(test: TestImages) -> int:

@@ -127,6 +127,16 @@ def settle(
     return Constraints(*map(torch.from_numpy, arrays)), refused
 
 
+def on_tracks(known: Constraints | None, tracks: np.ndarray, together: list[Pair]) -> Constraints:
+    """What people have said, joined with tracks that were found later."""
+    if known is None:
+        return settle(tracks, together)[0]
+    units, members = known.units.cpu(), _members(known.units.cpu().numpy())
+    same = [(rows[0], row) for rows in members for row in rows[1:]]
+    different = [(members[a][0], members[b][0]) for a, b in known.apart.tolist()]
+    return settle(tracks, together, known.marks.cpu()[0, units].numpy(), same, different)[0]
+
+
 def _nodes(
     tracks: np.ndarray, names: np.ndarray, different: Sequence[Pair]
 ) -> tuple[np.ndarray, set[int]]:

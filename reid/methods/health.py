@@ -44,6 +44,7 @@ def describe(found: dict[str, float]) -> str:
     """The statistics as a phrase."""
     phrases = {
         "scenes": "{:.0f} scene(s) for cameras",
+        "pieces": "{:,.0f} pieces of tracks",
         "views": "{:,.0f} views in bursts",
         "marks_agreement": "marks and features agree {:.0%}",
         "gap": "a gap at similarity {:.2f}",

@@ -14,17 +14,18 @@ from reid.support.devices import upload
 from reid.support.seeds import generator
 
 LEAST_PROBES, PROBES, MOST_MATES = 20, 512, 2000
+LEAST_AGREED = 0.5  # Halves that agree on a smaller share of the pairs have shown little.
 MOST_ALONE, LEAST_NAMED, LEAST_LEARNED_GROUPS = 0.25, 0.9, 50
 # With cameras, and without: the least share of confirmed pairs, and the most that `edge` may be.
-LIMITS = {True: (0.7, 0.8), False: (0.9, 0.5)}
+LIMITS = {True: (0.83, 0.8), False: (0.95, 0.5)}
 
 
 def evidence(graph: Graph, targets: Targets) -> dict[str, float]:
     """Two disjoint halves of the feature each rank all images for a sample of them.
 
-    `confirmed` is the share of an image's mates that both halves rank first, in other cameras if
-    there are any. `edge` is how alike the second half finds the first half's nearest outsiders,
-    where 0 is as strangers and 1 as mates. Mates by a track, a person or a catalogue do not count.
+    `confirmed` is the share of the pairs that both rank first which the groups hold, across cameras
+    if there are any. `edge` is how alike the second half finds the first half's nearest outsiders,
+    where 0 is as strangers and 1 as mates. Mates by a track or a person do not count.
     """
     features, found = graph.features[:, : None if graph.marks is None else -GRAPH_DIMS], []
     half = upload(generator(0, "halves").random(features.shape[1]) < 0.5, features.device)
@@ -41,12 +42,15 @@ def evidence(graph: Graph, targets: Targets) -> dict[str, float]:
         mates &= counted
         a, b = ((features[probes] * side) @ features.T for side in (half, ~half))
         count = mates.sum(1, keepdim=True).clamp(1, MOST_MATES)
-        both = mates & _first(a, counted, count) & _first(b, counted, count)
-        leads = b - b.median(1, keepdim=True).values
-        parts = both, leads * mates, leads * _first(a, counted & ~mates, count)
-        found.append((torch.stack([part.sum(1) for part in parts], 1) / count)[asked])
+        both, leads = (
+            _first(a, counted, count) & _first(b, counted, count),
+            b - b.median(1, True)[0],
+        )
+        parts = both & mates, both, mates, leads * mates, leads * _first(a, counted & ~mates, count)
+        found.append(torch.stack([part.sum(1) for part in parts], 1)[asked])
     rows = torch.cat(found)
-    confirmed, inside, outside = (rows.sum(0) / max(len(rows), LEAST_PROBES)).tolist()
+    held, agreed, claimed, inside, outside = rows.sum(0).tolist()
+    confirmed = held / max(agreed, LEAST_AGREED * claimed, 1) * min(1, len(rows) / LEAST_PROBES)
     return {"confirmed": confirmed, "edge": outside / inside if inside > 0 else 1}
 
 

@@ -148,7 +148,8 @@ class Encoder(nn.Module):
         features = self(images) if self.config.feature == "neck" else unit(self.pool(images))
         if self.whitening is None:
             return features
-        features, axes = (features - self.whitening[0]) * self.whitening[1], self.whitening[2:]
+        # The constants keep two dimensions, or OpenCV 4 would broadcast them along the batch.
+        features, axes = (features - self.whitening[:1]) * self.whitening[1:2], self.whitening[2:]
         return unit(features - features @ axes.T @ axes)
 
     def pool(self, images: Tensor) -> Tensor:

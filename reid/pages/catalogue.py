@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from reid.data.clips import short_name
+from reid.data.clips import describe_track, short_name
 from reid.graph.view import Graph
 from reid.knowledge.answers import PAGE_COLUMNS
 from reid.knowledge.record import Catalogue, entry_of
@@ -80,9 +80,11 @@ def tracked(images: Images, photos: list[int]) -> dict[str, Any]:
             track = tracks.setdefault((record.camera, record.track), len(tracks))
             span = ALWAYS if images.subjects.spans is None else images.subjects.spans[row].tolist()
             places[photos[row]] = {"track": track, "span": span}
+            if seconds := images.tracking.seconds(record.camera, span):
+                places[photos[row]]["seconds"] = seconds
     for camera, name in tracks:
         title = f"{short_name(camera, images.tracking)} track {name}".strip()
-        facts.append({"title": title, "rate": images.tracking.rates.get(camera, 0)})
+        facts.append({"title": title, "whole": describe_track((camera, name), images.tracking)})
     together = [[places[photos[row]]["track"] for row in pair] for pair in images.subjects.together]
     return {"places": places, "tracks": facts, "together": together}
 

@@ -35,6 +35,7 @@ def line_chart(title: str, x_label: str, series: Mapping[str, Points]) -> dict[s
     lines = [
         {
             "name": name,
+            "colour": list(series).index(name) % 8,
             "points": [
                 (round(100 * x / right, 2), round(100 * (high - y) / (high - low), 2))
                 for x, y in points

@@ -1,5 +1,6 @@
 """report.html, from a folder's logs alone; so it works on a run that is going or has crashed."""
 
+import contextlib
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,9 @@ from reid.pages import charts
 from reid.pages.html import write_page
 from reid.pages.sweep import write_sweep_page
 from reid.pages.verdict import verdicts
-from reid.support.errors import require
+from reid.support.errors import UserError, require
 from reid.support.files import read_json
-from reid.support.runs import CONFIG, EXAMPLES
+from reid.support.runs import CONFIG, DIVERGENCE, EXAMPLES
 from reid.telemetry.diagnosis import diagnose
 from reid.telemetry.journal import read_spans, write_trace
 from reid.telemetry.logged import LoggedRun
@@ -31,11 +32,19 @@ def write_report(folder: Path, out: Path) -> Path:
     if (folder / CONFIG).exists():
         _run_page(LoggedRun.read(folder), path)
         return path
+    # A job that is named after its arguments lies as deep as they have slashes.
+    configs = folder.glob(f"{'**' if (folder / 'multirun.yaml').exists() else '*'}/{CONFIG}")
     jobs = sorted(
-        (config.parent for config in folder.glob(f"*/{CONFIG}")), key=lambda f: (len(f.name), f)
+        (c.parent for c in configs if c.parent.name != ".hydra"), key=lambda f: (len(f.name), f)
     )
     require(jobs, f"{folder} holds no run, and no folders of runs. Name the out=DIR of a training.")
-    write_sweep_page(folder, [LoggedRun.read(job) for job in jobs], path)
+    runs = [LoggedRun.read(job) for job in jobs]
+    for run in (
+        run for run in runs if not (run.folder / REPORT).exists()
+    ):  # The sweep's links to it.
+        with contextlib.suppress(UserError):
+            _run_page(run, run.folder / REPORT)
+    write_sweep_page(folder, runs, path)
     return path
 
 
@@ -49,7 +58,10 @@ def _run_page(run: LoggedRun, path: Path) -> None:
         iter(run.of("schedule")), {"mode": "async", "lag": 0, "every": 0, "steps": 0}
     )
     reached, generations = max((r["step"] for r in run.records), default=0), run.of("generation")
-    state = "Finished" if run.summary else "Not finished: still running, or stopped,"
+    state = {"unfinished": "Not finished: still running, or stopped,"}.get(
+        run.state, run.state.title()
+    )
+    diverged = [read_json(run.folder / DIVERGENCE)["message"]] if run.state == "diverged" else []
     synthetic = " The data is synthetic." if run.settings.get("dataset.name") == "demo" else ""
     losses = dict.fromkeys(key for row in run.of("step") for key in row if key.startswith("loss"))
     drawn = [
@@ -76,13 +88,13 @@ def _run_page(run: LoggedRun, path: Path) -> None:
         "run.html",
         title=f"Run {run.folder.resolve().name}",
         lead=f"{state} at step {reached:,} of {schedule['steps']:,}.{synthetic}",
-        verdicts=verdicts(run.summary),
+        verdicts=[line.replace("`", "") for line in diverged + verdicts(run.summary)],
         figures={
             name: charts.short(value) for name, value in run.figures().items() if value is not None
         },
         diagnosis=diagnose(
             seconds, schedule["mode"], schedule["lag"], schedule["every"], run.settings
-        ).sentence,
+        ).sentence.replace("`", ""),
         lanes=charts.lanes(spans),
         end=charts.short(max((span.start + span.seconds for span in spans), default=0)),
         breakdown={lane: _breakdown(names) for lane, names in seconds.items()},

@@ -1,8 +1,10 @@
 """The report on a sweep: a table over seeds, and overlaid curves."""
 
+import os
 import statistics
 from collections import defaultdict
 from pathlib import Path
+from urllib.parse import quote
 
 from reid.pages import charts
 from reid.pages.html import write_page
@@ -14,28 +16,38 @@ def write_sweep_page(folder: Path, runs: list[LoggedRun], path: Path) -> None:
     groups = defaultdict(list)
     for run in runs:
         groups[tuple(str(run.settings.get(key, "–")) for key in varied)].append(run)
-    rows = []
+    rows, name_of = [], {run.folder: run.folder.relative_to(folder).as_posix() for run in runs}
+    best = max(runs, key=lambda run: run.figures()["mAP (%)"] or 0)
     for values, members in groups.items():
-        names = ", ".join(run.folder.name + " (unfinished)" * (not run.summary) for run in members)
+        links = [
+            {
+                "name": name_of[run.folder] + f" ({run.state})" * (not run.summary),
+                "href": quote(os.path.relpath(run.folder / path.name, path.parent)),
+                "best": run is best and "final" in run.summary,
+            }
+            for run in members
+        ]
+        verdict = "/".join(sorted({run.summary.get("reliability", "–") for run in members}))
         figures = zip(*(run.figures().values() for run in members), strict=True)
+        texts = [(text, text) for text in (*values, verdict)]
         rows.append(
-            [(text, text) for text in (names, *values)]
-            + [charts.cell(len(members)), *map(_spread, figures)]
+            [(links, links[0]["name"]), *texts, charts.cell(len(members)), *map(_spread, figures)]
         )
     drawn = [
         charts.line_chart(
-            "Loss", "seconds", {r.folder.name: r.curve("step", "loss") for r in runs}
-        ),
-        charts.line_chart(
-            "mAP (%)", "seconds", {r.folder.name: r.curve("scores", "mAP", scale=100) for r in runs}
-        ),
+            title, "seconds", {name_of[r.folder]: r.curve(kind, key, scale=scale) for r in runs}
+        )
+        for title, kind, key, scale in (
+            ("Loss", "step", "loss", 1),
+            ("mAP (%)", "scores", "mAP", 100),
+        )
     ]
     write_page(
         path,
         "sweep.html",
         title=f"Sweep {folder.resolve().name}",
         lead=f"{len(runs)} jobs. Each row is the mean ± the standard deviation over its seeds.",
-        headings=["Jobs", *varied, "Seeds", *runs[0].figures()],
+        headings=["Jobs", *varied, "Reliability", "Seeds", *runs[0].figures()],
         rows=rows,
         charts=[chart for chart in drawn if chart],
     )

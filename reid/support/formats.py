@@ -79,6 +79,7 @@ def _config_4(config: Tree) -> None:
 
 def _config_5(config: Tree) -> None:
     config["graph"] |= {"marks": False, "marks_from": 0, "upright": True}
+    config["dataset"]["mend"] = False
     if str(config["method"].get("_target_")).endswith(".CameraProxy"):
         config["method"]["gaps"] = False
 
@@ -106,7 +107,7 @@ CONFIG = Format((_config_2, _config_3, _config_4, _config_5))  # config.yaml
 MODEL = Format((_model_2,))  # model.safetensors
 CHECKPOINT = Format((_checkpoint_2,))
 FEATURES = Format()  # Feature files, and so search indexes.
-STORE = Format((lambda _: None,))  # The image store. Each version is simply built afresh.
+STORE = Format((lambda _: None,) * 2)  # The image store. Each version is simply built afresh.
 CATALOGUE = Format()  # catalogue.sqlite, and the file that its page saves.
 MARKS = Format()  # Matches between images, in the cache and in a run's folder.
 RECORDS = Format()  # JSON files, the lines of the logs, and the pages made from them.

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import charset_normalizer
 
+from reid.support.console import log
 from reid.support.errors import UserError, require
 from reid.support.files import atomic
 
@@ -18,7 +19,7 @@ MAX_ROWS = 5_000_000
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 DELIMITERS = ",;\t|"
 _TITLE_ROWS = 20
-_FILE_NAME = re.compile(r"\w\.(jpe?g|png|bmp|webp|tiff?|hei[cf]|avif|mp4|avi)\b", re.IGNORECASE)
+FILE_NAME = re.compile(r"\w\.(jpe?g|png|bmp|webp|tiff?|hei[cf]|avif|mp4|avi)\b", re.IGNORECASE)
 _FORMULA = re.compile(r"'*[=+\-@\t\r\n]")
 
 
@@ -43,6 +44,11 @@ def read_text(path: Path) -> str:
         found is not None and "\0" not in text,
         f"{path} is not text in an encoding that reid knows. Save it as UTF-8.",
     )
+    if found and found.encoding == "cp1252" and (odd := re.search(r"\w*[^\0-\x7f]+\w*", text)):
+        log.warning(
+            f"{path} is not UTF-8, so its encoding was guessed to be Windows-1252. If "
+            f"{odd[0][:40]!r} is not what was typed, save it as “CSV UTF-8”."
+        )
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     require(
         text.count("\n") <= MAX_ROWS,
@@ -78,8 +84,13 @@ def rows(
 def _check_closed(lines: list[str], delimiter: str, cells: int) -> None:
     """A row of several lines is a note with line breaks, or else a quote that was left open."""
     list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
-    if any(line.count(delimiter) >= cells - 1 and _FILE_NAME.search(line) for line in lines[1:]):
+    if any(line.count(delimiter) >= cells - 1 and FILE_NAME.search(line) for line in lines[1:]):
         raise csv.Error("the lines after it look like rows of their own")
+
+
+def composed(text: str) -> str:
+    """One form of accented letters, which macOS and Windows spell differently."""
+    return unicodedata.normalize("NFC", text)
 
 
 def plain_name(name: str) -> str:

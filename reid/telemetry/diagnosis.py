@@ -21,7 +21,11 @@ _LOSSES = {
         "listing and decoding images",
         "Later runs reuse the store in dataset.cache; more threads decode faster.",
     ),
-    "refresh": (("stall", "first_generation"), "waiting for the refresh", ""),
+    "refresh": (
+        ("stall", "first_generation"),
+        "waiting for the refresh, the first one included",
+        "",
+    ),
     "checkpoints": (("checkpoint",), "saving checkpoints", "Raise checkpoint.every."),
     "evaluation": (("evaluation",), "evaluation", ""),
     "compiling": (

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from reid.support.files import finite, read_json
-from reid.support.runs import SUMMARY, flatten, read_config
+from reid.support.runs import DIVERGENCE, SUMMARY, flatten, read_config
 from reid.telemetry.journal import METRICS, read_lines
 
 
@@ -23,6 +23,11 @@ class LoggedRun:
             folder, flatten(read_config(folder)), finite(read_lines(folder / METRICS)), summary
         )
 
+    @property
+    def state(self) -> str:
+        stopped = "diverged" if (self.folder / DIVERGENCE).exists() else "unfinished"
+        return "finished" if self.summary else stopped
+
     def of(self, kind: str) -> list[dict[str, Any]]:
         return [record for record in self.records if record.get("kind") == kind]
 
@@ -38,5 +43,5 @@ class LoggedRun:
             "Rank-1 (%)": 100 * final["rank1"] if final else None,
             "Time (s)": self.summary.get("seconds", {}).get("total"),
             "Images a second": self.summary.get("images_per_second"),
-            "Stalled (%)": None if share is None else 100 * share,
+            "Stalled after the first step (%)": None if share is None else 100 * share,
         }

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from reid.data.images import TrainingImages
 from reid.data.splits import Splits
 from reid.knowledge.answers import Answer, read_answers
@@ -11,6 +13,7 @@ from reid.knowledge.subjects import Subjects, names_of, shared_frames
 from reid.support.console import log
 from reid.support.errors import UserError, require
 from reid.support.files import read_json, write_json
+from reid.tracks.footage import Footage
 from reid.training.settings import Settings
 
 USED = "answers_used.json"
@@ -33,6 +36,18 @@ def subjects_of(images: TrainingImages, splits: Splits, settings: Settings) -> S
     assert images.store.contents is not None
     paths = [str(source) for source in images.sources] if settings.answers or any(names) else []
     return Subjects(paths, images.store.contents[images.rows], images.tracks, names, together)
+
+
+def footage_of(
+    images: TrainingImages, splits: Splits, subjects: Subjects, settings: Settings
+) -> Footage | None:
+    """Where tracks are mended. They then reach the graph from there, and not from `subjects`."""
+    if not (settings.dataset.mend and subjects.together and splits.tracking.boxes):
+        return None
+    by_source = {record.source: record for record in splits.train}
+    footage = Footage.of([by_source[s] for s in images.sources], splits.tracking, subjects.together)
+    subjects.tracks, subjects.together = np.full(len(images), -1), []
+    return footage
 
 
 class Answers:

@@ -11,6 +11,7 @@ from torch import Tensor
 from reid.data.images import TrainingImages
 from reid.graph.assembly import Colour, assemble
 from reid.graph.enrich import standardised_colour
+from reid.graph.mending import mended
 from reid.graph.scenes import find_scenes
 from reid.graph.view import Graph, repair
 from reid.knowledge.constraints import Constraints
@@ -26,6 +27,7 @@ from reid.support.errors import require
 from reid.support.seeds import generator
 from reid.support.trees import map_tensors
 from reid.telemetry.timeline import REFRESH, Timeline
+from reid.tracks.footage import Footage
 from reid.training.distributed import World
 from reid.training.settings import Settings
 from reid.training.shared_search import SharedSearch
@@ -98,6 +100,7 @@ class Builder:
         wanted = settings.graph.enrich and not images.cameras.any()
         self.most_scenes = settings.graph.scenes if wanted else 0
         self.marks: Sparse | None = None  # Whoever has found them puts them here, before a request.
+        self.footage: Footage | None = None  # So too for clips whose tracks are to be mended.
         self.colour: Tensor | None = None  # Standardised, and kept for as long as it has a share.
 
     def __call__(self, request: Request, check: Callable[[], None]) -> Generation:
@@ -146,11 +149,12 @@ class Builder:
     ) -> Graph:
         settings, broken, scenes = self.settings, repair(table), None
         # Scenes are found once and handed on, since training removes what shows them.
-        if self.most_scenes and request.scenes is not None:
+        most_scenes = 0 if self.footage else self.most_scenes  # A clip is one scene.
+        if most_scenes and request.scenes is not None:
             scenes = request.scenes.to(self.place)
-        elif self.most_scenes:
+        elif most_scenes:
             rng = generator(settings.seed, "scenes")
-            scenes = find_scenes(table, self.most_scenes, rng, search.check)
+            scenes = find_scenes(table, most_scenes, rng, search.check)
         share, whiten = self._aids(request.generation)
         if not share:
             self.colour = None
@@ -158,7 +162,7 @@ class Builder:
             self.colour = standardised_colour(
                 raw_colour, self.cameras if scenes is None else scenes
             )
-        return assemble(
+        graph = assemble(
             table,
             self.cameras,
             self.tracks,
@@ -173,6 +177,7 @@ class Builder:
             marks=self.marks,
             insist=settings.graph.marks is True,
         )
+        return mended(graph, self.footage) if self.footage else graph
 
     def _generation(self, request: Request, table: Tensor, graph: Graph) -> Generation:
         number, targets = request.generation, build_targets(self.method, graph)

@@ -7,7 +7,7 @@ import numpy as np
 
 from reid.data.images import TestImages
 from reid.data.store import ImageStore
-from reid.pages.html import thumbnail
+from reid.pages.html import counted, thumbnail
 from reid.support.devices import CPU
 from reid.support.files import write_json
 from reid.support.runs import EXAMPLES
@@ -42,7 +42,9 @@ def save_examples(
     found: dict[str, list[dict[str, Any]]] = {"groups": [], "queries": []}
     for title, members in _groups(trainer):
         pictures = _pictures(trainer.images.store, trainer.images.rows[members[:WIDTH]])
-        found["groups"].append({"title": f"{title}: {len(members)} images", "pictures": pictures})
+        found["groups"].append(
+            {"title": f"{title}: {counted(len(members), 'image')}", "pictures": pictures}
+        )
     for precision, query, answers in reversed(queries.kept):
         assert test is not None
         pictures = _pictures(test.store, test.rows[[query, *answers]])

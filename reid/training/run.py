@@ -33,7 +33,7 @@ from reid.telemetry.journal import Journal
 from reid.telemetry.timeline import Timeline
 from reid.telemetry.trackers import KINDS
 from reid.training import budget, folder
-from reid.training.answers import Answers, subjects_of
+from reid.training.answers import Answers, footage_of, subjects_of
 from reid.training.checkpoints import Checkpoints, load_newest
 from reid.training.distributed import World, join_world, local_rank
 from reid.training.examples import QueryExamples, save_examples
@@ -111,6 +111,7 @@ class Run:
                 labelled_images(splits, encoder.size, settings.dataset) if world.first else None
             )
             self.basis, subjects = splits.basis, subjects_of(self.images, splits, settings)
+            footage = footage_of(self.images, splits, subjects, settings)
             self.data = self.images.fingerprint()
             if settings.train.labels:
                 names = codes(subjects.names).tobytes()
@@ -132,6 +133,7 @@ class Run:
                 Answers(subjects, settings.answers, out) if world.first else lambda _: None,
             )
             self.trainer.lags.keep_in(out)
+            self.trainer.builder.footage = footage
             self.model = self.trainer.objective.saved_encoder
             self.journal = Journal(out if world.first else None)
             stored = dataclasses.asdict(self.trainer.settings)
@@ -252,6 +254,8 @@ class Run:
                 torch.cuda.synchronize(self.device)
         self.recorder.flush(self.trainer, wait=True)
         summary = summarise(self.trainer, self.recorder, self.plan, self.basis)
+        if self.test:
+            summary["scored_identities"] = len({record.identity for record in self.test.records})
         # Without a report, a resume sees what a kill left undone.
         (self.out / REPORT).unlink(missing_ok=True)
         write_json(self.out / SUMMARY, summary)  # It marks the run as finished.

@@ -81,7 +81,7 @@ def test_whitening_finds_individuals_under_a_loud_nuisance():
     assert right[1] > right[0] + 0.1
 
 
-SOUND = {"images": 1000, "cameras": 4, "clusters": 90, "largest": 30, "confirmed": 0.8, "edge": 0.7}
+SOUND = {"images": 1000, "cameras": 4, "clusters": 90, "largest": 30, "confirmed": 0.9, "edge": 0.7}
 
 
 @pytest.mark.parametrize(

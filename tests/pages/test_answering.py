@@ -1,6 +1,7 @@
 """The review page and the catalogue, worked as a person would, offline and at a phone's width."""
 
 import numpy as np
+import pytest
 from playwright.sync_api import expect
 
 from reid.knowledge.opening import answers_in
@@ -47,7 +48,8 @@ def on_page(page):
     while (more := page.locator(".more:not([hidden])")).count():
         more.first.click()
     script = """all => all.flatMap(section => [...section.querySelectorAll(".tile > *")].map(tile =>
-        [tile.title, [section.dataset.number, section.querySelector("[placeholder]")?.value ?? ""]]))"""
+        [tile.title, [section.dataset.number,
+        section.querySelector("[placeholder]")?.value ?? ""]]))"""
     return dict(page.locator("section").evaluate_all(script))
 
 
