@@ -6,3 +6,5 @@ regroup: false    # Let the model group anew the individuals that nobody has edi
 occasion: day     # A column of captures.csv: day, month or year.
 preview: []       # Values of eps or tau to compare on one search, such as [0.4,0.5,0.6].
 catalogue: false  # Write catalogue.html for a feature file too, from its paths.
+truth: null       # Tracked clips: a MOT file of the truth, or a folder of them, for IDF1.
+video: false      # Tracked clips: write each one with its numbers drawn, in videos/.

@@ -127,3 +127,4 @@ log:
   tensorboard: false  # Each of these trackers gets the settings, the curves and the scores,
   mlflow: false       # and needs the extra of its name.
   wandb: false
+  table: false        # Keep each newest table as table.npz, a feature file. The app reads it.

@@ -4,6 +4,7 @@ import runpy
 import sys
 
 COMMANDS = {
+    "app": "go from a folder of photos to a catalogue, on one local page",
     "train": "train a model",
     "evaluate": "score a run, a feature file or an untrained backbone",
     "cluster": "find the individuals, and write a catalogue",

@@ -12,6 +12,7 @@ import pytest
 from tests.helpers import ROOT
 
 COMMANDS = [
+    "app",
     "train",
     "evaluate",
     "cluster",
@@ -34,7 +35,8 @@ LAYERS = [
     ["training"],
     ["cli"],
     ["api", "_moved"],
-    [*COMMANDS, "__init__", "__main__"],
+    COMMANDS[1:],
+    ["app", "__init__", "__main__"],
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 

@@ -42,7 +42,7 @@ def images_of(config: Config, device: torch.device, held_out: bool) -> Images:
     stored = read_config(inputs.path(config, "run")) if config["run"] else {}
     answers, tracking, sightings, encoder = _answers(config), Tracking(), {}, None
     if config["run"]:
-        encoder, dataset = _newest_model(config, device), inputs.dataset_of(config)
+        encoder, dataset = newest_model(config, device), inputs.dataset_of(config)
         splits = read_splits(dataset)
         by_name = {str(r.source): r for r in splits.train + splits.held_out * held_out}
         visible = [dataset.visible(record) for record in by_name.values()]
@@ -51,9 +51,16 @@ def images_of(config: Config, device: torch.device, held_out: bool) -> Images:
         records = [by_name[path] for path in np.asarray(data.paths).tolist()]
         records = records if dataset.tracks else [r._replace(track="") for r in records]
         tracking, sightings, apart = splits.tracking, splits.sightings, dataset.tracks_apart
+        mend = dataset.mend
+        if tracking.files and not dataset.tracks:
+            log.warning("With dataset.tracks=false, no track is renumbered. Set it true for mot/.")
     else:
         data = load_features(inputs.path(config, "features"))
-        records = _records(data)
+        records, mend = _records(data), False
+        if data.tracks is not None and any(record.source.box for record in records):
+            log.warning(
+                "A feature file lacks the trackers' files. Give run= and +dataset=mot for mot/."
+            )
         apart = typed(bool, config["dataset"]["tracks_apart"], "dataset.tracks_apart")
     labels = stored.get("train", {}).get("labels") if config["labels"] is None else config["labels"]
     tracks = [(record.camera, record.track) for record in records]
@@ -69,7 +76,17 @@ def images_of(config: Config, device: torch.device, held_out: bool) -> Images:
         shared_frames(sources, tracks, tracking.together) if apart else [],
         spans_of(records, tracking),
     )
-    return Images(data, records, subjects, answers, tracking, sightings, encoder)
+    return Images(data, records, subjects, answers, tracking, sightings, encoder, mend)
+
+
+def images_in(data: Features) -> Images:
+    """Some embedded images of which nobody has said anything."""
+    records = _records(data)
+    assert data.contents is not None
+    paths, names = [str(record.source) for record in records], [""] * len(records)
+    return Images(
+        data, records, Subjects(paths, data.contents, track_codes(records), names), [], Tracking()
+    )
 
 
 def answer_files(config: Config) -> list[Path]:
@@ -91,7 +108,7 @@ def _answers(config: Config) -> list[Answer]:
     return answers
 
 
-def _newest_model(config: Config, device: torch.device) -> Encoder:
+def newest_model(config: Config, device: torch.device) -> Encoder:
     """A run that is still going lends its newest checkpoint."""
     run = inputs.path(config, "run")
     if (run / CONFIG).exists() and not (run / MODEL_FILE).exists():

@@ -16,6 +16,7 @@ from reid.cluster.enrolling import enrol, has_other_features, with_the_others
 from reid.cluster.making import Making
 from reid.cluster.outputs import OCCASIONS, write_targets
 from reid.cluster.placing import Placing
+from reid.cluster.proof import scores_of, truths_of, write_videos
 from reid.graph.settings import GraphConfig
 from reid.graph.view import Graph
 from reid.knowledge.opening import take_files, to_go_on_with
@@ -54,6 +55,11 @@ def find_individuals(config: Config) -> None:
     log.info(f"{summary['images']:,} images in {seconds:.1f} s: {health.describe(summary)}")
     if "clusters" in summary:
         log.info(" ".join([headline(summary), *summary["reliability_reasons"]]))
+    if "idf1" in summary:
+        before, after = (
+            f"{summary['idf1'][k]:.1%} with {summary['switches'][k]:,}" for k in summary["idf1"]
+        )
+        log.info(f"IDF1 went from {before} switches to {after}.")
     log.info(f"Wrote {out}")
 
 
@@ -83,6 +89,13 @@ class _Job:
         # Whoever tries other settings or features on an untouched catalogue wants to see them.
         trying = catalogue.recipe not in ("", recipe) or has_other_features(catalogue, self.images)
         trying &= catalogue.is_untouched() and not (config["known"] or answers)
+        tracking, video = self.images.tracking, typed(bool, config["video"], "video")
+        require(
+            not (config["truth"] or video)
+            or (tracking.files and self.images.subjects.tracks.max() >= 0),
+            "truth= and video=true are for a tracker's clips. Give run= with +dataset=mot.",
+        )
+        truths = truths_of(inputs.path(config, "truth"), tracking) if config["truth"] else {}
         photos, fresh = enrol(catalogue, self.images)
         images, everyone = with_the_others(catalogue, self.images, photos)
         regroup, began = typed(bool, config["regroup"], "regroup") or trying, time.perf_counter()
@@ -98,6 +111,9 @@ class _Job:
         summary["warnings"] = warnings + making.placing.warnings
         with staged(self.out) as scratch:
             making.write(scratch, config["occasion"])
+            summary |= scores_of(scratch, truths, tracking) if truths else {}
+            if video:
+                write_videos(scratch, tracking)
             if self._has_page() or (self.out / PAGE).exists():
                 upright = None if graph.marks is None else self.graph_config.upright
                 write_catalogue(scratch, catalogue, everyone, images, graph, summary, upright)

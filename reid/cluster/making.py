@@ -12,8 +12,10 @@ from reid.cluster import labelling
 from reid.cluster.outputs import write_sheet, write_survey
 from reid.cluster.placing import Placing
 from reid.cluster.tracks import refuse_clashes, write_pieces
+from reid.graph.mending import mended_tracks
 from reid.graph.view import Graph
 from reid.knowledge.answers import Answer
+from reid.knowledge.obeying import obey
 from reid.knowledge.record import Catalogue
 from reid.knowledge.storage import RECORD, Store
 from reid.methods.base import Method, Targets
@@ -21,6 +23,7 @@ from reid.methods.constrained import build_targets
 from reid.neighbours.sparse import renumber
 from reid.retrieval.collection import Images
 from reid.retrieval.features import save_arrays
+from reid.tracks.footage import Footage
 
 
 @dataclasses.dataclass
@@ -31,6 +34,9 @@ class Making:
     images: Images
     given: int
     found: Targets | None = None  # The method's, if it was asked.
+    linked: np.ndarray | None = (
+        None  # Each image's individual by its clip, where tracks are mended.
+    )
 
     @property
     def catalogue(self) -> Catalogue:
@@ -50,6 +56,8 @@ class Making:
         if regroup:
             edited = [catalogue.photos[at].placed_by == "edit" for at in placing.photos]
             free |= ~(np.isin(self.numbers, list(catalogue.held())) | edited)
+        if free.any() and self.images.mend and self.images.tracking.boxes:
+            self._mend()
         if free.any():
             placing.propose(lambda graph: self._labels(method, graph), free, answers)
         if answers:
@@ -85,9 +93,24 @@ class Making:
             write_pieces(out, self.images, numbers, catalogue)
         Store(out / RECORD).write(catalogue)
 
+    def _mend(self) -> None:
+        images, placing = self.images, self.placing
+        if images.subjects.together:
+            footage = Footage.of(images.records, images.tracking, images.subjects.together)
+            pieces, self.linked = mended_tracks(placing.graph, footage)
+            placing.subjects = placing.subjects.divided_by(pieces)
+
     def _labels(self, method: Method, graph: Graph) -> Tensor:
         """A track that joins no other is an individual of its own."""
+        own = self.placing.subjects.tracks if self.linked is None else self.linked
+        tracks = torch.from_numpy(own).to(graph.features.device)
+        if self.linked is not None and self.linked.min() >= 0:  # The method is for loose images.
+            return (
+                obey(renumber(tracks), graph.features, graph.constraints)
+                if graph.constraints
+                else tracks
+            )
+        graph = graph if self.linked is None else dataclasses.replace(graph, tracks=tracks)
         self.found = build_targets(method, graph)
         labels = self.found.clusters
-        tracks = torch.from_numpy(self.placing.subjects.tracks).to(labels.device)
         return renumber(torch.where((labels < 0) & (tracks >= 0), len(labels) + tracks, labels))

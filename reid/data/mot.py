@@ -56,6 +56,7 @@ def read_mot(
             listing.tracking.rates[str(clip)] = frame_rate(str(clip))
             listing.tracking.times[str(clip)] = frame_times(str(clip))
     sieve.report(listing)
+    listing.tracking.corners = reading.corners
     if copies:
         listing.warn(
             f"Left out {len(copies):,} clip(s) that are copies: {'; '.join(copies[:5])}.",
@@ -74,6 +75,15 @@ def read_mot(
 def parse_mot(path: Path, min_score: float | None = None) -> list[Sighting]:
     """(frame, track, box) for each usable line, in frame order."""
     return _sightings(path, Reading(), Sieve(Reading(), min_score), Listing([]))[0]
+
+
+def boxes_in(path: Path, corners: bool = False) -> np.ndarray:
+    """(lines, 7) in frame order, with none left out: frame, track, box and score."""
+    rows = [
+        (n.frame, n.track, *(from_corners(*n.box) if corners else n.box), *[*n.rest, 1][:1])
+        for n in _lines(path)
+    ]
+    return np.array(sorted(rows), float)
 
 
 def _add_clip(

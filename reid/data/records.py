@@ -87,6 +87,7 @@ class Tracking:
     boxes: dict[Track, np.ndarray] = field(default_factory=dict)  # (all its frames, 5): frame, box
     frames: dict[str, int] = field(default_factory=dict)  # The number of a frame that is a file.
     shifts: dict[str, int] = field(default_factory=dict)  # camera → 1 if its file counts from 0
+    corners: bool = False  # Whether the files give right and bottom edges.
 
     def frame_of(self, source: Source) -> int:
         return source.frame or self.frames[source.path]

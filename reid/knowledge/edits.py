@@ -119,6 +119,8 @@ def take_sheet(catalogue: Catalogue, path: Path) -> None:
         catalogue.names[number] = ""
     named = [(number, name, *how) for number, some in typed.items() for name, how in some.items()]
     _name(catalogue, named)
+    for (_, row), at in zip(rows, found, strict=True):  # So that no cell is taken twice.
+        catalogue.photos[at].listed, catalogue.photos[at].listed_name = row.individual, row.name
     if moves or named or cleared:
         changes = [row[:3] for _, row, _ in moves], [entry[:2] for entry in named], list(cleared)
         catalogue.note("sheet", changes, [changes, len(catalogue.log)])

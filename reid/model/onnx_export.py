@@ -22,20 +22,36 @@ TOLERANCE = 1e-4
 
 
 class _Embedder(nn.Module):
-    def __init__(self, encoder: Encoder) -> None:
+    def __init__(self, encoder: Encoder, inputs: Tensor | None, scale: float) -> None:
         super().__init__()
-        self.encoder = encoder
+        self.encoder, self.inputs, self.scale = encoder, inputs, scale
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.encoder.embed(images)
+        if self.inputs is not None:
+            images = images * self.inputs[:1] + self.inputs[1:]
+        features = self.encoder.embed(images)
+        if self.scale == 1:
+            return features
+        # One more number, the same for all, shrinks every cosine distance by the scale.
+        constant = features[:, :1] * 0 + (1 - self.scale) ** 0.5
+        return torch.cat([features * self.scale**0.5, constant], 1)
 
 
-def export_onnx(encoder: Encoder, path: Path, preprocessing: Mapping[str, Any]) -> float:
-    """Write `images` (batch, 3, h, w) → `features`. Returns the largest difference from torch."""
+def export_onnx(
+    encoder: Encoder,
+    path: Path,
+    preprocessing: Mapping[str, Any],
+    inputs: Tensor | None = None,
+    scale: float = 1,
+) -> float:
+    """Write `images` (batch, 3, h, w) → `features`. Returns the largest difference from torch.
+
+    `inputs` is (2, 3, 1, 1): factors and offsets from a tracker's pixels to the encoder's.
+    """
     onnx, runtime, _ = (
         optional_module(name, "onnx", "Exporting") for name in ("onnx", "onnxruntime", "onnxscript")
     )
-    model = _Embedder(encoder).cpu().eval()
+    model = _Embedder(encoder, inputs, scale).cpu().eval()
     model.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     noise = generator(0, "export").standard_normal((5, 3, *encoder.size), np.float32)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)

@@ -18,3 +18,4 @@ class Images:
     tracking: Tracking
     sightings: dict[str, Sighting] = field(default_factory=dict)
     encoder: Encoder | None = None  # That of a run.
+    mend: bool = False  # Whether its tracks are to be cut and linked.

@@ -13,6 +13,7 @@ from reid.support.sheets import read_text
 
 CONFIG, SUMMARY, EXAMPLES = "config.yaml", "summary.json", "examples.json"
 START = "start.json"  # A job's settings as they were given, written before anything else.
+TABLE = "table.npz"
 DIVERGENCE = "diverged.json"  # Marks a run whose checkpoints are of no use as a model.
 # The settings that are paths, as (section, key).
 PATHS = [("", "answers"), *(("dataset", key) for key in ("root", "cache", "mot", "image_folder"))]

@@ -101,6 +101,7 @@ class Builder:
         self.most_scenes = settings.graph.scenes if wanted else 0
         self.marks: Sparse | None = None  # Whoever has found them puts them here, before a request.
         self.footage: Footage | None = None  # So too for clips whose tracks are to be mended.
+        self.watch: Callable[[Tensor], None] = lambda table: None  # Sees each sound table.
         self.colour: Tensor | None = None  # Standardised, and kept for as long as it has a share.
 
     def __call__(self, request: Request, check: Callable[[], None]) -> Generation:
@@ -148,6 +149,7 @@ class Builder:
         self, request: Request, table: Tensor, raw_colour: Tensor | None, search: Search
     ) -> Graph:
         settings, broken, scenes = self.settings, repair(table), None
+        self.watch(table)
         # Scenes are found once and handed on, since training removes what shows them.
         most_scenes = 0 if self.footage else self.most_scenes  # A clip is one scene.
         if most_scenes and request.scenes is not None:

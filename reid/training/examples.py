@@ -1,16 +1,22 @@
-"""Pictures for the report: some clusters, and the best and the worst queries."""
+"""What a run shows of itself: some clusters, the best and the worst queries, and its table."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
-from reid.data.images import TestImages
+from reid.data.images import TestImages, TrainingImages
+from reid.data.records import DatasetConfig
+from reid.data.splits import Splits
 from reid.data.store import ImageStore
 from reid.pages.html import counted, thumbnail
+from reid.retrieval.features import Features
 from reid.support.devices import CPU
 from reid.support.files import write_json
-from reid.support.runs import EXAMPLES
+from reid.support.runs import EXAMPLES, TABLE
 from reid.training.trainer import Trainer
 
 GROUPS, QUERIES, WIDTH = 6, 3, 10
@@ -75,3 +81,14 @@ def _pictures(store: ImageStore, rows: np.ndarray) -> list[dict[str, str]]:
         {"name": Path(store.sources[row].path).name, "data": thumbnail(pixels)}
         for row, pixels in zip(rows, store.read(rows, CPU).numpy(), strict=True)
     ]
+
+
+def table_keeper(
+    out: Path, images: TrainingImages, splits: Splits, config: DatasetConfig
+) -> Callable[[Tensor], None]:
+    """What saves a table for others to look at. It holds no identity."""
+    by_source, contents = {record.source: record for record in splits.train}, images.store.contents
+    records = [config.visible(by_source[s])._replace(identity="", split="") for s in images.sources]
+    known = Features.of(records, np.zeros(0), str(out.absolute()))
+    known = replace(known, contents=None if contents is None else contents[images.rows])
+    return lambda table: replace(known, features=table.float().cpu().numpy()).save(out / TABLE)

@@ -36,7 +36,7 @@ from reid.training import budget, folder
 from reid.training.answers import Answers, footage_of, subjects_of
 from reid.training.checkpoints import Checkpoints, load_newest
 from reid.training.distributed import World, join_world, local_rank
-from reid.training.examples import QueryExamples, save_examples
+from reid.training.examples import QueryExamples, save_examples, table_keeper
 from reid.training.recorder import Diverged, Recorder
 from reid.training.settings import Settings
 from reid.training.signals import StopSignals
@@ -134,6 +134,10 @@ class Run:
             )
             self.trainer.lags.keep_in(out)
             self.trainer.builder.footage = footage
+            if settings.log.table:
+                self.trainer.builder.watch = table_keeper(
+                    out, self.images, splits, settings.dataset
+                )
             self.model = self.trainer.objective.saved_encoder
             self.journal = Journal(out if world.first else None)
             stored = dataclasses.asdict(self.trainer.settings)

@@ -99,6 +99,7 @@ class LogConfig:
     tensorboard: bool
     mlflow: bool = False
     wandb: bool = False
+    table: bool = False
 
     def __post_init__(self) -> None:
         within("log.every", self.every, 1)

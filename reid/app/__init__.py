@@ -1,0 +1,9 @@
+"""`python -m reid.app`: one local page on which a model trains, asks, and files the photos."""
+
+from reid.cli.launch import Config
+
+
+def main(config: Config) -> None:
+    from reid.app.server import serve
+
+    serve(config)

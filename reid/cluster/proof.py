@@ -1,0 +1,96 @@
+"""Showing what renumbering did: scores against the truth, and videos with the numbers drawn."""
+
+import colorsys
+from collections import Counter
+from collections.abc import Iterator
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from reid.data.clips import frames_of
+from reid.data.decode import open_image
+from reid.data.mot import boxes_in
+from reid.data.records import Tracking
+from reid.data.video import play, upright
+from reid.support.console import progress
+from reid.support.errors import optional_module, require
+from reid.tracks.scoring import score_tracks
+
+
+def truths_of(truth: Path, tracking: Tracking) -> dict[str, Path]:
+    """Each clip's file: `truth` itself for one clip, or found in that folder by the clip's name."""
+    require(
+        truth.exists(), f"{truth} does not exist. truth= takes a MOT file, or a folder of them."
+    )
+    if truth.is_file():
+        require(
+            len(tracking.files) == 1, f"There are several clips, so give a folder, not {truth}."
+        )
+        return dict.fromkeys(tracking.files, truth)
+    found = {}
+    for camera, name in tracking.short_names.items():
+        places = [f"{name}.txt", f"{name}/gt/gt.txt", f"{Path(name).name}.txt"]
+        places += ["gt/gt.txt", "gt.txt"] * (len(tracking.files) == 1)
+        files = [truth / place for place in places if (truth / place).is_file()]
+        require(files, f"{truth} has no truth for {camera}. Put it there as {name}.txt.")
+        found[camera] = files[0]
+    return found
+
+
+def scores_of(out: Path, truths: dict[str, Path], tracking: Tracking) -> dict[str, Any]:
+    totals = {"tracker": Counter[str](), "renumbered": Counter[str]()}
+    for camera, truth in truths.items():
+        files = tracking.files[camera], out / "mot" / f"{tracking.short_names[camera]}.txt"
+        for total, file in zip(totals.values(), files, strict=True):
+            total.update(score_tracks(truth, file, tracking.shifts[camera], tracking.corners))
+    return {
+        "idf1": {name: total["matched"] / max(1, total["boxes"]) for name, total in totals.items()},
+        "switches": {name: total["switches"] for name, total in totals.items()},
+    }
+
+
+def write_videos(out: Path, tracking: Tracking) -> None:
+    av = optional_module("av", "video", "video=true")
+    for camera, name in tracking.short_names.items():
+        boxes, path = (
+            boxes_in(out / "mot" / f"{name}.txt", tracking.corners),
+            out / "videos" / f"{name}.mp4",
+        )
+        frames = boxes[:, 0] + tracking.shifts[camera]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with av.open(str(path), "w") as file, progress(name, int(frames[-1]), "frame") as advance:
+            rate = Fraction(tracking.rates.get(camera) or 25).limit_denominator(1001)
+            stream = file.add_stream("libx264", rate=rate, options={"preset": "veryfast"})
+            for at, (number, image) in enumerate(_frames(Path(camera))):
+                if not at:
+                    stream.width, stream.height = (side // 2 * 2 for side in image.size)
+                _draw(image, boxes[slice(*np.searchsorted(frames, [number, number + 1]))])
+                file.mux(stream.encode(av.VideoFrame.from_image(image)))
+                advance(1)
+            file.mux(stream.encode())
+
+
+def _frames(clip: Path) -> Iterator[tuple[int, Image.Image]]:
+    if clip.is_dir():
+        return ((number, open_image(file)) for number, file in sorted(frames_of(clip).items()))
+    return (
+        (n, upright(frame))
+        for n, frame in enumerate(play(str(clip)), 1)
+        if not isinstance(frame, str)
+    )
+
+
+def _draw(image: Image.Image, boxes: np.ndarray) -> None:
+    pen, size = ImageDraw.Draw(image), max(12, image.height // 32)
+    for _, number, left, top, width, height, _ in boxes[
+        (boxes[:, 1] >= 0) & (boxes[:, 4:6] > 0).all(1)
+    ]:
+        colour = tuple(round(255 * c) for c in colorsys.hsv_to_rgb(number * 0.618 % 1, 0.8, 1))
+        pen.rectangle((left, top, left + width, top + height), outline=colour, width=size // 6)
+        corner = left + 3, max(0, top - size - 2)
+        pen.text(
+            corner, f"{number:.0f}", colour, font_size=size, stroke_width=2, stroke_fill="black"
+        )
