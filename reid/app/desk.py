@@ -160,4 +160,5 @@ class Desk:
 
 def copied(catalogue: Catalogue) -> Catalogue:
     parts = {name: copy.copy(part) for name, part in vars(catalogue).items()}
-    return Catalogue(**parts | {"photos": [Photo(*_FIELDS(photo)) for photo in catalogue.photos]})
+    parts["photos"] = [Photo(*_FIELDS(photo)) for photo in catalogue.photos]
+    return Catalogue(**parts)

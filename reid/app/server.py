@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import flask
-import waitress
 from flask import request
+from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
 
 from reid.app.desk import Desk, View, copied
@@ -54,7 +54,7 @@ def serve(config: Config) -> None:
         desk = Desk(out, training, device)
         app = create_app(desk, token)
         try:
-            server: Any = waitress.create_server(
+            server: Any = create_server(
                 app, host="127.0.0.1", port=port, threads=8, max_request_body_size=2 * MAX_UPLOAD
             )
         except OSError as error:

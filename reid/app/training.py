@@ -25,7 +25,13 @@ class Training:
         """`given` has the command's photos, format, preset, training and hardware."""
         self.out = out
         self.process: subprocess.Popen[bytes] | None = None
-        first = {"photos": None, "preset": None, "runs": [], "paused": False, "pid": 0}
+        first: dict[str, Any] = {
+            "photos": None,
+            "preset": None,
+            "runs": [],
+            "paused": False,
+            "pid": 0,
+        }
         self.plan: dict[str, Any] = read_json(out / PLAN) if (out / PLAN).exists() else first
         for key in ("photos", "preset"):
             require(

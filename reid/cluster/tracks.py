@@ -67,17 +67,17 @@ def write_pieces(out: Path, images: Images, numbers: np.ndarray, catalogue: Cata
             _one_box_a_frame(lines, catalogue, camera)
         text = "".join(",".join(str(c).replace(",", ".") for c in line) + "\n" for line in lines)
         write_text(out / "mot" / f"{tracking.short_names[camera]}.txt", text)
-    votes = defaultdict(Counter[int])
+    votes: dict[Track, Counter[int]] = defaultdict(Counter)
     for record, number in zip(images.records, numbers.tolist(), strict=True):
         votes[record.camera, record.track][number] += 1
     rows, mains = [], []
-    for track, own in sorted(pieces.items()):
+    for track, parts in sorted(pieces.items()):
         shift = tracking.shifts.get(track[0], 0)
         rows += [
             (*track, *(("", "") if (a, b) == ALWAYS else (a - shift, b - shift)), n)
-            for a, b, n in own
+            for a, b, n in parts
         ]
-        mains.append((*track, max((piece[2] for piece in own), key=votes[track].__getitem__)))
+        mains.append((*track, max((piece[2] for piece in parts), key=votes[track].__getitem__)))
     write_csv(
         out / "pieces.csv", ["camera", "track", "first_frame", "last_frame", "individual"], rows
     )

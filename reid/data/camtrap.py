@@ -68,7 +68,7 @@ def _table(home: Path, name: str, key: str) -> list[Row]:
     require(path.is_file(), f"{home} has no {name}.csv. {cure}")
     text = sheets.read_text(path)
     delimiter, line, header = sheets.find_header(path, text, key, cure)
-    names, rows = [sheets.plain_name(column) for column in header], []
+    names, rows = [sheets.plain_name(column) for column in header], list[Row]()
     for place, cells in sheets.body(path, text, delimiter, line, header):
         cells = ["" if cell in ("NA", "NaN", "nan") else cell for cell in cells]
         rows.append(defaultdict(str, zip(names, cells, strict=True), place=place))

@@ -35,12 +35,12 @@ class Layout(NamedTuple):
     shape: str  # box, outline or pose
     scored: bool
     width: int = 0  # pose: the numbers of a key point ...
-    count: int = 0  # ... and of the box with all of them.
+    length: int = 0  # ... and of the box with all of them.
 
     def split(self, line: Line) -> tuple[list[float], float | None, str] | None:
         """The shape's numbers, the score and the track; None if the line does not fit."""
         left = len(line.values) - self.scored
-        count = {"box": 4, "pose": self.count}.get(self.shape, left - left % 2)
+        count = {"box": 4, "pose": self.length}.get(self.shape, left - left % 2)
         if count < 4 or left - count not in ((0, 1) if line.whole else (0,)):
             return None
         numbers, score = line.values[:count], line.values[count] if self.scored else None

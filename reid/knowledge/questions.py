@@ -111,7 +111,7 @@ class Doubts:
                 if crossing == 1 and min(map(len, halves)) >= LARGE:
                     means = [self.features[half].mean(0) for half in halves]
                     question = _between(*map(self._typical_first, halves))
-                    found.append((float(torch.cosine_similarity(*means, dim=0)), question))
+                    found.append((float(torch.cosine_similarity(means[0], means[1], 0)), question))
         return list({question[:2]: question for _, question in sorted(found)}.values())
 
     def similarity(self, pairs: list[Pair]) -> np.ndarray:

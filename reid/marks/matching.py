@@ -129,7 +129,8 @@ def shared_marks(first: Points, second: Points) -> tuple[list[int], list[int]]:
     """For a person to see: the marks of two images that choose each other, and agree in place."""
     if not (len(first.places) and len(second.places)):
         return [], []
-    distances = torch.cdist(*(torch.from_numpy(p.descriptors).float() for p in (first, second)))
+    mine, theirs = (torch.from_numpy(p.descriptors).float() for p in (first, second))
+    distances = torch.cdist(mine, theirs)
     least, b = distances.min(1)
     a = least.argsort()
     a = a[distances.argmin(0)[b[a]] == a][:64]

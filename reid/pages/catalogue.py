@@ -93,12 +93,12 @@ def state_of(
     catalogue: Catalogue, summary: dict[str, Any], alike: dict[str, Any], tracking: dict[str, Any]
 ) -> dict[str, Any]:
     """What the page's script starts from."""
-    groups, members = [], {-1: []} | catalogue.members()
+    groups, members = [], catalogue.members()
     for number in sorted(members, key=lambda number: (number < 0, number)):
         rows = sorted(members[number], key=lambda at: -alike["typical"].get(at, -1))
         like = [other for other in alike["like"].get(number, []) if other in members]
         name = catalogue.names.get(number, "")
-        groups += [{"number": number, "name": name, "rows": rows, "like": like}] * bool(rows)
+        groups += [{"number": number, "name": name, "rows": rows, "like": like}]
     photos = [
         {"path": p.path, "content": p.content, "by": p.placed_by, "was": p.was}
         | {key: value for key in ("new", "identity", "time") if (value := getattr(p, key))}

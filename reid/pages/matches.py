@@ -59,7 +59,7 @@ def write_matches(
         ),
     )
 
-    shown = [(name, best[:PAGE_MATCHES], *rest) for name, best, *rest in results[:PAGE_QUERIES]]
+    shown = [(name, best[:PAGE_MATCHES], v, p) for name, best, v, p in results[:PAGE_QUERIES]]
     leading = [(name, names[best[0][1]] if best else name) for name, best, *_ in shown]
     large = pictures_of((name for pair in leading for name in pair), LARGE)
     small = pictures_of((names[row] for _, best, *_ in shown for _, row in best[1:]), SMALL)

@@ -34,7 +34,7 @@ def rings_of(pairs: Sequence[tuple[str, str]], upright: bool | None) -> list[Rin
     shown = pairs[: MOST_PAIRS * (upright is not None)]
     names = list(dict.fromkeys(name for pair in shown for name in pair))
     sources = [Source.parse(name) for name in names]
-    side, points = working_side(usual_side(sources)), {}
+    side, points = working_side(usual_side(sources)), dict[str, tuple[Points, np.ndarray]]()
 
     def find(image: Image.Image) -> tuple[Points, np.ndarray]:
         own = points_of(image, side, bool(upright))

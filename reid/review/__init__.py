@@ -21,11 +21,11 @@ def main(config: Config) -> None:
     with inputs.hardware(config) as device:
         images = grouping.images_of(config, device, held_out=False)
         require(images.data.paths is not None, f"{config['features']} needs `paths`, for pictures.")
-        typed, files = filled_in(out), grouping.answer_files(config)
+        filled, files = filled_in(out), grouping.answer_files(config)
         pairs = [one for file in files if not is_catalogue(file) for one in read_answers(file)[0]]
-        images.answers += typed
+        images.answers += filled
         questions, upright = with_marking(config, images, count, device)
-        write_review(out, questions, images, typed, list(dict.fromkeys(pairs + typed)), upright)
+        write_review(out, questions, images, filled, list(dict.fromkeys(pairs + filled)), upright)
     fewer = f", since no more than that of the {count:,} are open" * (len(questions) < count)
     log.info(
         f"Wrote {len(questions):,} questions{fewer}. Open {out / 'review.html'}, answer them, and "

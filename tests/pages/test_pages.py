@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from tests.helpers import MARKUP, command, succeed
+from reid.data.demo import draw_figure
+from tests.helpers import MARKUP, TINY, command, fit, succeed
 from tests.training.test_resume import stop_at
 
 
@@ -40,6 +41,7 @@ def test_a_sweep_sorts_and_shows_the_spread_over_seeds(visit, tiny, tmp_path):
         "train.epochs=1",
         "seed=0,1",
         "method.other_k1=9,11",
+        "hydra.sweep.subdir=deep/${hydra.job.num}",
         f"out={tmp_path}",
     )
     succeed("report", f"run={tmp_path}")
@@ -48,7 +50,28 @@ def test_a_sweep_sorts_and_shows_the_spread_over_seeds(visit, tiny, tmp_path):
     for first in ("11", "9"):
         page.click("th:has-text('method.other_k1')")
         assert page.inner_text("tbody td:nth-child(2)") == first
+    assert page.locator("mark:text('best')").count() == 1
+    page.click("tbody a")
+    assert page.inner_text("h1").startswith("Run ")
+    page.go_back()
     assert page.locator("svg").first.locator("g").count() == 4
+
+
+def test_reports_on_a_diverged_run_and_on_one_without_identities(
+    visit, tiny, tmp_path, monkeypatch
+):
+    (tmp_path / "crops").mkdir()
+    for number in range(8):
+        draw_figure(number, 1, 0).save(tmp_path / "crops" / f"{number}.png")
+    fit(["+dataset=folder", f"dataset.root={tmp_path / 'crops'}", *TINY], tmp_path / "bare")
+    text = visit(tmp_path / "bare" / "report.html").inner_text("body")
+    assert "Nothing was scored" in text and "`" not in text and " 1 images" not in text
+    monkeypatch.setattr("reid.training.trainer.Trainer.criterion", lambda self, x, _: x.sum() / 0)
+    (
+        command("train", *tiny, f"out={tmp_path / 'lost'}"),
+        succeed("report", f"run={tmp_path / 'lost'}"),
+    )
+    assert visit(tmp_path / "lost" / "report.html").inner_text("p").startswith("Diverged")
 
 
 def assert_no_nan(folder, text=""):

@@ -1,0 +1,116 @@
+"""Three walkers, and a tracker that swaps two of them and loses the third."""
+
+import csv
+
+import numpy as np
+import pytest
+import torch
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+import reid
+from reid.data.augment import MEAN, STD
+from reid.data.demo import draw_figure
+from reid.data.video import play
+from reid.tracks.scoring import score_tracks
+from tests.data.test_boxes import write
+from tests.helpers import TINY, command, fit, read_csv, read_json, succeed
+
+
+@pytest.fixture(scope="module")
+def clip(tmp_path_factory):
+    home, truth, tracks = tmp_path_factory.mktemp("clip"), [], []
+    (home / "frames").mkdir()
+    for frame in range(1, 61):
+        scene = Image.new("RGB", (200, 280), "grey")
+        for who in range(4):
+            scene.paste(draw_figure(who + 1, 1, frame % 7).resize((32, 64)), (2 * frame, 70 * who))
+            given = who if frame <= 30 else [1, 0, 7, 3][who]
+            for lines, number in ((truth, who), (tracks, given)):
+                lines.append(f"{frame},{number},{2 * frame},{70 * who},32,64,1")
+        scene.save(home / "frames" / f"{frame}.png")
+    write(home / "truth.txt", "\n".join(truth)), write(home / "tracks.txt", "\n".join(tracks))
+    data = f"dataset.root={home / 'frames'}", f"dataset.mot={home / 'tracks.txt'}"
+    return home, fit(["+dataset=mot", *data, "dataset.stride=2", *TINY], home / "run")
+
+
+def test_tracks_are_cut_linked_scored_drawn_and_edited(clip, tmp_path):
+    pytest.importorskip("av")
+    home, summary = clip
+    assert summary["generations"][0]["pieces"] >= 7
+    arguments = f"run={home / 'run'}", f"truth={home / 'truth.txt'}", f"out={tmp_path}"
+    succeed("cluster", *arguments, "video=true")
+    found = read_json(tmp_path / "summary.json")
+    assert found["idf1"]["tracker"] == 0.625 and found["idf1"]["renumbered"] == 1
+    assert found["switches"] == {"tracker": 3, "renumbered": 0}
+    assert len(list(play(str(tmp_path / "videos" / "frames.mp4")))) == 60
+
+    table = read_csv(tmp_path / "clusters.csv")
+    last = [row for row in table if row["path"].endswith(",210,32,64")][-5:]
+
+    def with_last_as(number):
+        for row in last:
+            row["cluster"] = number
+        with open(tmp_path / "clusters.csv", "w", newline="") as file:
+            csv.writer(file).writerows([table[0], *(row.values() for row in table)])
+        return command("cluster", *arguments)
+
+    assert "share a frame" in with_last_as(table[0]["cluster"]).err
+    assert with_last_as("99").status == 0
+    pieces = [
+        list(row.values())[2:] for row in read_csv(tmp_path / "pieces.csv") if row["track"] == "3"
+    ]
+    assert (
+        pieces[1] == ["51", "60", "99"]
+        and (tmp_path / "mot/frames.txt").read_text().count(",99,") == 10
+    )
+
+
+def test_without_mending_a_swap_stays_and_without_tracks_a_warning_comes(clip, tmp_path):
+    run, truth = f"run={clip[0] / 'run'}", f"truth={clip[0] / 'truth.txt'}"
+    succeed("cluster", run, truth, "dataset.mend=false", f"out={tmp_path / 'a'}")
+    assert read_json(tmp_path / "a/summary.json")["idf1"]["renumbered"] < 0.8
+    assert "mot/" in succeed("cluster", run, "dataset.tracks=false", f"out={tmp_path / 'b'}").err
+
+
+@given(st.lists(st.permutations(range(4)), min_size=2, max_size=8), st.integers(1, 3))
+def test_the_scores_are_those_of_motmetrics(tmp_path_factory, numbers, seen):
+    motmetrics, home = pytest.importorskip("motmetrics"), tmp_path_factory.mktemp("scores")
+    book, lines = motmetrics.MOTAccumulator(auto_id=True), {"truth": [], "found": []}
+    for frame, given_numbers in enumerate(numbers, 1):
+        book.update(range(3), given_numbers[:seen], np.where(np.eye(3, seen), 0, np.nan))
+        for name, own in (("truth", range(3)), ("found", given_numbers[:seen])):
+            lines[name] += [f"{frame},{n},{50 * at},0,20,20,1" for at, n in enumerate(own)]
+    ours = score_tracks(*(write(home / name, "\n".join(some)) for name, some in lines.items()))
+    theirs = motmetrics.metrics.create().compute(book, metrics=["idf1", "num_switches"]).iloc[0]
+    assert [ours["matched"] / ours["boxes"], ours["switches"]] == pytest.approx(list(theirs))
+
+
+@pytest.mark.parametrize(
+    ("target", "white"), [("boxmot", 0), ("ultralytics", 1), ("deepstream", 255)]
+)
+def test_an_export_takes_its_trackers_pixels(clip, tmp_path, target, white):
+    runtime, cv2, run = (
+        pytest.importorskip("onnxruntime"),
+        pytest.importorskip("cv2"),
+        clip[0] / "run",
+    )
+    succeed("export", f"run={run}", f"target={target}", f"out={tmp_path}")
+    pixels = np.random.default_rng(0).random((3, 3, 32, 16), np.float32)
+    usual = ((pixels.transpose(0, 2, 3, 1) - MEAN) / STD).transpose(0, 3, 1, 2).astype(np.float32)
+    ours = reid.load(run).embed(torch.from_numpy(usual)).detach().numpy()
+    session = runtime.InferenceSession(str(tmp_path / "model.onnx"))
+    (found,), facts = (
+        session.run(None, {"images": (given := pixels * white if white else usual)}),
+        session.get_modelmeta().custom_metadata_map,
+    )
+    scale = float(facts["distance_scale"])
+    np.testing.assert_allclose(1 - found @ found.T, scale * (1 - ours @ ours.T), atol=1e-4)
+    assert "channels" not in facts and str(tmp_path) in str(
+        yaml.safe_load((tmp_path / f"{target}.yaml").read_text())
+    )
+    net = cv2.dnn.readNetFromONNX(str(tmp_path / "model.onnx"))
+    net.setInput(given)
+    np.testing.assert_allclose(net.forward(), found, atol=1e-3)
