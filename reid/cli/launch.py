@@ -119,7 +119,9 @@ def compose(name: str, overrides: list[str]) -> Config:
 
 def plain(composed: DictConfig, overrides: list[str]) -> Config:
     config: Any = OmegaConf.to_container(composed, resolve=True)
-    if "preset" in config and all(isinstance(config[key], dict) for key in ("dataset", "model")):
+    if "preset" in config and all(
+        isinstance(config.get(key), dict) for key in ("dataset", "model")
+    ):
         config["dataset"]["preset"] = config["preset"]
         del config["model"]["family"], config["model"]["scale"]  # They have chosen the recipe.
     return {**config, "given": keys_of(overrides)}

@@ -101,7 +101,8 @@ def test_every_other_format_gives_its_boxes(home, drawn, kind, times):
     }
     if kind in trees:
         return assert_boxes(read("coco", write(home / "b.json", json.dumps(trees[kind]))), drawn)
-    side = "<object><bndbox><xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax></bndbox></object>"
+    side = "".join(f"<{name}>{{}}</{name}>" for name in ("xmin", "ymin", "xmax", "ymax"))
+    side = f"<object><bndbox>{side}</bndbox></object>"
     objects = "".join(side.format(x + 1, y + 1, x + w, y + h) for x, y, w, h in large)
     size = f"<size><width>{W * times}</width><height>{H * times}</height></size>"
     write(
