@@ -5,6 +5,7 @@ model:
   backbone: resnet50
   weights: pretrained
   scale: published
+  size: ${recipe:size}
   last_stride: 1
   stripes: null
   frozen: 0
@@ -19,10 +20,12 @@ model:
   whiten_until: null
   rescale: true
   bn_group: null
-augment: {shift: 0.04, crop: 1.0, rotation: 0, jitter: 0, erase: 0.5}
+augment:
+  {flip: "${recipe:flip}", shift: 0.04, crop: 1.0, rotation: 0, jitter: 0, erase: 0.5}
 train: {epochs: 50, steps: 200, batch_size: 128, teacher: null, labels: false}
 optim:
   name: adam
+  lr: 3.5e-4
   backbone_lr_scale: 1.0
   layer_decay: 1.0
   weight_decay: 5.0e-4

@@ -16,13 +16,14 @@ from reid.knowledge.answers import Answer
 from reid.knowledge.opening import answers_in, paths_in
 from reid.knowledge.subjects import Subjects, names_of, shared_frames
 from reid.methods.base import Method
-from reid.model.encoder import Encoder
+from reid.model.encoder import Encoder, ModelConfig
 from reid.model.files import MODEL_FILE, load_model, place, restore_encoder
+from reid.model.pretrained import create_encoder
 from reid.retrieval.collection import Images
 from reid.retrieval.embedding import embed_files
 from reid.retrieval.features import Features, load_features
 from reid.support.console import log
-from reid.support.errors import require
+from reid.support.errors import one_of, require
 from reid.support.runs import CONFIG, read_config, refuse_diverged
 from reid.tracks.spans import spans_of
 from reid.training.checkpoints import load_newest
@@ -44,6 +45,8 @@ def images_of(config: Config, device: torch.device, held_out: bool) -> Images:
     if config["run"]:
         encoder, dataset = newest_model(config, device), inputs.dataset_of(config)
         splits = read_splits(dataset)
+        if dataset.mend and splits.tracking.together and "dataset" not in config["given"]:
+            encoder = _for_linking(config, stored, encoder)
         by_name = {str(r.source): r for r in splits.train + splits.held_out * held_out}
         visible = [dataset.visible(record) for record in by_name.values()]
         out, size = inputs.out_folder(config), inputs.batch_size(config)
@@ -77,6 +80,16 @@ def images_of(config: Config, device: torch.device, held_out: bool) -> Images:
         spans_of(records, tracking),
     )
     return Images(data, records, subjects, answers, tracking, sightings, encoder, mend)
+
+
+def _for_linking(config: Config, stored: Config, trained: Encoder) -> Encoder:
+    """On its own clips a model has learned some of the tracker's mistakes, so it links worse."""
+    one_of("link_with", config["link_with"], "start", "run")
+    if config["link_with"] == "run" or stored["model"]["weights"] is None:
+        return trained
+    log.info("Tracks are linked by the run's starting weights; link_with=run takes its last ones.")
+    start = create_encoder(typed(ModelConfig, stored["model"], "model"), stored["seed"])
+    return place(start, trained.device).eval()
 
 
 def images_in(data: Features) -> Images:

@@ -77,7 +77,10 @@ class _Job:
 
     @functools.cached_property
     def images(self) -> Images:
-        return grouping.images_of(self.config, self.device, held_out=True)
+        began = time.perf_counter()
+        images = grouping.images_of(self.config, self.device, held_out=True)
+        self.reading = time.perf_counter() - began
+        return images
 
     def catalogue(self) -> Summary:
         config = self.config
@@ -149,7 +152,7 @@ class _Job:
         return self.images.data.paths is not None and bool(wanted)
 
     def _summary(self, found: Summary, graph: Graph, images: Images, seconds: float) -> Summary:
-        times = {"build": seconds, "search": graph.search.seconds}
+        times = {"features": self.reading, "build": seconds, "search": graph.search.seconds}
         preview = [
             {**labelling.review(graph, build_targets(variant, graph), images.data), **setting}
             for setting, variant in self.variants

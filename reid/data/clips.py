@@ -1,5 +1,6 @@
 """Finding clips, the tracker's file of each, and their frames, as people lay them out."""
 
+import glob
 import hashlib
 import re
 from collections import Counter
@@ -30,12 +31,8 @@ def find_clips(root: Path, mot: Path | None, listing: Listing) -> list[tuple[Pat
         cure = f"Put {_name(lacking[0])}.txt " + (
             f"into {mot}." if mot else "beside it, or name the file or its folder with dataset.mot."
         )
-        each = (
-            home / f"{_name(lacking[0])}_1.txt"
-            for home in (mot, root.parent / "labels", root / "labels")
-            if home
-        )
-        if any(file.is_file() for file in each):
+        homes = filter(None, (mot, root.parent / "labels", root / "labels"))
+        if any(any(home.glob(f"{glob.escape(_name(lacking[0]))}_[0-9]*.txt")) for home in homes):
             cure = "Its labels are Ultralytics', a file for each frame. Give +dataset=yolo, with "
             cure += "the folder that holds the video and labels/ as dataset.root."
         if len(lacking) == len(clips):

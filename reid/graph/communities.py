@@ -10,7 +10,7 @@ from reid.neighbours.sparse import Sparse, renumber
 from reid.support.devices import upload
 from reid.support.seeds import generator
 
-_ROUNDS, _LEAD = 40, 10
+_ROUNDS, _LEAD = 40, 14
 
 
 def individuals(edges: Sparse) -> tuple[Tensor, dict[str, float]]:

@@ -4,8 +4,10 @@ import dataclasses
 
 import numpy as np
 import torch
+from torch.nn import functional as F
 
 from reid.graph.view import Graph
+from reid.graph.whitening import shrinking_axes
 from reid.knowledge.constraints import on_tracks
 from reid.support.trees import map_tensors
 from reid.tracks.cutting import cut
@@ -15,9 +17,17 @@ from reid.tracks.linking import link
 
 def mended_tracks(graph: Graph, footage: Footage) -> tuple[np.ndarray, np.ndarray]:
     """Each image's piece and its individual; −1 without a track."""
-    features = graph.features.cpu().numpy()
-    pieces = cut(features, footage)
-    return pieces, link(features, footage, pieces, graph.search, graph.features.device)
+    features, device = graph.features, graph.features.device
+    pieces = cut(features.cpu().numpy(), footage)
+    # What changes within a piece, such as the pose, says nothing of who it is.
+    rows = torch.from_numpy(np.flatnonzero(pieces >= 0)).to(device)
+    own = torch.from_numpy(pieces).to(device)[rows]
+    sums = features.new_zeros((int(own.max()) + 1, features.shape[1])).index_add_(
+        0, own, features[rows]
+    )
+    axes = shrinking_axes(features[rows] - (sums / own.bincount()[:, None])[own], 2)
+    steady = F.normalize(features - features @ axes.T @ axes).cpu().numpy()
+    return pieces, link(steady, footage, pieces, graph.search, device)
 
 
 def mended(graph: Graph, footage: Footage) -> Graph:

@@ -47,9 +47,11 @@ def _in_conflict(whole: Tensor, known: Constraints) -> Tensor:
 def _join_nearest(joiner: Joiner, parts: Tensor, labels: Tensor, features: Tensor) -> None:
     """Join the parts of each cluster again, the most alike first, wherever that is allowed."""
     edges: list[tuple[float, ...]] = []
+    # A part counts whole, so one that a wrong answer has made of two individuals joins last.
+    all_names, parts = parts.unique(return_inverse=True)
+    all_means = mean_rows(features, parts)
     for rows in members_of(renumber(labels)):
-        names, place = parts[rows].unique(return_inverse=True)
-        means = mean_rows(features[rows], place)
+        names, means = all_names[own := parts[rows].unique()], all_means[own]
         for block in row_blocks(len(names), len(names)):
             best = (means[block] @ means.T).topk(min(NEIGHBOURS + 1, len(names)))
             ends = names[block, None].expand_as(best.indices), names[best.indices]

@@ -32,7 +32,7 @@ def use_groups(model: nn.Module, size: int) -> None:
         if type(layer) in _KNOWN_NORMS:
             # Rescaling gives each layer its own eps. As a number, that would be part of a compiled
             # kernel; as a tensor, it lets repeated blocks share their kernels.
-            eps = next(model.parameters()).new_tensor(layer.eps, dtype=torch.float32)
+            eps = next(model.parameters()).new_full((), layer.eps, dtype=torch.float32)
             layer.forward = functools.partial(_grouped_forward, layer, size, eps)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from reid.tracks.footage import Footage, means_of
 
 WINDOW, SHORTEST = 6, 2  # In images, on each side of a cut.
-CUT = 0.5  # Of the way from how alike strangers are to how alike a track's near images are.
+CUT = 0.55  # Of the way from how alike strangers are to how alike a track's near images are.
 
 
 def cut(features: np.ndarray, footage: Footage) -> np.ndarray:

@@ -11,8 +11,8 @@ from reid.support.devices import CPU
 from reid.tracks.footage import Footage, means_of
 
 CANDIDATES = 10  # For each piece, by look and by time.
-LOOK, MOTION, TRACKER = 2.5, 2.0, 3.0  # In standard deviations of the likeness of strangers.
-REACH, PATIENCE = 0.5, 50  # A miss in box heights, and a gap in frames, that motion still bears.
+LOOK, MOTION, TRACKER = 4.0, 4.0, 3.0  # In standard deviations of the likeness of strangers.
+REACH, PATIENCE = 0.6, 40  # A miss in box heights, and a gap in frames, that motion still bears.
 
 
 def link(
@@ -30,13 +30,13 @@ def link(
         foes[a].add(b)
         foes[b].add(a)
     a, b = apart[:: -(-len(apart) // 4000)].T
-    strangers = np.einsum("ij,ij->i", means[a], means[b])
+    strangers = np.einsum("ij,ij->i", _unit(means[a]), _unit(means[b]))
     middle = np.median(strangers)
     spread = max(1.48 * np.median(abs(strangers - middle)), 0.02)
 
     bonus = _by_motion(footage, members)
     lists = search.nearest(
-        torch.from_numpy(means).to(device), min(CANDIDATES + 1, len(means))
+        torch.from_numpy(_unit(means)).to(device), min(CANDIDATES + 1, len(means))
     ).indices
     for a, others in enumerate(lists[:, 1:].tolist()):
         for b in others:
@@ -46,7 +46,7 @@ def link(
 
     def offer(a: int, others: list[int]) -> None:
         others = [b for b in others if b not in foes[a]]
-        leads = (means[others] @ means[a] - middle) / spread - LOOK
+        leads = (_unit(means[others]) @ _unit(means[a]) - middle) / spread - LOOK
         for b, lead in zip(others, leads.tolist(), strict=True):
             if lead + bonus[a][b] > 0:
                 heapq.heappush(heap, (-lead - bonus[a][b], a, b, sizes[a] + sizes[b]))
@@ -71,6 +71,10 @@ def link(
     while (owners[owners] != owners).any():
         owners = owners[owners]
     return np.where(pieces >= 0, owners[pieces], -1)
+
+
+def _unit(rows: np.ndarray) -> np.ndarray:
+    return rows / np.linalg.norm(rows, axis=-1, keepdims=True).clip(1e-12)
 
 
 def _by_motion(footage: Footage, members: list[np.ndarray]) -> dict[int, dict[int, float]]:

@@ -48,7 +48,12 @@ def test_tracks_that_share_a_frame_never_share_a_number(run, tmp_path):
     video(tmp_path / "in/east.mp4"), photos(tmp_path / "in/west/img1", 30)
     for name in ("east", "west"):
         write(tmp_path / f"in/{name}.txt", "\n".join([*lines, "6,9,1,1,1,1,1,-1,-1,-1"]))
-    data = "+dataset=mot", f"dataset.root={tmp_path / 'in'}", "dataset.stride=3"
+    data = (
+        "+dataset=mot",
+        f"dataset.root={tmp_path / 'in'}",
+        "dataset.stride=3",
+        "dataset.mend=false",
+    )
     succeed("cluster", f"run={run}", *data, "method.eps=0.9", f"out={tmp_path}")
     rows = read_csv(tmp_path / "tracks.csv")
     for name in ("east", "west"):

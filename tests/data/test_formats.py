@@ -251,7 +251,7 @@ def test_the_doctor_keeps_thermal_images_and_originals(tmp_path):
     (data / "bad.png").touch()
     arguments = "+dataset=folder", f"dataset.root={data}", "+experiment=cpu", "model=tiny"
     told = succeed("doctor", *arguments, f"out={tmp_path}").out
-    assert "bad.png" in told and "Add +experiment" not in told and "elete" not in told
+    assert "bad.png" in told and "Add +experiment" not in told and "Delete" not in told
     assert [Path(row["path"]).name for row in read_csv(tmp_path / "duplicates.csv")] == [
         "0 (copy).png"
     ]

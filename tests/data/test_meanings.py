@@ -165,6 +165,7 @@ def test_a_note_of_several_lines_is_fine(listed):
             st.sampled_from(["/a b/é.jpg", "/x#y.png"]),
             st.none() | st.tuples(*[st.integers(2, 9999).map(lambda n: n / 2 + 1)] * 4),
             st.none() | st.integers(1, 10**6),
+            st.sampled_from([0, 28.65]),
         ),
         min_size=1,
     )

@@ -61,7 +61,15 @@ def test_tight_individuals_are_not_taken_for_bursts():
 
 def test_hundreds_of_cameras():
     data = np.arange(3000) // 20, np.random.default_rng(1).integers(200, size=3000)
-    assert grouped(*data, gaps=False)[0] > 0.95 > grouped(*data, gaps=False, adapt=False)[0]
+    assert grouped(*data, gaps=False)[0] > 0.95
+
+
+def test_strangers_leave_a_cameras_lists():
+    features, identities, _ = clustered(0, 600, 64, 30, noise=0.4)
+    graph = graph_of(features, torch.arange(600) % 60)
+    found = (method_of("camera_proxy", adapt=on).encoding(graph) for on in (True, False))
+    wrong = [v.values[identities[v.rows] != identities[v.columns]].sum() for v in found]
+    assert wrong[0] < wrong[1] / 2
 
 
 def test_colour_and_whitening_fade():

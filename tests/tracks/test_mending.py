@@ -1,6 +1,7 @@
 """Three walkers, and a tracker that swaps two of them and loses the third."""
 
 import csv
+import re
 
 import numpy as np
 import pytest
@@ -48,7 +49,7 @@ def test_tracks_are_cut_linked_scored_drawn_and_edited(clip, tmp_path):
     assert len(list(play(str(tmp_path / "videos" / "frames.mp4")))) == 60
 
     table = read_csv(tmp_path / "clusters.csv")
-    last = [row for row in table if row["path"].endswith(",210,32,64")][-5:]
+    last = [row for row in table if re.search(r"/5\d.png.*,210,32,64$", row["path"])]
 
     def with_last_as(number):
         for row in last:

@@ -151,8 +151,8 @@ def test_every_method_trains_in_both_modes(tiny, method, mode):
     trainer = trainer_of(*tiny, f"method={method}", f"refresh.mode={mode}", "train.steps=2")
     before = weights_sha256(trainer.encoder)
     assert finish(trainer) != before and trainer.refresher.installed == 3
-    report = trainer.generation.report
-    assert report["installed_step"] - report["requested_step"] == 2 * (mode == "async")
+    lag = trainer.generation.report["installed_step"] - trainer.schedule.request_step(2)
+    assert lag == 2 * (mode == "async")
 
 
 @pytest.mark.parametrize(

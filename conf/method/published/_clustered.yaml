@@ -11,4 +11,5 @@ method:
   pairs: false
   adapt: false
 graph:
-  {marks: false, enrich: false, colour: 0.8, colour_fade: 0.6, scenes: 8, whiten: null, aids_until: null}
+  {marks: false, marks_from: 0, upright: true,
+   enrich: false, colour: 0.8, colour_fade: 0.6, scenes: 8, whiten: null, aids_until: null}
