@@ -6,7 +6,7 @@
 #                 cluster_contrast, ca_jaccard, cap, o2cap
 #   method=       camera_proxy, cluster_contrast, gsmlp, mmcl, ssml, knn, threshold
 #   model=        resnet18, resnet34, resnet50, resnet101, resnet50_ibn, osnet, dinov2_small,
-#                 dino_small, clip_base, tiny
+#                 dino_small, clip_base, megadescriptor, tiny
 #
 # ${recipe:NAME} is the value of that name in the table in reid/cli/recipes.py.
 defaults:

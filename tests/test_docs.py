@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from reid.cli.launch import compose
 from tests.helpers import ROOT, TINY, blocks, fit, market_rows, settings_of, succeed
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -61,7 +62,9 @@ def test_the_commands_run(page, desk):
                 arguments += SMALL + ["profile.search=false"] * (name == "profiler")
             if name == "evaluate" and "+experiment=" in line:
                 arguments += TINY
-            if name != "export" or pytest.importorskip("onnxruntime"):
+            if name == "app":  # It serves until it is stopped, and has a browser test of its own.
+                assert compose(name, arguments)["photos"] == "crops"
+            elif name != "export" or pytest.importorskip("onnxruntime"):
                 succeed(name, *arguments)
         elif words[:1] == ["python"]:
             assert (ROOT / words[1]).is_file()

@@ -15,7 +15,7 @@ from reid.support.seeds import generator
 
 LEAST_PROBES, PROBES, MOST_MATES = 20, 512, 2000
 LEAST_AGREED = 0.5  # Halves that agree on a smaller share of the pairs have shown little.
-MOST_ALONE, LEAST_NAMED, LEAST_LEARNED_GROUPS = 0.25, 0.9, 50
+MOST_ALONE, LEAST_NAMED, LEAST_LEARNED_GROUPS = 0.3, 0.9, 50
 # With cameras, and without: the least share of confirmed pairs, and the most that `edge` may be.
 LIMITS = {True: (0.83, 0.8), False: (0.95, 0.5)}
 
@@ -68,11 +68,21 @@ def judge(found: Mapping[str, Any], learned: bool = False) -> dict[str, Any]:
     doubts = [
         (alone > MOST_ALONE, f"{alone:.0%} of the images belong with no other."),
         (2 * found.get("largest", 0) > images, "One group holds most of the images."),
-        (confirmed < least, f"The feature's halves confirm {confirmed:.0%} of the pairs{across}."),
-        (found.get("edge", 0) > most, "An individual may be in several groups."),
-        (learned and not cameras, "The model learned these groups, and no camera confirms them."),
-        (learned and groups < LEAST_LEARNED_GROUPS, "A model can learn so few groups by heart."),
     ]
+    if learned and not cameras:  # Nothing that the features show can count then.
+        doubts.append((True, "The model made and learned them, and no second camera checks them."))
+    else:
+        doubts += [
+            (
+                confirmed < least,
+                f"The feature's halves confirm {confirmed:.0%} of the pairs{across}.",
+            ),
+            (found.get("edge", 0) > most, "An individual may be in several groups."),
+            (
+                learned and groups < LEAST_LEARNED_GROUPS,
+                "A model can learn so few groups by heart.",
+            ),
+        ]
     named = found.get("named", 0) >= LEAST_NAMED * images
     reasons = [reason for holds, reason in doubts if holds and not named]
     return {"reliability": "low" if reasons else "high", "reliability_reasons": reasons}

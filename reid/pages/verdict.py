@@ -29,6 +29,8 @@ def verdicts(summary: Mapping[str, Any]) -> list[str]:
             )
     elif summary and "final" not in summary:
         lines.append("Nothing was scored, since the data has no identities or tracks to score on.")
+    if marked := summary.get("final_with_marks"):
+        lines.append(f"With marks=true, its mAP is {100 * marked['mAP']:.1f}.")
     if summary.get("scored_on") == "tracks":
         lines.append(
             f"{summary.get('scored_identities', 'Some')} tracks were held out. {TRACK_SCORES}"

@@ -14,6 +14,7 @@ import torch
 from reid.data.images import account_for, labelled_images, training_images, unreadable_in
 from reid.data.records import codes
 from reid.data.splits import cache_folder, read_splits
+from reid.marks.cache import obstacle
 from reid.methods.base import Method
 from reid.model.files import MODEL_FILE, is_sound, place, restore_encoder, save_model
 from reid.model.pretrained import create_encoder
@@ -21,6 +22,8 @@ from reid.neighbours.sparse import Sparse
 from reid.pages.report import REPORT, write_report
 from reid.refresh.streams import urgent_stream
 from reid.retrieval.embedding import embed_stored
+from reid.retrieval.features import Features
+from reid.retrieval.marks import with_marks
 from reid.retrieval.metrics import score
 from reid.support.console import log, progress
 from reid.support.devices import pick_device, thread_count
@@ -89,6 +92,7 @@ class Run:
         # Several ranks must stop at the same step, so they look for signals only between steps.
         self.poll = self._heed_signals if world.size == 1 else lambda: None
         self._saved_step: int | None = None
+        self._scored: Features | None = None
         log.info(hardware(settings, device, world.size))
         if settings.passes(world.size) < settings.train.accumulate:
             log.warning(
@@ -231,7 +235,17 @@ class Run:
         with self.trainer.span("evaluation"):
             features = embed_stored(self.model, self.test, self.settings.eval.batch_size, self.poll)
             scores = score(features, self.device, watch=final)
+            self._scored = features if final and self.trainer.builder.marks else None
             self.recorder.scores(self.trainer.step, scores, final is not None)
+
+    def _score_with_marks(self) -> dict[str, Any] | None:
+        """For a run whose graph took marks, since a search with them does better still."""
+        data, generations = self._scored, self.recorder.history.generations
+        if data is None or obstacle(len(data)) or "marks_agreement" not in generations[-1]:
+            return None
+        with self.trainer.span("evaluation"):
+            cache, upright = cache_folder(self.settings.dataset), self.settings.graph.upright
+            return score(with_marks([data], cache, upright)[0], self.device)
 
     def _checkpoint(self) -> None:
         """Once for each step, so that the last holds the model as it was before whitening."""
@@ -252,12 +266,14 @@ class Run:
             save_model(self.model, self.out / MODEL_FILE)
         queries = QueryExamples()
         self._evaluate(queries)
+        marked = self._score_with_marks()
         with self.timeline.span("logging"):
             save_examples(self.out, self.trainer, self.test, queries)
             if self.device.type == "cuda":
                 torch.cuda.synchronize(self.device)
         self.recorder.flush(self.trainer, wait=True)
         summary = summarise(self.trainer, self.recorder, self.plan, self.basis)
+        summary |= {"final_with_marks": marked} if marked else {}
         if self.test:
             summary["scored_identities"] = len({record.identity for record in self.test.records})
         # Without a report, a resume sees what a kill left undone.

@@ -95,7 +95,7 @@ SOUND = {"images": 1000, "cameras": 4, "clusters": 90, "largest": 30, "confirmed
 @pytest.mark.parametrize(
     "change",
     [
-        {"outliers": 300},
+        {"outliers": 350},
         {"largest": 600},
         {"confirmed": 0.6},
         {"edge": 0.9},

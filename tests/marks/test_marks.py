@@ -57,6 +57,11 @@ def test_a_resumed_and_a_blocking_run_end_alike(coats, marked, tmp_path):
     assert resumed["weights_sha256"] == blocking["weights_sha256"] == marked["weights_sha256"]
 
 
+def test_a_run_is_scored_with_and_without_them(coats, tmp_path):
+    summary = fit(coats[1], tmp_path, "dataset.holdout=0.4", "train.epochs=1")
+    assert summary["final_with_marks"]["mAP"] > summary["final"]["mAP"] + 0.2
+
+
 def test_a_method_without_clusters_sees_them_too(coats, marked, tmp_path):
     succeed("cluster", f"run={marked['out']}", "method=knn", "graph.marks=true", f"out={tmp_path}")
     assert read_json(tmp_path / "summary.json")["pair_precision"] > 0.9

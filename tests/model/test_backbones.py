@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+import timm
 import torch
 
 import reid
@@ -11,6 +12,7 @@ from reid.data.augment import MEAN, STD
 from reid.model.encoder import Encoder
 from reid.model.files import place
 from reid.model.folding import FoldedEncoder
+from reid.model.pretrained import create_encoder
 from reid.support.devices import CPU
 from reid.telemetry.timeline import Timeline
 from reid.training.distributed import World
@@ -139,3 +141,16 @@ def test_attention_trains_unfused_on_a_cpu_in_bf16_with_the_same_gradients():
     assert fused.backbone.blocks[0].attn.fused_attn and not layer.fused_attn
     unfused.eval()(images(2, (64, 32)))
     assert layer.fused_attn
+
+
+def test_megadescriptor_loads_from_its_hubs_file(tmp_path):
+    """With random weights, in the form of its pytorch_model.bin."""
+    source = timm.create_model("swin_tiny_patch4_window7_224", num_classes=0).eval()
+    torch.save(source.state_dict(), file := tmp_path / "pytorch_model.bin")
+    config = settings_of(
+        "model=megadescriptor", "model.feature=pooled", f"model.weights={file}"
+    ).model
+    images = torch.randn(1, 3, 224, 224)
+    with torch.no_grad():
+        found = create_encoder(config, 0).eval().embed(images)
+        assert torch.cosine_similarity(found, source(images)) > 0.999

@@ -129,6 +129,7 @@ def test_search_enlarge_refusals_and_two_tabs(visit, odd, tmp_path):
     page.fill("#search", "zoe")
     assert page.locator("section").count() == 1
     page.click("text=Details and matches")
+    expect(page.locator("dialog .framed img").first).to_be_visible()
     assert page.locator("dialog .framed img").first.bounding_box()["height"] > 200
     page.locator("dialog >> text=Merge with").first.click()
     assert "Done: merge" in page.inner_text("#notice")
