@@ -26,9 +26,18 @@ def read_camtrap(root: Path, reading: Reading) -> Listing:
     folder, numbers = Path(reading.image_folder or home).expanduser().absolute(), sheets.Numbers()
     observations, of_place = _table(home, "observations", "observationID"), defaultdict(list)
     own = {row["mediaid"] for row in observations}
+    for photo in media.values():
+        require(
+            photo["filepath"] and time_of(photo["timestamp"]) and photo["deploymentid"] in places,
+            f"{photo['place']} needs a filePath, a timestamp such as 2025-03-01T08:30:00Z, and a "
+            "deploymentID that deployments.csv has. Export the package again.",
+        )
     for photo in (photo for key, photo in media.items() if key not in own):
         of_place[photo["deploymentid"]].append(photo)
-    for row in (row for row in observations if row["observationtype"] == "animal"):
+    for row in observations:
+        if (kind := sheets.plain_name(row["observationtype"]).rstrip(".")) != "animal":
+            sieve.left_out.add(f"of the type {kind!r}", "Only animals are read.", row["place"])
+            continue
         require(
             not row["mediaid"] or row["mediaid"] in media,
             f"{row['place']} names a mediaID that media.csv lacks. Export the package again.",
@@ -52,13 +61,14 @@ def read_camtrap(root: Path, reading: Reading) -> Listing:
                     "that are missing for several animals", "Add boxes.", row["place"]
                 )
             elif sieve.keeps(row["place"], box or (0, 0, 2, 2), None, [row["scientificname"]]):
-                place = places.get(photo["deploymentid"], defaultdict(str))
+                place = places[photo["deploymentid"]]
                 camera = place["locationid"] or place["locationname"] or photo["deploymentid"]
                 listing.records.append(
                     Record(Source(path, box), label(row["individualid"]), camera)
                 )
                 where = place_of(place["latitude"], place["longitude"])
                 listing.sightings[path] = Sighting(time_of(photo["timestamp"]), *where)
+    numbers.check()
     listing.notes.append("Read the observations of animals, with each location as a camera.")
     return finished(root, listing, sieve, [])
 

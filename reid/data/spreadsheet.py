@@ -84,7 +84,11 @@ def _header(path: Path, text: str, mapped: dict[str, str]) -> tuple[str, int, li
     if files and mapped.get("path", "1").isdecimal() and "path" not in map(plain_name, first):
         mapped.setdefault("path", str(files[0]))
         return delimiter, 0, [str(at + 1) for at in range(len(first))]
-    if "path" not in mapped and {"file", "relativepath"} <= set(map(plain_name, first)):
+    if (
+        "path" not in mapped
+        and re.search(r"(?i)\brelative ?path\b", text[:4096])
+        and not re.search(r'(?im)(^|[,;\t|])"?path\b', text[:4096])
+    ):
         mapped |= {"path": "File", "folder": "RelativePath"} | mapped  # As Timelapse writes it.
     cure = "Name the column of file paths with dataset.columns.path=NAME."
     cure = "Correct dataset.columns.path." if "path" in mapped else cure

@@ -99,9 +99,9 @@ def read_file(path: Path) -> tuple[list[Answer], list[str], Saved | None]:
 
 def whole_number(cell: str, place: str) -> int:
     """An individual's number; −1 or an empty cell is none."""
-    number = (cell or "-1").removesuffix(".0")
+    number = sheets.Numbers().read(cell or "-1", place)
     require(
-        number == "-1" or (number.isascii() and number.isdecimal() and len(number) < 10),
+        number.is_integer() and number >= -1,
         f"{place}: {cell!r} is no whole number. Correct it, or empty the cell.",
     )
     return int(number)

@@ -9,6 +9,7 @@ import huggingface_hub
 import timm
 import torch
 import torchvision
+from huggingface_hub.errors import EntryNotFoundError
 from timm.layers import resample_abs_pos_embed, resize_rel_pos_bias_table
 from torch import Tensor
 
@@ -22,6 +23,7 @@ from reid.support.console import log
 from reid.support.errors import UserError, require
 
 _FILE_SUFFIXES = (".safetensors", ".pth", ".pt", ".tar", ".bin", ".ckpt")
+_TORCH_FILE = "pytorch_model.bin"  # All that some repositories have. No code in it is run.
 _CURE = (
     "Check the name and the network, or download the file elsewhere and pass model.weights=FILE; "
     "model.weights=null starts from random weights."
@@ -93,11 +95,15 @@ def locate_weights(config: ModelConfig, download: bool = True) -> Path | None:
 
 
 def _from_hub(name: str, filename: str, download: bool) -> Path | None:
-    cached = huggingface_hub.try_to_load_from_cache(name, filename)
-    if isinstance(cached, str):
-        return Path(cached)
-    # This fails at once without a network, where the download would retry for half a minute.
-    huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(name, filename))
+    for own in (filename, _TORCH_FILE):
+        if isinstance(cached := huggingface_hub.try_to_load_from_cache(name, own), str):
+            return Path(cached)
+    try:  # This fails at once without a network, where the download would retry for half a minute.
+        huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(name, filename))
+    except EntryNotFoundError:
+        huggingface_hub.get_hf_file_metadata(
+            huggingface_hub.hf_hub_url(name, filename := _TORCH_FILE)
+        )
     if not download:
         return None
     log.info(f"Downloading {name} from Hugging Face.")

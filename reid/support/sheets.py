@@ -38,7 +38,9 @@ def read_text(path: Path) -> str:
         not data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")),
         f"{path} is a workbook or an archive, not text. Save it as “CSV UTF-8”.",
     )
-    found = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=1.0).best()
+    fitting = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=1.0)
+    # Nearly any bytes are Windows-1252, so that is the last choice, however well it reads.
+    found = min(fitting, key=lambda one: one.encoding == "cp1252", default=None)
     text = str(found).replace("\ufeff", "").rstrip("\x1a")
     require(
         found is not None and "\0" not in text,

@@ -17,6 +17,7 @@ from reid.data.clips import describe_track
 from reid.data.decode import decode, open_image
 from reid.data.listing import read_listing
 from reid.data.records import Sighting, Source
+from reid.support.sheets import read_text
 from tests.data.test_boxes import write
 from tests.helpers import command, read_csv, read_json, settings_of, succeed
 
@@ -261,3 +262,9 @@ def test_the_doctor_keeps_thermal_images_and_originals(tmp_path):
     (data / "0 (copy).png").unlink(), (data / "bad.png").unlink()
     succeed("doctor", *arguments, f"out={tmp_path}")
     assert not list(tmp_path.glob("*.csv")) and not read_json(tmp_path / "doctor.json")["findings"]
+
+
+def test_utf_8_is_never_taken_for_another_encoding(tmp_path):
+    text = "File,Latitude,identity\np_1.jpg,−25.5,Zoë\np_1.jpg,−25.75,Bo\n"
+    (tmp_path / "list.csv").write_text(text, "utf-8")
+    assert read_text(tmp_path / "list.csv") == text

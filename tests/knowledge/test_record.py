@@ -66,7 +66,7 @@ def test_typed_edits_are_obeyed_once_and_scored_identities_bind_nothing():
     [
         ([([0], {"name": "A"}), ([1], {"name": "B"})], "Give it one name"),
         ([([0], {"name": "A"}), ([12], {"name": "A"})], "both called 'A'"),
-        ([([0], {"cluster": "one"})], "no whole number"),
+        ([([0], {"cluster": "1.5"})], "no whole number"),
     ],
 )
 def test_an_edit_that_cannot_hold_is_named_and_nothing_is_lost(edits, words):

@@ -143,13 +143,13 @@ def test_attention_trains_unfused_on_a_cpu_in_bf16_with_the_same_gradients():
     assert layer.fused_attn
 
 
-def test_megadescriptor_loads_from_its_hubs_file(tmp_path):
+def test_megadescriptor_loads_from_its_hubs_file(tmp_path, monkeypatch):
     """With random weights, in the form of its pytorch_model.bin."""
     source = timm.create_model("swin_tiny_patch4_window7_224", num_classes=0).eval()
     torch.save(source.state_dict(), file := tmp_path / "pytorch_model.bin")
-    config = settings_of(
-        "model=megadescriptor", "model.feature=pooled", f"model.weights={file}"
-    ).model
+    cache = {("BVRA/MegaDescriptor-T-224", file.name): str(file)}
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *key: cache.get(key))
+    config = settings_of("model=megadescriptor", "model.feature=pooled").model
     images = torch.randn(1, 3, 224, 224)
     with torch.no_grad():
         found = create_encoder(config, 0).eval().embed(images)
