@@ -125,7 +125,8 @@ def test_a_migrated_config_lacks_no_setting(stored):
     absent = set(flatten(compose("train", []))) - set(flatten(read_config(stored / "stopped")))
     command = ("out", "resume", "trust", "given", "preset", "transformer", "objective")
     assert {key for key in absent if not key.startswith(command)} == {
-        *("refresh.cache_gib", "log.mlflow", "log.wandb"),
+        *("refresh.cache_gib", "log.mlflow", "log.wandb", "log.table"),
+        *(f"dataset.columns.{key}" for key in ("folder", "date", "time", "latitude", "longitude")),
         *("answers", "dataset.labelled", "dataset.columns.right", "dataset.columns.bottom"),
         *(f"dataset.{key}" for key in vars(Reading()) if key not in ("scoped", "min_visibility")),
     }  # These change nothing until they are given.

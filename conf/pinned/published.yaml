@@ -4,6 +4,7 @@
 model:
   backbone: resnet50
   weights: pretrained
+  family: convolutional
   scale: published
   size: ${recipe:size}
   last_stride: 1

@@ -88,7 +88,8 @@ class _Job:
             self.out, inputs.path(config, "known") if config["known"] else None
         )
         answers, _ = take_files(catalogue, grouping.answer_files(config))
-        recipe = entry_of("", [repr(self.method), repr(self.graph_config)])
+        tracked = self.images.mend, bool(self.images.subjects.together)
+        recipe = entry_of("", repr([self.method, self.graph_config, *tracked]))
         # Whoever tries other settings or features on an untouched catalogue wants to see them.
         trying = catalogue.recipe not in ("", recipe) or has_other_features(catalogue, self.images)
         trying &= catalogue.is_untouched() and not (config["known"] or answers)
