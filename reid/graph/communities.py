@@ -10,16 +10,19 @@ from reid.neighbours.sparse import Sparse, renumber
 from reid.support.devices import upload
 from reid.support.seeds import generator
 
-_ROUNDS, _LEAD = 40, 14
+_ROUNDS, _LEAD = 40, 0.6
 
 
 def individuals(edges: Sparse) -> tuple[Tensor, dict[str, float]]:
-    """Communities that are tied `_LEAD` times as well as stray edges would tie them.
+    """Communities, finer the more of them there are and the more edges stray between them.
 
     An image with most of its ties elsewhere is an outlier.
     """
-    stray = 1 - float(_at_home(edges, communities(edges)).sum() / edges.values.sum())
-    labels = communities(edges, _LEAD * max(stray, 0.001))
+    first = communities(edges)
+    stray = 1 - float(_at_home(edges, first).sum() / edges.values.sum())
+    labels = communities(
+        edges, _LEAD * max(stray, 0.001) * max(1, int((first.bincount() > 3).sum()))
+    )
     shares = _at_home(edges, labels) - edges.values / 3
     loose = edges.values.new_zeros(edges.size).index_add_(0, edges.rows, shares) <= 0
     return renumber(labels.masked_fill(loose, -1)), {"stray_marks": stray}

@@ -98,9 +98,9 @@ def _leads(
     ordered, order = theirs.sort(dim=1, stable=True)
     again = F.pad(ordered[:, 1:] == ordered[:, :-1], (1, 0))
     usable = ~again.scatter(1, order, again) & (theirs != owners[own, None]) & (found >= 0)
-    # A mark that stays in its very place from image to image is a fixed camera's background.
-    still = usable & ((places[found, :3] - places[own, None, :3]).abs().amax(2) < 0.003)
-    leads = (distances[:, -1:] - distances) * (usable & (still.sum(1, keepdim=True) < 3))
+    # A mark that stays in its place from image to image is a fixed camera's background.
+    still = usable & ((places[found, :3] - places[own, None, :3]).abs().amax(2) < 0.02)
+    leads = (distances[:, -1:] - distances) * (usable & ~still & (still.sum(1, keepdim=True) < 3))
     rows, columns = (leads > 0).nonzero(as_tuple=True)
     return own[rows], found[rows, columns], leads[rows, columns]
 

@@ -100,11 +100,11 @@ class Clustered:
         return targets.labels, targets.slots, targets.warnings
 
     def _groups(self, graph: Graph) -> tuple[Tensor, dict[str, float]]:
-        """By the first rule that applies: a plain gap, the marks' communities, or DBSCAN."""
-        if self.eps is None and self.gaps and (gap := across_a_gap(graph, self._lists(graph))):
-            return gap[0], {"gap": gap[1]}
+        """By the first rule that applies: the marks' communities, a plain gap, or DBSCAN."""
         if self.eps is None and graph.marks is not None:
             return individuals(graph.marks)
+        if self.eps is None and self.gaps and (gap := across_a_gap(graph, self._lists(graph))):
+            return gap[0], {"gap": gap[1]}
         if self.adapt and (bursts := views_of(graph, self._lists(graph)[0])):
             labels, found = self._dense_groups(bursts[0], False)
             return labels[bursts[1]], found | {"views": len(bursts[0])}
