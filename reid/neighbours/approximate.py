@@ -2,7 +2,7 @@
 
 A sample of rows with known answers decides how many components and how many cells are enough. A
 second sample measures the recall, and the search runs again, harder, if that is too low.
-docs/results.md compares it with FAISS's own inverted file.
+FAISS has an inverted file too, but this one also runs without FAISS and on torch's stream.
 """
 
 import dataclasses

@@ -74,7 +74,7 @@ def test_the_console_script():
         for arguments in ([], ["embed", "--help"], ["learn"])
     )
     assert "evaluate" in listed.stdout and "images: null" in helped.stdout
-    assert wrong.returncode == 2 and "Use one of: train" in wrong.stderr
+    assert wrong.returncode == 2 and "Use one of: app, train" in wrong.stderr
 
 
 def test_evaluate_scores_an_untrained_model(tiny, run, tmp_path):
