@@ -61,7 +61,8 @@ def spread(edges: Sparse, dims: int = MOST_DIMS) -> Tensor:
     far = F.embedding_bag(
         step.columns, near, step.indptr()[:-1], mode="sum", per_sample_weights=step.values
     )
-    both = F.normalize(near, out=near).add_(F.normalize(far.sqrt_(), out=far), alpha=0.7)
+    both = F.normalize(near, out=near).add_(F.normalize(far.sqrt_(), out=far), alpha=1.5)
+    both.sub_(F.normalize(both, out=both).mean(0))  # What all images share tells none apart.
     if dims < MOST_DIMS:
         signs = upload(generator(0, "spread").choice([-1, 1], width).astype("float32"), device)
         both = both.new_zeros((n, dims)).index_add_(1, own[:width] % dims, both * signs)

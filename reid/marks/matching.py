@@ -65,7 +65,7 @@ def agreeing(first: Tensor, second: Tensor, guess: Tensor, other: Tensor) -> Ten
     turn = torch.polar(second[:, 2] / first[:, 2], second[:, 3] - first[:, 3])
     step = (a[other] - a[guess]) * turn[guess]
     reach, ratio = step.abs(), turn[other] / turn[guess]
-    placed = (b[guess] + step - b[other]).abs() < 0.03 + 0.25 * reach
+    placed = (b[guess] + step - b[other]).abs() < 0.01 + 0.15 * reach
     return placed & (reach > 0.01) & ((ratio - 1.1).abs() < 0.52)
 
 

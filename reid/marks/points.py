@@ -11,7 +11,7 @@ from reid.data.decode import map_images, upright_size
 from reid.data.records import Source
 from reid.support.console import progress
 
-LEAST_SIDE, MOST_SIDE = 96, 256  # SIFT itself doubles an image, so these see detail of twice that.
+LEAST_SIDE, MOST_SIDE = 96, 320  # SIFT itself doubles an image, so these see detail of twice that.
 PIXELS_FOR_A_MARK, MOST_MARKS = 100, 400
 
 

@@ -85,7 +85,8 @@ def score(
     step = max(1, min(1024, _SCORES_AT_ONCE // len(used)))
     query, gallery = (torch.from_numpy(rows).to(device) for rows in (key.query, key.gallery))
     if rerank:
-        chunks = reranked_scores(features, query, gallery, rerank, step)
+        first = torch.from_numpy(_first_rows(data)).to(device)
+        chunks = reranked_scores(features, first[query], first[gallery], rerank, step)
     else:
         chunks = _similarities(features, query, gallery, step)
 
@@ -119,6 +120,18 @@ def scoring_bytes(images: int, dim: int) -> int:
 def describe(scores: dict[str, Any]) -> str:
     shown = {"mAP": "mAP", "rank1": "rank-1", "rank5": "rank-5", "mINP": "mINP"}
     return ", ".join(f"{name} {100 * scores[key]:.1f}" for key, name in shown.items())
+
+
+def _first_rows(data: Features) -> np.ndarray:
+    """An image that is both a query and in the gallery must take one place among neighbours."""
+    own = np.arange(len(data))
+    if data.paths is None:
+        return own
+    _, firsts, places = np.unique(data.paths, return_index=True, return_inverse=True)
+    for row in np.flatnonzero(firsts[places] != own):
+        if np.allclose(data.features[row], data.features[first := firsts[places[row]]], atol=1e-4):
+            own[row] = first
+    return own
 
 
 def _similarities(features: Tensor, query: Tensor, gallery: Tensor, step: int) -> Iterator[Tensor]:

@@ -53,6 +53,14 @@ def test_reranking_is_the_dense_one(backend, seed):
     )
 
 
+def test_reranking_counts_an_image_once_if_it_is_a_query_and_in_the_gallery():
+    features, identities, _ = (part.numpy() for part in clustered(0, 100, noise=1.3))
+    twice, split = np.tile(np.arange(100), 2), np.repeat(["query", "gallery"], 100)
+    data = Features(features[twice], twice.astype(str), identities[twice], None, None, split)
+    once = reid.score(features, identities, rerank=True)
+    assert reid.score(data, rerank=True)["mAP"] == pytest.approx(once["mAP"])
+
+
 @pytest.mark.parametrize("cameras", [None, np.zeros(100)])
 def test_with_one_camera_or_none_only_the_image_itself_is_ignored(cameras):
     features, identities, _ = (part.numpy() for part in clustered(0, 100, noise=1.5))
