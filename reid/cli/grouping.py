@@ -1,6 +1,8 @@
 """What `reid.cluster` and `reid.review` share: the images, what is known of them, the method."""
 
+import functools
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,8 @@ from reid.cli.config import create_method, over_stored, typed
 from reid.cli.launch import Config
 from reid.data.records import Record, Source, Tracking, track_codes
 from reid.data.splits import read_splits
+from reid.graph.assembly import Colour
+from reid.graph.enrich import COLOUR_DIM, colour_descriptor, standardised_colour
 from reid.graph.settings import GraphConfig
 from reid.knowledge.answers import Answer
 from reid.knowledge.opening import answers_in, paths_in
@@ -41,16 +45,20 @@ def method_of(config: Config) -> tuple[Method, GraphConfig]:
 def images_of(config: Config, device: torch.device, held_out: bool) -> Images:
     """A feature file's rows, or a run's training images, with any that it `held_out` to score."""
     stored = read_config(inputs.path(config, "run")) if config["run"] else {}
-    answers, tracking, sightings, encoder = _answers(config), Tracking(), {}, None
+    answers, tracking, sightings = _answers(config), Tracking(), {}
+    encoder = colour = None
     if config["run"]:
         encoder, dataset = newest_model(config, device), inputs.dataset_of(config)
         splits = read_splits(dataset)
-        if dataset.mend and splits.tracking.together and "dataset" not in config["given"]:
+        linking = dataset.mend and bool(splits.tracking.together)
+        if linking and "dataset" not in config["given"]:
             encoder = _for_linking(config, stored, encoder)
         by_name = {str(r.source): r for r in splits.train + splits.held_out * held_out}
         visible = [dataset.visible(record) for record in by_name.values()]
         out, size = inputs.out_folder(config), inputs.batch_size(config)
-        data = embed_files(encoder, visible, size, dataset.max_unreadable, out)
+        embed = functools.partial(embed_files, encoder, visible, size, dataset.max_unreadable, out)
+        share = linking * stored["graph"]["enrich"] * stored["graph"]["colour"]
+        data, colour = _with_colour(embed, len(visible), share) if share else (embed(), None)
         records = [by_name[path] for path in np.asarray(data.paths).tolist()]
         records = records if dataset.tracks else [r._replace(track="") for r in records]
         tracking, sightings, apart = splits.tracking, splits.sightings, dataset.tracks_apart
@@ -79,7 +87,20 @@ def images_of(config: Config, device: torch.device, held_out: bool) -> Images:
         shared_frames(sources, tracks, tracking.together) if apart else [],
         spans_of(records, tracking),
     )
-    return Images(data, records, subjects, answers, tracking, sightings, encoder, mend)
+    return Images(data, records, subjects, answers, tracking, sightings, encoder, mend, colour)
+
+
+def _with_colour(
+    embed: Callable[..., Features], count: int, share: float
+) -> tuple[Features, Colour]:
+    table = torch.zeros(count, COLOUR_DIM)
+
+    def watch(rows: np.ndarray, pixels: torch.Tensor) -> None:
+        table[rows] = colour_descriptor(pixels).cpu()
+
+    data = embed(watch)
+    cameras = torch.from_numpy(data.coded("cameras").clip(0))
+    return data, Colour(standardised_colour(table[table.any(1)], cameras), share)
 
 
 def _for_linking(config: Config, stored: Config, trained: Encoder) -> Encoder:

@@ -97,7 +97,7 @@ class Making:
         images, placing = self.images, self.placing
         if images.subjects.together:
             footage = Footage.of(images.records, images.tracking, images.subjects.together)
-            pieces, self.linked = mended_tracks(placing.graph, footage)
+            pieces, self.linked = mended_tracks(placing.graph, footage, images.colour)
             placing.subjects = placing.subjects.divided_by(pieces)
 
     def _labels(self, method: Method, graph: Graph) -> Tensor:

@@ -84,13 +84,12 @@ def _frames(clip: Path) -> Iterator[tuple[int, Image.Image]]:
 
 
 def _draw(image: Image.Image, boxes: np.ndarray) -> None:
-    pen, size = ImageDraw.Draw(image), max(12, image.height // 32)
+    pen, size = ImageDraw.Draw(image), max(12, image.height // 24)
     for _, number, left, top, width, height, _ in boxes[
         (boxes[:, 1] >= 0) & (boxes[:, 4:6] > 0).all(1)
     ]:
-        colour = tuple(round(255 * c) for c in colorsys.hsv_to_rgb(number * 0.618 % 1, 0.8, 1))
-        pen.rectangle((left, top, left + width, top + height), outline=colour, width=size // 6)
-        corner = left + 3, max(0, top - size - 2)
-        pen.text(
-            corner, f"{number:.0f}", colour, font_size=size, stroke_width=2, stroke_fill="black"
-        )
+        colour = tuple(round(255 * c) for c in colorsys.hsv_to_rgb(number * 0.618 % 1, 0.6, 1))
+        pen.rectangle((left, top, left + width, top + height), outline=colour, width=size // 8 + 1)
+        label = (max(0, left) + 2, max(0, top - size - 2)), f"{number:.0f}"
+        pen.rectangle(pen.textbbox(*label, font_size=size, stroke_width=3), colour)
+        pen.text(*label, "black", font_size=size)

@@ -10,19 +10,19 @@ from reid.neighbours.sparse import Sparse, renumber
 from reid.support.devices import upload
 from reid.support.seeds import generator
 
-_ROUNDS, _LEAD = 40, 0.6
+_ROUNDS, _LEAD, _FINE = 40, 0.7, 4
 
 
 def individuals(edges: Sparse) -> tuple[Tensor, dict[str, float]]:
     """Communities, finer the more of them there are and the more edges stray between them.
 
-    An image with most of its ties elsewhere is an outlier.
+    That is read off a fine division, which cuts few edges of a chain of views and many of a dense
+    group. An image with most of its ties elsewhere is an outlier.
     """
-    first = communities(edges)
-    stray = 1 - float(_at_home(edges, first).sum() / edges.values.sum())
-    labels = communities(
-        edges, _LEAD * max(stray, 0.001) * max(1, int((first.bincount() > 3).sum()))
-    )
+    fine = communities(edges, _FINE)
+    stray = 1 - float(_at_home(edges, fine).sum() / edges.values.sum())
+    count = max(1, int((fine.bincount() > 3).sum()))
+    labels = communities(edges, _LEAD * max(stray, 0.03) ** 2 * count)
     shares = _at_home(edges, labels) - edges.values / 3
     loose = edges.values.new_zeros(edges.size).index_add_(0, edges.rows, shares) <= 0
     return renumber(labels.masked_fill(loose, -1)), {"stray_marks": stray}

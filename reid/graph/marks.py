@@ -69,8 +69,8 @@ def spread(edges: Sparse, dims: int = MOST_DIMS) -> Tensor:
     return F.normalize(both, out=both)
 
 
-def joined(features: Tensor, marks: Tensor, share: float) -> Tensor:
-    return torch.cat([features * (1 - share) ** 0.5, marks * share**0.5], 1)
+def joined(features: Tensor, more: Tensor, share: float) -> Tensor:
+    return torch.cat([features * (1 - share) ** 0.5, more * share**0.5], 1)
 
 
 def _largest(edges: Sparse) -> Tensor:

@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
+from reid.graph.assembly import Colour
+from reid.graph.marks import joined
 from reid.graph.view import Graph
 from reid.graph.whitening import shrinking_axes
 from reid.knowledge.constraints import on_tracks
@@ -15,10 +17,15 @@ from reid.tracks.footage import Footage
 from reid.tracks.linking import link
 
 
-def mended_tracks(graph: Graph, footage: Footage) -> tuple[np.ndarray, np.ndarray]:
-    """Each image's piece and its individual; −1 without a track."""
+def mended_tracks(
+    graph: Graph, footage: Footage, colour: Colour | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each image's piece and its individual; −1 without a track. Colour only helps to link."""
     features, device = graph.features, graph.features.device
     pieces = cut(features.cpu().numpy(), footage)
+    if colour:
+        padded = F.pad(colour.rows, (0, 0, 0, len(graph) - len(colour.rows)))
+        features = joined(features, padded.to(device), colour.share)
     # What changes within a piece, such as the pose, says nothing of who it is.
     rows = torch.from_numpy(np.flatnonzero(pieces >= 0)).to(device)
     own = torch.from_numpy(pieces).to(device)[rows]

@@ -70,7 +70,7 @@ def judge(found: Mapping[str, Any], learned: bool = False) -> dict[str, Any]:
         (2 * found.get("largest", 0) > images, "One group holds most of the images."),
     ]
     if learned and not cameras:  # Nothing that the features show can count then.
-        doubts.append((True, "The model made and learned them, and no second camera checks them."))
+        doubts.append((True, "There is no second camera to check them by."))
     else:
         doubts += [
             (

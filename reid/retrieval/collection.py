@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from reid.data.records import Record, Sighting, Tracking
+from reid.graph.assembly import Colour
 from reid.knowledge.answers import Answer
 from reid.knowledge.subjects import Subjects
 from reid.model.encoder import Encoder
@@ -19,3 +20,4 @@ class Images:
     sightings: dict[str, Sighting] = field(default_factory=dict)
     encoder: Encoder | None = None  # That of a run.
     mend: bool = False  # Whether its tracks are to be cut and linked.
+    colour: Colour | None = None  # For that linking. Earlier seasons have no rows in it.

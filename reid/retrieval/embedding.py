@@ -106,8 +106,12 @@ def embed_files(
     batch_size: int = 64,
     max_unreadable: float = 0.0,
     out: Path | None = None,
+    watch: Callable[[np.ndarray, torch.Tensor], None] = lambda rows, pixels: None,
 ) -> Features:
-    """Stream files through the encoder, holding only the output and a few batches in memory."""
+    """Stream files through the encoder, holding only the output and a few batches in memory.
+
+    `watch` sees each batch's places in `records`, and its pixels.
+    """
     within("batch_size", batch_size, 1)
     device, sources = encoder.eval().device, [record.source for record in records]
     table = np.empty((len(records), encoder.dim), dtype=np.float32)
@@ -120,7 +124,8 @@ def embed_files(
             readable = np.flatnonzero([not problem for problem in chunk.problems])
             for start in range(0, len(readable), batch_size):
                 part = readable[start : start + batch_size]
-                batch = prepare(upload(chunk.pixels[part], device), encoder.size)
+                watch(rows[part], pixels := upload(chunk.pixels[part], device))
+                batch = prepare(pixels, encoder.size)
                 table[rows[part]] = _sound(encoder.embed(batch).cpu().numpy())
             advance(len(rows))
     unreadable = {sources[row]: why for row, why in sorted(problems.items())}

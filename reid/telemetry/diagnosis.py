@@ -77,7 +77,7 @@ def diagnose(
     if cause == "checkpoints" and settings.get("checkpoint.every") == 0:
         cure = "Put out=DIR on a faster disk."
     return Diagnosis(
-        cause, share(names), f"The largest loss was {what}: {share(names):.0%} of the time. {cure}"
+        cause, share(names), f"The largest delay was {what}: {share(names):.0%} of the time. {cure}"
     )
 
 

@@ -11,7 +11,7 @@ from reid.support.devices import CPU
 from reid.tracks.footage import Footage, means_of
 
 CANDIDATES = 10  # For each piece, by look and by time.
-LOOK, MOTION, TRACKER = 4.0, 4.0, 3.0  # In standard deviations of the likeness of strangers.
+LOOK, MOTION, TRACKER = 4.5, 4.5, 4.5  # In standard deviations of the likeness of strangers.
 REACH, PATIENCE = 0.6, 40  # A miss in box heights, and a gap in frames, that motion still bears.
 
 

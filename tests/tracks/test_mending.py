@@ -10,11 +10,17 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from torch.nn import functional as F
 
 import reid
 from reid.data.augment import MEAN, STD
 from reid.data.demo import draw_figure
 from reid.data.video import play
+from reid.graph.assembly import Colour, assemble
+from reid.graph.mending import mended_tracks
+from reid.neighbours.search import Search
+from reid.neighbours.torch_backend import TorchBackend
+from reid.tracks.footage import Footage
 from reid.tracks.scoring import score_tracks
 from tests.data.test_boxes import write
 from tests.helpers import TINY, command, fit, read_csv, read_json, succeed
@@ -74,6 +80,24 @@ def test_without_mending_a_swap_stays_and_without_tracks_a_warning_comes(clip, t
     succeed("cluster", run, truth, "dataset.mend=false", f"out={tmp_path / 'a'}")
     assert read_json(tmp_path / "a/summary.json")["idf1"]["renumbered"] < 0.8
     assert "mot/" in succeed("cluster", run, "dataset.tracks=false", f"out={tmp_path / 'b'}").err
+
+
+def test_colour_links_what_the_features_cannot():
+    """Eight walkers are seen, leave, and come back elsewhere with another look."""
+    torch.manual_seed(0)
+    track = np.arange(16).repeat(6)
+    frames = np.tile(np.arange(6), 16) + 1000 * (track // 8)
+    together = [(6 * a, 6 * b) for a in range(16) for b in range(a - a % 8, a)]
+    footage = Footage(0 * track, track, np.stack([frames] * 2, 1), np.ones((96, 2, 5)), together)
+    look, colour = (
+        F.normalize(torch.randn(16, 256)[who] + 0.1 * torch.randn(96, 256))
+        for who in (track, track % 8)
+    )
+    codes = torch.from_numpy(track)
+    graph = assemble(look, 0 * codes, codes, Search(TorchBackend()), enrich=False)
+    assert len(set(mended_tracks(graph, footage)[1])) == 16
+    linked = mended_tracks(graph, footage, Colour(colour, 0.6))[1]
+    assert len(set(linked)) == 8 and (linked[:48] == linked[48:]).all()
 
 
 @given(st.lists(st.permutations(range(4)), min_size=2, max_size=8), st.integers(1, 3))
