@@ -33,15 +33,18 @@ def divided(
     order = np.lexsort((labels, spans[:, 0], tracks))
     order = order[tracks[order] >= 0]
     fresh = (np.diff(tracks[order], prepend=-1) != 0) | (np.diff(labels[order], prepend=-1) != 0)
-    parts, starts = np.full(len(tracks), -1), np.flatnonzero(fresh)
-    parts[order] = fresh.cumsum() - 1
+    parts = np.full(len(tracks), -1)
+    parts[order], firsts = fresh.cumsum() - 1, order[fresh].tolist()
+    # A part meets no other while its track is lost.
+    starts = np.flatnonzero(fresh | (spans[order, 0] - 1 > spans[np.roll(order, 1), 1]))
     of_track = defaultdict(list)
-    for first, last in zip(order[starts].tolist(), order[np.roll(starts, -1) - 1], strict=True):
-        of_track[tracks[first]].append((first, spans[first, 0], spans[last, 1]))
-    return parts, [
+    for first, last in zip(order[starts], order[np.roll(starts, -1) - 1], strict=True):
+        of_track[tracks[first]].append((firsts[parts[first]], spans[first, 0], spans[last, 1]))
+    meeting = (
         (one, other)
         for a, b in together
         for one, begins, ends in of_track[tracks[a]]
         for other, low, high in of_track[tracks[b]]
         if low <= ends and begins <= high
-    ]
+    )
+    return parts, list(dict.fromkeys(meeting))

@@ -22,6 +22,7 @@ from reid.neighbours.search import Search
 from reid.neighbours.torch_backend import TorchBackend
 from reid.tracks.footage import Footage
 from reid.tracks.scoring import score_tracks
+from reid.tracks.spans import divided
 from tests.data.test_boxes import write
 from tests.helpers import TINY, command, fit, read_csv, read_json, succeed
 
@@ -98,6 +99,16 @@ def test_colour_links_what_the_features_cannot():
     assert len(set(mended_tracks(graph, footage)[1])) == 16
     linked = mended_tracks(graph, footage, Colour(colour, 0.6))[1]
     assert len(set(linked)) == 8 and (linked[:48] == linked[48:]).all()
+
+
+@given(st.lists(st.lists(st.integers(-1, 2), min_size=3, max_size=3), min_size=1, max_size=12))
+def test_parts_meet_exactly_if_they_share_a_frame(table):
+    """Each frame's label for each of three tracks, which is −1 while that is lost."""
+    frames, tracks = np.nonzero(np.array(table) >= 0)
+    sharing = [(a, b) for a, b in np.argwhere(frames[:, None] == frames) if a < b]
+    labels = np.array(table)[frames, tracks]
+    parts, pairs = divided(tracks, np.stack([frames] * 2, 1), sharing, labels)
+    assert {(parts[a], parts[b]) for a, b in pairs} == {(parts[a], parts[b]) for a, b in sharing}
 
 
 @given(st.lists(st.permutations(range(4)), min_size=2, max_size=8), st.integers(1, 3))
