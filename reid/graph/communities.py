@@ -10,7 +10,7 @@ from reid.neighbours.sparse import Sparse, renumber
 from reid.support.devices import upload
 from reid.support.seeds import generator
 
-_ROUNDS, _LEAD, _FINE = 40, 0.7, 4
+_ROUNDS, _LEAD, _FINE, _LEAST_STRAY = 40, 0.7, 4, 0.05
 
 
 def individuals(edges: Sparse) -> tuple[Tensor, dict[str, float]]:
@@ -22,7 +22,7 @@ def individuals(edges: Sparse) -> tuple[Tensor, dict[str, float]]:
     fine = communities(edges, _FINE)
     stray = 1 - float(_at_home(edges, fine).sum() / edges.values.sum())
     count = max(1, int((fine.bincount() > 3).sum()))
-    labels = communities(edges, _LEAD * max(stray, 0.03) ** 2 * count)
+    labels = communities(edges, _LEAD * max(stray, _LEAST_STRAY) ** 2 * count)
     shares = _at_home(edges, labels) - edges.values / 3
     loose = edges.values.new_zeros(edges.size).index_add_(0, edges.rows, shares) <= 0
     return renumber(labels.masked_fill(loose, -1)), {"stray_marks": stray}
