@@ -52,14 +52,14 @@ class Making:
         """Place the `fresh` images, then take the answers."""
         placing, catalogue = self.placing, self.catalogue
         answers = placing.listed_names() + answers
-        free = np.append(fresh, np.zeros(len(placing.photos) - len(fresh), bool))
+        free = fresh = np.append(fresh, np.zeros(len(placing.photos) - len(fresh), bool))
         if regroup:
             edited = [catalogue.photos[at].placed_by == "edit" for at in placing.photos]
-            free |= ~(np.isin(self.numbers, list(catalogue.held())) | edited)
+            free = fresh | ~(np.isin(self.numbers, list(catalogue.held())) | edited)
         if free.any() and self.images.mend and self.images.tracking.boxes:
             self._mend()
         if free.any():
-            placing.propose(lambda graph: self._labels(method, graph), free, answers)
+            placing.propose(lambda graph: self._labels(method, graph), free, fresh, answers)
         if answers:
             placing.take(answers)
         refuse_clashes(self.images, self.numbers)

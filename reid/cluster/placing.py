@@ -48,12 +48,21 @@ class Placing:
         return dataclasses.replace(self.graph, constraints=constraints)
 
     def propose(
-        self, label: Callable[[Graph], Tensor], free: np.ndarray, answers: list[Answer]
+        self,
+        label: Callable[[Graph], Tensor],
+        free: np.ndarray,
+        fresh: np.ndarray,
+        answers: list[Answer],
     ) -> None:
-        """Place the `free` rows. A photo in no group may join them, if no person put it there."""
+        """Place the `free` rows. A photo in no group may join them, if no person put it there.
+
+        Only `fresh` ones may join a person's individual, since those are shown as new.
+        """
         catalogue, numbers = self.catalogue, self.catalogue.numbers(self.photos)
         fixed = np.where(free, -1, numbers)
         labels = label(self.graph_knowing(answers, fixed)).cpu().numpy()
+        beside = free & ~fresh & (labels >= 0) & np.isin(labels, labels[fixed >= 0])
+        labels = np.where(beside, labels + labels.max() + 1, labels)
         by_model = np.array([catalogue.photos[at].placed_by == "model" for at in self.photos])
         founded = np.isin(labels, np.setdiff1d(labels[free], [-1, *labels[fixed >= 0]]))
         moving = free | ((numbers < 0) & by_model & founded)

@@ -122,9 +122,9 @@ def test_two_catalogues_with_work_of_their_own_are_not_mixed():
 
 def test_regrouping_leaves_what_was_edited():
     cluster("method.eps=0.01")
-    edit([0, 12], cluster="500")
+    edit([0, 12], cluster="500", name="Bo")
     found = cluster("regroup=true")
-    assert found[500, ""] >= 2 and len(found) < 10
+    assert found[500, "Bo"] == 2 and len(found) <= 10
     assert [read_csv("c/clusters.csv")[row]["cluster"] for row in (0, 12)] == ["500"] * 2
 
 

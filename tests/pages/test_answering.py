@@ -85,7 +85,7 @@ def test_the_next_catalogue_is_what_the_page_showed(visit, tmp_path, seed):
         paths[int(np.argmax(tracks == track))] = f"{tmp_path}/both.jpg#xywh={track},0,9,9"
     names = np.where(who == 5, "Listed", "")
     np.savez(tmp_path / "f.npz", features=features, paths=paths, tracks=tracks, identities=names)
-    a, b = (paths[int(np.argmax(who == n))] for n in (3, 4))
+    a, b = (paths[int((who == n).nonzero()[0][0])] for n in (3, 4))
     (tmp_path / "0.csv").write_text(f"a,b,answer\n{a},{b},different")
 
     def made(name, *more):
@@ -134,3 +134,13 @@ def test_search_enlarge_refusals_and_two_tabs(visit, odd, tmp_path):
     page.locator("dialog >> text=Merge with").first.click()
     assert "Done: merge" in page.inner_text("#notice")
     assert sum(row["answer"] == "edited" for row in saved(other, tmp_path / "a.csv")) > 2
+
+
+def test_edit_the_catalogue_by_keyboard(visit, odd, tmp_path):
+    succeed("cluster", f"run={odd / MARKUP}", "method.eps=0.4", f"out={tmp_path}")
+    page = visit(tmp_path / "catalogue.html")
+    page.locator("#search").press("s"), page.locator("#search").press("Backspace")
+    page.locator(".tile").first.press("Space")
+    for key, said in (("s", "Done: split"), ("Control+z", "Undone"), ("Control+Shift+z", "again")):
+        page.keyboard.press(key)
+        assert said in page.inner_text("#notice")
