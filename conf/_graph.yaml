@@ -3,8 +3,8 @@ graph:
   search: auto      # exact, approximate, or auto: exact up to 50,000 images (500,000 on CUDA).
   recall: 0.97      # An approximate search tries harder until a sample shows this recall.
   enrich: false     # Build the graph on features standardised per camera, with colour added.
-  whiten: null      # With enrich, in training: shrink directions whose variance is over this many
-                    # times the mean, such as 5. null turns that off.
+  whiten: 5         # With enrich, in training: shrink directions whose variance is over this many
+                    # times the mean. null turns that off.
   colour: 0.8       # With enrich: colour's share of the similarity at the first step ...
   colour_fade: 0.6  # ... falling to 0 over this share of the run.
   aids_until: null  # From this step on, the graph takes neither colour nor whitening.
