@@ -3,6 +3,8 @@
 torch's FakeTensorMode holds no data, so it cannot run a graph whose shapes depend on values.
 """
 
+import re
+
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_map
@@ -11,6 +13,13 @@ DEVICE = torch.device("lazy", 0)
 aten = torch.ops.aten
 COPIES = (aten.copy_, aten._to_copy)
 INDEXING = (aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_)
+PRODUCTS = (aten.mm, aten.addmm, aten.addmm_, aten.bmm, aten.baddbmm, aten.mv, aten.addmv, aten.dot)
+# From the documentation of `torch.use_deterministic_algorithms`.
+UNREPEATABLE = re.compile(
+    r"(nan)?median\.dim|histc|put_?\.|nll_loss2d_forward|max_unpool"
+    r"|(_?adaptive_(avg|max)_pool|fractional_max_pool|reflection_pad|grid_sampler_).d_backward"
+    r"|upsample_(linear|bilinear|bicubic|trilinear).d_backward"
+)
 
 
 class HostRead(AssertionError):
@@ -18,6 +27,10 @@ class HostRead(AssertionError):
 
 
 class MixedDevices(AssertionError):
+    pass
+
+
+class RefusedByCuda(AssertionError):
     pass
 
 
@@ -62,6 +75,8 @@ def dispatch(func, args, kwargs, may_wait):
     local = [tensor for tensor in tensors if not isinstance(tensor, Remote) and tensor.ndim]
     if remote and local and func.overloadpacket not in COPIES:
         raise MixedDevices(str(func))
+    if remote and refused(func, args, kwargs):
+        raise RefusedByCuda(str(func))
     asked = kwargs.get("device")
     stays = bool(remote) if asked is None else asked.type == DEVICE.type
     if func.overloadpacket is aten.copy_:
@@ -81,6 +96,15 @@ def dispatch(func, args, kwargs, may_wait):
         )
 
     return tree_map(wrap, result)
+
+
+def refused(func, args, kwargs):
+    """Whether CUDA raises for what a CPU computes, always or with `deterministic=true`."""
+    if func.overloadpacket in PRODUCTS:
+        return not args[1].is_floating_point()
+    if func.overloadpacket is aten.bincount:
+        return len(args) > 1 and args[1] is not None
+    return bool(UNREPEATABLE.match(func.__name__))
 
 
 def waits(func, args, kwargs):

@@ -79,7 +79,8 @@ def test_a_deterministic_run_is_the_same_async_blocking_and_resumed(device, meth
         ),
     ],
 )
-def test_cuda_runs_to_the_end(change, tiny, tmp_path):
+def test_cuda_runs_to_the_end(change, tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr("reid.training.compiling.LEAST_STEPS", 12)  # Else `auto` would not compile.
     summary = fit(tiny, tmp_path, "device=cuda", *change.split())
     # fp16 may overflow a few times while its scale comes down.
     assert summary["steps"] == 12 and summary["skipped_steps"] <= 4 * ("fp16" in change)

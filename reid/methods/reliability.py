@@ -42,10 +42,7 @@ def evidence(graph: Graph, targets: Targets) -> dict[str, float]:
         mates &= counted
         a, b = ((features[probes] * side) @ features.T for side in (half, ~half))
         count = mates.sum(1, keepdim=True).clamp(1, MOST_MATES)
-        both, leads = (
-            _first(a, counted, count) & _first(b, counted, count),
-            b - b.median(1, True)[0],
-        )
+        both, leads = _first(a, counted, count) & _first(b, counted, count), b - _medians(b)
         parts = both & mates, both, mates, leads * mates, leads * _first(a, counted & ~mates, count)
         found.append(torch.stack([part.sum(1) for part in parts], 1)[asked])
     rows = torch.cat(found)
@@ -57,6 +54,12 @@ def evidence(graph: Graph, targets: Targets) -> dict[str, float]:
 def _first(scores: Tensor, allowed: Tensor, count: Tensor) -> Tensor:
     scores = scores.masked_fill(~allowed, -torch.inf)
     return allowed & (scores >= scores.topk(int(count.max())).values.gather(1, count - 1))
+
+
+def _medians(scores: Tensor) -> Tensor:
+    """Of each row. With `deterministic=true`, CUDA refuses torch's own."""
+    lower = scores.topk((scores.shape[1] + 1) // 2, largest=False, sorted=False)
+    return lower.values.amax(1, keepdim=True)
 
 
 def judge(found: Mapping[str, Any], learned: bool = False) -> dict[str, Any]:

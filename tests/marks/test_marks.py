@@ -22,16 +22,23 @@ def pattern(seed, side):
     return Image.fromarray(noise).resize((side, side)).filter(ImageFilter.GaussianBlur(1))
 
 
-@pytest.fixture(scope="module")
-def coats(tmp_path_factory):
-    home, rng = tmp_path_factory.mktemp("coats"), np.random.default_rng(0)
-    for number in range(96):
+def draw_coats(home, count):
+    """Returns the arguments of a run on them."""
+    home.mkdir(exist_ok=True)
+    rng = np.random.default_rng(0)
+    for number in range(count):
         scene, side = pattern(100 + number // 8 % 3, 140), int(rng.integers(76, 92))
         coat = pattern(number % 8, 84).resize((side, side)).rotate(rng.uniform(-6, 6))
         scene.paste(coat, tuple(rng.integers(15, 45, 2).tolist()))
         scene.save(home / f"{number % 8}_{number}.png")
     data = "+dataset=folder", f"dataset.root={home}", "dataset.pattern=(?P<identity>\\d)_"
-    return home, [*data, "preset=animals", "dataset.holdout=0", *TINY]
+    return [*data, "preset=animals", "dataset.holdout=0", *TINY]
+
+
+@pytest.fixture(scope="module")
+def coats(tmp_path_factory):
+    home = tmp_path_factory.mktemp("coats")
+    return home, draw_coats(home, 96)
 
 
 @pytest.fixture(scope="module")

@@ -27,9 +27,9 @@ from tests.data.test_boxes import write
 from tests.helpers import TINY, command, fit, read_csv, read_json, succeed
 
 
-@pytest.fixture(scope="module")
-def clip(tmp_path_factory):
-    home, truth, tracks = tmp_path_factory.mktemp("clip"), [], []
+def draw_clip(home):
+    """Returns the arguments that read it."""
+    truth, tracks = [], []
     (home / "frames").mkdir()
     for frame in range(1, 61):
         scene = Image.new("RGB", (200, 280), "grey")
@@ -41,7 +41,13 @@ def clip(tmp_path_factory):
         scene.save(home / "frames" / f"{frame}.png")
     write(home / "truth.txt", "\n".join(truth)), write(home / "tracks.txt", "\n".join(tracks))
     data = f"dataset.root={home / 'frames'}", f"dataset.mot={home / 'tracks.txt'}"
-    return home, fit(["+dataset=mot", *data, "dataset.stride=2", *TINY], home / "run")
+    return ["+dataset=mot", *data, "dataset.stride=2"]
+
+
+@pytest.fixture(scope="module")
+def clip(tmp_path_factory):
+    home = tmp_path_factory.mktemp("clip")
+    return home, fit([*draw_clip(home), *TINY], home / "run")
 
 
 def test_tracks_are_cut_linked_scored_drawn_and_edited(clip, tmp_path):

@@ -1,4 +1,4 @@
-"""Every method's step and refresh on a device that punishes host reads and mixed devices."""
+"""Steps, refreshes and whole commands on a device that obeys a GPU's rules."""
 
 import sys
 
@@ -6,21 +6,24 @@ import pytest
 import torch
 
 from reid.graph import scenes
-from reid.training.build import Builder
-from tests.fake_device import DEVICE, FakeDevice, HostRead, MixedDevices, Remote
-from tests.helpers import METHODS, trainer_of
+from reid.refresh.worker import Worker
+from tests.fake_device import DEVICE, FakeDevice, HostRead, MixedDevices, RefusedByCuda, Remote
+from tests.helpers import METHODS, TINY, fit, read_json, succeed, trainer_of
+from tests.marks.test_marks import draw_coats
+from tests.tracks.test_mending import draw_clip
+
+SHORT = ["train.epochs=2", "train.steps=2", "graph.backend=torch"]
 
 
 @pytest.fixture
-def train(monkeypatch, tiny):
-    build = Builder.__call__
+def worker(monkeypatch):
+    work = Worker._run
 
-    def build_on_the_device(*arguments):
+    def on_the_device(*arguments):
         with FakeDevice():
-            return build(*arguments)
+            return work(*arguments)
 
-    monkeypatch.setattr(Builder, "__call__", build_on_the_device)
-    monkeypatch.setattr(scenes, "IMAGES_FOR_A_SCENE", 30)
+    monkeypatch.setattr(Worker, "_run", on_the_device)
     for optimiser in ("adam", "sgd"):
         monkeypatch.setattr(
             sys.modules[f"torch.optim.{optimiser}"],
@@ -28,15 +31,22 @@ def train(monkeypatch, tiny):
             lambda *_, **__: None,
         )
 
+
+@pytest.fixture
+def card(worker, monkeypatch):
+    """Every command takes the device, whatever its `device=`."""
+    for module in ("training.run", "cli.inputs"):
+        monkeypatch.setattr(f"reid.{module}.pick_device", lambda *_: DEVICE)
+    with FakeDevice():
+        yield
+
+
+@pytest.fixture
+def train(worker, monkeypatch, tiny):
+    monkeypatch.setattr(scenes, "IMAGES_FOR_A_SCENE", 30)
+
     def train(*overrides, spoil=None):
-        small = [
-            *tiny,
-            "train.epochs=2",
-            "train.steps=2",
-            "dataset.every=2",
-            "graph.backend=torch",
-            *overrides,
-        ]
+        small = [*tiny, *SHORT, "dataset.every=2", *overrides]
         with FakeDevice() as device:
             trainer = trainer_of(*small, device=DEVICE)
             trainer.images.store.keep_on(DEVICE)
@@ -81,8 +91,35 @@ def test_a_run_stays_on_the_device_and_learns_as_on_the_cpu(train, overrides):
         (lambda loss, features: loss + features.argmax(1).unique().sum(), HostRead),
         (lambda loss, features: loss + features.cpu().sum(), HostRead),
         (lambda loss, features: loss + (features * torch.ones(features.shape)).sum(), MixedDevices),
+        (lambda loss, features: loss + features.median(1).values.sum(), RefusedByCuda),
+        (lambda loss, features: loss + (features.long() @ features.long().T).sum(), RefusedByCuda),
     ],
 )
 def test_the_device_catches_a_spoiled_step(train, spoil, error):
     with pytest.raises(error):
         train(spoil=spoil)
+
+
+def test_a_refresh_on_the_host_with_a_measured_lag(card, tiny, tmp_path):
+    more = "refresh.device=cpu", "refresh.measure_lag=true", "dataset.every=2", "train.epochs=3"
+    assert fit(tiny, tmp_path, *SHORT, *more)["steps"] == 6
+    assert list(read_json(tmp_path / "lags.json")["lags"]) == ["2"]
+
+
+def test_marks_names_scores_and_questions(card, tmp_path):
+    data = draw_coats(tmp_path / "coats", 48)
+    named = "train.labels=true", "dataset.labelled=0.5", "dataset.holdout=0.4"
+    summary = fit(data, tmp_path / "run", *SHORT, "train.epochs=1", *named)
+    assert summary["generations"][0].keys() >= {"marks_agreement", "vouched"}
+    given = f"run={tmp_path / 'run'}", f"out={tmp_path}"
+    succeed("evaluate", *given, "marks=true", "rerank=true")
+    assert read_json(tmp_path / "metrics.json")["mAP"] > summary["final"]["mAP"]
+    succeed("review", *given, "labels=false", "questions=2")
+    assert (tmp_path / "review.html").exists()
+
+
+def test_tracks_are_mended(card, tmp_path):
+    fit([*draw_clip(tmp_path), *TINY], tmp_path / "run", *SHORT, "train.epochs=1")
+    truth = f"truth={tmp_path / 'truth.txt'}"
+    succeed("cluster", f"run={tmp_path / 'run'}", truth, f"out={tmp_path}")
+    assert read_json(tmp_path / "summary.json")["idf1"]["renumbered"] == 1
