@@ -1,7 +1,5 @@
 """People's edits, from a page or typed into clusters.csv. Each takes effect exactly, and once."""
 
-import contextlib
-import math
 import unicodedata
 from collections import defaultdict
 from pathlib import Path
@@ -9,6 +7,7 @@ from pathlib import Path
 from reid.knowledge.answers import Answer, Saved, Shown, whole_number
 from reid.knowledge.record import Catalogue, Photo, answer_key, entry_of
 from reid.support import sheets
+from reid.support.console import log
 from reid.support.errors import require
 
 
@@ -88,6 +87,7 @@ def take_sheet(catalogue: Catalogue, path: Path) -> None:
     rows, members = read_sheet(path), catalogue.members()
     found = catalogue.find([row.path for _, row in rows], [row.content for _, row in rows])
     moves, typed, cleared = [], defaultdict(dict), defaultdict(list)  # type: ignore[var-annotated]
+    resaved: dict[str, None] = {}
     for (place, row), at in zip(rows, found, strict=True):
         require(at >= 0, f"{place} names a photo that the catalogue lacks. Restore or delete it.")
         photo = catalogue.photos[at]
@@ -102,11 +102,19 @@ def take_sheet(catalogue: Catalogue, path: Path) -> None:
             moves.append((place, row, photo))
         elif photo.listed_name and not row.name:
             cleared[row.individual].append(place)
-        elif not _same_text(row.name, photo.listed_name):
+        elif not sheets.is_resaved(row.name, photo.listed_name):
             typed[row.individual].setdefault(row.name, (place, []))[1].append(photo)
+        elif row.name != photo.listed_name:
+            resaved[f"{photo.listed_name!r} to {row.name!r}"] = None
+    if resaved:
+        log.warning(
+            f"{path} changes {len(resaved):,} name(s) as a spreadsheet does unasked, such as "
+            f"{next(iter(resaved))}. The names are kept. If you meant it, rename on the page."
+        )
     catalogue.unused = max([catalogue.unused, *(row.individual + 1 for _, row, _ in moves)])
     for place, row, photo in moves:
-        came_along = _same_text(row.name, photo.listed_name) or row.name in typed[photo.listed]
+        same = sheets.is_resaved(row.name, photo.listed_name)
+        came_along = same or row.name in typed[photo.listed]
         if row.name and not came_along:
             typed[row.individual].setdefault(row.name, (place, []))[1].append(photo)
         photo.was, photo.individual, photo.placed_by = photo.individual, row.individual, "edit"
@@ -149,10 +157,3 @@ def _name(catalogue: Catalogue, named: list[tuple[int, str, str, list[Photo]]]) 
             catalogue.names[number := (owners[name] or [catalogue.number_for()])[0]] = name
         for photo in photos:
             photo.individual, photo.placed_by = number, "edit"
-
-
-def _same_text(typed: str, written: str) -> bool:
-    """A spreadsheet saves 007 as 7, and a long tag as 9.98E+14, though nobody has touched them."""
-    with contextlib.suppress(ValueError):
-        return math.isclose(float(typed), float(written), rel_tol=0.01 * ("E+" in typed))
-    return typed == written

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import math
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,6 +22,14 @@ DELIMITERS = ",;\t|"
 _TITLE_ROWS = 20
 FILE_NAME = re.compile(r"\w\.(jpe?g|png|bmp|webp|tiff?|hei[cf]|avif|mp4|avi)\b", re.IGNORECASE)
 _FORMULA = re.compile(r"'*[=+\-@\t\r\n]")
+_NUMBER = re.compile(r"\d+([.,]\d+)?(e[+-]?\d+)?", re.IGNORECASE)
+_MONTH = (  # English, and German's short forms.
+    r"(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
+    r"|oct(ober)?|nov(ember)?|dec(ember)?|mär|mrz|mai|okt|dez)\.?"
+)
+_DATE = re.compile(
+    rf"\d+([-/.:]\d+){{1,2}}|\d+[-/. ]*{_MONTH}([-/ ]*\d+)?|{_MONTH}[-/ ]*\d+", re.IGNORECASE
+)
 
 
 def read_text(path: Path) -> str:
@@ -156,6 +165,22 @@ class Numbers:
             f"{suspect} the mark may be for decimals or thousands. "
             "Write all numbers with one decimal mark, and no thousands separator.",
         )
+
+
+def is_resaved(found: str, written: str) -> bool:
+    """Whether a spreadsheet may save an untouched cell so: 007 as 7, or 3-12 as 12-Mar."""
+    if _NUMBER.fullmatch(found) and _NUMBER.fullmatch(written):
+        a, b = (float(text.replace(",", ".")) for text in (found, written))
+        if "E+" in found:  # A long tag is rounded, to as few as three digits.
+            return math.isclose(a, b, rel_tol=0.01)
+        return a == b and len(found) <= len(written)
+    if _DATE.fullmatch(found) and _DATE.fullmatch(written) and found != written:
+        # A person changes a number or the month, and a spreadsheet only the form.
+        forms = {re.sub(r"[^\W\d]+", "a", re.sub(r"\d+", "0", text)) for text in (found, written)}
+        numbers = {tuple(map(int, re.findall(r"\d+", text))) for text in (found, written)}
+        words = {re.sub(r"[\W\d]", "", text).lower()[:3] for text in (found, written)}
+        return len(forms) > 1 or len(numbers) == len(words) == 1
+    return found == written or (found in ("TRUE", "FALSE") and found == written.upper())
 
 
 def guard(text: str) -> str:

@@ -78,6 +78,27 @@ def test_an_edit_that_cannot_hold_is_named_and_nothing_is_lost(edits, words):
     assert Path("c/clusters.csv").read_bytes() == typed
 
 
+RESAVED = {"007": "7", "982000123456789": "9,82E+14", "Nan": "Nan", "3-12": "12-Mar"}
+RESAVED |= {"SEP2": "Sep-02", "2019-04-05": "4/5/2019", "1.5": "01. Mai", "true": "TRUE"}
+RENAMED = {"7": "007", "1.1": "1.10", "inf": "Infinity", "3-12": "3-13", "May 2": "June 2"}
+RENAMED |= {"Mary 2": "Mary-2", "bella": "BELLA", "12-3": "Bo"}
+
+
+@pytest.mark.parametrize("changes", [RESAVED, RENAMED])
+def test_names_change_by_a_person_and_not_by_a_spreadsheet(changes):
+    cluster()
+    for number, name in enumerate(changes):
+        edit([12 * number], name=name)
+    cluster()
+    for number, name in enumerate(changes.values()):
+        edit(range(12 * number, 12 * number + 12), name=name)
+    warned = "'007' to '7'" in succeed("cluster", "features=all.npz", "out=c").err
+    kept = changes is RESAVED
+    assert list(groups()) == list(enumerate(changes if kept else changes.values()))
+    by_hand = sum(row["placed_by"] == "person" for row in read_csv("c/clusters.csv"))
+    assert (warned, by_hand) == (kept, 8 if kept else 96)
+
+
 def test_answers_merge_split_and_name_but_never_reverse_an_edit():
     cluster()
     given = answers("0.jpg,12.jpg,same", "24.jpg,,,Bela")
