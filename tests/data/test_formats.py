@@ -123,6 +123,30 @@ def test_every_other_format_gives_its_boxes(home, drawn, kind, times):
         assert [*listing.sightings.values()] == [Sighting("2025-03-01T08:00:00", 51.5, 4.7)]
 
 
+def test_a_camera_traps_events_find_their_photos_in_any_time_zone(tmp_path):
+    for number in range(5):
+        Image.new("RGB", (W, H)).save(tmp_path / f"{number}.png")
+    write(tmp_path / "deployments.csv", "deploymentID\nd")
+    media = [f"{n},d,2025-03-01T10:0{n}:00+02:00,{n}.png" for n in (3, 0, 1, 4, 2)]
+    write(tmp_path / "media.csv", "\n".join(["mediaID,deploymentID,timestamp,filePath", *media]))
+    header = "observationID,deploymentID,observationType,individualID,mediaID,eventStart,eventEnd"
+    events = [("Bo", "", 0, 2), ("Al", "2", 2, 2), ("Cy", "", 3, 3), ("Di", "", 3, 4)]
+    rows = [
+        f"{name},d,animal,{name},{photo},2025-03-01T08:0{start}:00Z,2025-03-01T08:0{end}:00Z"
+        for name, photo, start, end in [*events, ("Ed", "", 8, 9)]
+    ]
+    write(tmp_path / "observations.csv", "\n".join([header, *rows]))
+    listing = read("camtrap", tmp_path)
+    found = {Path(record.source.path).stem: record.identity for record in listing.records}
+    assert found == {"0": "Bo", "1": "Bo", "2": "Al", "4": "Di"}
+    assert "no photo" in str(listing.findings) and "2 box(es) that are missing" in str(
+        listing.findings
+    )
+    write(tmp_path / "observations.csv", f"{header}\nBo,d,animal,Bo,,1/3/25 8:00,1/3/25 8:01")
+    with pytest.raises(UserError, match="line 2: eventStart must be like"):
+        read("camtrap", tmp_path)
+
+
 @pytest.mark.parametrize("key", ["rotation", "theta", "obb"])
 def test_a_turned_box_is_cut_along_its_sides(tmp_path, key):
     spin = complex(math.cos(0.5), math.sin(0.5))
