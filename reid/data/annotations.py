@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from reid.data.boxes import Sieve, finished, four, from_corners, is_video
-from reid.data.records import Listing, Reading, Record, Sighting, Source
-from reid.data.sightings import place_of, time_of
+from reid.data.records import Listing, Reading, Record, Source
 from reid.data.spreadsheet import label, locate
 from reid.support import sheets
 from reid.support.errors import UserError, require
@@ -82,7 +81,7 @@ def _coco(path: Path, tree: dict[str, Any], min_score: float | None, reading: Re
             track = f"{video}/{track}" if track and video not in ("", camera) else track
             frame = int((image | entry)["frame_number"]) + 1 if is_video(file) else None
             listing.records.append(Record(Source(file, box, frame, turn), identity, camera, track))
-            listing.sightings[file] = _sighting(image)
+            sieve.sightings.add(file, str(path), *_when_and_where(image))
     return listing, sieve, files
 
 
@@ -109,7 +108,7 @@ def _megadetector(
                     file, box, int(found["frame_number"]) + 1 if is_video(file) else None
                 )
                 listing.records.append(Record(source, camera=os.path.dirname(file)))
-                listing.sightings[file] = _sighting(image)
+                sieve.sightings.add(file, str(path), *_when_and_where(image))
                 seen[kinds[0]] += 1
     listing.notes.append("Each folder of photos counts as one camera.")
     if len(seen) > 1 and reading.classes == ["animal"]:
@@ -178,10 +177,12 @@ def _turn(entry: dict[str, Any]) -> float:
     return round(four([degrees] * 4)[0], 2) % 360
 
 
-def _sighting(image: dict[str, Any]) -> Sighting:
-    time = time_of(_first(image, "datetime", "date_captured", "timestamp"))
-    keys = ("latitude", "gps_lat_captured"), ("longitude", "gps_lon_captured")
-    return Sighting(time, *place_of(*(_first(image, *some) for some in keys)))
+def _when_and_where(image: dict[str, Any]) -> tuple[str, str, str]:
+    when = _first(image, "datetime", "date_captured", "timestamp")
+    north, east = (
+        _first(image, side, f"gps_{side[:3]}_captured") for side in ("latitude", "longitude")
+    )
+    return "" if when == "0" else when, north, east  # CVAT writes 0 for no time.
 
 
 def _first(entry: dict[str, Any], *keys: str) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 
 from reid.data.decode import upright_size
 from reid.data.records import Box, LeftOut, Listing, Reading
+from reid.data.sightings import Sightings
 from reid.data.video import frame_size
 from reid.data.walk import VIDEO_SUFFIXES
 from reid.support.errors import require
@@ -93,6 +94,7 @@ class Sieve:
         self.classes = reading.classes and [plain_name(name) for name in reading.classes]
         self.min_score = min_score
         self.left_out, self.sizes, self._kept = LeftOut(), Sizes(), Counter[str]()
+        self.sightings = Sightings()
 
     def keeps(
         self, place: str, box: Box, score: float | None = None, kinds: Sequence[str] = ()
@@ -117,6 +119,7 @@ class Sieve:
     def report(self, listing: Listing) -> None:
         listing.findings += self.left_out.findings()
         self.sizes.report(listing)
+        self.sightings.report(listing)
         if self.classes is not None and "" in self._kept:
             listing.warn(
                 f"{self._kept['']:,} boxes have no class, so they are kept whatever they show.",

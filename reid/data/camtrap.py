@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from reid.data.boxes import Sieve, finished, four, is_video
-from reid.data.records import Listing, Reading, Record, Sighting, Source
-from reid.data.sightings import place_of, time_of
+from reid.data.records import Listing, Reading, Record, Source
+from reid.data.sightings import time_of
 from reid.data.spreadsheet import label, locate
 from reid.support import sheets
 from reid.support.errors import require
@@ -50,8 +50,8 @@ def read_camtrap(root: Path, reading: Reading) -> Listing:
             place = places[photo["deploymentid"]]
             camera = place["locationid"] or place["locationname"] or photo["deploymentid"]
             listing.records.append(Record(Source(path, box), label(row["individualid"]), camera))
-            where = place_of(place["latitude"], place["longitude"])
-            listing.sightings[path] = Sighting(time_of(photo["timestamp"]), *where)
+            where = place["latitude"], place["longitude"]
+            sieve.sightings.add(path, place["place"], photo["timestamp"], *where)
     numbers.check()
     listing.notes.append("Read the observations of animals, with each location as a camera.")
     return finished(root, listing, sieve, [])

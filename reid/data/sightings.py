@@ -6,12 +6,38 @@ from datetime import datetime
 
 from PIL import ExifTags, Image
 
-from reid.data.records import Sighting
+from reid.data.records import Listing, Sighting
+
+_YEAR_FIRST = re.compile(r"^(\d{4})[-:/.](\d\d?)[-:/.](\d\d?)")
+_FORMS = {
+    "time": "For sightings.csv, write the year first, as in 2025-03-01 08:30.",
+    "place": "For sightings.csv, write decimal degrees, as in -25.5.",
+}
+
+
+class Sightings:
+    """Reads the times and places of one list, and accounts for those that it cannot."""
+
+    def __init__(self) -> None:
+        self._found, self._unread = dict[str, Sighting](), dict[str, str]()
+
+    def add(self, path: str, origin: str, when: str, latitude: str, longitude: str) -> None:
+        found = self._found[path] = Sighting(time_of(when), *place_of(latitude, longitude))
+        if when and not found.time:
+            self._unread.setdefault("time", f"{origin}: {when!r}")
+        if (latitude or longitude) and found.latitude is None:
+            self._unread.setdefault("place", f"{origin}: '{latitude} {longitude}'")
+
+    def report(self, listing: Listing) -> None:
+        listing.sightings = self._found
+        for kind, cell in self._unread.items():
+            listing.warn(f"{cell} is not read as a {kind}, nor others like it.", _FORMS[kind])
 
 
 def time_of(text: str) -> str:
     """ISO 8601, from a date that has its year first or a month in words. Else nothing."""
-    text = re.sub(r"^(\d{4})[:/.](\d\d)[:/.](\d\d)", r"\1-\2-\3", text.strip("\0 "))
+    text = _YEAR_FIRST.sub(lambda day: f"{day[1]}-{day[2]:0>2}-{day[3]:0>2}", text.strip("\0 "))
+    text = re.sub(r" (\d:)", r" 0\1", text)  # A spreadsheet saves 08:30 as 8:30.
     with contextlib.suppress(ValueError):
         time = datetime.fromisoformat(text)
         return time.isoformat() if len(text) > 10 else time.date().isoformat()

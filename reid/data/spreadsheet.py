@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from reid.data.boxes import from_corners, warn_of_corners
-from reid.data.records import SPLITS, Box, Listing, Reading, Record, Sighting, Source
-from reid.data.sightings import place_of, time_of
+from reid.data.records import SPLITS, Box, Listing, Reading, Record, Source
+from reid.data.sightings import Sightings, time_of
 from reid.support import sheets
 from reid.support.errors import UserError, one_of, require
 from reid.support.sheets import plain_name
@@ -38,10 +38,6 @@ _OTHER_NAMES = {
     "latitude": ("lat", "decimallatitude"),
     "longitude": ("lon", "lng", "long", "decimallongitude"),
 }
-_FORMS = {
-    "time": "For sightings.csv, write the year first, as in 2025-03-01 08:30.",
-    "place": "For sightings.csv, write decimal degrees, as in -25.5.",
-}
 
 
 def read_spreadsheet(
@@ -63,9 +59,7 @@ def read_spreadsheet(
     rows.numbers.check()
     require(records, f"{path} has a header but no rows. Add one row for each image.")
     listing = Listing(records, [f"Read the columns {', '.join(places)}."])
-    listing.sightings = rows.sightings
-    for column, cell in rows.unread.items():
-        listing.warn(f"{cell} is not read as a {column}, nor others like it.", _FORMS[column])
+    rows.sightings.report(listing)
     if others := [name for at, name in enumerate(header) if name and at not in places.values()]:
         free = next((ours for ours in COLUMNS[1:5] if ours not in places), None)
         name = "NAME" if header_line else others[0]
@@ -158,7 +152,7 @@ class _Rows:
         own = {label(str(word)).casefold(): ours for word, ours in (reading.splits or {}).items()}
         self.splits = {"": "", "database": "train", **SPLITS, **own}
         self.corners, self.numbers = reading.corners, sheets.Numbers()
-        self.sightings, self.unread = dict[str, Sighting](), dict[str, str]()
+        self.sightings = Sightings()
 
     def record(self, row: dict[str, str], place: str) -> Record:
         require(row["path"], f"{place} has no path. Fill it in, or delete the row.")
@@ -176,21 +170,13 @@ class _Rows:
         name = f"{row['folder']}/{row['path']}" if row.get("folder") else row["path"]
         source = locate(self.folder, name, self.suffix)
         if "time" in row or "date" in row or "latitude" in row:
-            self.sightings[source.path] = self._sighting(row, place)
+            date, time, *where = (row.get(column, "") for column in _WHEN_AND_WHERE)
+            both = f"{date} {time}".strip()
+            self.sightings.add(source.path, place, time_of(both) or time_of(time) or both, *where)
         if box := self._box(row, place):
             source = source._replace(box=box)
         identity, camera, track = labels
         return Record(source, identity, camera, track, self.splits[split.casefold()])
-
-    def _sighting(self, row: dict[str, str], place: str) -> Sighting:
-        when = f"{row.get('date', '')} {row.get('time', '')}".strip()
-        where = row.get("latitude", ""), row.get("longitude", "")
-        found = Sighting(time_of(when) or time_of(row.get("time", "")), *place_of(*where))
-        if when and not found.time:
-            self.unread.setdefault("time", f"{place}: {when!r}")
-        if any(where) and found.latitude is None:
-            self.unread.setdefault("place", f"{place}: {' '.join(where)!r}")
-        return found
 
     def _box(self, row: dict[str, str], place: str) -> Box | None:
         sides = _CORNERS if "right" in row and not row.get("box") else _BOX

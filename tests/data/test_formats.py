@@ -139,9 +139,7 @@ def test_a_camera_traps_events_find_their_photos_in_any_time_zone(tmp_path):
     listing = read("camtrap", tmp_path)
     found = {Path(record.source.path).stem: record.identity for record in listing.records}
     assert found == {"0": "Bo", "1": "Bo", "2": "Al", "4": "Di"}
-    assert "no photo" in str(listing.findings) and "2 box(es) that are missing" in str(
-        listing.findings
-    )
+    assert all(words in str(listing.findings) for words in ("no photo", "2 box(es) that are miss"))
     write(tmp_path / "observations.csv", f"{header}\nBo,d,animal,Bo,,1/3/25 8:00,1/3/25 8:01")
     with pytest.raises(UserError, match="line 2: eventStart must be like"):
         read("camtrap", tmp_path)
@@ -245,6 +243,26 @@ def test_lists_in_two_columns_without_a_header_and_in_another_code_page(home, me
     cure = read("csv", home / "bare.csv").notes[-1].split()[-1].rstrip(".")
     assert read("csv", home / "bare.csv", cure).records[0].identity == "Zoë"
     assert "encoding was guessed" in messages.text
+
+
+@pytest.mark.parametrize("kind", ["csv", "coco"])
+@pytest.mark.parametrize(
+    ("cells", "expected", "warnings"),
+    [
+        (["2025/3/1 8:05", "-25.5", "31"], ("2025-03-01T08:05:00", -25.5, 31), 0),
+        (["2025-03-01T08:05:00.5", "", ""], ("2025-03-01T08:05:00.500000", None, None), 0),
+        (["1/3/25", "25°30S", "31"], ("", None, None), 2),
+    ],
+)
+def test_a_time_or_a_place_is_read_or_reported(home, kind, cells, expected, warnings):
+    image = dict(zip(["datetime", "latitude", "longitude"], cells, strict=True))
+    tree = {
+        "images": [{"id": 1, "file_name": "images/a_1.jpg", **image}],
+        "annotations": [{"image_id": 1, "bbox": [5, 5, 50, 50]}],
+    }
+    sheet = f"path,{','.join(image)}\nimages/a_1.jpg,{','.join(cells)}"
+    listing = read(kind, write(home / "list", sheet if kind == "csv" else json.dumps(tree)))
+    assert [*listing.sightings.values()] == [expected] and len(listing.findings) == warnings
 
 
 def test_names_clutter_and_two_kinds_of_queries(tmp_path):
