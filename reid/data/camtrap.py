@@ -44,7 +44,8 @@ def read_camtrap(root: Path, reading: Reading) -> Listing:
         shares = [numbers.read(row[key], row["place"]) for key in _BOX if row[key]]
         require(len(shares) in (0, 4), f"{row['place']} has only a part of a box. Complete it.")
         box = sieve.sizes.in_pixels(four(shares), path) if shares else None
-        if not box and (row["count"] not in ("", "1", "1.0") or len(shown[photo["mediaid"]]) > 1):
+        alone = len(shown[photo["mediaid"]]) == 1
+        if not (box or (alone and numbers.read(row["count"] or "1", row["place"]) == 1)):
             sieve.left_out.add("that are missing for several animals", "Add boxes.", row["place"])
         elif sieve.keeps(row["place"], box or (0, 0, 2, 2), None, [row["scientificname"]]):
             place = places[photo["deploymentid"]]
