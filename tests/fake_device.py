@@ -14,7 +14,7 @@ aten = torch.ops.aten
 COPIES = (aten.copy_, aten._to_copy)
 INDEXING = (aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_)
 PRODUCTS = (aten.mm, aten.addmm, aten.addmm_, aten.bmm, aten.baddbmm, aten.mv, aten.addmv, aten.dot)
-# From the documentation of `torch.use_deterministic_algorithms`.
+# From the documentation of `torch.use_deterministic_algorithms`, for what we might call.
 UNREPEATABLE = re.compile(
     r"(nan)?median\.dim|histc|put_?\.|nll_loss2d_forward|max_unpool"
     r"|(_?adaptive_(avg|max)_pool|fractional_max_pool|reflection_pad|grid_sampler_).d_backward"

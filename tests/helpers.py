@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import functools
 import io
 import json
 import re
@@ -67,9 +68,14 @@ def settings_of(*overrides):
     return training_settings(compose("train", list(overrides)))
 
 
+@functools.cache  # Composing takes longer than most examples of a property.
+def _method_config(*overrides):
+    return compose("cluster", list(overrides))["method"]
+
+
 def method_of(name, **changes):
     overrides = [f"method.{key}={value}" for key, value in changes.items()]
-    return create_method(compose("cluster", [f"method={name}", *overrides])["method"])
+    return create_method(dict(_method_config(f"method={name}", *overrides)))
 
 
 def trainer_of(*overrides, device=CPU, world=None):

@@ -29,6 +29,12 @@ def test_the_gpu_check_runs_all_its_logic_on_a_cpu(
 
     monkeypatch.setattr("reid.training.compiling.BACKEND", "eager")
     monkeypatch.setattr(gpu_timing, "TRANSFORMER", [*gpu_timing.TRANSFORMER, *SMALL_VIT])
+    choose = gpu_timing.winning_overrides  # If compiling won by chance, every later part would.
+    monkeypatch.setattr(
+        gpu_timing,
+        "winning_overrides",
+        lambda found: choose(found | {"compiled": {}, "cuda_graphs": {}}),
+    )
     real = [
         "--data",
         market,

@@ -1,5 +1,6 @@
 """What other tools write, made here from each format's description, and read back."""
 
+import functools
 import json
 import math
 import unicodedata
@@ -18,13 +19,17 @@ from reid.data.decode import decode, open_image
 from reid.data.listing import read_listing
 from reid.data.records import Sighting, Source
 from reid.support.sheets import read_text
+from tests import helpers
 from tests.data.test_boxes import write
-from tests.helpers import command, read_csv, read_json, settings_of, succeed
+from tests.helpers import command, read_csv, read_json, succeed
 
 W, H = 320, 240
 boxes = st.lists(
     st.tuples(*[st.integers(5, 150)] * 2, *[st.integers(10, 80)] * 2), min_size=4, max_size=6
 )
+
+
+settings_of = functools.cache(helpers.settings_of)  # The examples of a property share theirs.
 
 
 def read(name, root, *more):
@@ -140,6 +145,8 @@ def test_a_camera_traps_events_find_their_photos_in_any_time_zone(tmp_path):
     found = {Path(record.source.path).stem: record.identity for record in listing.records}
     assert found == {"0": "Bo", "1": "Bo", "2": "Al", "4": "Di"}
     assert all(words in str(listing.findings) for words in ("no photo", "2 box(es) that are miss"))
+    write(tmp_path / "observations.csv", f"{header},count\n{rows[1]},1.00\n{rows[2]},2")
+    assert [record.identity for record in read("camtrap", tmp_path).records] == ["Al"]
     write(tmp_path / "observations.csv", f"{header}\nBo,d,animal,Bo,,1/3/25 8:00,1/3/25 8:01")
     with pytest.raises(UserError, match="line 2: eventStart must be like"):
         read("camtrap", tmp_path)

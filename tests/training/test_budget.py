@@ -7,10 +7,26 @@ import pytest
 import torch
 
 from reid.model.encoder import Encoder
-from reid.training import budget
+from reid.training import budget, workload
 from tests.helpers import settings_of
 
 CUDA, IMAGES, TESTED = torch.device("cuda", 0), 126_441, 93_820
+
+
+@pytest.fixture(autouse=True)
+def counted_once(monkeypatch):
+    """A test plans some fifty times for one model, and each count is a pass through it."""
+    known = {}
+
+    def once(count):
+        def recall(encoder, *more):
+            key = count, repr(encoder.config), more
+            return known[key] if key in known else known.setdefault(key, count(encoder, *more))
+
+        return recall
+
+    monkeypatch.setattr(budget, "activation_bytes", once(budget.activation_bytes))
+    monkeypatch.setattr(workload, "work_of", once(workload.work_of))
 
 
 def planned(monkeypatch, free_gib, *arguments):

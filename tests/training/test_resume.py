@@ -38,13 +38,21 @@ def checkpoints(out):
     return sorted((out / "checkpoints").iterdir())
 
 
-@pytest.mark.parametrize("step", [1, 3, 4, 7, 12])
-@pytest.mark.parametrize(
-    "more", [[], ["method=gsmlp", "refresh.encode_every=2", "optim.name=sgd", "refresh.lag=4"]]
+@pytest.fixture(
+    scope="module",
+    params=["", "method=gsmlp refresh.encode_every=2 optim.name=sgd refresh.lag=4"],
 )
-def test_a_resumed_run_ends_as_an_unbroken_one(tiny, tmp_path, step, more):
-    arguments = [*tiny, *more, "log.every=1"]
-    expected = fit(arguments, tmp_path / "whole")
+def unbroken(request, tiny, tmp_path_factory):
+    arguments, out = (
+        [*tiny, *request.param.split(), "log.every=1"],
+        tmp_path_factory.mktemp("whole"),
+    )
+    return arguments, out, fit(arguments, out)
+
+
+@pytest.mark.parametrize("step", [1, 3, 4, 7, 12])
+def test_a_resumed_run_ends_as_an_unbroken_one(unbroken, tmp_path, step):
+    arguments, whole, expected = unbroken
     stop_at(step, arguments, tmp_path / "broken", signal.SIGINT if step % 2 else signal.SIGTERM)
     assert checkpoints(tmp_path / "broken")[-1].name == f"step-{step:09}.safetensors"
     found = reid.fit(f"resume={tmp_path / 'broken'}")
@@ -53,7 +61,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(tiny, tmp_path, step, more):
         expected["final"],
     )
     assert [g["installed_step"] for g in found["generations"]] == [0, 4, 8]
-    logs = [read_lines(tmp_path / name / "metrics.jsonl") for name in ("whole", "broken")]
+    logs = [read_lines(out / "metrics.jsonl") for out in (whole, tmp_path / "broken")]
     assert [[(r["step"], r["loss"]) for r in log if r["kind"] == "step"] for log in logs[1:]] == [
         [(r["step"], r["loss"]) for r in logs[0] if r["kind"] == "step"]
     ]
