@@ -21,8 +21,13 @@ class Sightings:
     def __init__(self) -> None:
         self._found, self._unread = dict[str, Sighting](), dict[str, str]()
 
-    def add(self, path: str, origin: str, when: str, latitude: str, longitude: str) -> None:
-        found = self._found[path] = Sighting(time_of(when), *place_of(latitude, longitude))
+    def add(
+        self, path: str, origin: str, time: str, latitude: str, longitude: str, date: str = ""
+    ) -> None:
+        """`date` is for a list that gives it apart, though its `time` may hold it too."""
+        when = f"{date} {time}".strip() if date else time
+        read = time_of(when) or (date and time_of(time))
+        found = self._found[path] = Sighting(read, *place_of(latitude, longitude))
         if when and not found.time:
             self._unread.setdefault("time", f"{origin}: {when!r}")
         if (latitude or longitude) and found.latitude is None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from reid.data.boxes import from_corners, warn_of_corners
 from reid.data.records import SPLITS, Box, Listing, Reading, Record, Source
-from reid.data.sightings import Sightings, time_of
+from reid.data.sightings import Sightings
 from reid.support import sheets
 from reid.support.errors import UserError, one_of, require
 from reid.support.sheets import plain_name
@@ -170,9 +170,8 @@ class _Rows:
         name = f"{row['folder']}/{row['path']}" if row.get("folder") else row["path"]
         source = locate(self.folder, name, self.suffix)
         if "time" in row or "date" in row or "latitude" in row:
-            date, time, *where = (row.get(column, "") for column in _WHEN_AND_WHERE)
-            both = f"{date} {time}".strip()
-            self.sightings.add(source.path, place, time_of(both) or time_of(time) or both, *where)
+            date, time, north, east = (row.get(column, "") for column in _WHEN_AND_WHERE)
+            self.sightings.add(source.path, place, time, north, east, date)
         if box := self._box(row, place):
             source = source._replace(box=box)
         identity, camera, track = labels

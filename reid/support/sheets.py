@@ -169,18 +169,20 @@ class Numbers:
 
 def is_resaved(found: str, written: str) -> bool:
     """Whether a spreadsheet may save an untouched cell so: 007 as 7, or 3-12 as 12-Mar."""
+    if found == written:
+        return True
     if _NUMBER.fullmatch(found) and _NUMBER.fullmatch(written):
         a, b = (float(text.replace(",", ".")) for text in (found, written))
         if "E+" in found:  # A long tag is rounded, to as few as three digits.
             return math.isclose(a, b, rel_tol=0.01)
         return a == b and len(found) <= len(written)
-    if _DATE.fullmatch(found) and _DATE.fullmatch(written) and found != written:
+    if _DATE.fullmatch(found) and _DATE.fullmatch(written):
         # A person changes a number or the month, and a spreadsheet only the form.
         forms = {re.sub(r"[^\W\d]+", "a", re.sub(r"\d+", "0", text)) for text in (found, written)}
         numbers = {tuple(map(int, re.findall(r"\d+", text))) for text in (found, written)}
         words = {re.sub(r"[\W\d]", "", text).lower()[:3] for text in (found, written)}
         return len(forms) > 1 or len(numbers) == len(words) == 1
-    return found == written or (found in ("TRUE", "FALSE") and found == written.upper())
+    return found in ("TRUE", "FALSE") and found == written.upper()
 
 
 def guard(text: str) -> str:
