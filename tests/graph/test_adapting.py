@@ -73,7 +73,7 @@ def test_strangers_leave_a_cameras_lists():
 
 
 def test_colour_and_whitening_fade():
-    graph = settings_of("+dataset=market", "graph.whiten=5").graph
+    graph = settings_of("+dataset=market").graph
     assert graph.aids(0, 200) == (0.6, 5) and graph.aids(60, 200)[0] == pytest.approx(0.3)
     assert graph.aids(400, 10_000) == (0, None)
 

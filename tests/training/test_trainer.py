@@ -242,7 +242,7 @@ def test_the_graphs_colour_fades_and_its_whitening_ends(
 
     monkeypatch.setattr("reid.graph.assembly.enriched", watched)
     fading = "graph.colour=0.6", "graph.colour_fade=0.5", f"graph.aids_until={until}"
-    finish(trainer_of(*tiny, *fading, "graph.whiten=5"))
+    finish(trainer_of(*tiny, *fading))
     assert shares == pytest.approx(expected) == colour and whitened == dampings
 
 
