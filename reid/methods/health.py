@@ -7,13 +7,18 @@ from reid.methods.base import Targets
 from reid.methods.reliability import evidence
 
 
-def statistics(graph: Graph, targets: Targets, previous: Targets | None) -> dict[str, float]:
-    """Sizes, the search's recall, and the agreement with the previous generation."""
+def statistics(
+    graph: Graph, targets: Targets, previous: Targets | None, with_evidence: bool = True
+) -> dict[str, float]:
+    """Sizes, the search's recall, and the agreement with the previous generation.
+
+    `with_evidence` adds the figures that `judge` needs, which are slow to find.
+    """
     now: Any = targets.grouping
     found: dict[str, float] = {
         "images": len(graph),
         "cameras": int(graph.cameras.max()) + 1,
-        **evidence(graph, targets),
+        **(evidence(graph, targets) if with_evidence else {}),
         **graph.statistics,
         **targets.statistics,
         **now.statistics(),
@@ -48,6 +53,7 @@ def describe(found: dict[str, float]) -> str:
         "views": "{:,.0f} views in bursts",
         "marks_agreement": "marks and features agree {:.0%}",
         "gap": "a gap at similarity {:.2f}",
+        "list_length": "lists of {:.0f}",
         "eps": "eps {:.2f}",
         "clusters": "{:,.0f} clusters",
         "outliers": "{:,.0f} outliers",

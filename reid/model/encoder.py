@@ -74,6 +74,7 @@ class Encoder(nn.Module):
 
     correction: Tensor | None
     whitening: Tensor | None  # A mean, factors, then the axes to shrink. Set when training ends.
+    training_prefix: Callable[[Tensor], Tensor] | None = None  # A faster form of `prefix`.
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
@@ -156,6 +157,8 @@ class Encoder(nn.Module):
         return self._pooled(list(self._outputs(self.prefix(images))))
 
     def prefix(self, images: Tensor) -> Tensor:
+        if self.training and self.training_prefix:
+            return self.training_prefix(images)
         if self.correction is not None:
             images = torch.addcmul(self.correction[1], images, self.correction[0])
         return self.stages.run(self.backbone, images, self.split) if self.split else images

@@ -10,7 +10,7 @@ from torch.nn.utils import fuse_conv_bn_weights
 
 from reid.model.batchnorm import conv_norm_pairs, norm_layers, probe_image, stop_groups
 from reid.model.encoder import Encoder
-from reid.model.winograd import use_winograd
+from reid.model.winograd import use_fixed_winograd
 from reid.support.devices import CPU
 
 
@@ -21,11 +21,11 @@ class FoldedEncoder:
         self.encoder = copy.deepcopy(original).to(CPU).eval().requires_grad_(False)
         stop_groups(self.encoder)
         self._folds: dict[str, tuple[str, float]] = {}  # convolution → (its norm, that one's eps)
+        self._winograd = False  # Not while the folds are tried: `load` would keep stale filters.
         self._fold_what_keeps_the_function()
         for layer in castable_layers(self.encoder).values():
             layer.to(precision)
-        if device.type == "cpu" and precision == torch.float32:
-            use_winograd(self.encoder, in_evaluation=True)
+        self._winograd = device.type == "cpu" and precision == torch.float32
         self.encoder.to(device)
 
     @torch.no_grad()
@@ -44,6 +44,8 @@ class FoldedEncoder:
             )
         for name, tensor in self.encoder.state_dict().items():
             tensor.copy_(weights[name])
+        if self._winograd:
+            use_fixed_winograd(self.encoder)
 
     @torch.no_grad()
     def _fold_what_keeps_the_function(self) -> None:
@@ -65,6 +67,26 @@ class FoldedEncoder:
         expected = plain.pool(probe)
         if not (self.encoder.pool(probe) - expected).norm() <= 1e-3 * expected.norm():
             self.encoder, self._folds = plain, {}
+
+
+def fastest_form(encoder: Encoder, precision: torch.dtype = torch.float32) -> Encoder:
+    """For one pass over many images: on a CPU a folded copy, and elsewhere the encoder itself.
+
+    A GPU would finish the pass in about the time that folding takes.
+    """
+    if encoder.device.type != "cpu":
+        return encoder
+    folded = FoldedEncoder(encoder, encoder.device, precision)
+    folded.load(encoder.state_dict())
+    return folded.encoder
+
+
+def fold_frozen_prefix(encoder: Encoder, precision: torch.dtype) -> None:
+    """Let training run the frozen start of the encoder as a folded copy, since it never changes."""
+    if encoder.split:
+        folded = fastest_form(encoder, precision)
+        # A function, unlike a method, is shared by the encoder's copies and is in no state dict.
+        encoder.training_prefix = lambda images: folded.prefix(images)
 
 
 def castable_layers(encoder: Encoder) -> dict[str, nn.Module]:

@@ -16,27 +16,52 @@ from torch import Tensor, nn
 MIN_CHANNELS, MAX_SIDE, MIN_PIXELS = 128, 32, 512  # The pixels are those of a whole batch.
 
 
-def use_winograd(model: nn.Module, in_evaluation: bool = False) -> None:
-    """Switch the convolutions that can gain. Their results stay the same, to rounding."""
-    layer: Any
-    for layer in model.modules():
-        if type(layer) is nn.Conv2d and min(layer.weight.shape[:2]) >= MIN_CHANNELS:
-            plain = layer.stride == layer.padding == layer.dilation == (1, 1)
-            if plain and layer.kernel_size == (3, 3) and layer.padding_mode == "zeros":
-                layer.forward = functools.partial(_forward, layer, in_evaluation)  # type: ignore[method-assign]
+def use_winograd(model: nn.Module) -> None:
+    """Switch the convolutions that can gain in training. Results stay the same, to rounding."""
+    for layer in _suitable_layers(model):
+        layer.forward = functools.partial(_learning_forward, layer)
 
 
-def _forward(layer: nn.Conv2d, in_evaluation: bool, x: Tensor) -> Tensor:
-    suits = max(x.shape[2:]) <= MAX_SIDE and x.numel() >= MIN_PIXELS * x.shape[1]
-    wanted = (layer.training or in_evaluation) and not torch.compiler.is_compiling()
-    if not (suits and wanted and x.is_cpu and layer.groups == 1):
+def use_fixed_winograd(model: nn.Module) -> None:
+    """The same for a model that only encodes. Call it again whenever its weights have changed."""
+    for layer in _suitable_layers(model):
+        layer.forward = functools.partial(_fixed_forward, layer, transformed(layer.weight))
+
+
+def _suitable_layers(model: nn.Module) -> list[Any]:
+    return [
+        layer
+        for layer in model.modules()
+        if type(layer) is nn.Conv2d
+        and min(layer.weight.shape[:2]) >= MIN_CHANNELS
+        and layer.kernel_size == (3, 3)
+        and layer.stride == layer.padding == layer.dilation == (1, 1)
+        and layer.padding_mode == "zeros"
+        and layer.groups == 1
+    ]
+
+
+def _learning_forward(layer: nn.Conv2d, x: Tensor) -> Tensor:
+    if not layer.training or torch.compiler.is_compiling() or not _gains_on(x):
         return nn.Conv2d.forward(layer, x)
-    y = convolve(x, layer.weight)
-    return y if layer.bias is None else y.add_(layer.bias[:, None, None])
+    return convolve(x, transformed(layer.weight), layer.bias)
 
 
-def convolve(x: Tensor, weight: Tensor) -> Tensor:
-    """`conv2d(x, weight, padding=1)`, channels last."""
+def _fixed_forward(layer: nn.Conv2d, filters: Tensor, x: Tensor) -> Tensor:
+    return convolve(x, filters, layer.bias) if _gains_on(x) else nn.Conv2d.forward(layer, x)
+
+
+def _gains_on(x: Tensor) -> bool:
+    return x.is_cpu and max(x.shape[2:]) <= MAX_SIDE and x.numel() >= MIN_PIXELS * x.shape[1]
+
+
+def transformed(weight: Tensor) -> Tensor:
+    """(outputs, inputs, 3, 3) → (36, inputs, outputs)"""
+    return (_FILTER @ weight.permute(3, 2, 1, 0).reshape(9, -1)).view(36, -1, len(weight))
+
+
+def convolve(x: Tensor, filters: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`conv2d(x, weight, bias, padding=1)`, channels last, from `transformed(weight)`."""
     batch, channels, height, width = x.shape
     down, up = _along(height)
     across = _along(width)[0]
@@ -46,11 +71,11 @@ def convolve(x: Tensor, weight: Tensor) -> Tensor:
     lines = x.permute(2, 3, 0, 1).reshape(height, width, -1)
     lines = across.expand(height, -1, -1) @ lines  # (h, 6 × tiles across, batch × channels)
     tiles = down.expand(6, -1, -1) @ lines.view(height, 6, -1).transpose(0, 1)
-    filters = _FILTER @ weight.permute(3, 2, 1, 0).reshape(9, -1)
-    products = tiles.view(36, -1, channels) @ filters.view(36, channels, -1)
+    products = tiles.view(36, -1, channels) @ filters
     lines = up.expand(6, -1, -1) @ products.view(6, len(down), -1)
-    y = (_OUTPUT @ lines.flatten(1)).view(4, height, -1, batch, len(weight)).permute(3, 1, 2, 0, 4)
-    return y.flatten(2, 3)[:, :, :width].contiguous().permute(0, 3, 1, 2)
+    y = (_OUTPUT @ lines.flatten(1)).view(4, height, -1, batch, filters.shape[2])
+    y = y.permute(3, 1, 2, 0, 4).flatten(2, 3)[:, :, :width].contiguous()
+    return (y if bias is None else y.add_(bias)).permute(0, 3, 1, 2)
 
 
 def _powers(count: int) -> np.ndarray:

@@ -18,6 +18,7 @@ from reid.data.splits import read_splits
 from reid.data.walk import IMAGE_SUFFIXES
 from reid.model.encoder import Encoder, encode
 from reid.model.files import DIVERGED, weights_sha256
+from reid.model.folding import fastest_form
 from reid.retrieval.features import Features
 from reid.retrieval.gallery import stamp_of
 from reid.support.console import progress
@@ -56,6 +57,7 @@ def embed_stored(
     """
     device, was_training = encoder.device, encoder.training
     rows, places = np.unique(images.rows, return_inverse=True)
+    model = fastest_form(encoder)
     with progress("Encoding", len(rows), "image") as advance:
 
         def load(part: np.ndarray) -> torch.Tensor:
@@ -63,8 +65,8 @@ def embed_stored(
             return prepare(images.store.read(part, device), encoder.size)
 
         def embed(batch: torch.Tensor) -> torch.Tensor:
-            features = encoder.embed(batch)
-            return F.normalize(features + encoder.embed(batch.flip(3))) if flip else features
+            features = model.embed(batch)
+            return F.normalize(features + model.embed(batch.flip(3))) if flip else features
 
         try:
             encoder.eval()

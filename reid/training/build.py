@@ -193,13 +193,14 @@ class Builder:
                 f"The memory's {len(rows)} rows are too few for a batch of {size}, so they "
                 "repeat within it. Lower train.batch_size."
             )
+        last = number == self.schedule.generations - 1
         report = {
             "generation": number,
             "refresh": "graph" if request.weights is None else "table",
             "installed_step": self.schedule.install_step(number),
             "search": self.backend.name,
             "search_seconds": graph.search.seconds,
-            **health.statistics(graph, targets, request.previous),
+            **health.statistics(graph, targets, request.previous, with_evidence=last),
             "warnings": warnings,
         }
         if (scenes := graph.scenes) is not None:

@@ -1,4 +1,4 @@
-"""One optimiser step. Nothing here reads a value to the host, so the host never waits."""
+"""One optimiser step. It reads no value to the host, but on `mps`, so the host never waits."""
 
 import contextlib
 from collections.abc import Callable, Iterable
@@ -12,6 +12,7 @@ from reid.methods.base import Loss
 from reid.methods.objective import Objective, Outputs
 from reid.model.attention import unfuse_attention
 from reid.model.batchnorm import can_group, norm_layers, use_groups
+from reid.model.folding import fold_frozen_prefix
 from reid.model.stages import Tokens
 from reid.model.winograd import use_winograd
 from reid.support.devices import autocast, pick_precision
@@ -25,6 +26,9 @@ from reid.training.settings import Settings
 from reid.training.statistics import Statistics
 
 Criterion = Callable[[Any, Tensor], Loss]  # (the model's outputs, image numbers) → the loss
+# torch does not promise that its fused optimisers on Apple's GPU heed GradScaler's attributes. So
+# there, and only there, the host reads whether a step is sound.
+SKIPS_ON_THE_HOST = {"mps"}
 
 
 class Learner:
@@ -59,6 +63,8 @@ class Learner:
         self.gradients = Gradients(list(self.trained.values()))
         self.statistics = Statistics(self.objective)
         self.compiler = Compiler(settings.train, self.device)
+        if self.device.type == "cpu" and not self.compiler.on:
+            fold_frozen_prefix(self.encoder, self.precision)
         alike = not (self.encoder.config.drop_path or settings.recomputes(world.size))
         if isinstance(self.encoder.stages, Tokens) and alike:
             self.compiler.share(self.encoder.backbone.get_submodule("blocks").children())
@@ -153,11 +159,15 @@ class Learner:
         for group in self.optimiser.param_groups:
             group["lr"] = lr * group["scale"]
         half = self.precision == torch.float16
-        # Fused optimisers read these two attributes, which is how GradScaler talks to them.
-        vars(self.optimiser).update(
-            found_inf=(~sound).float(), grad_scale=self.scale if half else None
-        )
-        self.optimiser.step()
+        if self.device.type not in SKIPS_ON_THE_HOST:
+            # Fused optimisers read these two attributes, which is how GradScaler talks to them.
+            vars(self.optimiser).update(
+                found_inf=(~sound).float(), grad_scale=self.scale if half else None
+            )
+            self.optimiser.step()
+        elif sound:
+            self.gradients.flat /= self.scale
+            self.optimiser.step()
         if half:
             self.scale = (self.scale * torch.where(sound, 2 ** (1 / 2000), 0.5)).clamp(1, 2**24)
 

@@ -8,6 +8,7 @@ from reid.graph.clustering import renumber
 from reid.graph.enrich import scales
 from reid.graph.whitening import SAMPLE, shrinking_axes
 from reid.model.encoder import encode
+from reid.model.folding import fastest_form
 from reid.support.devices import graph_device
 from reid.training.trainer import Trainer
 
@@ -30,7 +31,8 @@ def whiten_model(trainer: Trainer) -> None:
         return prepare(trainer.images.store.read(rows, model.device), model.size)
 
     rows, size = trainer.images.rows[sample], trainer.settings.eval.batch_size
-    table = encode(model.eval().embed, load, rows, size, trainer.learner.precision)
+    precision = trainer.learner.precision
+    table = encode(fastest_form(model.eval(), precision).embed, load, rows, size, precision)
     table = table.to(graph_device(model.device))
     variances, mean = torch.var_mean(table, 0)
     if variances.sum() < 1e-6:  # Copies of one image, whose features would all become zero.

@@ -30,7 +30,9 @@ def assert_alike(ours, plain, inputs):
 @given(seed=seeds, height=sides, width=sides)
 def test_winograds_convolution(seed, height, width):
     x, weight = inputs = random(seed, (2, 3, height, width), (5, 3, 3, 3))
-    assert_alike(winograd.convolve(x, weight), F.conv2d(x, weight, padding=1), inputs)
+    assert_alike(
+        winograd.convolve(x, winograd.transformed(weight)), F.conv2d(x, weight, padding=1), inputs
+    )
 
 
 def test_only_the_convolutions_that_suit_are_switched(monkeypatch):
@@ -52,6 +54,17 @@ def test_only_the_convolutions_that_suit_are_switched(monkeypatch):
     assert_alike(model(x), expected, [x, *model.parameters()])
     model.eval()(x)
     assert calls == [1]
+
+
+def test_fixed_filters_follow_the_weights_when_they_are_fixed_again():
+    layer, (x,) = torch.nn.Conv2d(128, 128, 3, padding=1).eval(), random(0, (8, 128, 8, 8))
+    with torch.no_grad():
+        for _ in range(2):
+            layer.weight.mul_(-2)
+            winograd.use_fixed_winograd(layer)
+            expected = F.conv2d(x, layer.weight, layer.bias, padding=1)
+            torch.testing.assert_close(layer(x), expected, atol=1e-3, rtol=0)
+            assert not torch.equal(layer(x), expected)  # So it was not torch's own.
 
 
 @given(seed=seeds, height=sides, stripes=st.integers(1, 5), power=st.floats(1, 5))
