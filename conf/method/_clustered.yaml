@@ -7,7 +7,7 @@ method:
   k1: 30           # plain, or one camera: the length of the neighbour lists ...
   k2: 6            # ... and how many neighbours are averaged.
   own_k1: 6        # camera: the same two numbers, in the image's camera and in the others.
-  other_k1: 21
+  other_k1: 21     # null, here or for k1, reads that length from the data at each generation.
   own_k2: 2
   other_k2: 4
   first_k2: null   # camera: [own_k2, other_k2] for the first epoch, if they differ.

@@ -6,8 +6,8 @@ method:
   eps: null
   adapt: true
   gaps: true           # With eps=null: if one similarity plainly tells individuals apart, use it.
-  k1: 20
-  other_k1: 11
+  k1: null
+  other_k1: null
   pairs: null
   instances: 2
   temperature: 0.07

@@ -6,6 +6,7 @@ from torch.nn import functional as F
 
 from reid.graph.whitening import whiten
 from reid.neighbours.sparse import block_size, row_blocks
+from reid.support.devices import graph_device
 
 STRIPES, HUES, SATURATIONS, VALUES = 7, 8, 4, 4
 COLOUR_DIM = STRIPES * HUES * SATURATIONS * VALUES
@@ -14,6 +15,7 @@ _PRIOR_IMAGES = 8  # A camera with fewer images than this leans on the statistic
 
 def colour_descriptor(pixels: Tensor) -> Tensor:
     """uint8 (batch, h, w, 3) → (batch, COLOUR_DIM): root HSV histograms of horizontal stripes."""
+    pixels = pixels.to(graph_device(pixels.device))  # mps resizes by area only at whole ratios.
     small = F.interpolate(pixels.permute(0, 3, 1, 2).float() / 255, (64, 32), mode="area")
     rgb = small[:, :, 4:60].contiguous()
     red, green, blue = rgb.unbind(1)

@@ -10,6 +10,7 @@ from reid.neighbours.search import Neighbours
 from reid.neighbours.sparse import components, mean_rows, renumber
 
 _BINS, _WIDTH = 100, 5  # Similarities from 0 to 1, and how many of those steps make a gap.
+_COPY = 0.9  # Two cameras' images that are more alike may be one picture, filed under both.
 
 
 def across_a_gap(graph: Graph, lists: list[Neighbours]) -> tuple[Tensor, float] | None:
@@ -20,14 +21,21 @@ def across_a_gap(graph: Graph, lists: list[Neighbours]) -> tuple[Tensor, float] 
     own = torch.arange(n, device=others.device)[:, None].expand_as(others)
     real = (others >= 0) & (others != own)
     sample = features[:: -(-n // 64)] @ features.T  # Lists may hold no stranger at all.
-    seen = torch.cat([similarities[real], sample.flatten()])
-    counts = (seen[seen > 0] * _BINS).long().clamp(max=_BINS - 1).bincount(minlength=_BINS).cpu()
+    counts = _histogram(torch.cat([similarities[real], sample.flatten()]))
     inside = F.avg_pool1d(counts[None].float(), _WIDTH, 1)[0] * _WIDTH
-    above = counts.flip(0).cumsum(0).flip(0)[: len(inside)] - inside
+    above = _from_each_step_up(counts)[: len(inside)] - inside
     empty = (inside <= 0.002 * above) & (above > n)
     empty[: max(0, int(_BINS * sample.min()))] = False
     if not empty.any():
         return None
+    # A burst stays within one camera. So the highest gap with many pairs from different cameras
+    # above it is the individuals', and any lower one parts families of look-alikes.
+    two_views = (graph.cameras[own] != graph.cameras[others]) & (similarities < _COPY)
+    crossing = _histogram(similarities[real & two_views])
+    across_cameras = empty & (_from_each_step_up(crossing)[: len(inside)] > n / 2)
+    if across_cameras.any():
+        gaps = (~empty).cumsum(0)  # The steps of one gap have the same number.
+        empty &= gaps == gaps[across_cameras].max()
     at = int(torch.where(empty, inside, torch.inf).argmin())
     level = (at + _WIDTH / 2) / _BINS
     a, b = (side[real & (similarities > level)] for side in (own, others))
@@ -36,6 +44,16 @@ def across_a_gap(graph: Graph, lists: list[Neighbours]) -> tuple[Tensor, float] 
     # The groups must be whole: no chains, and no bursts of individuals that are seen again.
     together = labels[:: -(-n // 64), None] == labels
     chained = (sample[together] < level).float().mean() > 0.05
-    if chained or len(means) < 2 or (len(means) > 2 and have_matches(means)):
+    bursts = not across_cameras.any() and len(means) > 2 and have_matches(means)
+    if chained or bursts or len(means) < 2:
         return None
     return renumber(labels.masked_fill(sizes[labels] < 2, -1)), level
+
+
+def _histogram(similarities: Tensor) -> Tensor:
+    steps = (similarities[similarities > 0] * _BINS).long().clamp(max=_BINS - 1)
+    return steps.bincount(minlength=_BINS).cpu()
+
+
+def _from_each_step_up(counts: Tensor) -> Tensor:
+    return counts.flip(0).cumsum(0).flip(0)

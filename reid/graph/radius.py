@@ -16,17 +16,24 @@ RISE = 1.2  # ... or this times its value at tighter radii, where sizes differ b
 # The share of their peak to which the number of clusters may fall. Without cameras, clusters start
 # as poses of an individual, which should merge. Across cameras, merging soon joins look-alikes.
 FEWEST = {False: 0.25, True: 0.87}
+# Lists that fit the individuals make whole clusters early. So once clusters hold this share of the
+# images, a radius at which an image's cluster grows by this factor has joined individuals.
+LEAST_HELD, JUMP = 0.25, 1.3
 
 
-def best_radius(links: Sparse, min_samples: int, cameras: bool) -> tuple[Tensor, dict[str, float]]:
+def best_radius(
+    links: Sparse, min_samples: int, cameras: bool, lists_fit: bool = False
+) -> tuple[Tensor, dict[str, float]]:
     """The labels, with their `eps`.
 
     `links` are the distances up to the last of `RADII`; `cameras` says whether their lists reach
-    across cameras.
+    across cameras, and `lists_fit` whether those are known to be about as long as the individuals.
     """
     found = [dbscan(links.where(links.values <= eps), min_samples) for eps in RADII]
     sizes = [np.array(cluster_sizes(labels)[1], float) for labels in found]
     at = _choose(sizes, links.size, FEWEST[cameras])
+    if lists_fit and not cameras:  # With two cameras, an individual's halves may join in a jump.
+        at = min(at, _last_before_a_jump(sizes, links.size))
     return found[at], {"eps": RADII[at]}
 
 
@@ -43,4 +50,13 @@ def _choose(sizes: list[np.ndarray], images: int, fewest: float) -> int:
     for at in range(first + 1, len(sizes)):
         if uneven[at] > limit or (RADII[at] > 0.5 and counts[at] < fewest * counts[:at].max()):
             return at - 1
+    return len(sizes) - 1
+
+
+def _last_before_a_jump(sizes: list[np.ndarray], images: int) -> int:
+    typical = [(s**2).sum() / max(1, s.sum()) for s in sizes]  # An image's cluster, on average.
+    for at in range(len(sizes) - 1):
+        jumps = typical[at + 1] > JUMP * typical[at]
+        if jumps and sizes[at].sum() > LEAST_HELD * images:
+            return at
     return len(sizes) - 1

@@ -11,6 +11,7 @@ from reid.graph.bursts import views_of
 from reid.graph.clustering import cluster_sizes, dbscan, renumber, vote_by_track
 from reid.graph.communities import individuals
 from reid.graph.gaps import across_a_gap
+from reid.graph.lengths import Length, list_length
 from reid.graph.pairs import come_in_pairs, mutual_nearest
 from reid.graph.radius import RADII, best_radius
 from reid.graph.view import Graph
@@ -20,6 +21,10 @@ from reid.neighbours.search import Neighbours
 from reid.neighbours.sparse import Sparse
 from reid.support.errors import one_of, require, within
 
+# The lengths of lists where none is given and the data show none. They suit 10 to 20 images of an
+# individual. The rules that look at lists before the Jaccard distance get at least these.
+USUAL_K1, USUAL_OTHER_K1 = 20, 11
+
 
 @dataclass(frozen=True)
 class Clustered:
@@ -28,10 +33,10 @@ class Clustered:
     jaccard: str
     eps: float | None
     min_samples: int
-    k1: int
+    k1: int | None
     k2: int
     own_k1: int
-    other_k1: int
+    other_k1: int | None
     own_k2: int
     other_k2: int
     first_k2: list[int] | None
@@ -50,7 +55,7 @@ class Clustered:
         for key in ("min_samples", "k1", "k2", "own_k1", "other_k1", "instances"):
             within(f"method.{key}", getattr(self, key), 1, 2000)
         within("method.own_k2", self.own_k2, 1, self.own_k1)
-        within("method.other_k2", self.other_k2, 0, self.other_k1)
+        within("method.other_k2", self.other_k2, 0)
         require(
             self.first_k2 is None or (len(self.first_k2) == 2 and min(self.first_k2) > 0),
             "method.first_k2 is null, or two counts such as [3,3].",
@@ -59,17 +64,22 @@ class Clustered:
         within("method.momentum", self.momentum, 0, 1)
 
     def encoding(self, graph: Graph) -> Sparse:
-        if self.jaccard == "plain" or graph.one_domain:
-            neighbours = graph.nearest(max(self.k1, self.k2))
-            return jaccard.plain_encoding(graph.features, neighbours, self.k1, self.k2)
-        own, other = graph.in_own_camera(self.own_k1), graph.in_other_cameras(self.other_k1)
+        length = self._length(graph).k
+        if not self._by_camera(graph):
+            k2 = self.k2 if self.k1 else min(self.k2, length)
+            return jaccard.plain_encoding(
+                graph.features, graph.nearest(max(length, k2)), length, k2
+            )
+        own, other = graph.in_own_camera(self.own_k1), graph.in_other_cameras(length)
         own = jaccard.without_strangers(own, other) if self.adapt else own
-        k2 = self.first_k2 if self.first_k2 and graph.epoch < 1 else (self.own_k2, self.other_k2)
-        return jaccard.camera_encoding(own, other, *k2)
+        if self.first_k2 and graph.epoch < 1:
+            return jaccard.camera_encoding(own, other, *self.first_k2)
+        other_k2 = min(self.other_k2, self.other_k1 or length - 1)
+        return jaccard.camera_encoding(own, other, self.own_k2, other_k2)
 
     def in_pairs(self, graph: Graph) -> bool:
         if self.pairs is None and self.jaccard == "camera" and not graph.one_camera:
-            return come_in_pairs(graph.in_other_cameras(self.other_k1))
+            return come_in_pairs(self._lists(graph)[-1])
         return bool(self.pairs)
 
     def links(self, graph: Graph, in_pairs: bool) -> Sparse:
@@ -116,10 +126,14 @@ class Clustered:
         links = links.where(~(graph.broken[links.rows] | graph.broken[links.columns]))
         if in_pairs:
             return dbscan(links, 2), {}
+        length = self._length(graph)
         if self.eps is not None:
-            return dbscan(links, self.min_samples), {"eps": self.eps}
-        across = self.jaccard == "camera" and not graph.one_domain
-        return best_radius(links, self.min_samples, across)
+            labels, found = dbscan(links, self.min_samples), {"eps": self.eps}
+        else:
+            labels, found = best_radius(
+                links, self.min_samples, self._by_camera(graph), length.fits
+            )
+        return labels, found | {"list_length": length.k}
 
     def _check(self, labels: Tensor, eps: float | None, in_pairs: bool) -> tuple[bool, list[str]]:
         """Whether there is anything to contrast, and warnings."""
@@ -128,7 +142,9 @@ class Clustered:
         looser = tighter = "Set method.pairs=false." if in_pairs else "Give a method.eps."
         if eps is not None:
             looser = f"Raise method.eps (now {eps:g}) or lower method.min_samples."
-            tighter = f"Lower method.eps (now {eps:g}), or method.k1 and method.other_k1."
+            tighter = (
+                f"Lower method.eps (now {eps:g}), or give a low method.k1 and method.other_k1."
+            )
         giant = f"One cluster holds {largest:.0%} of the images."
         if len(sizes) < 2 or largest > 0.9:
             found = giant if largest > 0.5 else f"The graph has {len(sizes)} clusters."
@@ -147,10 +163,21 @@ class Clustered:
         return True, [guessed] if in_pairs and self.pairs is None else []
 
     def _lists(self, graph: Graph) -> list[Neighbours]:
-        """Those that the Jaccard distance needs. The first has the nearest in an image's camera."""
-        if self.jaccard == "plain" or graph.one_domain:
-            return [graph.nearest(max(self.k1, self.k2))]
-        return [graph.in_own_camera(self.own_k1), graph.in_other_cameras(self.other_k1)]
+        """At least as long as the Jaccard distance needs. The first has an image's own camera."""
+        if not self._by_camera(graph):
+            k1 = self.k1 or max(self._length(graph).k, USUAL_K1)
+            return [graph.nearest(max(k1, self.k2))]
+        other_k1 = self.other_k1 or max(self._length(graph).k, USUAL_OTHER_K1)
+        return [graph.in_own_camera(self.own_k1), graph.in_other_cameras(other_k1)]
+
+    def _by_camera(self, graph: Graph) -> bool:
+        return self.jaccard == "camera" and not graph.one_domain
+
+    def _length(self, graph: Graph) -> Length:
+        """`other_k1` where the lists go by camera, and else `k1`: as given, or from the data."""
+        across = self._by_camera(graph)
+        given, usual = (self.other_k1, USUAL_OTHER_K1) if across else (self.k1, USUAL_K1)
+        return Length(given) if given else list_length(graph, across, usual)
 
     def momentum_at(self, progress: float) -> float:
         return self.momentum

@@ -1,16 +1,22 @@
 """A graph that reads the data: its radius, bursts, many cameras, whitening and reliability."""
 
+import math
 import shutil
 
 import numpy as np
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from torch.nn import functional as F
 
 from reid.graph.enrich import enriched
+from reid.graph.lengths import LONGEST, list_length
+from reid.graph.radius import best_radius
 from reid.graph.whitening import RANK, shrinking_axes
 from reid.methods import health
 from reid.methods.reliability import judge
+from reid.neighbours.sparse import Sparse
 from reid.pages.verdict import verdicts
 from tests.helpers import TINY, clustered, fit, graph_of, method_of, read_json, settings_of, succeed
 
@@ -39,13 +45,88 @@ def test_few_images_an_individual_or_hundreds(sizes, cameras):
 @pytest.mark.parametrize("cameras", [1, 4])
 def test_a_burst_counts_as_one_view(cameras):
     data = np.arange(360) // 12, np.arange(360) % cameras
-    with_it, without = (grouped(*data, frames=10, gaps=False, adapt=on)[0] for on in (True, False))
+    bursts = {"frames": 10, "gaps": False, "k1": 20, "other_k1": 11}
+    with_it, without = (grouped(*data, adapt=on, **bursts)[0] for on in (True, False))
     assert with_it > 0.95 > without
+
+
+def with_look_alikes(each, cameras, noise):
+    """Individuals in families of ten. Returns the graph and the identities."""
+    rng, identities = np.random.default_rng(0), np.arange(1600) // each
+    families, own = (rng.normal(size=(1600, 256)) for _ in range(2))
+    points = families[identities // 10] + own[identities] + noise * rng.normal(size=own.shape)
+    features = F.normalize(torch.tensor(points).float())
+    return graph_of(features, torch.arange(1600) % cameras), torch.tensor(identities)
+
+
+def pair_f1(graph, identities, **settings):
+    targets = method_of("camera_proxy", **settings).build(graph)
+    right, claimed, true = targets.grouping.pair_counts(identities)
+    return 2 * right / (claimed + true)
+
+
+@pytest.mark.parametrize(("each", "cameras"), [(4, 2), (4, 20), (100, 2), (100, 20)])
+def test_the_lists_length_follows_the_data(each, cameras):
+    data = with_look_alikes(each, cameras, noise=2)
+    assert pair_f1(*data, gaps=False) > pair_f1(*data, gaps=False, other_k1=11) + 0.05
+
+
+@settings(max_examples=10)
+@given(seed=st.integers(0, 999), each=st.integers(4, 50), cameras=st.sampled_from([1, 3, 20]))
+def test_a_list_is_about_as_long_as_an_image_has_mates(seed, each, cameras):
+    rng, identities = np.random.default_rng(seed), np.arange(1200) // each
+    points = rng.normal(size=(1200, 128))[identities] + rng.normal(size=(1200, 128))
+    graph = graph_of(F.normalize(torch.tensor(points).float()), torch.arange(1200) % cameras)
+    mates = each - (1 if cameras == 1 else math.ceil(each / cameras))
+    assert mates / 2 <= list_length(graph, cameras > 1, usual=1).k <= max(4, 1.5 * mates)
+
+
+@pytest.mark.parametrize(("each", "least"), [(4, 0.75), (100, 0.99)])
+def test_few_images_or_many_that_fall_into_two_cameras_by_chance(each, least):
+    rng, identities = np.random.default_rng(0), np.arange(1200) // each
+    cameras, noise = rng.integers(2, size=1200), rng.uniform(0.8, 1.4, (1200, 1))
+    points = rng.normal(size=(300, 128))[identities] + noise * rng.normal(size=(1200, 128))
+    graph = graph_of(F.normalize(torch.tensor(points).float()), torch.tensor(cameras))
+    assert pair_f1(graph, torch.tensor(identities)) > least
+
+
+def test_a_short_list_can_be_asked_for_alone():
+    assert pair_f1(*with_look_alikes(4, 20, noise=2), other_k1=3) > 0.5
+
+
+def test_individuals_larger_than_any_list_get_the_longest():
+    assert list_length(with_look_alikes(130, 20, noise=2)[0], True, usual=11) == (LONGEST, False)
+
+
+@pytest.mark.parametrize("count", [2, 100, 1000])
+def test_features_that_show_no_individuals_get_the_usual_length(count):
+    graph = graph_of(clustered(0, count, 128, noise=100)[0], torch.arange(count) % 4)
+    assert [list_length(graph, across, usual=11) for across in (True, False)] == [(11, False)] * 2
+
+
+def test_with_lists_that_fit_the_radius_stops_before_individuals_join_in_pairs():
+    """Twenty cliques of ten. At 0.44 they join two by two, which leaves their sizes even."""
+    a, b = torch.triu_indices(200, 200, 1)
+    links = Sparse(a, b, torch.where(a // 10 == b // 10, 0.1, 0.44), 200).where(a // 20 == b // 20)
+    found = [best_radius(links, 4, False, fit)[0].max() + 1 for fit in (True, False)]
+    assert found == [20, 10]
+
+
+def test_the_gap_that_cameras_agree_on_parts_individuals_and_not_their_families():
+    assert pair_f1(*with_look_alikes(4, 2, noise=0.6)) == 1
+
+
+def test_copies_of_a_picture_in_two_cameras_are_not_taken_for_an_individual():
+    rng, shots = np.random.default_rng(0), np.arange(1200) // 4
+    own, shot = (rng.normal(size=(300, 128)) for _ in range(2))
+    points = own[shots // 6] + 0.6 * shot[shots] + 0.1 * rng.normal(size=(1200, 128))
+    graph = graph_of(F.normalize(torch.tensor(points).float()), torch.arange(1200) % 2)
+    assert pair_f1(graph, torch.tensor(shots // 6), pairs=False) == 1
 
 
 def test_the_radius_follows_the_data():
     data = np.arange(1200) // 200, np.zeros(1200, int)
-    assert grouped(*data, gaps=False)[0] > 0.9 > grouped(*data, eps=0.5)[0]
+    assert grouped(*data, gaps=False, k1=20)[0] > 0.9 > grouped(*data, eps=0.5, k1=20)[0]
 
 
 @pytest.mark.parametrize("cameras", [1, 4])

@@ -1,0 +1,93 @@
+"""How long the neighbour lists should be, read from the data.
+
+An image's neighbours, nearest first, are the other images of its individual and then strangers.
+Among strangers, similarity falls by about as much from rank k to rank 2k whatever k is. It falls
+further where the individual's images run out between those two ranks. So the mean fall, as a curve
+over k, peaks where most individuals end.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.special import ndtri
+
+from reid.graph.view import Graph
+from reid.neighbours.exact import Problem, search_rows
+from reid.neighbours.search import Neighbours
+
+PROBES = 512  # The images whose lists are looked at.
+SHORTEST, LONGEST = 3, 64
+CLEAR = 1.2  # The least ratio of a peak to the lows on its two sides, as their geometric mean.
+
+
+class Length(NamedTuple):
+    k: int
+    fits: bool = False  # Whether the data show that the individuals end about there.
+
+
+def list_length(graph: Graph, across: bool, usual: int) -> Length:
+    """For lists in the other cameras if `across`, else among all images, with the image itself.
+
+    An untrained encoder's lists seldom show where an individual ends. They get the `usual` length.
+    """
+    falls = _falls(graph, across)
+    if across and len(falls):
+        # Near copies raise only the first fall. Individuals of a few images raise the second too.
+        falls[0] = min(falls[:2])
+    peaks = _peaks(falls, len(graph))
+    if not peaks:
+        return Length(usual)
+    # Across cameras, the first peak is the individual's, and later ones are its look-alikes'.
+    # Within a camera, the frames of one visit may make a lower peak before it.
+    rank = 1 + (peaks[0] if across else max(peaks, key=lambda at: falls[at]))
+    # The images run out midway from k to 2k. Plain lists stop at k, as Jaccard then expands them.
+    k = max(SHORTEST, round(math.sqrt(2) * rank)) if across else max(SHORTEST, rank) + 1
+    if rank == len(falls) or k > LONGEST:  # The individuals may be far larger.
+        return Length(min(max(k, usual), LONGEST))
+    return Length(k, fits=True)
+
+
+def _falls(graph: Graph, across: bool) -> np.ndarray:
+    """The mean fall in similarity from rank k to rank 2k, for k from 1. Empty if none can tell."""
+    features, count = graph.features, len(graph)
+    # Towards the middle of the whole set, similarity falls ever faster for any data.
+    longest = min(LONGEST, count // 16)
+    if longest < SHORTEST:
+        return np.zeros(0)
+
+    def search() -> Neighbours:
+        probes = torch.arange(0, count, -(-count // PROBES), device=features.device)
+        problem = Problem(features, features, graph.domains if across else None, 2 * longest)
+        return Neighbours(*search_rows(problem, probes))
+
+    lists = graph.lists("probes across" if across else "probes", 2 * longest, search)
+    similarities = lists.similarities.cpu().numpy()
+    whole = similarities[np.isfinite(similarities[:, -1])]
+    if 2 * len(whole) < len(similarities):  # One camera has nearly all the images.
+        return np.zeros(0)
+    means = whole.mean(0)
+    return means[:longest] - means[1::2]
+
+
+def _peaks(falls: np.ndarray, images: int) -> list[int]:
+    """The places that are highest from half their rank to twice it, and that stand out.
+
+    In pure noise the curve rises slowly by itself, so a peak must stand out from that rise too.
+    """
+    ranks = np.arange(1, len(falls) + 1)
+    over_noise = falls / (ndtri(2 * ranks / images) - ndtri(ranks / images))
+    return [
+        at
+        for at in range(1, len(falls))
+        if falls[at] == falls[at // 2 : 2 * at + 2].max()
+        and _stands_out(falls, at)
+        and _stands_out(over_noise, at)
+    ]
+
+
+def _stands_out(curve: np.ndarray, at: int) -> bool:
+    """The lows are those from a third of its rank to three times it."""
+    before, after = curve[at // 3 : at].min(), curve[at : 3 * at + 3].min()
+    return bool(curve[at] > CLEAR * np.sqrt(before * after))
