@@ -84,6 +84,7 @@ train:
   teacher: null     # Average the weights over the steps, keeping this share, such as 0.999. The
                     # average makes the tables, and is the model that is scored and saved.
   recompute: false  # Activation checkpointing: less memory, more time.
+  save_memory: true  # Where a card is too small, take the savings that leave the learning as it is.
   store: auto       # Where images are kept: host, device, or auto: on a GPU if they fit.
 
 optim:
@@ -101,7 +102,7 @@ refresh:
   mode: async      # async, or blocking: wait for a generation as soon as it is requested.
   every: null      # Steps between generations; null is one epoch.
   lag: null        # Steps from request to install; null is the shortest that hides a refresh,
-                   # or 0 when blocking.
+                   # or 0 when blocking and on mps.
   measure_lag: null  # Time each refresh, and set the next one's lag by it. null does so on CUDA,
                      # unless a lag is given. It is off when blocking or deterministic.
   encode_every: 1  # Encode for every n-th generation; the others start from the live memory.
@@ -119,7 +120,8 @@ eval:
   batch_size: 64
 
 checkpoint:
-  every: 1  # Epochs between checkpoints, such as 0.25; 0 is only at the end or on a signal.
+  every: null  # Epochs between checkpoints, such as 0.25; 0 is only at the end or on a signal.
+               # null is each epoch, but on a GPU at most one in five minutes.
   keep: 2
 
 log:

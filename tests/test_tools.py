@@ -54,6 +54,7 @@ def test_the_gpu_check_runs_all_its_logic_on_a_cpu(
         assert found[way]["images_per_second"] > 0 and 0 < found[way]["busy_share"] <= 1
     for choice in ("bf16", "fp16", "eager", "compiled", "cuda_graphs", "transformer"):
         assert found[choice]["images_per_second"] > 0
+    assert "same weights" in found["compiled_races"] and "steps" in found["compiled_sync_debug"]
     assert found["refresh_all"]["seconds"] > 0 and found["bare_loops"]["training_over_bare"] > 0
     assert 0 < found["train"]["final"]["mAP"] <= 1
     recipes = [read_config(Path(one["out"])) for one in found["train"]["recipes"].values()]

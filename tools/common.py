@@ -23,7 +23,7 @@ from reid.model.stages import stages_of
 from reid.retrieval.features import Features
 from reid.support.devices import autocast, pick_device
 from reid.telemetry.timeline import Timeline
-from reid.training.budget import place_store
+from reid.training.budget import fit_memory
 from reid.training.distributed import World
 from reid.training.trainer import Trainer
 
@@ -31,31 +31,40 @@ MSMT_TRAIN, MSMT_QUERY, MSMT_GALLERY = 32_621, 11_659, 82_161
 MSMT_ALL = MSMT_TRAIN + MSMT_QUERY + MSMT_GALLERY
 
 
-def synthetic_features(count: int, dim: int, cameras: int = 15, seed: int = 0) -> Features:
-    """Features with a trained model's structure, at MSMT17's 31 images an identity.
+def synthetic_features(
+    count: int, dim: int, cameras: int = 15, seed: int = 0, each: int = 31
+) -> Features:
+    """`features_for` identities of `each` images on average, which is MSMT17's figure.
 
-    Each is a sum of parts for its family of look-alikes, its identity, its camera, its track and
-    itself, under a spectrum whose variance falls as 1/rank. Identities and cameras differ in size.
+    Identities and cameras differ in size. An identity makes five visits, each to one camera.
     """
-    rng, source = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
-    people = max(2, count // 31)
+    rng = np.random.default_rng(seed)
+    people = max(2, count // each)
     sizes, traffic = rng.lognormal(0, 0.7, people), rng.lognormal(0, 0.7, cameras)
     identity = rng.choice(people, count, p=sizes / sizes.sum())
     visit = rng.integers(5, size=count)
     camera = rng.choice(cameras, (people, 5), p=traffic / traffic.sum())[identity, visit]
+    return features_for(identity, camera, 5 * identity + visit, dim, rng)
+
+
+def features_for(
+    identity: np.ndarray, camera: np.ndarray, visit: np.ndarray, dim: int, rng: np.random.Generator
+) -> Features:
+    """Features with a trained model's structure, for images with these numbers from 0.
+
+    Each is a sum of parts for its family of look-alikes, its identity, its camera, its visit and
+    itself, under a spectrum whose variance falls as 1/rank.
+    """
+    people = identity.max() + 1
     family = rng.integers(max(1, people // 20), size=people)[identity]
+    source = torch.Generator().manual_seed(int(rng.integers(2**31)))
     parts = [
         (weight * torch.randn(owner.max() + 1, dim, generator=source), torch.from_numpy(owner))
-        for weight, owner in (
-            (0.5, family),
-            (0.55, identity),
-            (0.3, camera),
-            (0.35, 5 * identity + visit),
-        )
+        for weight, owner in ((0.5, family), (0.55, identity), (0.3, camera), (0.35, visit))
     ]
     spectrum = (torch.randperm(dim, generator=source) + 10.0) ** -0.5
-    features = torch.randn(count, dim, generator=source).mul_(0.5)
-    for rows in torch.arange(count).split(4096):
+    features = torch.randn(len(identity), dim, generator=source).mul_(0.5)
+    for rows in torch.arange(len(identity)).split(4096):
         summed = features[rows] + sum(vectors[owner[rows]] for vectors, owner in parts)
         features[rows] = F.normalize(summed * spectrum)
     return Features(features.numpy(), identities=identity, cameras=camera)
@@ -74,7 +83,7 @@ def make_trainer(overrides: list[str], images: TrainingImages | None = None) -> 
     device, encoder = pick_device(settings.device), create_encoder(settings.model, settings.seed)
     if images is None:
         images = training_images(read_splits(settings.dataset), encoder.size, settings.dataset)
-        place_store(settings, encoder, images, 1, device)
+        settings, _ = fit_memory(settings, encoder, images, 1, device)
     method = create_method(settings.method)
     return Trainer(settings, method, images, place(encoder, device), World(), Timeline())
 

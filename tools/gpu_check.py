@@ -36,11 +36,13 @@ import reid  # noqa: E402
 from reid.support.devices import device_name, pick_device  # noqa: E402
 from reid.support.files import write_json  # noqa: E402
 
-SHORT = ["train.epochs=3", "train.steps=4", "train.batch_size=16", "dataset.every=8", *timing.EAGER]
+SHORT = ["train.epochs=3", "train.steps=4", "train.batch_size=16", "dataset.every=8"]
+COMPILED = ["train.compile=true"]
 CHOICES = {name: given for contest in timing.CONTESTS.values() for name, given in contest.items()}
 RECIPES = {"default": [], "stripes": ["+experiment=stripes"]}
 PARTS = [
     *("search", "tests", "stream_sanitizer", "sync_debug", *CHOICES, "async", "blocking"),
+    *("compiled_sync_debug", "compiled_races"),
     *("conventional", "refresh_train", "refresh_all", "transformer", "bare_loops", "train"),
 ]
 
@@ -60,7 +62,7 @@ def parts_of(
         return ["dataset=folder", f"dataset.root={scratch / 'images'}", "dataset.holdout=0"]
 
     def job(*more: str) -> list[str]:
-        usual = ["model.weights=null", "train.epochs=5", "train.steps=200"]
+        usual = ["model.weights=null", "train.epochs=5", "train.steps=400"]  # As for MSMT17.
         return [*shared, *images(), *usual, *small * options.tiny, *more]
 
     def best() -> list[str]:
@@ -79,13 +81,16 @@ def parts_of(
             found[name] = {key: summary.get(key) for key in keys}
         return found.get("default", {}) | {"recipes": found}
 
-    # The sanitizer cannot be switched off again, so on a GPU it gets a process of its own.
+    # The sanitizer cannot be switched off again, and cuBLAS must be made repeatable before its
+    # first call. So on a GPU those parts get a process of their own.
     apart = isolated if device.type == "cuda" else lambda work, arguments: work(arguments)
     return {
         "search": lambda: safety.check_search(device),
         "tests": lambda: safety.run_tests(device),
-        "stream_sanitizer": lambda: apart(safety.run_sanitized, shared + SHORT),
-        "sync_debug": lambda: safety.run_without_syncs(shared + SHORT),
+        "stream_sanitizer": lambda: apart(safety.run_sanitized, shared + SHORT + timing.EAGER),
+        "sync_debug": lambda: safety.run_without_syncs(shared + SHORT + timing.EAGER),
+        "compiled_sync_debug": lambda: safety.run_without_syncs(shared + SHORT + COMPILED),
+        "compiled_races": lambda: apart(safety.run_both_modes, shared + SHORT + COMPILED),
         **{name: functools.partial(speed, *given) for name, given in CHOICES.items()},
         **{
             way: lambda way=way: timing.timed_job(way, job(*best()), scratch)

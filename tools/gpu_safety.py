@@ -3,6 +3,7 @@
 import importlib.util
 import subprocess
 import sys
+import tempfile
 import threading
 from collections import deque
 from pathlib import Path
@@ -13,6 +14,7 @@ from common import make_trainer
 from torch.cuda import _sanitizer
 from torch.utils._python_dispatch import TorchDispatchMode
 
+import reid
 from reid.doctor.machine import trial_search
 from reid.refresh.streams import urgent_stream
 from reid.refresh.worker import Worker
@@ -112,3 +114,16 @@ def run_without_syncs(overrides: list[str]) -> str:
     return f"{trainer.step - 1} steps" + (
         " without a wait" if on_cuda else "; nothing to wait for on a CPU"
     )
+
+
+def run_both_modes(overrides: list[str]) -> str:
+    """The sanitizer cannot see compiled kernels. A race among them would change the weights."""
+    arguments = [*overrides, "deterministic=true", "refresh.lag=2", "eval.initial=false"]
+    with tempfile.TemporaryDirectory() as folder:
+        overlapped, in_turn = (
+            reid.fit(*arguments, f"refresh.mode={mode}", out=Path(folder, mode))["weights_sha256"]
+            for mode in ("async", "blocking")
+        )
+    if overlapped != in_turn:
+        raise RuntimeError("async and blocking runs ended with different weights")
+    return "async and blocking runs ended with the same weights"

@@ -1,6 +1,7 @@
 """The app's trainings, each in a process of its own, and what app.json keeps of them."""
 
 import contextlib
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -18,6 +19,10 @@ from reid.telemetry.journal import METRICS, read_lines
 
 PLAN = "app.json"
 SHORT = ["+experiment=cpu", "train.epochs=10", "train.steps=40"]  # Some minutes on two cores.
+# On Windows, SIGTERM kills a process before it can save. Ctrl-Break can be caught, and reaches only
+# the training if that has a process group of its own.
+SAVE_AND_STOP = getattr(signal, "CTRL_BREAK_EVENT", signal.SIGTERM)
+OWN_GROUP = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
 
 
 class Training:
@@ -84,12 +89,14 @@ class Training:
         ]
         self.run.mkdir(parents=True, exist_ok=True)
         with (self.run / "console.txt").open("ab") as console:
-            self.process = subprocess.Popen(command, stdout=console, stderr=console)
+            self.process = subprocess.Popen(
+                command, stdout=console, stderr=console, creationflags=OWN_GROUP
+            )
         self.note(paused=False, pid=self.process.pid)
 
     def stop(self, paused: bool) -> None:
         if self.process is not None:
-            self.process.terminate()
+            self.process.send_signal(SAVE_AND_STOP)
             self.process.wait()
         if paused:
             self.note(paused=True)

@@ -42,7 +42,8 @@ class Method(Protocol):
     """Its fields are settings and never change, so the worker and training can share it.
 
     One with heads or a teacher also has `objective(encoder)`; see `reid.methods.objective`.
-    One that searches all the images more than once has `searches`, which the lag counts.
+    The lag counts two more members, if it has them: `searches`, for more than one search of all the
+    images, and `build_steps`, the training steps that the rest of a slow `build` lasts.
     """
 
     @property

@@ -15,7 +15,7 @@ from reid.profiler.trials import Measured
 from reid.support.console import log
 from reid.support.devices import pick_precision
 from reid.support.errors import require
-from reid.training.budget import GIB, plan_memory
+from reid.training.budget import GIB, footprint_of, plan_memory
 from reid.training.settings import Settings
 
 HEADROOM = 1.1  # For fragmentation, and for what a short trial does not meet.
@@ -32,7 +32,7 @@ def search_settings(
     trial: Callable[[Settings], Measured | None],
 ) -> dict[str, Any]:
     """For each batch size and precision, spend time to save memory until it fits."""
-    device, tried = encoder.device, []
+    device, model, tried = encoder.device, footprint_of(encoder), []
     own = str(pick_precision(settings.train.precision, device))
     precisions = {"torch.bfloat16": ["bf16", "fp32"], "torch.float16": ["fp16", "fp32"]}.get(
         own, ["fp32"]
@@ -40,7 +40,7 @@ def search_settings(
     for batch in dict.fromkeys([settings.train.batch_size, *batch_sizes]):
         for precision in precisions:
             for candidate in _ladder(settings, batch, precision, device):
-                plan = plan_memory(candidate, encoder, images, 1, device)
+                plan = plan_memory(candidate, model, images, 1, device)
                 # Not in the trial: tables, a checkpoint's copies, and on a CPU the store.
                 besides = (
                     sum(plan.values())

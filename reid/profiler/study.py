@@ -14,7 +14,7 @@ from reid.profiler.layers import profile_layers, slowest
 from reid.support.console import log
 from reid.support.devices import free_memory, pick_precision
 from reid.support.errors import require, within
-from reid.training.budget import GIB, activation_bytes, is_out_of_memory
+from reid.training.budget import GIB, footprint_of, is_out_of_memory
 from reid.training.settings import Settings
 
 _HEADINGS = {
@@ -102,7 +102,7 @@ def _layers(
     device = encoder.device
     precision = pick_precision(settings.train.precision, device)
     try:
-        if size * activation_bytes(encoder, precision) > cap:
+        if size * footprint_of(encoder).activations_in(precision) > cap:
             raise MemoryError  # On a CPU, the system would kill us instead of raising it.
         images = torch.randn(size, *encoder.size, 3, device=device).permute(0, 3, 1, 2)
         profile = profile_layers(encoder, images, precision, config.repeats)

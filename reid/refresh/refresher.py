@@ -1,9 +1,9 @@
 """Builds generations beside a training loop, and installs each at its fixed step."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Generic, Self, TypeVar
 
 import torch
@@ -53,7 +53,7 @@ class Refresher(Generic[Request, Result]):
         self.stalls: dict[int, float] = {}  # generation → seconds that training stood still for it
         self._snapshot, self._build, self._install = snapshot, build, install
         self._poll, self._span = poll, span
-        self._pace = pace or Pace(lambda generation, steps: None)
+        self._pace = pace or Pace(lambda generation, timing: None)
         self._future: Future[Parcel[Result]] | None = None
         self._worker = Worker("reid-refresh", device, threads, build_device)
 
@@ -79,7 +79,8 @@ class Refresher(Generic[Request, Result]):
                 if step < self.schedule.request_step(self.installed):
                     return
                 with self._span("snapshot"):
-                    self._submit(self._snapshot(self.installed))
+                    request = self._snapshot(self.installed)
+                self._submit(request)
             elif step >= self.schedule.install_step(self.installed):
                 self._wait(self._future, then_install=True)
             else:
@@ -94,6 +95,10 @@ class Refresher(Generic[Request, Result]):
         if self._future is not None:
             self._wait(self._future, then_install=False)
 
+    def raise_priority(self) -> bool:
+        """For `pace` to call if the worker starves. False if it has all that it can be given."""
+        return self._worker.raise_priority()
+
     def resume(self, installed: int, request: Request | None) -> None:
         """Go on from a checkpoint of `installed` and `request`, building that generation again."""
         self.installed = installed
@@ -103,7 +108,8 @@ class Refresher(Generic[Request, Result]):
     def _submit(self, request: Request) -> None:
         self.request = request
         self._pace.build_begins()
-        self._future = self._worker.submit(self._timed_build, request)
+        with self._stalling() if self._worker.takes_turns else nullcontext():
+            self._future = self._worker.submit(self._timed_build, request)
 
     def _timed_build(self, request: Request) -> Result:
         result = self._build(request, self._worker.check)
@@ -111,11 +117,17 @@ class Refresher(Generic[Request, Result]):
         return result
 
     def _wait(self, future: Future[Parcel[Result]], then_install: bool) -> None:
-        generation, began = self.installed, time.perf_counter()
-        with self._span("stall" if generation else "first_generation"):
+        generation = self.installed
+        with self._stalling():
             self._worker.wait(future, self._poll)
             if then_install:
                 self._install(self._worker.collect(future))
                 self._future, self.request, self.installed = None, None, generation + 1
                 self._pace.installed(generation)
+
+    @contextmanager
+    def _stalling(self) -> Iterator[None]:
+        generation, began = self.installed, time.perf_counter()
+        with self._span("stall" if generation else "first_generation"):
+            yield
         self.stalls[generation] = self.stalls.get(generation, 0) + time.perf_counter() - began

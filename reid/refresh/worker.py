@@ -35,15 +35,30 @@ class Worker:
     ) -> None:
         self._device, self._threads = device, threads or torch.get_num_threads()
         self._stream = streams.new_stream(device, streams.LOW)
-        self._second = None
+        self._second, self._priority = None, streams.LOW
         if second_device and second_device != device:
             self._second = streams.new_stream(second_device, streams.LOW)
         self._cancelled = threading.Event()
         self._pool = ThreadPoolExecutor(1, thread_name_prefix=name)
 
+    @property
+    def takes_turns(self) -> bool:
+        """Whether `submit` waits. Apple's GPU has one queue, which two threads must not feed."""
+        return self._device.type == "mps"
+
+    def raise_priority(self) -> bool:
+        """From the next job on, share the card equally with training. False if nothing changes.
+
+        Call it only once every job has been collected.
+        """
+        if self._stream is None or self._priority == streams.HIGH:
+            return False
+        self._stream, self._priority = streams.new_stream(self._device, streams.HIGH), streams.HIGH
+        return True
+
     def submit(self, job: Callable[[In], Out], argument: In) -> Future[Parcel[Out]]:
         future = self._pool.submit(self._run, job, streams.publish(argument, self._device))
-        if self._device.type == "mps":  # It has one queue, which two threads must not feed at once.
+        if self.takes_turns:
             concurrent.futures.wait([future])
         return future
 

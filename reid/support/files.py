@@ -5,6 +5,7 @@ import json
 import math
 import os
 import shutil
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,7 @@ from reid.support.formats import RECORDS
 
 FORMAT_VERSION = RECORDS.version  # Of JSON files. `formats` has every format's version.
 _WHOLE = ".whole"
+_IN_USE = (5, 32)  # Windows' errors for a file that another process has open.
 
 
 @contextmanager
@@ -29,7 +31,7 @@ def atomic(path: Path) -> Iterator[Path]:
             yield scratch
             with scratch.open("r+b") as file:
                 os.fsync(file.fileno())
-            scratch.replace(path)
+            _replace(scratch, path)
         finally:
             scratch.unlink(missing_ok=True)
     except OSError as error:
@@ -37,6 +39,18 @@ def atomic(path: Path) -> Iterator[Path]:
             f"Cannot write {path}: {error.strerror or error}. "
             "Free some space or choose another folder; earlier files are untouched."
         ) from error
+
+
+def _replace(new: Path, old: Path) -> None:
+    """Windows refuses while the old file is being read, so give its reader five seconds."""
+    for _ in range(100):
+        try:
+            return os.replace(new, old)
+        except PermissionError as error:
+            if getattr(error, "winerror", None) not in _IN_USE:
+                raise
+            time.sleep(0.05)
+    os.replace(new, old)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -95,14 +109,17 @@ def finish_staged(folder: Path) -> None:
     whole = folder / _WHOLE
     for file in [file for file in whole.rglob("*") if file.is_file()]:
         (target := folder / file.relative_to(whole)).parent.mkdir(parents=True, exist_ok=True)
-        file.replace(target)
+        _replace(file, target)
     shutil.rmtree(whole, ignore_errors=True)
 
 
 @contextmanager
 def holding(folder: Path, job: str) -> Iterator[None]:
-    """Hold a folder for this process. The lock ends with the process, however that ends."""
-    lock = FileLock(folder / ".lock", timeout=0)
+    """Hold a folder for this process. The lock ends with the process, however that ends.
+
+    A folder that is made here, and in which the job writes nothing, is taken away again.
+    """
+    lock, is_new = FileLock(folder / ".lock", timeout=0), not os.path.exists(folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
@@ -118,3 +135,5 @@ def holding(folder: Path, job: str) -> Iterator[None]:
         yield
     finally:
         lock.release()
+        if is_new and {path.name for path in folder.glob("*")} <= {".lock"}:
+            shutil.rmtree(folder, ignore_errors=True)

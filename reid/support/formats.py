@@ -84,6 +84,10 @@ def _config_5(config: Tree) -> None:
         config["method"]["gaps"] = False
 
 
+def _config_6(config: Tree) -> None:
+    config["train"]["save_memory"] = True
+
+
 def _model_2(state: Tree) -> None:
     _model_settings_2(state["config"])
 
@@ -103,7 +107,7 @@ def _checkpoint_2(state: Tree) -> None:
     learner["objective"] = {}
 
 
-CONFIG = Format((_config_2, _config_3, _config_4, _config_5))  # config.yaml
+CONFIG = Format((_config_2, _config_3, _config_4, _config_5, _config_6))  # config.yaml
 MODEL = Format((_model_2,))  # model.safetensors
 CHECKPOINT = Format((_checkpoint_2,))
 FEATURES = Format()  # Feature files, and so search indexes.

@@ -48,8 +48,12 @@ def diagnose(
     lag: int,
     every: int,
     settings: Mapping[str, object] | None = None,
+    stall_cure: str | None = None,
 ) -> Diagnosis:
-    """`seconds` is lane → span name → total. No cure repeats one of the run's `settings`."""
+    """`seconds` is lane → span name → total. No cure repeats one of the run's `settings`.
+
+    `stall_cure` is one that the run worked out from its own timings.
+    """
     settings = settings or {}
     lane = seconds.get(TRAINING, {})
     if not lane.get("forward"):
@@ -69,7 +73,10 @@ def diagnose(
             "layer and better settings.",
         )
     if cause == "refresh":
-        cure = _refresh_cure(lane, seconds.get(REFRESH, {}), mode, lag, every, settings)
+        if lane.get("first_generation", 0) > lane.get("stall", 0):
+            cure = "Most of it was the first, which nothing can hide. More train.epochs dilute it."
+        else:
+            cure = stall_cure or _stall_cure(seconds.get(REFRESH, {}), mode, lag, every, settings)
     if cause == "evaluation":
         during = ["Raise eval.every"] * (settings.get("eval.every") != 0)
         cure = advice(settings, *during, "set eval.initial=false") or "more train.epochs dilute it"
@@ -81,16 +88,13 @@ def diagnose(
     )
 
 
-def _refresh_cure(
-    lane: Mapping[str, float],
+def _stall_cure(
     worker: Mapping[str, float],
     mode: str,
     lag: int,
     every: int,
     settings: Mapping[str, object],
 ) -> str:
-    if lane.get("first_generation", 0) > lane.get("stall", 0):
-        return "Most of it was the first, which nothing can hide. More train.epochs dilute it."
     if mode == "blocking":
         return "Set refresh.mode=async."
     if lag < every and not settings.get("refresh.measure_lag"):  # Else the run raises it itself.

@@ -5,6 +5,7 @@ import copy
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -18,9 +19,11 @@ from reid.support.console import log
 from reid.support.devices import free_memory, pick_precision
 from reid.support.errors import UserError, advice
 from reid.training.settings import Settings
-from reid.training.workload import cached_bytes
+from reid.training.workload import cached_bytes, work_of
 
+Plan = dict[str, int]  # a purpose → bytes
 GIB = 1 << 30
+FULL = 0.9  # The share of a card's free memory to plan for. The allocator wastes some.
 CURES = {
     "training step": ("raise train.accumulate", "set train.recompute=true"),
     "refresh": ("lower refresh.batch_size", "set refresh.device to another card or to cpu"),
@@ -28,8 +31,21 @@ CURES = {
 }
 
 
-def activation_bytes(encoder: Encoder, precision: torch.dtype) -> int:
-    """What one image leaves for the backward pass. Counted on shapes alone."""
+class Footprint(NamedTuple):
+    """What a memory plan must know of an encoder. Counting it takes passes through the model."""
+
+    weights: int  # Bytes.
+    activations: int  # The bytes that one image leaves for the backward pass, in float32.
+    handed_on: int  # The numbers in one image's output of the frozen prefix.
+    dim: int
+    can_recompute: bool
+
+    def activations_in(self, precision: torch.dtype) -> int:
+        return self.activations * precision.itemsize // 4
+
+
+def footprint_of(encoder: Encoder) -> Footprint:
+    """Counted on shapes alone."""
     ghost, saved = copy.deepcopy(encoder).to("meta").eval(), {}
 
     def keep(tensor: Tensor) -> Tensor:
@@ -42,32 +58,42 @@ def activation_bytes(encoder: Encoder, precision: torch.dtype) -> int:
             ghost(torch.empty(count, 3, *encoder.size, device="meta"))
         sizes.append(sum(tensor.nbytes for tensor in saved.values()))
         saved.clear()
-    return (sizes[1] - sizes[0]) * precision.itemsize // 4
+    try:
+        ghost.stages.recompute(ghost.backbone)
+        can_recompute = True
+    except UserError:
+        can_recompute = False
+    return Footprint(
+        weights=sum(tensor.nbytes for tensor in encoder.state_dict().values()),
+        activations=sizes[1] - sizes[0],
+        handed_on=work_of(encoder).handed_on,
+        dim=encoder.dim,
+        can_recompute=can_recompute,
+    )
 
 
 def plan_memory(
     settings: Settings,
-    encoder: Encoder,
+    footprint: Footprint,
     images: int,
     ranks: int,
     device: torch.device,
     tested: int = 0,
-) -> dict[str, int]:
+) -> Plan:
     """Estimated bytes by purpose, without the image store. `tested` images are scored."""
-    weights = sum(tensor.nbytes for tensor in encoder.state_dict().values())
     precision = pick_precision(settings.train.precision, device)
-    one_image = activation_bytes(encoder, precision)
+    one_image = footprint.activations_in(precision)
     one_pass = one_image * settings.micro_batch(ranks)
-    table = 4 * images * encoder.dim
+    table = 4 * images * footprint.dim
     colour = 4 * images * COLOUR_DIM * (settings.graph.enrich and settings.graph.colour > 0)
     schedule = settings.schedule()
     lag = schedule.every if settings.measures_lag(device) else schedule.lag
-    replay = 4 * lag * settings.train.batch_size * encoder.dim
+    replay = 4 * lag * settings.train.batch_size * footprint.dim
     plan = {
         # With two sets of gradients, two moments, a checkpoint's copies, and any teacher.
-        "model": (8 if settings.train.teacher is None else 10) * weights,
+        "model": (8 if settings.train.teacher is None else 10) * footprint.weights,
         "activations": one_pass // (3 if settings.recomputes(ranks) else 1),
-        "snapshot": 2 * weights,  # The request, and the worker's encoder.
+        "snapshot": 2 * footprint.weights,  # The request, and the worker's encoder.
         "generations": 2 * table + replay,  # At worst, a memory has a row for each image.
     }
     if settings.refresh.device is None:
@@ -75,74 +101,130 @@ def plan_memory(
         encoding = one_image * min(images, settings.refresh.slice_on(device)) // 8
         search = 2 * SCRATCH_BYTES if device.type == "cuda" else min(SCRATCH_BYTES, 16 * images**2)
         plan["scratch"] = table + colour + max(encoding, table + colour + search)
-        if cached := cached_bytes(settings, encoder, images, ranks, precision):
+        if cached := cached_bytes(settings, footprint.handed_on, images, ranks, precision):
             plan["prefix"] = cached
     if tested:
         # It runs in float32 and between steps, so it can reuse the activations' memory.
-        encoding = one_image * 4 // precision.itemsize * settings.eval.batch_size // 8
-        beside = max(encoding, scoring_bytes(tested, encoder.dim))
-        plan["evaluation"] = 4 * tested * encoder.dim + max(0, beside - plan["activations"])
+        encoding = footprint.activations * settings.eval.batch_size // 8
+        beside = max(encoding, scoring_bytes(tested, footprint.dim))
+        plan["evaluation"] = 4 * tested * footprint.dim + max(0, beside - plan["activations"])
     return plan
 
 
-def savings(
-    settings: Settings, plan_of: Callable[[Settings], dict[str, int]], device: torch.device
-) -> dict[str, int]:
-    """The bytes that each cure saves, the largest first. None changes what is learned."""
-    train, refresh = settings.train, settings.refresh
-    changes: list[tuple[str, str, object]] = [
-        ("train", "recompute", True),
-        ("train", "store", "host"),
-        ("refresh", "batch_size", max(1, refresh.slice_on(device) // 4)),
-        ("refresh", "cache_gib", 0),
-        ("train", "accumulate", 2 * train.accumulate),
-        *[("refresh", "device", "cpu")] * (device.type == "cuda"),
-    ]
-    now, saved = sum(plan_of(settings).values()), {}
-    for section, key, value in changes:
-        changed = replace(
-            settings, **{section: replace(getattr(settings, section), **{key: value})}
-        )
-        with contextlib.suppress(UserError):  # The batch may not divide into more passes.
-            saved[f"{section}.{key}={str(value).lower()}"] = now - sum(plan_of(changed).values())
-    return {cure: saved[cure] for cure in sorted(saved, key=lambda c: -saved[c]) if saved[cure] > 0}
-
-
-def place_store(
+def fit_memory(
     settings: Settings,
     encoder: Encoder,
     images: TrainingImages,
     ranks: int,
     device: torch.device,
     tested: int = 0,
-) -> dict[str, int]:
-    """Plan the memory, and keep the images on the device if they fit beside the rest."""
-    free = free_memory(device)
+) -> tuple[Settings, Plan]:
+    """The settings with the savings that a small card needs, and their plan.
 
-    def plan_of(settings: Settings) -> dict[str, int]:
-        plan = plan_memory(settings, encoder, len(images), ranks, device, tested)
+    The images are put on the device if they fit beside the rest.
+    """
+    free, footprint = free_memory(device), footprint_of(encoder)
+
+    def plan_of(settings: Settings) -> Plan:
+        plan = plan_memory(settings, footprint, len(images), ranks, device, tested)
         fits = device.type == "cuda" and images.store.nbytes + 1.25 * sum(plan.values()) < free
         choice = settings.train.store
         if choice == "device" or (choice == "auto" and fits and settings.refresh.device is None):
             plan["store"] = images.store.nbytes
         return plan
 
+    def needed(settings: Settings) -> int:
+        return sum(plan_of(settings).values())
+
+    # A repeatable run must not depend on how much memory happens to be free.
+    may_save = device.type == "cuda" and settings.train.save_memory and not settings.deterministic
+    store_has_room = settings.train.store == "auto" and "store" in plan_of(settings)
+    if may_save and not store_has_room:
+        settings = _with_savings(settings, footprint, needed, int(FULL * free), device)
     plan = plan_of(settings)
     parts = ", ".join(f"{name} {size / GIB:.1f}" for name, size in plan.items())
-    message = f"Memory plan: {sum(plan.values()) / GIB:.1f} of {free / GIB:.1f} GiB free ({parts})."
-    if sum(plan.values()) > free:
-        saved = savings(settings, plan_of, device)
-        cures = [f"{cure} saves {size / GIB:.1f} GiB" for cure, size in saved.items()]
-        slow = " A refresh on the CPU is slow, and a second card saves as much."
-        log.warning(
-            f"{message} It may not fit: {'; '.join([*cures, 'a smaller model needs less'])}."
-            + slow * ("refresh.device=cpu" in saved)
-        )
+    message = f"Memory plan: {needed(settings) / GIB:.1f} of {free / GIB:.1f} GiB free ({parts})."
+    if needed(settings) > free:
+        log.warning(f"{message} It may not fit: {_advice(settings, footprint, needed, device)}")
     else:
         log.info(message)
     if "store" in plan:
         images.store.keep_on(device)
-    return plan
+    return settings, plan
+
+
+class Saving(NamedTuple):
+    section: str
+    key: str
+    value: object
+
+    def __str__(self) -> str:
+        return f"{self.section}.{self.key}={str(self.value).lower()}"
+
+    def applied_to(self, settings: Settings) -> Settings:
+        section = replace(getattr(settings, self.section), **{self.key: self.value})
+        return replace(settings, **{self.section: section})
+
+
+def _harmless_savings(
+    settings: Settings, footprint: Footprint, device: torch.device
+) -> list[Saving]:
+    """Those that leave the learning as it is with any method, from the least cost in time."""
+    savings = [
+        Saving("refresh", "batch_size", max(1, settings.refresh.slice_on(device) // 4)),
+        Saving("refresh", "cache_gib", 0),
+    ]
+    return [*savings, Saving("train", "recompute", True)] if footprint.can_recompute else savings
+
+
+def _with_savings(
+    settings: Settings,
+    footprint: Footprint,
+    needed: Callable[[Settings], int],
+    room: int,
+    device: torch.device,
+) -> Settings:
+    taken = []
+    for saving in _harmless_savings(settings, footprint, device):
+        smaller = saving.applied_to(settings)
+        users_own = saving.key == "batch_size" and settings.refresh.batch_size is not None
+        if not users_own and needed(settings) > max(room, needed(smaller)):
+            settings = smaller
+            taken.append(str(saving))
+    if taken:
+        log.info(
+            f"The card is small, so the run takes {' '.join(taken)}. It learns the same, but may "
+            "be slower. train.save_memory=false turns this off."
+        )
+    return settings
+
+
+def _advice(
+    settings: Settings,
+    footprint: Footprint,
+    needed: Callable[[Settings], int],
+    device: torch.device,
+) -> str:
+    """What each further saving is worth, the largest first."""
+    on_the_cpu = Saving("refresh", "device", "cpu")
+    savings = [
+        *_harmless_savings(settings, footprint, device),
+        Saving("train", "store", "host"),
+        Saving("train", "accumulate", 2 * settings.train.accumulate),  # The loss sees each part.
+        *([on_the_cpu] if device.type == "cuda" else []),
+    ]
+    saved = {}
+    for saving in savings:
+        with contextlib.suppress(UserError):  # The batch may not divide into more passes.
+            saved[saving] = needed(settings) - needed(saving.applied_to(settings))
+    cures = [
+        f"{saving} saves {size / GIB:.1f} GiB"
+        for saving, size in sorted(saved.items(), key=lambda item: -item[1])
+        if size > 0
+    ]
+    slow = " A refresh on the CPU is slow, and a second card saves as much."
+    text = "; ".join([*cures, "a smaller model needs less."])
+    return text + slow if saved.get(on_the_cpu, 0) > 0 else text
 
 
 def is_out_of_memory(error: BaseException) -> bool:

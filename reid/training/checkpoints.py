@@ -11,6 +11,10 @@ from reid.support.console import log
 from reid.support.errors import UserError, require
 from reid.support.trees import DamagedFile, load_tree, save_tree
 from reid.telemetry.timeline import WRITER, Timeline
+from reid.training.settings import Settings
+
+# A fast card's epoch takes seconds, which is about what a disk needs for a checkpoint.
+GPU_SECONDS_APART = 300
 
 
 class Checkpoints:
@@ -18,10 +22,20 @@ class Checkpoints:
         self.run, self.keep, self.timeline = run, keep, timeline
         self._worker = Worker("reid-checkpoint", device)
         self._writing: Future[Any] | None = None
+        self._seconds_apart = 0 if device.type == "cpu" else GPU_SECONDS_APART
+        self._last_saved = timeline.now()
+
+    def due(self, settings: Settings, step: int) -> bool:
+        """Whether to save one once `step` steps are done."""
+        if settings.checkpoint.every is not None:
+            return settings.due(settings.checkpoint.every, step)
+        since = self.timeline.now() - self._last_saved
+        return settings.due(1, step) and since >= self._seconds_apart
 
     def save(self, state: dict[str, Any]) -> None:
         """Start writing a state that nothing else will change, once the last one is written."""
         self.flush()
+        self._last_saved = self.timeline.now()
         self._writing = self._worker.submit(self._write, state)
 
     def flush(self) -> bool:

@@ -11,11 +11,12 @@ from dataclasses import dataclass
 
 import torch
 
+from reid.methods.base import Method
 from reid.model.encoder import Encoder
 from reid.refresh.schedule import Schedule
 from reid.support.devices import thread_count
 from reid.training.settings import Settings
-from reid.training.workload import shortest_lag
+from reid.training.workload import refresh_steps
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,9 @@ class Cores:
 
 
 def share_cores(
-    settings: Settings, encoder: Encoder, images: int, possible: bool, searches: int = 1
+    settings: Settings, method: Method, encoder: Encoder, images: int, possible: bool
 ) -> Cores:
     refresh, schedule, threads = settings.refresh, settings.schedule(), torch.get_num_threads()
     shared = possible and threads > 1 and schedule.lag and not refresh.threads
-    busy = shortest_lag(settings, encoder, images, searches) if shared else 0
-    return Cores(schedule, threads, busy, refresh.encode_every)
+    busy = refresh_steps(settings, method, encoder, images) if shared else 0
+    return Cores(schedule, threads, min(busy, schedule.every), refresh.encode_every)

@@ -17,7 +17,7 @@ MAY_CHANGE = (
     *("dataset.image_folder", "answers"),
     *("train.accumulate", "train.recompute", "train.compile", "train.store", "train.precision"),
     *("refresh.threads", "refresh.device", "refresh.batch_size", "graph.backend"),
-    *("train.cuda_graphs", "refresh.cache_gib", "refresh.measure_lag"),
+    *("train.cuda_graphs", "train.save_memory", "refresh.cache_gib", "refresh.measure_lag"),
 )
 
 

@@ -123,11 +123,11 @@ class Run:
             self._check_images()
         with self.timeline.span("setup"):
             tested = len(self.test.rows) if self.test else 0
-            self.plan = budget.place_store(
+            frugal, self.plan = budget.fit_memory(
                 settings, encoder, self.images, world.size, device, tested
             )
             self.trainer = Trainer(
-                settings,
+                frugal,
                 method,
                 self.images,
                 place(encoder, device),
@@ -144,7 +144,9 @@ class Run:
                 )
             self.model = self.trainer.objective.saved_encoder
             self.journal = Journal(out if world.first else None)
-            stored = dataclasses.asdict(self.trainer.settings)
+            # The lag is stored, but not the savings: a resume may have another card.
+            stored, found = dataclasses.asdict(settings), self.trainer.settings.refresh
+            stored["refresh"] |= {"lag": found.lag, "measure_lag": found.measure_lag}
             self.journal.track([name for name in KINDS if stored["log"][name]], stored)
             self.recorder = Recorder(self.journal, self.timeline, device)
             self.checkpoints = Checkpoints(out, settings.checkpoint.keep, device, self.timeline)
@@ -215,7 +217,7 @@ class Run:
                 self._heed_signals()
                 if trainer.step < total and settings.due(settings.eval.every, trainer.step):
                     self._evaluate()
-                if trainer.step < total and settings.due(settings.checkpoint.every, trainer.step):
+                if trainer.step < total and self.checkpoints.due(settings, trainer.step):
                     self._checkpoint()
 
     def _heed_signals(self) -> None:

@@ -34,6 +34,7 @@ class TrainConfig:
     cuda_graphs: bool = False
     teacher: float | None = None
     labels: bool = False
+    save_memory: bool = True
 
     def __post_init__(self) -> None:
         within("train.epochs", self.epochs, 0)
@@ -85,7 +86,7 @@ class EvalConfig:
 
 @dataclass
 class CheckpointConfig:
-    every: float
+    every: float | None
     keep: int
 
     def __post_init__(self) -> None:

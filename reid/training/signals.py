@@ -25,8 +25,8 @@ class StopSignals:
     def __enter__(self) -> Self:
         preempt = os.environ.get("SUBMITIT_PREEMPT_SIGNAL", "USR2")
         if threading.current_thread() is threading.main_thread():
-            for name in {"SIGINT", "SIGTERM", f"SIG{preempt}"}:
-                if number := getattr(signal, name, None):  # Windows has no SIGUSR2.
+            for name in {"SIGINT", "SIGTERM", "SIGBREAK", f"SIG{preempt}"}:
+                if number := getattr(signal, name, None):  # Windows has SIGBREAK, but no SIGUSR2.
                     self._handlers[number] = signal.signal(number, self._note)
         return self
 

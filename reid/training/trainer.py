@@ -31,7 +31,7 @@ from reid.training.lags import Lags
 from reid.training.learner import Learner
 from reid.training.optimiser import learning_rate
 from reid.training.settings import Settings
-from reid.training.workload import shortest_lag
+from reid.training.workload import counted_lag
 
 
 class Trainer:
@@ -52,9 +52,8 @@ class Trainer:
         known: Callable[[int], Constraints | None] = lambda generation: None,
     ) -> None:
         lag, measures = settings.refresh.lag, settings.measures_lag(encoder.device)
-        searches = getattr(method, "searches", 1)
         if lag is None and settings.refresh.mode == "async":
-            lag = shortest_lag(settings, encoder, len(images), searches)
+            lag = counted_lag(settings, method, encoder, len(images))
         refresh = replace(settings.refresh, lag=lag, measure_lag=measures)
         settings = replace(settings, refresh=refresh)
         self.settings, self.method, self.images, self.world = settings, method, images, world
@@ -74,8 +73,8 @@ class Trainer:
         self.builder = Builder(settings, method, images, snapped, build_device, world, timeline)
         # A compiled step would be compiled again for each thread count.
         on_cpu = self.device.type == build_device.type == "cpu" and not compiler.on
-        self.cores = share_cores(settings, encoder, len(images), on_cpu and not measures, searches)
-        self.lags = Lags(settings, self.schedule, world)
+        self.cores = share_cores(settings, method, encoder, len(images), on_cpu and not measures)
+        self.lags = Lags(settings, self.schedule, world, lambda: self.refresher.raise_priority())
         self.refresher: Refresher[Request, Generation] = Refresher(
             self.schedule,
             self.snapshot,
@@ -86,7 +85,7 @@ class Trainer:
             threads=settings.refresh.threads,
             poll=poll,
             span=self.span,
-            pace=Pace(self.lags.measured) if measures else None,
+            pace=Pace(self.lags.measured),
         )
 
     def steps(self) -> Iterator[Tensor]:

@@ -11,6 +11,8 @@ import torch
 import reid
 from reid.cli.launch import compose
 from reid.model.files import save_model
+from reid.support.files import write_json
+from reid.support.runs import read_config
 from reid.training import run as running
 from reid.training.trainer import Trainer
 from tests.helpers import command, fit, read_json, succeed
@@ -40,6 +42,18 @@ def test_the_same_command_goes_on_and_another_is_refused(tiny, run, tmp_path):
     assert "at step 6" in succeed("train", *tiny, f"out={tmp_path}").out
     assert weights(tmp_path) == weights(run)
     assert "finished already" in succeed("train", *tiny, f"out={tmp_path}").out
+
+
+def test_the_same_command_goes_on_after_a_release_has_changed_its_defaults(tiny, tmp_path):
+    earlier = ["method.k1=20", "method.other_k1=11", "checkpoint.every=1"]
+    stopped(*tiny, *earlier, f"out={tmp_path}")
+    assert "unfinished run" in command("train", *tiny, f"out={tmp_path}").err
+    start = read_json(tmp_path / "start.json")
+    for argument in earlier:  # As if they had been the defaults.
+        start["settings"]["given"].remove(argument.partition("=")[0])
+    write_json(tmp_path / "start.json", start)
+    assert "at step 6" in succeed("train", *tiny, f"out={tmp_path}").out
+    assert read_config(tmp_path)["method"]["other_k1"] == 11
 
 
 def test_slurms_job_keeps_its_folder_and_others_get_their_own(tiny, tmp_path, monkeypatch):

@@ -24,17 +24,20 @@ WAITS = {
 }
 
 
-def train_under_checker(monkeypatch, tmp_path, arguments, removed=None):
+def train_under_checker(monkeypatch, tmp_path, arguments, removed=None, raises_priority=False):
     def on_cuda(*arguments, **options):
         return Refresher(*arguments, **{**options, "device": CUDA, "build_device": CUDA})
 
     checker = Checker(monkeypatch, removed)
+    checker.names[streams.HIGH] = iter(["training", "urgent refresh"])
     monkeypatch.setattr(trainer_module, "Refresher", on_cuda)
     with checker.running_on(checker.default):
         trainer = trainer_of(*arguments, "train.steps=2", "train.batch_size=8", "dataset.every=3")
         checkpoints = Checkpoints(tmp_path, 1, CUDA, Timeline())
         with streams.urgent_stream(CUDA), trainer.refresher:
             for _ in trainer.steps():
+                if trainer.step == 1 and raises_priority:
+                    assert [trainer.refresher.raise_priority() for _ in range(2)] == [True, False]
                 if trainer.step == 4:
                     checkpoints.save(trainer.state())
         checkpoints.close()
@@ -50,6 +53,12 @@ def test_training_has_no_race(monkeypatch, tmp_path, tiny, method):
     assert checker.races == []
     # A worker's stream also waits as it starts, which only a second card needs; see below.
     assert checker.waits == {*WAITS, ("refresh", "stream"), ("writer", "stream")}
+
+
+def test_a_worker_moves_to_an_urgent_stream_without_a_race(monkeypatch, tmp_path, tiny):
+    arguments = [*tiny, "refresh.lag=1"]
+    checker = train_under_checker(monkeypatch, tmp_path, arguments, raises_priority=True)
+    assert checker.races == [] and ("urgent refresh", "event") in checker.waits
 
 
 @pytest.mark.parametrize("wait", WAITS)

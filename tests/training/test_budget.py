@@ -1,43 +1,45 @@
 """The memory plan for a card, at the size of all MSMT17."""
 
 import re
+from dataclasses import asdict
+from pathlib import Path
 from unittest import mock
 
 import pytest
 import torch
 
 from reid.model.encoder import Encoder
-from reid.training import budget, workload
+from reid.training import budget
+from reid.training.folder import refuse_changes
 from tests.helpers import settings_of
 
 CUDA, IMAGES, TESTED = torch.device("cuda", 0), 126_441, 93_820
 
 
-@pytest.fixture(autouse=True)
-def counted_once(monkeypatch):
-    """A test plans some fifty times for one model, and each count is a pass through it."""
-    known = {}
-
-    def once(count):
-        def recall(encoder, *more):
-            key = count, repr(encoder.config), more
-            return known[key] if key in known else known.setdefault(key, count(encoder, *more))
-
-        return recall
-
-    monkeypatch.setattr(budget, "activation_bytes", once(budget.activation_bytes))
-    monkeypatch.setattr(workload, "work_of", once(workload.work_of))
-
-
-def planned(monkeypatch, free_gib, *arguments):
+def fitted(monkeypatch, free_gib, *arguments):
     settings = settings_of("dataset=msmt", "train.precision=bf16", *arguments)
     with torch.device("meta"):
         encoder = Encoder(settings.model)
     images = mock.MagicMock(__len__=lambda _: IMAGES)
     images.store.nbytes = IMAGES * 256 * 128 * 3
     monkeypatch.setattr(budget, "free_memory", lambda device: free_gib * budget.GIB)
-    plan = budget.place_store(settings, encoder, images, 1, CUDA, TESTED)
-    return {name: size / budget.GIB for name, size in plan.items()}
+    settings, plan = budget.fit_memory(settings, encoder, images, 1, CUDA, TESTED)
+    return settings, {name: size / budget.GIB for name, size in plan.items()}
+
+
+def planned(monkeypatch, free_gib, *arguments):
+    return fitted(monkeypatch, free_gib, "train.save_memory=false", *arguments)[1]
+
+
+def test_a_small_card_gets_the_savings_that_it_needs_and_a_large_one_none(monkeypatch, messages):
+    usual = settings_of("dataset=msmt", "train.precision=bf16")
+    assert fitted(monkeypatch, 24)[0] == usual and "card is small" not in messages.text
+    assert not fitted(monkeypatch, 10, "deterministic=true")[0].train.recompute
+    messages.clear()
+    settings, plan = fitted(monkeypatch, 10)
+    assert sum(plan.values()) < 10 and "may not fit" not in messages.text
+    assert settings.train.recompute and "train.recompute=true" in messages.text
+    refuse_changes(Path(), asdict(usual), asdict(settings))  # They do not define the run.
 
 
 def test_the_default_fits_12_gib_with_its_evaluation(monkeypatch, messages):

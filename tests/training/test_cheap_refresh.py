@@ -8,8 +8,8 @@ from reid.model.encoder import Encoder
 from reid.support.devices import CPU, thread_count
 from reid.support.runs import read_config
 from reid.training import table
-from reid.training.workload import shortest_lag
-from tests.helpers import fit, settings_of, trainer_of
+from reid.training.workload import refresh_steps
+from tests.helpers import fit, method_of, read_json, settings_of, trainer_of
 from tests.training.test_resume import stop_at
 from tests.training.test_trainer import finish
 
@@ -26,6 +26,20 @@ def test_the_table_is_the_plain_encoders_and_reads_each_image_once(tiny, monkeyp
     expected = trainer.encoder.eval()(prepare(pixels, trainer.encoder.size))
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
     assert prepared == [48, 48, 48]
+
+
+def test_training_gets_the_frozen_stages_output_from_a_folded_copy(tiny):
+    trainer = trainer_of(*tiny, *FROZEN)
+    finish(trainer)
+    inputs, _ = next(trainer.passes(trainer.batch(0)))
+    folded, plain = (trainer.encoder.train(mode).prefix(inputs) for mode in (True, False))
+    torch.testing.assert_close(folded, plain, atol=1e-4, rtol=0)
+    assert not torch.equal(folded, plain)
+
+
+def test_only_the_last_generation_looks_for_evidence_of_its_reliability(run):
+    generations = read_json(run / "summary.json")["generations"]
+    assert ["confirmed" in generation for generation in generations] == [False, False, True]
 
 
 def test_keeping_the_prefix_changes_no_weight(tiny):
@@ -54,12 +68,14 @@ def test_the_lag_follows_the_work_of_a_refresh_over_that_of_a_step():
     def lag(images, *more):
         settings = settings_of("dataset=msmt", "model=resnet18", "train.batch_size=100", *more)
         with torch.device("meta"):
-            return shortest_lag(settings, Encoder(settings.model), images)
+            return refresh_steps(
+                settings, method_of("camera_proxy"), Encoder(settings.model), images
+            )
 
     assert (
         lag(6000) == 21
     )  # 6,000 forward passes are 20 steps of 100, and the search adds a little.
-    assert lag(6000, "train.batch_size=200") == 11 and lag(10**6) == 400
+    assert lag(6000, "train.batch_size=200") == 11
     # A resume may change the cache's size, so that has no part in it.
     assert lag(6000, "model.frozen=2") == lag(6000, "model.frozen=2", "refresh.cache_gib=0") < 21
 

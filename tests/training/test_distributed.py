@@ -153,7 +153,7 @@ costs = {"0": [1, 1, 4, 1], "1": [1, 2, 1, 1]}[os.environ["RANK"]]
 measured = Lags.measured
 
 def on_this_rank(self, generation, steps):
-    measured(self, generation, costs[generation])
+    measured(self, generation, timing._replace(beside=costs[generation], waited=0, step=1))
     print(f"rank {self.world.rank} has {self.schedule.lags}", flush=True)
 
 Lags.measured = on_this_rank

@@ -1,6 +1,8 @@
 """The measured lag, under a clock that only the test moves."""
 
+import functools
 import math
+import re
 import shutil
 import threading
 from concurrent.futures import wait
@@ -11,14 +13,17 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import reid
+from reid.methods.camera_proxy import CameraProxy
 from reid.refresh.pace import Pace
 from reid.support.runs import read_config
+from reid.telemetry.diagnosis import diagnose
 from reid.training import trainer as training
 from reid.training import workload
 from reid.training.distributed import World
 from reid.training.lags import Lags
 from tests.helpers import fit, read_json, settings_of, trainer_of
 from tests.training.test_resume import checkpoints, stop_at
+from tests.training.test_trainer import finish
 
 MEASURED = ["refresh.measure_lag=true", "train.steps=6", "train.epochs=5", "dataset.every=2"]
 
@@ -54,7 +59,7 @@ class Machine:
         worker.submit, worker.wait = held_back, stall
 
     def tick(self, length=1, speed=None):
-        speed, then = speed or self.speed, self.now + length
+        speed, then = self.speed if speed is None else speed, self.now + length
         if self.refresher.pending and not self.end.is_set():
             if self.left <= length * speed + 1e-9:
                 self.now, self.left = min(then, self.now + self.left / speed), 0
@@ -65,18 +70,29 @@ class Machine:
         self.now = then
 
 
-def simulate(cost, speed=1.0, *arguments, pause=0):
+cached_settings = functools.cache(settings_of)
+
+
+def simulate(cost, speed=1.0, *arguments, pause=0, raised_speed=None):
     """50 epochs of 100 steps, from a first lag of 27. Returns the lags and the stalls."""
-    config = settings_of("train.epochs=50", "train.steps=100", "refresh.lag=27", *arguments)
+    usual = ["train.epochs=50", "train.steps=100", "refresh.lag=27", "refresh.measure_lag=true"]
+    config = cached_settings(*usual, *arguments)
     schedule, machine = config.schedule(), Machine(cost, speed)
-    pace = Pace(Lags(config, schedule, World()).measured, lambda: machine.now)
+
+    def raise_priority():
+        possible = raised_speed not in (None, machine.speed)
+        machine.speed = raised_speed if possible else machine.speed
+        return possible
+
+    pace = Pace(Lags(config, schedule, World(), raise_priority).measured, lambda: machine.now)
     with reid.Refresher(schedule, int, lambda n, check: n, id, pace=pace) as refresher:
         machine.run(refresher)
         for step in range(schedule.steps):
             refresher.advance(step)
             machine.tick(1 + pause * (step % 25 == 20))
-    lags = [schedule.install_step(n) - schedule.request_step(n) for n in range(50)]
-    return lags, [machine.stalls[n] for n in range(50)]
+    numbers = range(schedule.generations)
+    lags = [schedule.install_step(n) - schedule.request_step(n) for n in numbers]
+    return lags, [machine.stalls[n] for n in numbers]
 
 
 @settings(max_examples=10)
@@ -110,6 +126,50 @@ def test_if_no_lag_is_enough_the_run_says_once_what_to_set(messages):
     messages.clear()
     assert not any(simulate(lambda n: 150, 1, "refresh.every=210", "train.steps=210")[1][2:])
     assert not messages.text
+
+
+@pytest.mark.parametrize("speed", [0, 0.1])
+@pytest.mark.parametrize("cost", [8, 20, 50])
+def test_the_lag_holds_when_the_worker_starves_and_the_run_says_what_it_loses(
+    cost, speed, messages
+):
+    lags, stalls = simulate(lambda n: cost, speed)
+    assert set(lags[5:]) <= {int(1.4 * cost), int(1.4 * (cost + 1))}  # Rounding may add a step.
+    (warning,) = messages.messages
+    seconds, share = re.search(r"waited ([\d.]+) s .* or (\d+)%", warning).groups()
+    assert float(seconds) == pytest.approx(stalls[-1], abs=0.2)
+    assert int(share) == pytest.approx(100 * stalls[-1] / (100 + stalls[-1]), abs=1)
+    assert f"keeps {speed:.0%} of its speed" in warning
+
+
+@pytest.mark.parametrize("speed", [0, 0.1])
+def test_a_starving_worker_gets_a_higher_priority_and_is_hidden_again(speed, messages):
+    lags, stalls = simulate(lambda n: 20, speed, raised_speed=0.5)
+    assert lags[5:] == [56] * 45 and not any(stalls[4:])
+    assert [record.levelname for record in messages.records] == ["INFO"]
+
+
+@settings(max_examples=15)
+@given(cost=st.integers(43, 95))
+@example(cost=72)  # Taken for starving, this would get the same lag again.
+def test_a_cost_that_rises_twice_is_not_taken_for_starving_for_long(cost):
+    assert not any(simulate(lambda n: 30 if n < 2 else cost)[1][6:])
+
+
+def test_starving_is_found_even_if_the_first_lag_is_a_whole_epoch(messages):
+    assert simulate(lambda n: 20, 0, "refresh.lag=100")[0][4:] == [28] * 46
+    assert "keeps 0%" in messages.text and "Start again" not in messages.text
+
+
+@pytest.mark.parametrize("cost", [50, 150])
+def test_a_run_with_a_fixed_lag_names_the_setting_that_would_have_hidden_its_stall(cost, messages):
+    fixed = "refresh.measure_lag=false"
+    lags, stalls = simulate(lambda n: cost, 1, fixed)
+    assert set(lags[1:]) == {27} and all(stalls)
+    (warning,) = messages.messages
+    cure = re.findall(r"refresh\.\w+=\d+", warning)
+    messages.clear()
+    assert not any(simulate(lambda n: cost, 1, fixed, *cure)[1][1:]) and not messages.text
 
 
 def control_the_clock(patch, cost):
@@ -148,6 +208,14 @@ def test_a_resume_ends_with_the_same_weights(tiny, tmp_path, monkeypatch):
     assert fit(arguments, tmp_path / "other")["weights_sha256"] != whole["weights_sha256"]
 
 
+def test_a_run_that_stalls_ends_by_naming_the_lag_that_would_have_hidden_it(tiny, monkeypatch):
+    control_the_clock(monkeypatch, lambda n: 3)
+    trainer = trainer_of(*tiny, "train.steps=6", "refresh.lag=1")
+    finish(trainer)
+    lanes = {"training": {"forward": 18, "stall": 4}}
+    assert "refresh.lag=4 " in diagnose(lanes, "async", 1, 6, {}, trainer.lags.cure).sentence
+
+
 @pytest.mark.parametrize(
     ("arguments", "device", "expected"),
     [
@@ -169,5 +237,15 @@ def test_the_counted_lag_counts_a_second_search(tiny, run, monkeypatch):
     search = 2 * 128 * 144  # For one image. Let encoding it cost as much, and so a step of 16 48×.
     monkeypatch.setattr(workload, "work_of", lambda encoder: workload.Work(0, search, 0))
     trainers = [trainer_of(*tiny, "train.steps=99", f"method={m}") for m in ("mmcl", "gsmlp")]
-    assert [trainer.schedule.lag for trainer in trainers] == [2 * 144 / 48, 3 * 144 / 48]
+    assert [trainer.schedule.lag for trainer in trainers] == [int(1.2 * 2 * 3), int(1.2 * 3 * 3)]
     assert read_config(run)["refresh"]["measure_lag"] is False and not (run / "lags.json").exists()
+
+
+def test_the_counted_lag_has_room_for_the_cost_that_a_method_states(tiny, monkeypatch):
+    def lag(stated):
+        monkeypatch.setattr(CameraProxy, "build_steps", stated, raising=False)
+        return trainer_of(*tiny, "train.steps=99").schedule.lag
+
+    assert lag(25) == lag(0) + 30 and lag(500) == 99
+    with pytest.raises(reid.UserError, match="build_steps"):
+        lag(-1)
