@@ -4,12 +4,7 @@ The names below load on first use, so that `import reid` does not wait for torch
 """
 
 import importlib
-import sys
 from typing import TYPE_CHECKING, Any
-
-from reid._moved import Forwarder
-
-sys.meta_path.insert(0, Forwarder())
 
 if TYPE_CHECKING:
     from reid.api import (

@@ -1,9 +1,6 @@
-"""What was released keeps working: its names, and the files that it stored."""
+"""The files that earlier releases stored still open."""
 
-import importlib
-import inspect
 import json
-import runpy
 import shutil
 
 import numpy as np
@@ -11,63 +8,17 @@ import pytest
 import torch
 
 import reid
-from reid._moved import MOVED
-from reid.cli.launch import CONF, compose
+from reid.cli.launch import compose
 from reid.data.records import Reading
 from reid.retrieval.features import load_features
 from reid.support import formats
 from reid.support.runs import flatten, read_config
-from tests.helpers import METHODS, ROOT, fit, read_csv, read_json, succeed, trainer_of
-from tests.test_structure import COMMANDS
+from tests.helpers import METHODS, ROOT, read_csv, read_json, succeed, trainer_of
 
 STORED = ROOT / "tests" / "stored"
 every_version = pytest.mark.parametrize(
     "stored", sorted(path.name for path in STORED.glob("v*")), indirect=True
 )
-FOR_METHOD_AUTHORS = {
-    "reid.methods.base": ["Targets"],
-    "reid.methods.objective": ["Objective"],
-    "reid.methods.memory": ["Memory"],
-    "reid.methods.samplers": ["grouped_batches", "shuffled"],
-    "reid.graph.view": ["Graph"],
-    "reid.graph.sparse": ["mutual"],
-    "reid.graph.clustering": ["components", "renumber"],
-    "reid.refresh.streams": ["urgent_stream"],
-}
-
-
-def public_names():
-    for module, names in {"reid": reid.__all__, **FOR_METHOD_AUTHORS}.items():
-        for name in names:
-            value = getattr(importlib.import_module(module), name)
-            yield f"{module}.{name}"
-            if value is not reid.UserError:
-                for at, parameter in enumerate(inspect.signature(value).parameters.values()):
-                    place = "" if parameter.kind is parameter.KEYWORD_ONLY else f" at {at}"
-                    yield f"{module}.{name}({parameter.name}{place})"
-                if inspect.isclass(value):
-                    yield from (f"{module}.{name}.{m}" for m in vars(value) if m[0] != "_")
-    for path in CONF.glob("*/[!_]*.yaml"):
-        if path.parent.name not in ("fitted", "pinned"):
-            yield f"{path.parent.name}={path.stem}"
-        if path.parent.name == "method":
-            method = compose("cluster", [f"method={path.stem}"])["method"]
-            yield method["_target_"]
-            yield from (f"method={path.stem} method.{key}" for key in method)
-    training = flatten(compose("train", []))
-    for name in COMMANDS:
-        keys = set(flatten(compose(name, []))) - {"given"}
-        if name in ("doctor", "profiler"):  # They inherit all of training's.
-            keys -= set(training)
-        if name == "evaluate":  # It took these before it inherited the rest.
-            keys -= {
-                k for k in training if not k.startswith(("dataset.", "graph.", "out", "dev", "thr"))
-            }
-        yield from (f"reid.{name} {key}" for key in keys if not key.startswith("method."))
-
-
-def test_every_pinned_name_is_still_there_and_every_name_is_pinned():
-    assert set(public_names()) == set((STORED / "names.txt").read_text().splitlines())
 
 
 @pytest.fixture
@@ -123,7 +74,7 @@ def test_a_stored_run_resumes_with_its_own_behaviour(stored):
 def test_a_migrated_config_lacks_no_setting(stored):
     """Or a resume would take today's default for it."""
     absent = set(flatten(compose("train", []))) - set(flatten(read_config(stored / "stopped")))
-    command = ("out", "resume", "trust", "given", "preset", "transformer", "objective")
+    command = ("out", "resume", "trust", "given", "preset", "objective")
     assert {key for key in absent if not key.startswith(command)} == {
         *("refresh.cache_gib", "log.mlflow", "log.wandb", "log.table"),
         *(f"dataset.columns.{key}" for key in ("folder", "date", "time", "latitude", "longitude")),
@@ -155,15 +106,3 @@ def test_the_first_releases_settings_give_its_losses(stored, method):
     with trainer.refresher:
         losses = torch.stack(list(trainer.steps())).tolist()
     assert losses == pytest.approx(recorded["losses"][method], rel=1e-3)
-
-
-def test_the_first_releases_examples_run_unchanged(stored, tiny):
-    method = runpy.run_path(stored / "examples" / "pairs.txt")["MutualNeighbours"](k=2)
-    assert fit(tiny, "out", method=method)["generations"][-1]["clusters"] > 30
-    assert runpy.run_path(stored / "examples" / "refresher.txt")["loss"].isfinite()
-
-
-@pytest.mark.parametrize("old", [*MOVED, "reid.profiling.advice", "reid.discovery.labelling"])
-def test_a_moved_module_imports_under_its_earlier_name(old):
-    module = importlib.import_module(old)
-    assert module.__name__ != old and module is importlib.import_module(module.__name__)

@@ -34,7 +34,7 @@ LAYERS = [
     ["pages"],
     ["training"],
     ["cli"],
-    ["api", "_moved"],
+    ["api"],
     COMMANDS[1:],
     ["app", "__init__", "__main__"],
 ]

@@ -18,7 +18,7 @@ from reid.cli import grouping
 from reid.cli.arguments import quote
 from reid.cli.launch import compose
 from reid.knowledge.answers import COLUMNS, Answer
-from reid.review.choosing import choose
+from reid.review.choosing import with_marking
 from reid.support.devices import keep_freed_memory, pick_device
 from reid.support.sheets import write_csv
 
@@ -47,7 +47,8 @@ def main() -> None:
             if options.random:
                 pairs = [rng.choice(count, 2, replace=False) for _ in range(count // 3 // ROUNDS)]
             else:
-                pairs = [q[:2] for q in choose(config, images, count // 3 // ROUNDS, device)]
+                questions, _ = with_marking(config, images, count // 3 // ROUNDS, device)
+                pairs = [question[:2] for question in questions]
             for a, b in pairs:
                 same = images.records[a].identity == images.records[b].identity
                 same ^= rng.random() < options.wrong

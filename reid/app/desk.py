@@ -17,7 +17,7 @@ from reid.cli.launch import Config, compose
 from reid.cluster.enrolling import enrol, with_the_others
 from reid.cluster.making import Making
 from reid.cluster.placing import Placing
-from reid.data.splits import cache_folder
+from reid.data.listing import cache_folder
 from reid.knowledge.opening import to_go_on_with
 from reid.knowledge.questions import Doubts
 from reid.knowledge.record import Catalogue, Photo

@@ -18,7 +18,7 @@ from reid.support.runs import anchored, read_config
 from reid.training.settings import Settings
 
 T = TypeVar("T")
-_COMMAND_KEYS = ("out", "resume", "trust", "given", "objective", "preset", "presets", "transformer")
+_COMMAND_KEYS = ("out", "resume", "trust", "given", "objective", "preset", "presets")
 _KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 
 

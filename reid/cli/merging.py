@@ -75,7 +75,8 @@ def remembered(config: Config) -> Config:
         require(noted, f"{out} has no {CONFIG}. Name a folder that reid.train wrote.")
         if config["trust"] is not True and "method" not in config["given"]:
             require_own_method(str(noted["method"].get("_target_")))
-        config = resumed(noted, config) | {"given": noted["given"] + config["given"]}
+        known = {key: value for key, value in noted.items() if key in config}
+        config = resumed(known, config) | {"given": noted["given"] + config["given"]}
     config = config | {"resume": None, "out": str(out)}
     if not int(os.environ.get("RANK", 0)) and not out.is_file():
         write_json(out / START, {"settings": config})
@@ -88,7 +89,7 @@ def _same_job(noted: Config, config: Config) -> bool:
     for key, value in _EARLIER_DEFAULTS.items():
         if then.get(key) == value and now.get(key) is None and key not in noted["given"]:
             del then[key]
-    aside = (*_OF_THE_MOMENT, "presets", "transformer")
+    aside = (*_OF_THE_MOMENT, "presets")
     keys = [k for k in then.keys() & now.keys() if k.partition(".")[0] not in aside]
     added = set(config["given"]) - set(noted["given"]) - then.keys()
     same = all(then[key] == now[key] for key in keys if key != "dataset.preset")

@@ -86,28 +86,17 @@ def recipe(name: str, subject: Subject, family: str, scale: str) -> Recipe:
 
 
 def table() -> dict[str, Any]:
-    """The subjects as settings, with the keys that set single cells of a recipe."""
-    presets = {name: asdict(subject) for name, subject in SUBJECTS.items()}
-    resnet = dict.fromkeys(["last_stride", "stripes", "frozen", "lr"], "auto")
-    presets["people"]["backbones"] = {"resnet50": resnet}
-    cells = dict.fromkeys(["stripes", "frozen", "backbone_lr_scale"], "auto")
-    return {"presets": presets, "transformer": cells}
+    """The subjects as settings."""
+    return {"presets": {name: asdict(subject) for name, subject in SUBJECTS.items()}}
 
 
 def look_up(key: str, *, _root_: DictConfig) -> Any:
     name, model = _root_.preset, _root_.model
     one_of("preset", name, *_root_.presets)
     given: Any = OmegaConf.to_container(_root_.presets[name], resolve=True)
-    given |= PUBLISHED.get(name, {}) if model.scale == "published" else {}
-    by_backbone, small = (given.pop(part, None) or {} for part in ("backbones", "transformer"))
+    if model.scale == "published":
+        given |= PUBLISHED.get(name, {})
     for cell in given:
         one_of(f"presets.{name}.KEY", cell, *vars(Subject()))
     subject = Subject(**given)
-    if model.family == "convolutional":
-        cells = by_backbone.get(model.backbone) if model.scale == "full" else None
-    else:
-        cells = small if model.scale == "small" else {}
-        cells |= {cell: value for cell, value in _root_.transformer.items() if value != "auto"}
-    found = asdict(subject) | asdict(recipe(name, subject, model.family, model.scale))
-    typed = (cells or {}).get(key, "auto")
-    return found[key] if typed == "auto" else typed
+    return (asdict(subject) | asdict(recipe(name, subject, model.family, model.scale)))[key]

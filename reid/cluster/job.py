@@ -28,6 +28,7 @@ from reid.methods.constrained import build_targets
 from reid.methods.reliability import judge
 from reid.pages.catalogue import PAGE, headline, write_catalogue
 from reid.retrieval.collection import Images
+from reid.retrieval.graphs import graph_of
 from reid.support.console import log
 from reid.support.errors import one_of, require
 from reid.support.files import holding, read_json, staged, write_json
@@ -146,7 +147,7 @@ class _Job:
 
     def _graph(self, images: Images, known: Any = None) -> Graph:
         cache = inputs.marking(self.config)[0]
-        return labelling.graph_of(images.data, self.graph_config, self.device, known, cache)
+        return graph_of(images.data, self.graph_config, self.device, known, cache)
 
     def _has_page(self) -> bool:
         wanted = self.config["run"] or self.config["catalogue"] is True

@@ -9,7 +9,6 @@ from reid.graph.view import Graph
 from reid.methods import health
 from reid.methods.base import Method, Targets
 from reid.retrieval.features import Features
-from reid.retrieval.graphs import graph_of as graph_of
 from reid.support.errors import require
 
 

@@ -1,6 +1,5 @@
 """The tables that `reid.cluster` writes."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 from reid.knowledge.answers import content_text
@@ -15,14 +14,8 @@ from reid.support.sheets import write_csv
 OCCASIONS = {"day": 10, "month": 7, "year": 4}  # The length of a time that names one.
 
 
-def write_targets(
-    out: Path,
-    targets: Targets,
-    data: Features,
-    pictures: bool = False,
-    names: Mapping[int, str] | None = None,
-) -> None:
-    """`names` are those of the clusters. `pictures` adds a page of sets of positives."""
+def write_targets(out: Path, targets: Targets, data: Features, pictures: bool = False) -> None:
+    """`pictures` adds a page of sets of positives."""
     grouping = targets.grouping
     arrays = grouping.arrays() | ({} if data.paths is None else {"paths": data.paths})
     save_arrays(out / "targets.npz", arrays)
@@ -32,7 +25,7 @@ def write_targets(
         out / "clusters.csv",
         ["row", "path", grouping.column, "name", "content"],
         (
-            (row, path, cell, (names or {}).get(cell, ""), content_text(content))  # type: ignore[call-overload]
+            (row, path, cell, "", content_text(content))
             for row, (path, cell, content) in enumerate(zip(paths, cells, contents, strict=True))
         ),
     )

@@ -17,7 +17,6 @@ import torch
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from reid.data.records import Box, Source
-from reid.data.video import frame_rate as frame_rate
 from reid.data.video import play, upright
 from reid.support.console import log
 

@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from reid.data.decode import Size, natural_size
+from reid.data.listing import cache_folder
 from reid.data.records import DatasetConfig, Record, Source, codes, track_codes
-from reid.data.splits import Splits, cache_folder
+from reid.data.splits import Splits
 from reid.data.store import ImageStore, open_store
 from reid.support.console import log
 from reid.support.errors import require

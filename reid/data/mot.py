@@ -12,7 +12,6 @@ from reid.data.boxes import Sieve, from_corners, warn_of_corners
 from reid.data.clips import find_clips, footage_mark, frames_of
 from reid.data.records import Box, Listing, Reading, Record, Source
 from reid.data.video import frame_rate, frame_times
-from reid.data.walk import VIDEO_SUFFIXES as VIDEO_SUFFIXES
 from reid.support import sheets
 from reid.support.errors import UserError, require
 
@@ -70,11 +69,6 @@ def read_mot(
         f"Read {len(originals)} clip(s), each as a camera, and kept one box in {stride} of a track."
     )
     return listing
-
-
-def parse_mot(path: Path, min_score: float | None = None) -> list[Sighting]:
-    """(frame, track, box) for each usable line, in frame order."""
-    return _sightings(path, Reading(), Sieve(Reading(), min_score), Listing([]))[0]
 
 
 def boxes_in(path: Path, corners: bool = False) -> np.ndarray:

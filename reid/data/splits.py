@@ -4,8 +4,7 @@ import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from reid.data.listing import cache_folder as cache_folder
-from reid.data.listing import read_listing as read_listing
+from reid.data.listing import read_listing
 from reid.data.records import (
     DISTRACTOR,
     JUNK,

@@ -6,7 +6,7 @@ from reid.cli.launch import Config, compose
 def main(config: Config) -> None:
     from reid.cli import inputs
     from reid.cli.config import training_settings
-    from reid.data.splits import cache_folder
+    from reid.data.listing import cache_folder
     from reid.doctor.dataset import check_dataset
     from reid.doctor.machine import check_machine
     from reid.support.console import log

@@ -10,11 +10,12 @@ import psutil
 import torch
 from torch.nn import functional as F
 
-from reid.data.records import Finding as Finding
+from reid.data.records import Finding
 from reid.model.encoder import ModelConfig
 from reid.model.pretrained import locate_weights
-from reid.neighbours.backends import TorchBackend, choose_backend
+from reid.neighbours.backends import choose_backend
 from reid.neighbours.search import Search
+from reid.neighbours.torch_backend import TorchBackend
 from reid.support.cards import card_trouble
 from reid.support.devices import upload
 from reid.support.errors import UserError

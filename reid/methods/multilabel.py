@@ -13,7 +13,6 @@ from reid.methods.losses import softmax_multilabel, squared_multilabel
 from reid.methods.memory import Memory
 from reid.methods.samplers import shuffled
 from reid.neighbours.search import Neighbours
-from reid.neighbours.sparse import common as common
 from reid.neighbours.sparse import distinct
 from reid.support.errors import within
 

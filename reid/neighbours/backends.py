@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 
 from reid.neighbours.faiss_gpu import FaissGpuBackend, probe
-from reid.neighbours.torch_backend import Best
-from reid.neighbours.torch_backend import TorchBackend as TorchBackend
+from reid.neighbours.torch_backend import Best, TorchBackend
 from reid.support.console import log
 
 

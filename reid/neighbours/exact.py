@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from reid.neighbours.backends import TorchBackend
 from reid.neighbours.faiss_gpu import MAX_K, FaissGpuBackend
+from reid.neighbours.torch_backend import TorchBackend
 
 TILE = 2048
 KEY_TILES = 8  # The tiles of keys that meet one tile of queries at once, where a row is whole.

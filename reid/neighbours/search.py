@@ -10,9 +10,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from reid.neighbours.approximate import SAMPLE, search_approximate
-from reid.neighbours.backends import TorchBackend, choose_backend
+from reid.neighbours.backends import choose_backend
 from reid.neighbours.exact import Problem, search_exact
 from reid.neighbours.sparse import members_of
+from reid.neighbours.torch_backend import TorchBackend
 from reid.support.devices import settled_clock
 from reid.support.errors import one_of, within
 from reid.support.seeds import generator

@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from reid.neighbours.backends import TorchBackend
 from reid.neighbours.exact import search_gallery
+from reid.neighbours.torch_backend import TorchBackend
 from reid.retrieval.features import Features
 from reid.retrieval.gallery import same_image
 

@@ -18,12 +18,6 @@ from reid.retrieval.graphs import graph_of
 from reid.support.console import log
 
 
-def choose(
-    config: Config, images: grouping.Images, count: int, device: torch.device
-) -> list[Question]:
-    return with_marking(config, images, count, device)[0]
-
-
 def with_marking(
     config: Config, images: grouping.Images, count: int, device: torch.device
 ) -> tuple[list[Question], bool | None]:

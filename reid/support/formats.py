@@ -116,4 +116,3 @@ CATALOGUE = Format()  # catalogue.sqlite, and the file that its page saves.
 MARKS = Format()  # Matches between images, in the cache and in a run's folder.
 RECORDS = Format()  # JSON files, the lines of the logs, and the pages made from them.
 ONNX = Format()
-MESSAGE = Format()  # What the ranks of one job send each other.

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from reid.support.errors import UserError
 from reid.support.files import atomic
-from reid.support.formats import CHECKPOINT, MESSAGE, Format
+from reid.support.formats import CHECKPOINT, Format
 
 T = TypeVar("T")
 
@@ -76,32 +76,11 @@ def put_together(text: str, tensors: Mapping[str, Tensor]) -> Any:
     )
 
 
-def _pack(tree: Any, kind: Format) -> tuple[dict[str, Tensor], dict[str, str]]:
-    """For a safetensors file: the tensors, and a header with the rest and a checksum."""
+def save_tree(path: Path, tree: Any, kind: Format = CHECKPOINT) -> None:
+    """As a safetensors file: the tensors, and a header with the rest and a checksum."""
     text, tensors = take_apart(tree)
     header = {"format_version": str(kind.version), "tree": text, "sha256": _sum(text, tensors)}
-    return tensors, header
-
-
-def to_bytes(tree: Any) -> bytes:
-    return safetensors.torch.save(*_pack(tree, MESSAGE))
-
-
-def from_bytes(data: bytes, origin: Path, kind: Format = MESSAGE) -> Any:
-    """Undo `to_bytes`, or read the contents of a file from `save_tree`."""
-    try:
-        tensors = safetensors.torch.load(data)
-        header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"]
-        version = kind.check(origin, header["format_version"])
-        if header["sha256"] != _sum(header["tree"], tensors):
-            raise ValueError("its checksum does not match")
-    except (safetensors.SafetensorError, ValueError, KeyError) as error:
-        raise DamagedFile(f"{origin} is damaged ({error}). Restore it from a copy.") from error
-    return kind.upgrade(origin, version, put_together(header["tree"], tensors))
-
-
-def save_tree(path: Path, tree: Any, kind: Format = CHECKPOINT) -> None:
-    save_tensors(path, *_pack(tree, kind))
+    save_tensors(path, tensors, header)
 
 
 def save_tensors(path: Path, tensors: dict[str, Tensor], header: dict[str, str]) -> None:
@@ -117,7 +96,16 @@ def save_tensors(path: Path, tensors: dict[str, Tensor], header: dict[str, str])
 
 
 def load_tree(path: Path, kind: Format = CHECKPOINT) -> Any:
-    return from_bytes(path.read_bytes(), path, kind)
+    data = path.read_bytes()
+    try:
+        tensors = safetensors.torch.load(data)
+        header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"]
+        version = kind.check(path, header["format_version"])
+        if header["sha256"] != _sum(header["tree"], tensors):
+            raise ValueError("its checksum does not match")
+    except (safetensors.SafetensorError, ValueError, KeyError) as error:
+        raise DamagedFile(f"{path} is damaged ({error}). Restore it from a copy.") from error
+    return kind.upgrade(path, version, put_together(header["tree"], tensors))
 
 
 class DamagedFile(UserError):

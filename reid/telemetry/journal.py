@@ -18,10 +18,9 @@ METRICS, SPANS = "metrics.jsonl", "spans.jsonl"
 class Journal:
     """With no folder, as on every rank but the first, it writes nothing."""
 
-    def __init__(self, folder: Path | None, tensorboard: bool = False) -> None:
+    def __init__(self, folder: Path | None) -> None:
         self.folder = folder
         self._trackers: Trackers | None = None
-        self.track(["tensorboard"] * tensorboard, {})
 
     def track(self, names: list[str], settings: Mapping[str, Any]) -> None:
         """Give these trackers the settings, and from now on every number that is recorded."""

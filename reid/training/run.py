@@ -12,8 +12,9 @@ from typing import Any
 import torch
 
 from reid.data.images import account_for, labelled_images, training_images, unreadable_in
+from reid.data.listing import cache_folder
 from reid.data.records import codes
-from reid.data.splits import cache_folder, read_splits
+from reid.data.splits import read_splits
 from reid.marks.cache import obstacle
 from reid.methods.base import Method
 from reid.model.files import MODEL_FILE, is_sound, place, restore_encoder, save_model

@@ -14,7 +14,6 @@ from tests.helpers import TINY, command, fit, market_rows, settings_of, succeed,
 from tests.training.test_resume import stop_at
 
 STRIPED, WHOLE = ([0, 4, 4, 1], 1, 2, 7e-4), (None, 0, 1, 3.5e-4)
-CHOICES = "presets.people.backbones.resnet50={stripes:[0,4,4,1],frozen:1,last_stride:2,lr:7e-4}"
 
 
 def shape(*arguments):
@@ -26,19 +25,16 @@ def shape(*arguments):
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [
-        ("", STRIPED),
-        ("model.frozen=0", ([0, 4, 4, 1], 0, 2, 7e-4)),
-        ("presets.people.backbones=null", WHOLE),
-        ("model.backbone=resnet50.a1_in1k", WHOLE),
+        ("+experiment=stripes model.frozen=0", ([0, 4, 4, 1], 0, 2, 7e-4)),
         ("preset=animals", WHOLE),
         ("+experiment=cluster_contrast", WHOLE),
         ("+experiment=cpu model=resnet50", ([0, 4, 4, 0], 1, 2, 1.5e-3)),
-        ("+experiment=[cpu,vit] transformer.frozen=3", ([0, 0, 0, 4], 3, 2, 3.5e-4)),
+        ("+experiment=[cpu,vit] model.frozen=3", ([0, 0, 0, 4], 3, 2, 3.5e-4)),
         ("+experiment=cpu +presets.fish={stripes:2} preset=fish", ([0, 2, 2, 0], 1, 2, 1.5e-3)),
     ],
 )
 def test_a_cell_of_the_table_reaches_only_its_recipe(arguments, expected):
-    assert shape(CHOICES, *arguments.split()) == expected
+    assert shape(*arguments.split()) == expected
 
 
 def test_the_default_is_pooled_whole_and_stripes_are_a_recipe():

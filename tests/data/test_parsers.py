@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 from reid import UserError
 from reid.cli.arguments import quote
 from reid.cli.launch import compose
-from reid.data.mot import parse_mot
+from reid.data.boxes import Sieve
+from reid.data.mot import _sightings
 from reid.data.public import market_record, msmt_list
-from reid.data.records import Source
+from reid.data.records import Listing, Reading, Source
 from reid.data.spreadsheet import read_spreadsheet
 from reid.support import sheets
 from reid.support.runs import read_config
@@ -110,6 +111,10 @@ def test_too_many_rows_are_refused(file, monkeypatch):
     file.write_text(as_text(ROWS))
     with pytest.raises(UserError, match="limit of 2 rows"):
         read_spreadsheet(file)
+
+
+def parse_mot(path, min_score=None):
+    return _sightings(path, Reading(), Sieve(Reading(), min_score), Listing([]))[0]
 
 
 @pytest.mark.parametrize(
