@@ -20,9 +20,14 @@ def variants(method: Any, values: list[float]) -> list[tuple[dict[str, float], M
 
 
 def review(graph: Graph, targets: Targets, data: Features) -> dict[str, float]:
-    """The graph's health; with identities, the precision and recall of its pairs too."""
+    """The graph's health; with identities, the precision and recall of its pairs too.
+
+    Named images do not count for those, since the groups were made to follow their names.
+    """
     found = health.statistics(graph, targets, None)
     identities = torch.from_numpy(data.coded("identities")).to(graph.features.device)
+    if graph.constraints:
+        identities = identities.masked_fill(graph.constraints.named(), -1)
     if not (identities >= 0).any():
         return found
     right, claimed, true = targets.grouping.pair_counts(identities)

@@ -24,6 +24,10 @@ class Constraints:
     marks: Tensor  # (2, units) names, then earlier numbers. Two of a kind differ; −1 is none.
     vouched: Tensor  # (units,) whether it has a mark or a "same". Such a unit is no outlier.
 
+    def named(self) -> Tensor:
+        """(N,) whether an image's unit has a name."""
+        return (self.marks[0] >= 0)[self.units]
+
     def settled_by_people(self) -> int:
         """The number of such images. An earlier catalogue's groups are only a model's guess."""
         names, earlier = self.marks

@@ -28,7 +28,7 @@ def statistics(
         found["agreement"] = now.agreement(before)
     if known := graph.constraints:
         found["vouched"] = known.settled_by_people()
-        found["named"] = int((known.marks[0] >= 0)[known.units].sum())
+        found["named"] = int(known.named().sum())
         found["known_apart"] = len(known.apart)
     if graph.search.approximate:
         found["recall"] = graph.search.recall

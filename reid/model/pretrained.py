@@ -143,6 +143,8 @@ def load_weights(encoder: Encoder, path: Path, file: WeightsFile | None = None) 
         f"{path} holds weights that are not finite numbers. Use an earlier checkpoint.",
     )
     encoder.load_state_dict(fitting, strict=False)
+    if "whitening" in file.tensors and _same_features(encoder, file):
+        encoder.whitening = offered.pop("backbone.whitening").clone()
     for name, layer in norm_layers(encoder).items():
         layer.eps = file.eps.get(name, layer.eps)
     unused = [name.removeprefix("backbone.") for name in offered if name not in fitting]
@@ -152,6 +154,12 @@ def load_weights(encoder: Encoder, path: Path, file: WeightsFile | None = None) 
     )
     if missing:
         log.warning(f"{path} has nothing that fits {_some(missing)}; these start at random.")
+
+
+def _same_features(encoder: Encoder, file: WeightsFile) -> bool:
+    """Whether each number of the feature means what it did in our own model that is loaded."""
+    keys = ("backbone", "stripes", "pooling", "feature")
+    return all(file.config.get(key) == getattr(encoder.config, key) for key in keys)
 
 
 def _resized(name: str, tensor: Tensor, encoder: Encoder) -> Tensor:

@@ -46,7 +46,7 @@ from reid.training.settings import Settings
 from reid.training.signals import StopSignals
 from reid.training.summary import announce, hardware, summarise
 from reid.training.trainer import Trainer
-from reid.training.whitening import whiten_model
+from reid.training.whitening import whiten_model, whitened
 
 
 def train(settings: Settings, method: Method, out: Path, resume: bool = False) -> dict[str, Any]:
@@ -110,6 +110,10 @@ class Run:
                 encoder = restore_encoder(self.saved["encoder"])
             else:
                 encoder = create_encoder(settings.model, settings.seed)
+            # An earlier run's whitening fits its weights only until they move.
+            self._first_whitening = encoder.whitening
+            if settings.schedule().steps:
+                encoder.whitening = None
         with self.timeline.span("decode"):
             self.images = training_images(splits, encoder.size, settings.dataset)
             self.test = (
@@ -204,7 +208,8 @@ class Run:
         self.journal.rewind({})
         self.journal.record("schedule", 0, 0, dataclasses.asdict(self.trainer.schedule))
         if self.settings.eval.initial:
-            self._evaluate()
+            with whitened(self.model, self._first_whitening):
+                self._evaluate()
 
     def _loop(self) -> None:
         trainer, settings, total = self.trainer, self.settings, self.trainer.schedule.steps

@@ -1,5 +1,8 @@
 """The last touch to a model: shrinking what still varies among the images of one cluster."""
 
+import contextlib
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 
@@ -7,7 +10,7 @@ from reid.data.augment import prepare
 from reid.graph.clustering import renumber
 from reid.graph.enrich import scales
 from reid.graph.whitening import SAMPLE, shrinking_axes
-from reid.model.encoder import encode
+from reid.model.encoder import Encoder, encode
 from reid.model.folding import fastest_form
 from reid.support.devices import graph_device
 from reid.training.trainer import Trainer
@@ -43,3 +46,14 @@ def whiten_model(trainer: Trainer) -> None:
     sums = table.new_zeros((int(labels.max()) + 1, table.shape[1])).index_add_(0, labels, table)
     axes = shrinking_axes(table - (sums / labels.bincount()[:, None])[labels], damping)
     model.whitening = torch.cat([torch.stack([mean, factors]), axes]).to(model.device)
+
+
+@contextlib.contextmanager
+def whitened(model: Encoder, whitening: torch.Tensor | None) -> Iterator[None]:
+    """Give the model this whitening for a while."""
+    before = model.whitening
+    model.whitening = None if whitening is None else whitening.to(model.device)
+    try:
+        yield
+    finally:
+        model.whitening = before

@@ -284,3 +284,23 @@ def test_a_missing_or_damaged_run_exits_with_2(run, market, tmp_path, name):
     for given in ([], [f"run={tmp_path / 'nowhere'}"], [f"run={broken}"]):
         result = command(name, *given, *more, f"out={tmp_path / 'out'}")
         assert result.status == 2 and result.err.startswith("Error: ")
+
+
+@pytest.mark.parametrize("epochs", [0, 1])
+def test_a_runs_weights_start_with_its_last_score(tiny, run, tmp_path, epochs):
+    more = [f"model.weights={run}", f"train.epochs={epochs}", "model.whiten=null"]
+    found = fit(tiny, tmp_path, *more, "eval.initial=true")
+    assert reid.load(run).whitening is not None
+    assert found["initial"]["mAP"] == pytest.approx(read_json(run / "summary.json")["final"]["mAP"])
+    assert (reid.load(tmp_path).whitening is None) == bool(epochs)
+
+
+def test_groups_that_follow_names_are_not_scored_on_them(tmp_path):
+    features, identities, _ = clustered(0)
+    np.savez(tmp_path / "features.npz", features=features, identities=identities)
+    for labels in (True, False):
+        out = tmp_path / str(labels)
+        succeed(
+            "cluster", f"features={tmp_path / 'features.npz'}", f"labels={labels}", f"out={out}"
+        )
+        assert ("pair_precision" in read_json(out / "summary.json")) != labels
