@@ -19,7 +19,9 @@ from reid.neighbours.search import Neighbours
 
 PROBES = 512  # The images whose lists are looked at.
 SHORTEST, LONGEST = 3, 64
-CLEAR = 1.2  # The least ratio of a peak to the lows on its two sides, as their geometric mean.
+# A peak must stand above the lows on its two sides by this factor, and by this much similarity. An
+# untrained encoder that finds only Market-1501's easiest pairs makes a peak of 0.006.
+CLEAR, LEAST_HEIGHT = 1.2, 0.01
 
 
 class Length(NamedTuple):
@@ -82,12 +84,11 @@ def _peaks(falls: np.ndarray, images: int) -> list[int]:
         at
         for at in range(1, len(falls))
         if falls[at] == falls[at // 2 : 2 * at + 2].max()
-        and _stands_out(falls, at)
-        and _stands_out(over_noise, at)
+        and falls[at] > max(CLEAR * _foot(falls, at), _foot(falls, at) + LEAST_HEIGHT)
+        and over_noise[at] > CLEAR * _foot(over_noise, at)
     ]
 
 
-def _stands_out(curve: np.ndarray, at: int) -> bool:
-    """The lows are those from a third of its rank to three times it."""
-    before, after = curve[at // 3 : at].min(), curve[at : 3 * at + 3].min()
-    return bool(curve[at] > CLEAR * np.sqrt(before * after))
+def _foot(curve: np.ndarray, at: int) -> float:
+    """The geometric mean of the lows on both sides, from a third of the rank to three times it."""
+    return float(np.sqrt(curve[at // 3 : at].min() * curve[at : 3 * at + 3].min()))

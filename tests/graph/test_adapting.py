@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
+from reid.graph import lengths
 from reid.graph.enrich import enriched
 from reid.graph.lengths import LONGEST, list_length
 from reid.graph.radius import best_radius
@@ -92,6 +93,14 @@ def test_few_images_or_many_that_fall_into_two_cameras_by_chance(each, least):
 
 def test_a_short_list_can_be_asked_for_alone():
     assert pair_f1(*with_look_alikes(4, 20, noise=2), other_k1=3) > 0.5
+
+
+def test_a_faint_peak_does_not_shorten_the_lists(monkeypatch):
+    """The curve is that of an untrained encoder on Market-1501, and then the same three times."""
+    curve, graph = np.array([0.0243, 0.0305, 0.0279, *[0.025] * 61]), graph_of(torch.eye(2000, 8))
+    for scale, expected in ((1, 11), (3, 3)):
+        monkeypatch.setattr(lengths, "_falls", lambda *_, scale=scale: scale * curve)
+        assert list_length(graph, True, usual=11).k == expected
 
 
 def test_individuals_larger_than_any_list_get_the_longest():
