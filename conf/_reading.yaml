@@ -9,7 +9,7 @@ ignore: []           # A list: columns that are not read, such as [split].
 splits: null         # A list: its own words for the splits, such as {fit:train,held:test}.
 image_folder: null   # A list or a JSON file: where its paths start; null is the file's folder.
 suffix: null         # A list: an ending that its paths lack, such as .jpg.
-unknown: []          # Identities that mean "not known", such as [new_whale].
+unknown: null        # All the identities that mean "not known"; null is the usual words for that.
 mot: null            # Clips: the tracker's file, or a folder of them; null looks beside each clip.
 first_frame: null    # Clips: whether that file counts from 0 or 1; null is 0 if it has a frame 0.
 min_visibility: 0.25 # Clips: leave out boxes of which ground truth says that less is visible.

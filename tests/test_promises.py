@@ -79,7 +79,11 @@ def test_a_migrated_config_lacks_no_setting(stored):
         *("refresh.cache_gib", "log.mlflow", "log.wandb", "log.table"),
         *(f"dataset.columns.{key}" for key in ("folder", "date", "time", "latitude", "longitude")),
         *("answers", "dataset.labelled", "dataset.columns.right", "dataset.columns.bottom"),
-        *(f"dataset.{key}" for key in vars(Reading()) if key not in ("scoped", "min_visibility")),
+        *(
+            f"dataset.{key}"
+            for key in vars(Reading())
+            if key not in ("scoped", "min_visibility", "unknown")
+        ),
     }  # These change nothing until they are given.
 
 

@@ -15,4 +15,4 @@ mend: true           # mot: cut tracks where their subject changes, and link the
 track_holdout: 0.1   # With tracks but no identities: the share of tracks held out for a score.
 labelled: 1.0        # For experiments with train.labels: the share of identities that keep theirs.
 camstyle: false      # Train on bounding_box_train_camstyle/ too, where it exists.
-stride: 5            # mot: keep every n-th box of a track.
+stride: 2            # mot: keep every n-th box of a track.

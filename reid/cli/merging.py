@@ -18,8 +18,14 @@ _FROM_THE_PRESET = (
     *("graph.colour", "graph.scenes", "graph.aids_until", "model.whiten_until"),
     *("graph.marks_from", "graph.upright"),
 )
-# Defaults of earlier releases that are null now. A job that noted one is still the same job.
-_EARLIER_DEFAULTS = {"method.k1": 20, "method.other_k1": 11, "checkpoint.every": 1}
+# Each default that has changed, as (then, now). A job that noted the earlier one is the same job.
+_CHANGED_DEFAULTS = {
+    "method.k1": (20, None),
+    "method.other_k1": (11, None),
+    "checkpoint.every": (1, None),
+    "dataset.stride": (5, 2),
+    "dataset.unknown": ([], None),
+}
 
 
 def merged(stored: Config, config: Config, keys: Iterable[str]) -> Config:
@@ -86,8 +92,9 @@ def remembered(config: Config) -> Config:
 def _same_job(noted: Config, config: Config) -> bool:
     """By the keys that both have, since an earlier release may have noted it."""
     then, now = flatten(noted), flatten(config)
-    for key, value in _EARLIER_DEFAULTS.items():
-        if then.get(key) == value and now.get(key) is None and key not in noted["given"]:
+    for key, change in _CHANGED_DEFAULTS.items():
+        given = key in noted["given"] or key in config["given"]
+        if not given and (then.get(key), now.get(key)) == change:
             del then[key]
     aside = (*_OF_THE_MOMENT, "presets")
     keys = [k for k in then.keys() & now.keys() if k.partition(".")[0] not in aside]

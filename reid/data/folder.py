@@ -55,7 +55,10 @@ def in_splits(
         names = ((match and match["identity"]) or "" for match in map(pattern.search, files))
         pairs = zip(files, names, strict=True)
         splits = [split_of(file.rpartition("/")[0], name.lower()) for file, name in pairs]
-    if "train" not in splits and not {"query", "gallery"} <= set(splits):
+    named = set(splits) - {""}
+    # A lone folder called train, beside others, is more likely a subject or a place than a split.
+    lone_train = named == {"train"} and "" in splits
+    if lone_train or not ("train" in named or {"query", "gallery"} <= named):
         return files, [""] * len(files)
     splits = _validation_apart(files, splits, listing)
     if "" in splits:

@@ -50,7 +50,8 @@ def read_listing(config: DatasetConfig) -> Listing:
     listing = _read(root, config)
     if config.name in ("csv", "coco", "megadetector", "voc", "camtrap"):
         _require_some_file(root, listing, config)
-    _check_identities(listing, config.unknown)
+    _forget_unknown(listing, config.unknown)
+    _check_spellings(listing)
     _check_tracks(listing)
     return listing
 
@@ -92,20 +93,33 @@ def _require_some_file(origin: Path, listing: Listing, config: DatasetConfig) ->
         )
 
 
-def _check_identities(listing: Listing, unknown: list[str]) -> None:
-    if unknown := [composed(name) for name in unknown]:
+def _forget_unknown(listing: Listing, given: list[str] | None) -> None:
+    """Clear the identities that mean "not known": the `given` ones, or else the usual words."""
+    sizes = Counter(record.identity for record in listing.records)
+    usual = sorted(name for name in sizes if _PLACEHOLDER.fullmatch(plain_name(name) or name))
+    unknown = set(usual if given is None else map(composed, given))
+    if unknown:
         listing.records = [
             record._replace(identity="") if record.identity in unknown else record
             for record in listing.records
         ]
-    sizes = Counter(record.identity for record in listing.records)
-    for name in sorted(name for name in sizes if _PLACEHOLDER.fullmatch(plain_name(name) or name)):
-        listing.warn(
-            f"{name!r} is read as one individual, with {sizes[name]:,} images.",
-            f'If it means unknown, set "dataset.unknown={[*unknown, name]}".',
-        )
+    for name in usual:
+        if given is None:
+            others = [other for other in usual if other != name]
+            listing.notes.append(
+                f'{name!r} is read as "not known", for {sizes[name]:,} images. If it is one '
+                f'individual, set "dataset.unknown={others}".'
+            )
+        elif name not in unknown:
+            listing.notes.append(
+                f"{name!r} is read as one individual, with {sizes[name]:,} images, since "
+                "dataset.unknown does not list it."
+            )
+
+
+def _check_spellings(listing: Listing) -> None:
     spellings = defaultdict(list)
-    for name in sizes:
+    for name in dict.fromkeys(record.identity for record in listing.records):
         spellings[plain_name(name).rstrip(".")].append(name)
     if alike := [names for plain, names in spellings.items() if plain and len(names) > 1]:
         listing.warn(

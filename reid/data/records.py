@@ -159,7 +159,7 @@ class Reading:
     suffix: str | None = None
     splits: dict[Any, Any] | None = None
     ignore: list[str] = field(default_factory=list)
-    unknown: list[str] = field(default_factory=list)
+    unknown: list[str] | None = None
     corners: bool = False
     classes: list[str] | None = None
     min_visibility: float = 0.25

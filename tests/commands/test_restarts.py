@@ -45,7 +45,7 @@ def test_the_same_command_goes_on_and_another_is_refused(tiny, run, tmp_path):
 
 
 def test_the_same_command_goes_on_after_a_release_has_changed_its_defaults(tiny, tmp_path):
-    earlier = ["method.k1=20", "method.other_k1=11", "checkpoint.every=1"]
+    earlier = ["method.k1=20", "method.other_k1=11", "checkpoint.every=1", "dataset.unknown=[]"]
     stopped(*tiny, *earlier, f"out={tmp_path}")
     assert "unfinished run" in command("train", *tiny, f"out={tmp_path}").err
     start = read_json(tmp_path / "start.json")

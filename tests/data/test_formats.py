@@ -281,8 +281,10 @@ def test_names_clutter_and_two_kinds_of_queries(tmp_path):
     ]:
         photo(tmp_path / folder / "1.jpg", (8, 8))
     pattern = "dataset.pattern=(?P<identity>[^/]+)/[^/]+$"
-    (finding,) = read("folder", tmp_path, pattern).findings
-    listing = read("folder", tmp_path, pattern, finding.cure.split('"')[1])
+    listing = read("folder", tmp_path, pattern)
+    (note,) = (note for note in listing.notes if "not known" in note)
+    as_a_name = read("folder", tmp_path, pattern, note.split('"')[-2])
+    assert "Unknown male" in {record.identity for record in as_a_name.records}
     assert {record.identity for record in listing.records} == {"", "Bo", zoe[0]}
     assert [r.split for r in listing.records if r.identity == "Bo"] == [
         "gallery",

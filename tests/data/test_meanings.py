@@ -125,12 +125,16 @@ def test_a_list_with_its_own_folder_suffix_and_splits(listed, tmp_path):
     assert record == (Source(f"{tmp_path}/pictures/b.png"), "", "", "", "train")
 
 
-def test_placeholders_and_mixed_tracks_get_a_warning(listed):
-    text = "path,identity,track\na.jpg,new_whale,1\nb.jpg,Bo,1\nc.jpg,-1,"
-    placeholder, track = (finding.problem for finding in listed(text).findings)
-    assert "'new_whale' is read as one" in placeholder and "span several identities" in track
-    splits = listed(text, "dataset.unknown=[new_whale]")
+@pytest.mark.parametrize("word", ["unknown", "Unknown 3", "?", "N/A", "new_whale", "unbekannt"])
+def test_a_word_for_not_known_is_no_individual(listed, word):
+    splits = listed(f"path,identity,track\na.jpg,{word},1\nb.jpg,Bo,1\nc.jpg,-1,")
     assert [r[0] for r in labels(splits.train)] == ["", "Bo", ""] and not splits.findings
+
+
+def test_given_words_replace_the_usual_ones_and_mixed_tracks_get_a_warning(listed):
+    splits = listed("path,identity,track\na.jpg,Nan,1\nb.jpg,Bo,1\nc.jpg,x,", "dataset.unknown=[x]")
+    assert [r[0] for r in labels(splits.train)] == ["Nan", "Bo", ""]
+    assert ["span several identities" in finding.problem for finding in splits.findings] == [True]
 
 
 @pytest.mark.parametrize("other", ["big ann", "Big  Ann", "Big_Ann", "Big Ann.", "Ｂig Ann"])
