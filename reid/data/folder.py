@@ -196,7 +196,11 @@ def _tell_apart(key: str, files: list[str], starts: list[int], listing: Listing)
         for parent, record in zip(parents, records, strict=True)
     ]
     names = [(r.camera, "" if is_camera else r.track) for r in records]
-    known = {(s, *name) for s, name in zip(scopes, names, strict=True) if name[not is_camera]}
+    known = {
+        (before, *name)
+        for before, name, record in zip(scopes, names, records, strict=True)
+        if getattr(record, key)
+    }
     if len(known) > len({entry[1:] for entry in known}):
         listing.records = [
             record._replace(**{key: getattr(record, key) and before + getattr(record, key)})  # type: ignore[arg-type]
