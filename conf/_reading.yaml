@@ -1,6 +1,7 @@
 # How images and boxes are read. Training has these under dataset., as in dataset.pattern.
 pattern: null        # A folder: a regular expression with the groups identity, camera, track, split.
 scoped: true         # A camera's or a track's name holds only within its parent folders.
+train_alone: false   # A folder named train is a split, even with no other split beside it.
 columns:             # A list: the file's names for our columns, or their numbers from 1.
   {path: null, identity: null, camera: null, track: null, split: null,
    left: null, top: null, width: null, height: null, right: null, bottom: null, box: null,

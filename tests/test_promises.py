@@ -82,7 +82,7 @@ def test_a_migrated_config_lacks_no_setting(stored):
         *(
             f"dataset.{key}"
             for key in vars(Reading())
-            if key not in ("scoped", "min_visibility", "unknown")
+            if key not in ("scoped", "min_visibility", "unknown", "train_alone")
         ),
     }  # These change nothing until they are given.
 

@@ -31,17 +31,18 @@ def read_folder(root: Path, pattern: str | None = None, reading: Reading | None 
         listing.tell()
         raise UserError(f"{root} holds no {', '.join(IMAGE_SUFFIXES)} files. Name another folder.")
     compiled = _compile(pattern) if pattern else None
-    files, splits = in_splits(files, listing, compiled)
+    reading = reading or Reading()
+    files, splits = in_splits(files, listing, compiled, reading.train_alone)
     starts = _by_habit(root, files, splits, listing, compiled)
     if compiled:
         starts |= _by_pattern(root, files, listing, compiled)
-    for key in starts if (reading or Reading()).scoped else ():
+    for key in starts if reading.scoped else ():
         _tell_apart(key, files, starts[key], listing)
     return listing
 
 
 def in_splits(
-    files: list[str], listing: Listing, pattern: re.Pattern[str] | None = None
+    files: list[str], listing: Listing, pattern: re.Pattern[str] | None, train_alone: bool
 ) -> tuple[list[str], list[str]]:
     """The files that count, and the split of each: that of its innermost folder that names one."""
 
@@ -55,10 +56,13 @@ def in_splits(
         names = ((match and match["identity"]) or "" for match in map(pattern.search, files))
         pairs = zip(files, names, strict=True)
         splits = [split_of(file.rpartition("/")[0], name.lower()) for file, name in pairs]
-    named = set(splits) - {""}
-    # A lone folder called train, beside others, is more likely a subject or a place than a split.
-    lone_train = named == {"train"} and "" in splits
-    if lone_train or not ("train" in named or {"query", "gallery"} <= named):
+    if "train" not in splits and not {"query", "gallery"} <= set(splits):
+        return files, [""] * len(files)
+    if not train_alone and _train_is_one_of_several(files, splits):
+        listing.notes.append(
+            "The folder named train is read like those beside it, since no other split is there. "
+            "To use it alone, set dataset.train_alone=true."
+        )
         return files, [""] * len(files)
     splits = _validation_apart(files, splits, listing)
     if "" in splits:
@@ -71,6 +75,14 @@ def in_splits(
         splits = [split for split in splits if split]
     listing.notes.append(f"Folder names give the splits: {', '.join(sorted(set(splits)))}.")
     return files, splits
+
+
+def _train_is_one_of_several(files: list[str], splits: list[str]) -> bool:
+    """Beside folders such as bus and ferry, train is more likely a subject or a place."""
+    pairs = list(zip(files, splits, strict=True))
+    only_train = all("train" in file.lower().split("/") for file, split in pairs if split)
+    other_folders = any("/" in file for file, split in pairs if not split)
+    return set(splits) == {"train", ""} and only_train and other_folders
 
 
 def _validation_apart(files: list[str], splits: list[str], listing: Listing) -> list[str]:

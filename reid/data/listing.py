@@ -96,25 +96,28 @@ def _require_some_file(origin: Path, listing: Listing, config: DatasetConfig) ->
 def _forget_unknown(listing: Listing, given: list[str] | None) -> None:
     """Clear the identities that mean "not known": the `given` ones, or else the usual words."""
     sizes = Counter(record.identity for record in listing.records)
-    usual = sorted(name for name in sizes if _PLACEHOLDER.fullmatch(plain_name(name) or name))
+    # With a number, as in Unknown_017, it is how people call one individual that has no name yet.
+    usual = sorted(
+        name
+        for name in sizes
+        if _PLACEHOLDER.fullmatch(plain_name(name) or name) and not re.search(r"\d", name)
+    )
     unknown = set(usual if given is None else map(composed, given))
     if unknown:
         listing.records = [
             record._replace(identity="") if record.identity in unknown else record
             for record in listing.records
         ]
-    for name in usual:
-        if given is None:
-            others = [other for other in usual if other != name]
-            listing.notes.append(
-                f'{name!r} is read as "not known", for {sizes[name]:,} images. If it is one '
-                f'individual, set "dataset.unknown={others}".'
-            )
-        elif name not in unknown:
-            listing.notes.append(
-                f"{name!r} is read as one individual, with {sizes[name]:,} images, since "
-                "dataset.unknown does not list it."
-            )
+    if usual and given is None:
+        listing.notes.append(
+            f'These identities are read as "not known", for {sum(sizes[n] for n in usual):,} '
+            f"images: {usual}. If some are names, list only the others, or none, as in "
+            '"dataset.unknown=[]".'
+        )
+    elif kept := [name for name in usual if name not in unknown]:
+        listing.notes.append(
+            f"Each of {kept} is read as one individual, since dataset.unknown does not list it."
+        )
 
 
 def _check_spellings(listing: Listing) -> None:

@@ -155,6 +155,7 @@ class Reading:
     """How paths, lists and boxes are understood; conf/_reading.yaml explains each."""
 
     scoped: bool = True
+    train_alone: bool = False
     image_folder: str | None = None
     suffix: str | None = None
     splits: dict[Any, Any] | None = None

@@ -44,9 +44,10 @@ def list_length(graph: Graph, across: bool, usual: int) -> Length:
     # Across cameras, the first peak is the individual's, and later ones are its look-alikes'.
     # Within a camera, the frames of one visit may make a lower peak before it.
     rank = 1 + (peaks[0] if across else max(peaks, key=lambda at: falls[at]))
-    # The images run out midway from k to 2k. Plain lists stop at k, as Jaccard then expands them.
-    k = max(SHORTEST, round(math.sqrt(2) * rank)) if across else max(SHORTEST, rank) + 1
-    if rank == len(falls) or k > LONGEST:  # The individuals may be far larger.
+    # The individual's images run out midway from that rank to twice it. Plain lists may stop at the
+    # rank, since the Jaccard distance expands them, but they start with the image itself.
+    k = max(SHORTEST, round(math.sqrt(2) * rank)) if across else 1 + max(SHORTEST, rank)
+    if rank == len(falls) or k > LONGEST:  # The individuals may be far larger, so shorten nothing.
         return Length(min(max(k, usual), LONGEST))
     return Length(k, fits=True)
 

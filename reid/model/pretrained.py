@@ -144,7 +144,8 @@ def load_weights(encoder: Encoder, path: Path, file: WeightsFile | None = None) 
     )
     encoder.load_state_dict(fitting, strict=False)
     if "whitening" in file.tensors and _same_features(encoder, file):
-        encoder.whitening = offered.pop("backbone.whitening").clone()
+        encoder.whitening = file.tensors["whitening"].clone()
+        del offered["backbone.whitening"]  # As `translate` calls it. It is not unused.
     for name, layer in norm_layers(encoder).items():
         layer.eps = file.eps.get(name, layer.eps)
     unused = [name.removeprefix("backbone.") for name in offered if name not in fitting]
@@ -158,7 +159,7 @@ def load_weights(encoder: Encoder, path: Path, file: WeightsFile | None = None) 
 
 def _same_features(encoder: Encoder, file: WeightsFile) -> bool:
     """Whether each number of the feature means what it did in our own model that is loaded."""
-    keys = ("backbone", "stripes", "pooling", "feature")
+    keys = ("backbone", "size", "last_stride", "mean", "std", "stripes", "pooling", "feature")
     return all(file.config.get(key) == getattr(encoder.config, key) for key in keys)
 
 

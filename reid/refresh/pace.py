@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 MARGIN = 1.4
 STARVED = 0.3  # A worker starves if it keeps less than this share of its speed beside training.
-LEAST_DIFFERENCE = (
-    0.15  # Between two lags, as a share, for their stalls to show the worker's speed.
-)
+# Two lags must differ by this share for their stalls to show the worker's speed.
+LEAST_DIFFERENCE = 0.15
 
 
 class Timing(NamedTuple):
@@ -105,7 +104,7 @@ class Allowance:
             speed = (before.waited - timing.waited) / (timing.beside - before.beside)
             self.speed = min(max(0.0, speed), 1.0)
             self.is_sure = not self.starves or timing.beside < before.beside
-        elif before and not self.is_sure:
+        elif before and not self.is_sure:  # Late twice at one lag, so try a shorter one.
             return math.ceil(timing.beside / timing.step / 2)
         own_work = self.speed * timing.beside + timing.waited
         return math.ceil((own_work if self.starves else own_work / self.speed) / timing.step)

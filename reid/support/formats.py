@@ -87,6 +87,7 @@ def _config_5(config: Tree) -> None:
 def _config_6(config: Tree) -> None:
     config["train"]["save_memory"] = True
     config["dataset"].setdefault("unknown", [])
+    config["dataset"]["train_alone"] = True
 
 
 def _model_2(state: Tree) -> None:

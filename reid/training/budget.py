@@ -188,7 +188,8 @@ def _with_savings(
     for saving in _harmless_savings(settings, footprint, device):
         smaller = saving.applied_to(settings)
         users_own = saving.key == "batch_size" and settings.refresh.batch_size is not None
-        if not users_own and needed(settings) > max(room, needed(smaller)):
+        helps = needed(smaller) < needed(settings)
+        if needed(settings) > room and helps and not users_own:
             settings = smaller
             taken.append(str(saving))
     if taken:

@@ -71,8 +71,7 @@ class Lags:
             return None
         if not allowance.is_sure:
             return None
-        own_card = ", or give it a card of its own with refresh.device"
-        own_card = "" if self.refresh.device else own_card
+        own_card = "" if self.refresh.device else ", or give it its own card with refresh.device"
         if allowance.starves:
             return (
                 f"The refresh keeps {allowance.speed:.0%} of its speed beside training, so a "

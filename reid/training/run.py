@@ -110,7 +110,7 @@ class Run:
                 encoder = restore_encoder(self.saved["encoder"])
             else:
                 encoder = create_encoder(settings.model, settings.seed)
-            # An earlier run's whitening fits its weights only until they move.
+            # An earlier run's whitening fits its weights only until they move, if they ever do.
             self._first_whitening = encoder.whitening
             if settings.schedule().steps:
                 encoder.whitening = None

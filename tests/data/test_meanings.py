@@ -125,10 +125,16 @@ def test_a_list_with_its_own_folder_suffix_and_splits(listed, tmp_path):
     assert record == (Source(f"{tmp_path}/pictures/b.png"), "", "", "", "train")
 
 
-@pytest.mark.parametrize("word", ["unknown", "Unknown 3", "?", "N/A", "new_whale", "unbekannt"])
+@pytest.mark.parametrize("word", ["unknown", "Unknown male", "?", "N/A", "new_whale", "unbekannt"])
 def test_a_word_for_not_known_is_no_individual(listed, word):
     splits = listed(f"path,identity,track\na.jpg,{word},1\nb.jpg,Bo,1\nc.jpg,-1,")
     assert [r[0] for r in labels(splits.train)] == ["", "Bo", ""] and not splits.findings
+
+
+def test_a_numbered_unknown_is_an_individual(listed):
+    assert [r[0] for r in labels(listed("path,identity\na.jpg,Unknown_017").train)] == [
+        "Unknown_017"
+    ]
 
 
 def test_given_words_replace_the_usual_ones_and_mixed_tracks_get_a_warning(listed):
