@@ -152,7 +152,7 @@ from reid.training.lags import Lags
 costs = {"0": [1, 1, 4, 1], "1": [1, 2, 1, 1]}[os.environ["RANK"]]
 measured = Lags.measured
 
-def on_this_rank(self, generation, steps):
+def on_this_rank(self, generation, timing):
     measured(self, generation, timing._replace(beside=costs[generation], waited=0, step=1))
     print(f"rank {self.world.rank} has {self.schedule.lags}", flush=True)
 
