@@ -19,7 +19,7 @@ from reid.support.console import log
 from reid.support.devices import free_memory, pick_precision
 from reid.support.errors import UserError, advice
 from reid.training.settings import Settings
-from reid.training.workload import cached_bytes, work_of
+from reid.training.workload import cached_bytes, prefix_output_size
 
 Plan = dict[str, int]  # a purpose → bytes
 GIB = 1 << 30
@@ -66,7 +66,7 @@ def footprint_of(encoder: Encoder) -> Footprint:
     return Footprint(
         weights=sum(tensor.nbytes for tensor in encoder.state_dict().values()),
         activations=sizes[1] - sizes[0],
-        handed_on=work_of(encoder).handed_on,
+        handed_on=prefix_output_size(encoder),
         dim=encoder.dim,
         can_recompute=can_recompute,
     )

@@ -15,7 +15,7 @@ from reid.support.console import progress
 from reid.support.devices import autocast, free_memory, pick_precision
 from reid.training.distributed import World
 from reid.training.settings import Settings
-from reid.training.workload import cached_bytes, work_of
+from reid.training.workload import cached_bytes, prefix_output_size
 
 Check = Callable[[], None]
 
@@ -38,7 +38,7 @@ class TableMaker:
         self.precision = pick_precision(settings.train.precision, device)
         self.folded = FoldedEncoder(encoder, device, self.precision)
         self.slice = settings.refresh.slice_on(device)
-        handed_on = work_of(encoder).handed_on
+        handed_on = prefix_output_size(encoder)
         needed = cached_bytes(settings, handed_on, len(images), world.size, self.precision)
         self.keeps_prefix = needed > 0 and needed < free_memory(device) / 2
         self._prefixes: dict[int, Tensor] = {}  # a slice's first store row → its prefix's output

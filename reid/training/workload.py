@@ -35,6 +35,11 @@ def work_of(encoder: Encoder) -> Work:
     return Work(first.get_total_flops(), second.get_total_flops(), handed_on)
 
 
+def prefix_output_size(encoder: Encoder) -> int:
+    """`Work.handed_on`, without a pass through a model that has no prefix."""
+    return work_of(encoder).handed_on if encoder.split else 0
+
+
 def cached_bytes(
     settings: Settings, handed_on: int, images: int, ranks: int, precision: torch.dtype
 ) -> int:
