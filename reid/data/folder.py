@@ -23,6 +23,10 @@ _VALIDATION = re.compile(
 Starts = dict[str, list[int]]  # camera or track → where in each path its name begins
 
 
+class PatternMismatch(UserError):
+    """`dataset.pattern` does not match the path of some image."""
+
+
 def read_folder(root: Path, pattern: str | None = None, reading: Reading | None = None) -> Listing:
     require(root.is_dir(), f"{root} is not a folder. Name the folder that holds your images.")
     listing = Listing([])
@@ -116,7 +120,7 @@ def _by_pattern(root: Path, files: list[str], listing: Listing, pattern: re.Patt
     for at, (file, old) in enumerate(zip(files, listing.records, strict=True)):
         match = pattern.search(composed(file))
         if not match:
-            raise UserError(
+            raise PatternMismatch(
                 f"dataset.pattern={pattern.pattern} does not match {file} in {root}. "
                 "Widen the pattern (a group may be optional), or move the file away."
             )

@@ -8,7 +8,7 @@ from PIL import Image
 
 from reid import UserError
 from reid.data.decode import decode
-from reid.data.folder import read_folder
+from reid.data.folder import PatternMismatch, read_folder
 from reid.data.records import Reading, Source, track_codes
 from reid.data.spreadsheet import read_spreadsheet
 from reid.support.sheets import write_csv
@@ -42,6 +42,11 @@ def test_which_folders_are_cameras(tmp_path, names, pattern, expected):
 
 def test_the_user_can_say_that_names_hold_everywhere(tmp_path):
     assert cameras(tmp_path, ["may/cam1/a.jpg", "june/cam1/a.jpg"], scoped=False) == ["1", "1"]
+
+
+def test_a_pattern_that_does_not_match_has_an_error_of_its_own(tmp_path):
+    with pytest.raises(PatternMismatch, match=r"does not match a\.jpg"):
+        cameras(tmp_path, ["a.jpg"], LAST_FOLDER)
 
 
 def test_track_numbers_restart_in_each_folder(tmp_path):
