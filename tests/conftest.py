@@ -29,6 +29,7 @@ def sandbox(tmp_path_factory):
         REID_CACHE=str(tmp_path_factory.mktemp("cache")), HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1"
     )
     os.environ.pop("REID_DATA", None)
+    os.environ.pop("REID_CACHE_GIB", None)
     torch.set_num_threads(1)
 
 

@@ -11,19 +11,20 @@ from typing import BinaryIO
 
 import numpy as np
 import torch
-from filelock import FileLock
 from torch import Tensor
 
 from reid.data.decode import Size, decode, decode_by_file
 from reid.data.records import Source
+from reid.support.cache import STORES, Entry, make_room
 from reid.support.console import log, progress
 from reid.support.devices import upload
 from reid.support.errors import UserError, require
-from reid.support.files import atomic
+from reid.support.files import CannotWrite, atomic
 from reid.support.formats import STORE
 from reid.support.trees import load_tree, save_tree
 
-SPARE_DISK = 256 << 20
+_PIXELS, _INDEX = "uint8", "safetensors"  # The suffixes of a store's two files.
+SPARE_DISK = 256 << 20  # Bytes that a new store must leave free.
 CHECKED_BYTES = 64 << 20  # A store that is reused has this much compared with its digests.
 
 
@@ -63,38 +64,57 @@ class ImageStore:
 
 
 def open_store(sources: Sequence[Source], size: Size, cache: Path) -> ImageStore:
-    """The store of these images: reused if no file has changed, else built."""
-    name = hashlib.sha256(ascii((STORE.version, size, list(sources))).encode()).hexdigest()[:24]
-    folder = cache / "stores"
-    pixels, index = folder / f"{name}.uint8", folder / f"{name}.safetensors"
-    shape, stamp = (len(sources), *size, 3), file_stamp(sources)
+    """The store of these images: reused if no file has changed, else built.
+
+    Where the cache cannot keep it, the store decodes its images each time that they are read.
+    """
+    description = ascii((STORE.version, size, list(sources)))
+    entry = Entry.named_by(cache / STORES, hashlib.sha256(description.encode()).hexdigest())
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / f"{name}.lock"):
-            store = _reuse(sources, size, pixels, index, stamp)
-            if store is None:
-                # The index goes first and comes back last, so it never describes other pixels.
-                for stale in (index, pixels, *folder.glob(f".{name}.*.partial")):
-                    stale.unlink(missing_ok=True)
-                need, free = int(np.prod(shape)), shutil.disk_usage(folder).free
-                if need + SPARE_DISK > free:
-                    raise OSError(f"it needs {need / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free")
-                with atomic(pixels) as scratch, scratch.open("wb") as file:
-                    store = _scan(sources, size, file)
-                hashes = torch.from_numpy(np.array([store.digests, store.contents]))
-                facts = {"stamp": stamp, "written": pixels.stat().st_mtime_ns, "hashes": hashes}
-                save_tree(index, {**facts, "problems": list(store.problems.items())}, STORE)
-                log.info(f"Stored {need / 1e6:,.0f} MB of pixels in {folder}; delete it at will.")
-            store.pixels = np.memmap(pixels, np.uint8, "r", shape=shape)
-            return store
-    except (OSError, UserError) as error:
-        if isinstance(error, UserError) and not isinstance(error.__cause__, OSError):
-            raise
-        problem = f"Cannot keep an image store in {folder}: {error}."
-        cure = "Delete that folder to clear old stores, or set dataset.cache to a larger disk."
+        return _open_in_cache(sources, size, entry)
+    except (OSError, CannotWrite) as error:
+        problem = f"Cannot keep an image store in {entry.folder}: {error}."
+        cure = "Free some space there, or set dataset.cache to a larger disk."
         require(not any(s.frame for s in sources), f"{problem} A video needs one. {cure}")
         log.warning(f"{problem} Images are decoded on the fly, which is slower. {cure}")
         return _scan(sources, size, None)
+
+
+def _open_in_cache(sources: Sequence[Source], size: Size, entry: Entry) -> ImageStore:
+    stamp = file_stamp(sources)
+    entry.folder.mkdir(parents=True, exist_ok=True)
+    with entry.lock():
+        store = _reuse(sources, size, entry, stamp) or _build(sources, size, entry, stamp)
+        store.pixels = np.memmap(entry.file(_PIXELS), np.uint8, "r", shape=(len(sources), *size, 3))
+        entry.mark_used()
+        entry.lease_to(store)
+    make_room(entry.folder.parent, needed=0)  # The limit may have been lowered since.
+    return store
+
+
+def _build(sources: Sequence[Source], size: Size, entry: Entry, stamp: str) -> ImageStore:
+    """The index goes first and comes back last, so it never describes other pixels."""
+    pixels, index = entry.file(_PIXELS), entry.file(_INDEX)
+    for stale in (index, pixels, *entry.folder.glob(f".{entry.name}.*.partial")):
+        stale.unlink(missing_ok=True)
+
+    needed = len(sources) * size[0] * size[1] * 3
+    make_room(entry.folder.parent, needed, shutil.disk_usage(entry.folder).free - SPARE_DISK)
+    free = shutil.disk_usage(entry.folder).free
+    if needed + SPARE_DISK > free:
+        raise OSError(f"it needs {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free")
+
+    with atomic(pixels) as scratch, scratch.open("wb") as file:
+        store = _scan(sources, size, file)
+    facts = {
+        "stamp": stamp,
+        "written": pixels.stat().st_mtime_ns,
+        "hashes": torch.from_numpy(np.array([store.digests, store.contents])),
+        "problems": list(store.problems.items()),
+    }
+    save_tree(index, facts, STORE)
+    log.info(f"Stored {needed / 1e6:,.0f} MB of pixels in {entry.folder}; delete it at will.")
+    return store
 
 
 def file_stamp(sources: Sequence[Source]) -> str:
@@ -109,9 +129,9 @@ def file_stamp(sources: Sequence[Source]) -> str:
     return state.hexdigest()
 
 
-def _reuse(
-    sources: Sequence[Source], size: Size, pixels: Path, index: Path, stamp: str
-) -> ImageStore | None:
+def _reuse(sources: Sequence[Source], size: Size, entry: Entry, stamp: str) -> ImageStore | None:
+    """None if there is no such store yet, or if it is out of date or damaged."""
+    pixels, index = entry.file(_PIXELS), entry.file(_INDEX)
     with contextlib.suppress(OSError, UserError):
         saved = load_tree(index, STORE)
         digests, contents = saved["hashes"].numpy()
@@ -125,7 +145,10 @@ def _reuse(
 
 
 def _is_sound(store: ImageStore, pixels: Path, written: int) -> bool:
-    """Its size and its date show any write. A spread of its images shows a failing disk."""
+    """Whether the file is as it was written.
+
+    Its size and date show any later write. A sample of its images shows a failing disk.
+    """
     if (pixels.stat().st_size, pixels.stat().st_mtime_ns) != (store.nbytes, written):
         return False
     images = np.memmap(pixels, np.uint8, "r").reshape(len(store.sources), -1)
@@ -139,11 +162,15 @@ def _digest(image: np.ndarray) -> int:
 
 
 def _scan(sources: Sequence[Source], size: Size, file: BinaryIO | None) -> ImageStore:
-    (digests, contents), problems = np.zeros((2, len(sources)), np.int64), {}
+    """Learn each image's hashes, or why it is unreadable. The pixels go to `file`, if given."""
+    digests, contents = np.zeros(len(sources), np.int64), np.zeros(len(sources), np.int64)
+    problems = {}
     with progress("Decoding", len(sources), "image") as advance:
         for rows, chunk in decode_by_file(sources, size):
-            digests[rows], contents[rows] = list(map(_digest, chunk.pixels)), chunk.contents
-            for row, image, problem in zip(rows.tolist(), *chunk[:2], strict=True):
+            digests[rows] = [_digest(image) for image in chunk.pixels]
+            contents[rows] = chunk.contents
+            decoded = zip(rows.tolist(), chunk.pixels, chunk.problems, strict=True)
+            for row, image, problem in decoded:
                 if file:
                     file.seek(row * image.nbytes)
                     file.write(image.data)

@@ -17,8 +17,12 @@ from reid.support.errors import UserError
 from reid.support.formats import RECORDS
 
 FORMAT_VERSION = RECORDS.version  # Of JSON files. `formats` has every format's version.
-_WHOLE = ".whole"
+_WHOLE = ".whole"  # The folder of `staged` files that are all written, but not all moved in yet.
 _IN_USE = (5, 32)  # Windows' errors for a file that another process has open.
+
+
+class CannotWrite(UserError):
+    """The disk is full, or the folder is not ours to write in."""
 
 
 @contextmanager
@@ -35,7 +39,7 @@ def atomic(path: Path) -> Iterator[Path]:
         finally:
             scratch.unlink(missing_ok=True)
     except OSError as error:
-        raise UserError(
+        raise CannotWrite(
             f"Cannot write {path}: {error.strerror or error}. "
             "Free some space or choose another folder; earlier files are untouched."
         ) from error
@@ -60,8 +64,12 @@ def write_text(path: Path, text: str) -> None:
 
 def true_names(names: list[str]) -> list[str]:
     """One spelling for each image, whatever links and `..` lead to its folder."""
-    real = functools.cache(os.path.realpath)
-    return [name and os.path.join(real(folder), name) for folder, name in map(os.path.split, names)]
+    real_folder = functools.cache(os.path.realpath)
+    spelled = []
+    for name in names:
+        folder, file = os.path.split(name)
+        spelled.append(os.path.join(real_folder(folder), file) if file else "")
+    return spelled
 
 
 def finite(value: Any) -> Any:
@@ -107,8 +115,10 @@ def staged(folder: Path) -> Iterator[Path]:
 def finish_staged(folder: Path) -> None:
     """Move in the files that `staged` has written whole. After a kill, a reader does this."""
     whole = folder / _WHOLE
-    for file in [file for file in whole.rglob("*") if file.is_file()]:
-        (target := folder / file.relative_to(whole)).parent.mkdir(parents=True, exist_ok=True)
+    files = [path for path in whole.rglob("*") if path.is_file()]
+    for file in files:
+        target = folder / file.relative_to(whole)
+        target.parent.mkdir(parents=True, exist_ok=True)
         _replace(file, target)
     shutil.rmtree(whole, ignore_errors=True)
 
@@ -119,7 +129,8 @@ def holding(folder: Path, job: str) -> Iterator[None]:
 
     A folder that is made here, and in which the job writes nothing, is taken away again.
     """
-    lock, is_new = FileLock(folder / ".lock", timeout=0), not os.path.exists(folder)
+    lock = FileLock(folder / ".lock", timeout=0)
+    is_new = not os.path.exists(folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
