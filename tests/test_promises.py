@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,9 +11,11 @@ import torch
 import reid
 from reid.cli.launch import compose
 from reid.data.records import Reading
+from reid.knowledge.storage import Store
 from reid.retrieval.features import load_features
-from reid.support import formats
+from reid.support import files, formats
 from reid.support.runs import flatten, read_config
+from reid.training.checkpoints import load_newest
 from tests.helpers import METHODS, ROOT, read_csv, read_json, succeed, trainer_of
 
 STORED = ROOT / "tests" / "stored"
@@ -49,6 +52,7 @@ def test_a_stored_checkpoint_resumes_with_its_refresh_in_flight(stored):
     )
 
 
+@pytest.mark.parametrize("stored", ["v1", "v5"], indirect=True)
 def test_a_stored_index_and_run_folder_open(stored):
     succeed(
         "search", "run=finished", "query=figures/query", "index=index.npz", "top=2", "out=found"
@@ -93,6 +97,29 @@ def test_each_format_has_its_own_version_and_refuses_a_later_one(tmp_path):
     for version in (4, 0, None, 1.5):
         with pytest.raises(reid.UserError, match="Upgrade reid"):
             kind.upgrade(tmp_path, version, [])
+
+
+def read_a_catalogue(stored):
+    Store(Path(shutil.copy(STORED / "catalogues/25e7aca/catalogue.sqlite", stored))).read()
+
+
+@pytest.mark.parametrize("stored", ["v5"], indirect=True)
+@pytest.mark.parametrize(
+    ("name", "read"),
+    [
+        ("CONFIG", lambda stored: read_config(stored / "finished")),
+        ("MODEL", lambda stored: reid.load(stored / "finished", "cpu")),
+        ("CHECKPOINT", lambda stored: load_newest(stored / "frozen")),
+        ("FEATURES", lambda stored: load_features(stored / "index.npz")),
+        ("RECORDS", lambda stored: files.read_json(stored / "finished/summary.json")),
+        ("CATALOGUE", read_a_catalogue),
+    ],
+)
+def test_a_migration_that_is_added_to_a_format_runs(stored, monkeypatch, name, read):
+    kind, migrated = getattr(formats, name), []
+    monkeypatch.setitem(vars(kind), "migrations", (*kind.migrations, migrated.append))
+    read(stored)
+    assert migrated
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -41,7 +41,12 @@ class Store:
         with self._transaction("read", "Restore it from a copy") as database:
             database.execute("BEGIN")
             facts = dict(database.execute("SELECT * FROM facts").fetchall())
-            CATALOGUE.check(self.path, facts.get("format_version"))
+            if CATALOGUE.check(self.path, facts.get("format_version")) < CATALOGUE.version:
+                CATALOGUE.upgrade(self.path, facts["format_version"], database)
+                database.execute(
+                    "REPLACE INTO facts VALUES ('format_version', ?)", [CATALOGUE.version]
+                )
+                facts = dict(database.execute("SELECT * FROM facts").fetchall())
             wanted = [table for table in _TABLES if features or table != "features"]
             rows = {t: database.execute(f"SELECT * FROM {t} ORDER BY 1").fetchall() for t in wanted}
         catalogue = Catalogue(

@@ -195,9 +195,17 @@ def test_sightings_and_captures_from_exif():
     assert captures[:3] == [["1", "1"], ["0", "1"], ["0", "0"]]
 
 
-@pytest.mark.parametrize("old", ["2a6a980", "8959911"])
+@pytest.mark.parametrize("old", ["2a6a980", "8959911", "25e7aca"])
 def test_a_catalogue_of_an_earlier_release_opens_whole(old):
     sheet = shutil.copytree(ROOT / "tests" / "stored" / "catalogues" / old, "old") + "/clusters.csv"
     before = [(row["cluster"], row.get("name", "")) for row in read_csv(sheet)]
     cluster("known=old")
     assert [(row["cluster"], row["name"]) for row in read_csv("c/clusters.csv")] == before
+
+
+def test_the_file_that_an_earlier_release_s_page_saved_gives_what_it_gave_then():
+    old = shutil.copytree(ROOT / "tests" / "stored" / "catalogues" / "25e7aca", "c")
+    cluster(f"answers={old}/answers.csv")
+    now, then = (read_csv(f"{old}/{name}") for name in ("clusters.csv", "after_answers.csv"))
+    for column in ("content", "cluster", "name", "placed_by"):
+        assert [row[column] for row in now] == [row[column] for row in then]

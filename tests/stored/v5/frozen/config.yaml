@@ -1,0 +1,168 @@
+format_version: 5
+seed: 0
+device: cpu
+threads: 1
+deterministic: false
+dataset:
+  scoped: true
+  image_folder: null
+  suffix: null
+  splits: null
+  ignore: []
+  unknown: []
+  corners: false
+  classes: null
+  min_visibility: 0.25
+  first_frame: null
+  shape: null
+  name: market
+  root: /survey/figures
+  preset: people
+  cache: null
+  every: 1
+  offset: 0
+  validation: false
+  holdout: 0.2
+  max_unreadable: 0.1
+  cameras: true
+  tracks: true
+  camstyle: false
+  pattern: null
+  columns:
+    path: null
+    identity: null
+    camera: null
+    track: null
+    split: null
+    left: null
+    top: null
+    width: null
+    height: null
+    right: null
+    bottom: null
+    box: null
+    folder: null
+    date: null
+    time: null
+    latitude: null
+    longitude: null
+  mot: null
+  stride: 5
+  min_score: null
+  tracks_apart: true
+  track_holdout: 0.1
+  labelled: 1.0
+  mend: true
+model:
+  backbone: micro
+  weights: null
+  size:
+  - 32
+  - 16
+  last_stride: 1
+  pooling: gem
+  feature: neck
+  rescale: true
+  bn_group: null
+  stripes:
+  - 0
+  - 2
+  - 0
+  - 0
+  frozen: 1
+  freeze_statistics: true
+  drop_path: 0.0
+  mean: null
+  std: null
+  ceil_pool: null
+  whiten: 10.0
+  whiten_until: 400
+augment:
+  flip: true
+  shift: 0.04
+  crop: 1.0
+  rotation: 0.0
+  jitter: 0.0
+  erase: 0.5
+method:
+  jaccard: camera
+  eps: null
+  min_samples: 4
+  k1: 20
+  k2: 6
+  own_k1: 6
+  other_k1: 4
+  own_k2: 2
+  other_k2: 4
+  first_k2: null
+  pairs: null
+  adapt: true
+  instances: 2
+  temperature: 0.07
+  momentum: 0.2
+  _target_: reid.methods.camera_proxy.CameraProxy
+  gaps: true
+  negatives: 50
+  cluster_weight: 1.0
+  online: false
+graph:
+  backend: faiss
+  search: auto
+  recall: 0.97
+  enrich: true
+  colour: 0.6
+  colour_fade: 0.6
+  scenes: 8
+  whiten: 5.0
+  aids_until: 400
+  marks: auto
+  marks_from: 256
+  upright: true
+train:
+  epochs: 2
+  steps: 4
+  batch_size: 16
+  accumulate: 1
+  precision: fp32
+  compile: auto
+  recompute: false
+  store: auto
+  cuda_graphs: false
+  teacher: null
+  labels: false
+optim:
+  name: adam
+  lr: 0.00035
+  backbone_lr_scale: 1.0
+  weight_decay: 0.0005
+  warmup: 0.05
+  schedule: cosine
+  decay_every: 20
+  layer_decay: 1.0
+  decay_norms: null
+refresh:
+  mode: async
+  every: null
+  lag: 2
+  encode_every: 1
+  warmup: 0
+  replay: true
+  threads: null
+  device: null
+  batch_size: null
+  cache_gib: 4.0
+  measure_lag: false
+eval:
+  every: 0.0
+  initial: false
+  batch_size: 64
+checkpoint:
+  every: 0.75
+  keep: 9
+log:
+  every: 10
+  tensorboard: false
+  mlflow: false
+  wandb: false
+  table: false
+answers: null
