@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from reid.cli.arguments import quote
-from reid.cli.config import typed
 from reid.cli.jobs import run_labelling, run_training
 from reid.cli.launch import compose
+from reid.cli.typed import typed
 from reid.data.records import Record, Source
 from reid.graph.settings import GraphConfig
 from reid.methods.base import Method
@@ -38,8 +38,10 @@ def fit(
 
     The summary's `out` is the run's folder. `method` is an object to use in place of `method=`.
     """
-    config = compose("train", [*overrides, *([f"out={quote(out)}"] if out else [])])
-    return run_training(config, method)
+    arguments = list(overrides)
+    if out:
+        arguments.append(f"out={quote(out)}")
+    return run_training(compose("train", arguments), method)
 
 
 def load(run: PathName, device: str = "auto") -> Encoder:
@@ -87,6 +89,7 @@ def pseudo_label(
 
 
 def _features(features: Any, **columns: Any) -> Features:
+    """A file, an array, a tensor or `Features`, with the `columns` that are not None put in."""
     if isinstance(features, str | PathLike):
         features = load_features(Path(features).expanduser())
     given = {name: column for name, column in columns.items() if column is not None}

@@ -3,16 +3,15 @@
 from pathlib import Path
 
 from reid.cli.launch import Config, launch
+from reid.cli.typed import typed
 
 
 def main(config: Config) -> None:
     from reid.pages.report import write_report
     from reid.support.console import log
-    from reid.support.errors import require
 
-    require(config["run"], "run is missing. Give run=DIR, the folder of a run or a sweep.")
-    run = Path(config["run"]).expanduser()
-    out = Path(config["out"]).expanduser() if "out" in config["given"] else run
+    run = typed(Path, config["run"], "run")
+    out = typed(Path, config["out"], "out") if "out" in config["given"] else run
     log.info(f"Wrote {write_report(run, out)}")
 
 

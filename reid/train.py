@@ -1,14 +1,17 @@
 """`python -m reid.train`: train an encoder without labels."""
 
 from reid.cli.launch import Config, launch
-from reid.cli.merging import remembered
+from reid.cli.merging import note_or_resume
 from reid.support.errors import one_of
 
 
 def main(config: Config) -> float | None:
-    """Returns the objective: a validation score, or the test split's if that was asked for."""
+    """Train, and return a sweeper's objective.
+
+    That is a validation score. It is the test split's only if `dataset.validation=false` was given.
+    """
     one_of("objective", config["objective"], "mAP", "rank1", "rank5", "rank10", "mINP")
-    settings = remembered(config)  # Before the seconds that importing torch takes.
+    settings = note_or_resume(config)  # Before the seconds that importing torch takes.
 
     from reid.cli.jobs import run_training
     from reid.support.devices import keep_freed_memory

@@ -34,7 +34,7 @@ LAYERS = [
     ["pages"],
     ["training"],
     ["cli"],
-    ["api"],
+    ["api", "commands"],
     COMMANDS[1:],
     ["app", "__init__", "__main__"],
 ]

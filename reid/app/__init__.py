@@ -4,6 +4,7 @@ from reid.cli.launch import Config
 
 
 def main(config: Config) -> None:
-    from reid.app.server import serve
+    from reid.app.server import AppOptions, serve
+    from reid.cli.options import read_options
 
-    serve(config)
+    serve(read_options(AppOptions, config))

@@ -13,7 +13,7 @@ import torch
 
 from reid.app.training import Training
 from reid.cli import grouping
-from reid.cli.launch import Config, compose
+from reid.cli.launch import compose
 from reid.cluster.enrolling import enrol, with_the_others
 from reid.cluster.making import Making
 from reid.cluster.placing import Placing
@@ -87,15 +87,17 @@ class Desk:
     def close(self) -> None:
         self._closed.set()
 
-    def config(self) -> Config:
-        return self._defaults | {"run": str(self.training.run)}
+    def options(self, table: Path | None = None) -> grouping.GroupingOptions:
+        """Those with which `reid.cluster` would group the newest run, or else a feature `table`."""
+        source = {"features": table} if table else {"run": self.training.run}
+        return grouping.grouping_options(grouping.GroupingOptions, self._defaults | source)
 
     def encoder(self) -> Encoder:
         """The newest model, of this run or else of the one before."""
         run = self.training.run
         if run.name != "1" and not any(run.glob("checkpoints/*")):
             run = run.with_name(str(int(run.name) - 1))
-        return grouping.newest_model({"run": run}, self.device)
+        return grouping.newest_model(run, self.device)
 
     def add(self, folder: Path) -> int:
         """File the photos of another season, and say how many were new."""
@@ -117,8 +119,8 @@ class Desk:
         with self._working:
             self.busy = True
             if self._images is None or newest != self._seen:
-                config = self.config() | ({} if finished else {"run": None, "features": table})
-                self._images = grouping.images_of(config, self.device, held_out=True)
+                options = self.options(None if finished else table)
+                self._images = grouping.images_of(options, self.device, held_out=True)
             # A finished run's groups are made once, and not again at each start.
             regroup = newest != self._seen and not (
                 finished and self.catalogue.model == self._images.data.model
@@ -128,8 +130,8 @@ class Desk:
 
     def _file(self, given: Images, regroup: bool) -> None:
         """Work on a copy, so that nobody waits. If a person has edited meanwhile, start again."""
-        method, settings = grouping.method_of(self.config())
-        graph = None
+        options = self.options()
+        method, settings, graph = options.method, options.graph, None
         while True:
             start = self.catalogue
             photos, fresh = enrol(catalogue := copied(start), given)

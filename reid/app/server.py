@@ -19,10 +19,9 @@ from werkzeug.exceptions import HTTPException
 from reid.app.desk import Desk, View, copied
 from reid.app.lookup import candidates
 from reid.app.training import Training
-from reid.cli import inputs
-from reid.cli.config import typed
-from reid.cli.launch import Config
+from reid.cli.options import CommandOptions
 from reid.cli.recipes import SUBJECTS
+from reid.cli.typed import typed
 from reid.cluster.outputs import write_survey
 from reid.knowledge.answers import Answer, Saved, Shown
 from reid.knowledge.edits import take_page
@@ -39,17 +38,35 @@ MAX_UPLOAD = 50 << 20
 SMALL, FULL = 160, 8192  # The most height of a picture.
 
 
-def serve(config: Config) -> None:
-    out, port = inputs.out_folder(config).absolute(), typed(int, config["port"], "port")
-    within("port", port, 0, 65535)
-    one_of("preset", config["preset"] or "people", *SUBJECTS)
-    with inputs.hardware(config) as device, holding(out, "running the app"):
-        given = {key: config[key] for key in ("preset", "format")} | {
-            "small": device.type != "cuda"
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class AppOptions(CommandOptions):
+    """conf/app.yaml explains each."""
+
+    photos: Path | None
+    format: str | None
+    preset: str | None
+    port: int
+    browser: bool
+    training: list[str]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        within("port", self.port, 0, 65535)
+        if self.preset:
+            one_of("preset", self.preset, *SUBJECTS)
+
+
+def serve(options: AppOptions) -> None:
+    out, port = options.out.absolute(), options.port
+    with options.hardware() as device, holding(out, "running the app"):
+        given = {
+            "photos": options.photos and str(options.photos.absolute()),
+            "format": options.format,
+            "preset": options.preset,
+            "small": device.type != "cuda",
+            "training": options.training,
+            "hardware": [f"device={options.device}", f"threads={options.threads or 'null'}"],
         }
-        given["photos"] = config["photos"] and str(inputs.path(config, "photos").absolute())
-        given["training"] = typed(list[str], config["training"], "training")
-        given["hardware"] = [f"device={config['device']}", f"threads={config['threads'] or 'null'}"]
         training, token = Training(out, given), secrets.token_urlsafe(18)
         desk = Desk(out, training, device)
         app = create_app(desk, token)
@@ -73,7 +90,7 @@ def serve(config: Config) -> None:
             log.info(
                 f"Open http://{app.config['HOSTS'][0]}/{token}/ and press Ctrl-C here to stop."
             )
-            if typed(bool, config["browser"], "browser"):
+            if options.browser:
                 webbrowser.open(f"http://{app.config['HOSTS'][0]}/{token}/")
             server.run()
         finally:

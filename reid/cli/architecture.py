@@ -7,21 +7,26 @@ from typing import Any
 from reid.model.files import MODEL_FILE, is_model_file, read_model_state
 from reid.support.console import log
 
-KEYS = ("backbone", "size", "last_stride", "stripes", "pooling", "feature")
+ARCHITECTURE = ("backbone", "size", "last_stride", "stripes", "pooling", "feature")
 
 
 def with_stored_architecture(
-    model: dict[str, Any], given: Callable[[], list[str]]
+    model: dict[str, Any], named_keys: Callable[[], list[str]]
 ) -> dict[str, Any]:
-    """The `model` settings with the stored model's, except for the keys that were `given`."""
+    """The `model` settings with the stored model's architecture, except what the user named.
+
+    `named_keys` is slow, so it is called only if the weights are a model of ours.
+    """
     path = Path(str(model["weights"])).expanduser()
-    path = path / MODEL_FILE if path.is_dir() else path
+    if path.is_dir():
+        path = path / MODEL_FILE
     if not is_model_file(path):
         return model
-    stored, named = read_model_state(path)["config"], given()
+    stored, named = read_model_state(path)["config"], named_keys()
     if "model.backbone" in named and model["backbone"] != stored["backbone"]:
         return model
-    taken = {k: stored[k] for k in KEYS if f"model.{k}" not in named and stored[k] != model[k]}
+    unnamed = [key for key in ARCHITECTURE if f"model.{key}" not in named]
+    taken = {key: stored[key] for key in unnamed if stored[key] != model[key]}
     if "size" in taken and _aspect(taken["size"]) != _aspect(model["size"]):
         del taken["size"]  # The subject has another shape now, and its preset knows which.
     if taken:

@@ -6,13 +6,13 @@ import re
 from reid.support.errors import require
 
 GROUPS = ("dataset", "experiment", "method", "model")
-_MARKS = "'\""
+_QUOTATION_MARKS = "'\""
 _SWEEP_FLAGS = ("-m", "--multirun")
-# Values that are taken as typed, though Hydra's grammar would trip over spaces and brackets.
+# The keys whose values are taken as typed. Hydra's grammar would trip over spaces and brackets.
 _LITERAL = re.compile(
-    r"out|run|resume|features|images|query|gallery|index|calibration|answers|known|truth|photos|pattern|"
-    r"model\.weights"
-    r"|dataset\.(root|cache|pattern)|(dataset\.)?(mot|image_folder|suffix|columns\..+)"
+    r"out|run|resume|features|images|query|gallery|index|calibration|answers|known|truth|photos"
+    r"|model\.weights|dataset\.(root|cache)"
+    r"|(dataset\.)?(pattern|mot|image_folder|suffix|columns\..+)"
 )
 
 
@@ -28,43 +28,63 @@ def keys_of(arguments: list[str]) -> list[str]:
     return [argument.partition("=")[0].lstrip("+") for argument in arguments if "=" in argument]
 
 
+def respelled(argument: str) -> str:
+    """An argument of `reid.embed` or `reid.search`, which may be spelled as in training.
+
+    They read images with training's code, so its advice names training's keys. With this, a user
+    can follow that advice as it stands: `dataset.pattern=` is `pattern=`.
+    """
+    key, equals, value = argument.partition("=")
+    key = {"dataset": "format", "+dataset": "format", "graph.backend": "backend"}.get(key, key)
+    return re.sub(r"^(\+*)dataset\.", r"\1", key) + equals + value
+
+
 def normalise(arguments: list[str]) -> list[str]:
     """Accept `+dataset=x` as well as `dataset=x`, and paths as the shell delivers them."""
-    flags = [argument for argument in arguments if argument in _SWEEP_FLAGS]
+    sweep_flags = [argument for argument in arguments if argument in _SWEEP_FLAGS]
     given = keys_of(arguments)
-    stored_method = ("run" in given or "resume" in given) and "method" not in given
-    result = list(flags)  # argparse takes only one run of overrides, so the flag goes first.
-    for before, argument in zip(["", *arguments], arguments, strict=False):
+    uses_stored_method = ("run" in given or "resume" in given) and "method" not in given
+    result = list(sweep_flags)  # argparse takes only one run of overrides, so the flag goes first.
+    previous = ""
+    for argument in arguments:
         key, equals, value = argument.partition("=")
-        of_a_flag = before.startswith("-") and before not in flags
-        require(
-            equals or argument.startswith(("-", "~")) or of_a_flag,
-            f"{argument} is not a setting. Write key=value, and quote a value that has spaces. "
-            "To train on a folder of images, give +dataset=folder dataset.root=DIR.",
-        )
         if equals:
-            result.append(
-                f"{_key(key, stored_method)}={_value(key.lstrip('+'), value, bool(flags))}"
-            )
-        elif argument not in flags:
+            value = _value(key.lstrip("+"), value, is_sweep=bool(sweep_flags))
+            result.append(f"{_key(key, uses_stored_method)}={value}")
+        elif argument not in sweep_flags:
+            _require_hydras_own(argument, previous)
             result.append(argument)
+        previous = argument
     return result
 
 
-def _key(key: str, stored_method: bool) -> str:
+def _require_hydras_own(argument: str, previous: str) -> None:
+    """An argument without `=` must be a flag, a flag's value, or a `~key` to delete."""
+    is_flags_value = previous.startswith("-") and previous not in _SWEEP_FLAGS
+    require(
+        argument.startswith(("-", "~")) or is_flags_value,
+        f"{argument} is not a setting. Write key=value, and quote a value that has spaces. "
+        "To train on a folder of images, give +dataset=folder dataset.root=DIR.",
+    )
+
+
+def _key(key: str, uses_stored_method: bool) -> str:
+    """The key with the plus signs that Hydra wants, whatever the user typed."""
     bare = key.lstrip("+")
-    if bare.startswith("method.") and stored_method:
-        return f"++{bare}"  # A stored method may have other keys than the default; see `typed`.
-    return bare if bare in (*GROUPS, "preset") or _LITERAL.fullmatch(bare) else key
+    if bare.startswith("method.") and uses_stored_method:
+        return f"++{bare}"  # A stored method may have other keys than the default one.
+    if bare in (*GROUPS, "preset") or _LITERAL.fullmatch(bare):
+        return bare
+    return key
 
 
-def _value(key: str, value: str, sweep: bool) -> str:
+def _value(key: str, value: str, is_sweep: bool) -> str:
     if not _LITERAL.fullmatch(key) or value == "null":
         return value
-    several = value.startswith("[") or ("," in value and not sweep)
-    if key == "answers" and several and not os.path.exists(value.strip("'")):
-        files = (quote(part.strip(" " + _MARKS)) for part in value.strip("[]").split(","))
-        return f"[{','.join(files)}]"
-    swept = sweep and "," in value and "pattern" not in key
-    quoted = len(value) > 1 and value[0] == value[-1] and value[0] in _MARKS
-    return value if swept or quoted else quote(value)
+    is_list = value.startswith("[") or ("," in value and not is_sweep)
+    if key == "answers" and is_list and not os.path.exists(value.strip("'")):
+        files = [part.strip(" " + _QUOTATION_MARKS) for part in value.strip("[]").split(",")]
+        return f"[{','.join(map(quote, files))}]"
+    is_swept = is_sweep and "," in value and "pattern" not in key
+    is_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in _QUOTATION_MARKS
+    return value if is_swept or is_quoted else quote(value)

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from reid.cli.config import create_method, training_settings, typed
+from reid.cli.config import create_method, training_settings
 from reid.cli.launch import Config, compose
-from reid.cli.merging import resumed
+from reid.cli.merging import folder_of, resumed
+from reid.cli.typed import typed
 from reid.graph.settings import GraphConfig
 from reid.methods import health
 from reid.methods.base import Method
@@ -26,25 +27,32 @@ from reid.training.settings import Settings
 
 def run_training(config: Config, method: Method | None = None) -> dict[str, Any]:
     """The run's summary, with its folder as `out`. `method` stands in for the configured one."""
-    resume, out = config["resume"] is not None, Path(config["resume"] or config["out"]).expanduser()
+    resume = config["resume"] is not None
+    out = folder_of(config)
     trusted = not resume or config["trust"] is True or "method" in config["given"]
     if resume:
         stored = read_config(out)
-        require(
-            "out" not in config["given"]
-            or Path(config["out"]).expanduser().resolve() == out.resolve(),
-            f"resume={out} goes on in that folder. Leave out=… out, or copy the folder first.",
-        )
+        if "out" in config["given"]:
+            require(
+                Path(config["out"]).expanduser().resolve() == out.resolve(),
+                f"resume={out} goes on in that folder. Leave out=… out, or copy the folder first.",
+            )
         config = resumed(stored, config)
     settings = training_settings(config)
     if method is not None:
-        fields: Config = dataclasses.asdict(method) if dataclasses.is_dataclass(method) else {}
-        target = f"{type(method).__module__}.{type(method).__qualname__}"
-        settings.method = {"_target_": target, **json.loads(json.dumps(fields, default=repr))}
+        settings.method = _as_settings(method)
     if resume:
-        refuse_changes(out, *map(dataclasses.asdict, (typed(Settings, stored), settings)))
+        began_with = typed(Settings, stored)
+        refuse_changes(out, dataclasses.asdict(began_with), dataclasses.asdict(settings))
     summary = train(settings, method or create_method(settings.method, trusted), out, resume)
     return {**summary, "out": str(out)}
+
+
+def _as_settings(method: Method) -> Config:
+    """A method object as a run stores it. A field that is no plain data is stored as its repr."""
+    fields: Config = dataclasses.asdict(method) if dataclasses.is_dataclass(method) else {}
+    target = f"{type(method).__module__}.{type(method).__qualname__}"
+    return {"_target_": target, **json.loads(json.dumps(fields, default=repr))}
 
 
 def run_labelling(

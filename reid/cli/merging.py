@@ -11,7 +11,8 @@ from reid.support.errors import require
 from reid.support.files import read_json, write_json
 from reid.support.runs import CONFIG, START, anchored, flatten
 
-_OF_THE_MOMENT = ("out", "resume", "trust", "given", "device", "threads")
+# These keys belong to one start of a job, and may differ when it is started again.
+_OF_ONE_START = ("out", "resume", "trust", "given", "device", "threads")
 # A preset's values for these may differ from release to release, and a stored run keeps its own.
 _FROM_THE_PRESET = (
     *("augment.crop", "augment.rotation", "augment.jitter", "dataset.preset"),
@@ -28,6 +29,11 @@ _CHANGED_DEFAULTS = {
 }
 
 
+def folder_of(config: Config) -> Path:
+    """The folder that a training writes to."""
+    return Path(config["resume"] or config["out"]).expanduser()
+
+
 def merged(stored: Config, config: Config, keys: Iterable[str]) -> Config:
     """The stored settings, with `config`'s values for these keys and for sections that they lack.
 
@@ -35,23 +41,28 @@ def merged(stored: Config, config: Config, keys: Iterable[str]) -> Config:
     """
     result = config | copy.deepcopy(stored)
     for key in keys:
-        *path, last = key.split(".")
+        *sections, name = key.split(".")
         source, target = config, result
-        for part in path:
-            source, target[part] = source.get(part) or {}, target.get(part) or {}
-            target = target[part]
-        if last in source:
-            target[last] = source[last]
+        for section in sections:
+            target[section] = target.get(section) or {}
+            source, target = source.get(section) or {}, target[section]
+        if name in source:
+            target[name] = source[name]
     return result
 
 
 def named_keys(config: Config) -> list[str]:
     """The keys that the user set: one by one, or through an overlay, a preset or a model."""
-    given = list(config.get("given", []))
-    if {"experiment", "preset", "model", "model.family", "model.scale"} & set(given):
-        usual = flatten(compose("train", [f"dataset={config['dataset']['name']}"]))
-        given += [k for k, value in flatten(config).items() if "." in k and usual.get(k) != value]
-    return given + ["model.backbone"] * ("model" in given)
+    named = list(config.get("given", []))
+    if {"experiment", "preset", "model", "model.family", "model.scale"} & set(named):
+        # Each of these sets many keys at once. They are those that differ from the defaults.
+        defaults = flatten(compose("train", [f"dataset={config['dataset']['name']}"]))
+        for key, value in flatten(config).items():
+            if "." in key and defaults.get(key) != value:
+                named.append(key)
+    if "model" in named:
+        named.append("model.backbone")
+    return named
 
 
 def resumed(stored: Config, config: Config) -> Config:
@@ -66,38 +77,48 @@ def resumed(stored: Config, config: Config) -> Config:
     return merged(stored, config, [key for key in named_keys(config) if key not in kept])
 
 
-def remembered(config: Config) -> Config:
+def note_or_resume(config: Config) -> Config:
     """Note a new job's settings in its folder, and return the settings to go on with.
 
     The same settings, started again, resume. So does a run that was stopped before it began.
     """
-    out, config = Path(config["resume"] or config["out"]).expanduser(), anchored(config)
+    out, config = folder_of(config), anchored(config)
     noted = read_json(out / START)["settings"] if (out / START).is_file() else {}
-    if (out / CONFIG).exists():
-        again = not config["resume"] and noted and _same_job(noted, config)
-        own = {"trust": True, "given": [key for key in config["given"] if key in _OF_THE_MOMENT]}
-        return config | own | {"resume": str(out)} if again else config
-    if config["resume"] and "dataset" not in config["given"]:
+
+    if (out / CONFIG).exists():  # A run has begun here.
+        if config["resume"] or not noted or not _is_same_job(noted, config):
+            return config
+        given = [key for key in config["given"] if key in _OF_ONE_START]
+        return config | {"resume": str(out), "trust": True, "given": given}
+
+    if config["resume"] and "dataset" not in config["given"]:  # It was stopped before it began.
         require(noted, f"{out} has no {CONFIG}. Name a folder that reid.train wrote.")
         if config["trust"] is not True and "method" not in config["given"]:
             require_own_method(str(noted["method"].get("_target_")))
-        known = {key: value for key, value in noted.items() if key in config}
-        config = resumed(known, config) | {"given": noted["given"] + config["given"]}
+        still_known = {key: value for key, value in noted.items() if key in config}
+        config = resumed(still_known, config) | {"given": noted["given"] + config["given"]}
+
     config = config | {"resume": None, "out": str(out)}
-    if not int(os.environ.get("RANK", 0)) and not out.is_file():
+    is_first_rank = int(os.environ.get("RANK", 0)) == 0
+    if is_first_rank and not out.is_file():
         write_json(out / START, {"settings": config})
     return config
 
 
-def _same_job(noted: Config, config: Config) -> bool:
-    """By the keys that both have, since an earlier release may have noted it."""
+def _is_same_job(noted: Config, config: Config) -> bool:
+    """Only the keys that both have are compared, since an earlier release may have noted it."""
     then, now = flatten(noted), flatten(config)
     for key, change in _CHANGED_DEFAULTS.items():
-        given = key in noted["given"] or key in config["given"]
-        if not given and (then.get(key), now.get(key)) == change:
+        is_given = key in noted["given"] or key in config["given"]
+        if not is_given and (then.get(key), now.get(key)) == change:
             del then[key]
-    aside = (*_OF_THE_MOMENT, "presets")
-    keys = [k for k in then.keys() & now.keys() if k.partition(".")[0] not in aside]
-    added = set(config["given"]) - set(noted["given"]) - then.keys()
-    same = all(then[key] == now[key] for key in keys if key != "dataset.preset")
-    return same and not added & now.keys()
+
+    newly_given = set(config["given"]) - set(noted["given"])
+    if any(key in now and key not in then for key in newly_given):
+        return False
+    for key in then.keys() & now.keys():
+        # A preset shows in the values that it has chosen, and those are compared.
+        is_exempt = key.partition(".")[0] in (*_OF_ONE_START, "presets") or key == "dataset.preset"
+        if not is_exempt and then[key] != now[key]:
+            return False
+    return True

@@ -13,7 +13,10 @@ from reid.support.errors import one_of
 
 @dataclass(frozen=True)
 class Subject:
-    """`presets.NAME.KEY=VALUE` changes one of these, and `+presets.NAME={…}` adds a subject."""
+    """The settings that depend on what the images show. conf/train.yaml explains most.
+
+    `presets.NAME.KEY=VALUE` changes one of these, and `+presets.NAME={…}` adds a subject.
+    """
 
     size: list[int] = field(default_factory=lambda: [224, 224])  # [height, width]
     small_size: list[int] = field(default_factory=lambda: [96, 96])  # At the small scale.
@@ -49,6 +52,8 @@ PUBLISHED: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class Recipe:
+    """The settings that depend on the backbone's family and the scale, too."""
+
     size: list[int]
     last_stride: int = 1
     stripes: list[int] | None = None
@@ -64,20 +69,37 @@ class Recipe:
 def recipe(name: str, subject: Subject, family: str, scale: str) -> Recipe:
     one_of("model.family", family, "convolutional", "transformer", "transformer_14")
     one_of("model.scale", scale, "full", "small", "demo", "published")
-    n = subject.stripes
     if family == "convolutional":
-        if scale == "small":  # In a short run, the middle stages learn more than the last.
-            return Recipe(subject.small_size, 2, [0, n, n, 0], frozen=1, lr=1.5e-3)
-        return Recipe([64, 32], lr=2.0e-3) if scale == "demo" else Recipe(subject.size)
+        return _for_convolutions(subject, scale)
+    return _for_transformers(name, subject, family == "transformer_14", scale)
 
-    size = subject.size_14 if family == "transformer_14" else subject.size
-    full = Recipe(size, 1, None, 0, "token", "adamw", 3.5e-4, 0.15, weight_decay=0.05, warmup=0.1)
+
+def _for_convolutions(subject: Subject, scale: str) -> Recipe:
+    if scale == "demo":
+        return Recipe(size=[64, 32], lr=2.0e-3)
+    if scale == "small":  # In a short run, the middle stages learn more than the last.
+        stripes = [0, subject.stripes, subject.stripes, 0]
+        return Recipe(subject.small_size, last_stride=2, stripes=stripes, frozen=1, lr=1.5e-3)
+    return Recipe(subject.size)
+
+
+def _for_transformers(name: str, subject: Subject, patches_of_14: bool, scale: str) -> Recipe:
+    full = Recipe(
+        size=subject.size_14 if patches_of_14 else subject.size,
+        pooling="token",
+        optimiser="adamw",
+        backbone_lr_scale=0.15,
+        weight_decay=0.05,
+        warmup=0.1,
+    )
     if scale != "small":
         return full
-    # Half of the blocks learn, on an image of about 35 patches.
-    small_14 = [112, 56] if name == "people" else [84, 84]
-    size = small_14 if family == "transformer_14" else subject.small_size
+    # At the small scale the first blocks are frozen, and an image has about 35 patches.
+    size = subject.small_size
+    if patches_of_14:
+        size = [112, 56] if name == "people" else [84, 84]
     small = replace(full, size=size, last_stride=2, frozen=1, backbone_lr_scale=0.4)
+    n = subject.stripes
     if name == "people":
         return replace(small, stripes=[0, 0, 0, n], frozen=2)
     if name in ("animals", "objects"):  # The low rate keeps poor pseudo-labels from doing harm.
@@ -91,12 +113,13 @@ def table() -> dict[str, Any]:
 
 
 def look_up(key: str, *, _root_: DictConfig) -> Any:
+    """The value of `${recipe:key}`. OmegaConf passes all of the settings as `_root_`."""
     name, model = _root_.preset, _root_.model
     one_of("preset", name, *_root_.presets)
     given: Any = OmegaConf.to_container(_root_.presets[name], resolve=True)
     if model.scale == "published":
         given |= PUBLISHED.get(name, {})
-    for cell in given:
-        one_of(f"presets.{name}.KEY", cell, *vars(Subject()))
+    for setting in given:
+        one_of(f"presets.{name}.KEY", setting, *vars(Subject()))
     subject = Subject(**given)
     return (asdict(subject) | asdict(recipe(name, subject, model.family, model.scale)))[key]

@@ -14,22 +14,36 @@ from reid.support.runs import CONFIG
 from reid.support.sheets import read_text
 
 SWEEP = "multirun.yaml"  # Hydra's record of a sweep.
+# A plugin of Hydra, a class to import, an interpolation, and a flag.
+_SIGNS_OF_CODE = ("hydra", "_target_", "${", " -")
 
 
 def with_restart(arguments: list[str]) -> list[str]:
-    """The command line of a stopped sweep for `resume=SWEEP`, and a lasting `out` under Slurm."""
-    values = {key: value.strip("'") for key, _, value in (a.partition("=") for a in arguments)}
-    folder = Path(values.get("resume", "")).expanduser().absolute()
-    if "resume" in values and (folder / SWEEP).is_file() and not (folder / CONFIG).exists():
-        now = [argument for argument in arguments if not argument.startswith("resume=")]
-        replaced = {"out", "hydra.mode", "hydra.sweep.dir", *keys_of(now)}
-        stored = _sweep(folder / SWEEP, values.get("trust") == "true")
-        kept = [argument for argument in stored if not replaced.intersection(keys_of([argument]))]
-        return ["-m", *kept, *now, f"out={quote(folder)}", "++in_stopped_sweep=true"]
-    if (job := os.environ.get("SLURM_JOB_ID")) and not {"out", "resume"} & set(values):
-        mark = hashlib.sha256(" ".join(arguments).encode()).hexdigest()[:8]
-        return [*arguments, f"out=runs/job_{job}_{mark}"]
+    """The arguments that let a stopped job go on.
+
+    `resume=SWEEP` becomes that sweep's own command line. A Slurm job without `out` gets one that
+    stays the same when the job is requeued.
+    """
+    values = {}
+    for argument in arguments:
+        key, _, value = argument.partition("=")
+        values[key] = value.strip("'")
+    if "resume" in values:
+        folder = Path(values["resume"]).expanduser().absolute()
+        if (folder / SWEEP).is_file() and not (folder / CONFIG).exists():
+            return _resuming_sweep(folder, arguments, trusted=values.get("trust") == "true")
+    elif "out" not in values and (job := os.environ.get("SLURM_JOB_ID")):
+        digest = hashlib.sha256(" ".join(arguments).encode()).hexdigest()[:8]
+        return [*arguments, f"out=runs/job_{job}_{digest}"]
     return arguments
+
+
+def _resuming_sweep(folder: Path, arguments: list[str], trusted: bool) -> list[str]:
+    now = [argument for argument in arguments if not argument.startswith("resume=")]
+    replaced = {"out", "hydra.mode", "hydra.sweep.dir", *keys_of(now)}
+    stored = _stored_arguments(folder / SWEEP, trusted)
+    kept = [argument for argument in stored if replaced.isdisjoint(keys_of([argument]))]
+    return ["-m", *kept, *now, f"out={quote(folder)}", "++in_stopped_sweep=true"]
 
 
 def require_own_method(target: str) -> None:
@@ -40,8 +54,8 @@ def require_own_method(target: str) -> None:
     )
 
 
-def _sweep(path: Path, trusted: bool) -> list[str]:
-    """Its arguments. Its relative paths hold again, since this changes to its working folder."""
+def _stored_arguments(path: Path, trusted: bool) -> list[str]:
+    """A sweep's arguments. This changes to its working folder, so its relative paths hold again."""
     try:
         hydra = yaml.safe_load(read_text(path))["hydra"]
         own = [a for a in hydra["overrides"]["hydra"] if not a.startswith("hydra.mode=")]
@@ -49,9 +63,9 @@ def _sweep(path: Path, trusted: bool) -> list[str]:
     except (yaml.YAMLError, KeyError, TypeError, AttributeError) as error:
         raise UserError(f"{path} is damaged. Give the sweep's first command again.") from error
     for argument in arguments:
+        may_run_code = any(sign in f" {argument}" for sign in _SIGNS_OF_CODE)
         require(
-            trusted
-            or not any(sign in f" {argument}" for sign in ("hydra", "_target_", "${", " -")),
+            trusted or not may_run_code,
             f"The sweep in {path.parent} has {argument}, which may run code from outside reid. "
             "Pass trust=true if you trust it.",
         )

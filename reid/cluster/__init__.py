@@ -4,6 +4,7 @@ from reid.cli.launch import Config
 
 
 def main(config: Config) -> None:
-    from reid.cluster.job import find_individuals
+    from reid.cli.grouping import grouping_options
+    from reid.cluster.job import ClusterOptions, find_individuals
 
-    find_individuals(config)
+    find_individuals(grouping_options(ClusterOptions, config))

@@ -8,15 +8,14 @@ from typing import Any
 
 import torch
 
-from reid.cli import grouping, inputs
-from reid.cli.config import typed
-from reid.cli.launch import Config
+from reid.cli.grouping import GroupingOptions, images_of
 from reid.cluster import labelling
 from reid.cluster.enrolling import enrol, has_other_features, with_the_others
 from reid.cluster.making import Making
 from reid.cluster.outputs import OCCASIONS, write_targets
 from reid.cluster.placing import Placing
 from reid.cluster.proof import scores_of, truths_of, write_videos
+from reid.data.listing import cache_folder
 from reid.graph.settings import GraphConfig
 from reid.graph.view import Graph
 from reid.knowledge.opening import take_files, to_go_on_with
@@ -37,16 +36,32 @@ from reid.support.runs import CONFIG, SUMMARY
 Summary = dict[str, Any]
 
 
-def find_individuals(config: Config) -> None:
-    out = inputs.out_folder(config)
-    require(
-        not (out / CONFIG).exists(),
-        f"{out} holds a training run, whose {SUMMARY} would be lost. Choose another out=DIR.",
-    )
-    one_of("occasion", config["occasion"], *OCCASIONS)
-    method, graph_config = grouping.method_of(config)
-    with inputs.hardware(config) as device, holding(out, "writing a catalogue"):
-        job = _Job(config, out, method, graph_config, device)
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ClusterOptions(GroupingOptions):
+    """conf/cluster.yaml explains each."""
+
+    known: Path | None
+    regroup: bool
+    occasion: str
+    preview: list[float]
+    catalogue: bool
+    truth: Path | None
+    video: bool
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        one_of("occasion", self.occasion, *OCCASIONS)
+        require(
+            not (self.out / CONFIG).exists(),
+            f"{self.out} holds a training run, whose {SUMMARY} would be lost. "
+            "Choose another out=DIR.",
+        )
+
+
+def find_individuals(options: ClusterOptions) -> None:
+    out, method = options.out, options.method
+    with options.hardware() as device, holding(out, "writing a catalogue"):
+        job = _Job(options, out, method, options.graph, device)
         summary = job.positives() if method.per_image else job.catalogue()
     for warning in summary["warnings"]:
         log.warning(warning)
@@ -66,44 +81,41 @@ def find_individuals(config: Config) -> None:
 
 @dataclasses.dataclass
 class _Job:
-    config: Config
+    options: ClusterOptions
     out: Path
     method: Method
     graph_config: GraphConfig
     device: torch.device
 
     def __post_init__(self) -> None:
-        values = typed(list[float], self.config["preview"], "preview")
-        self.variants = labelling.variants(self.method, values)
+        self.variants = labelling.variants(self.method, self.options.preview)
 
     @functools.cached_property
     def images(self) -> Images:
         began = time.perf_counter()
-        images = grouping.images_of(self.config, self.device, held_out=True)
+        images = images_of(self.options, self.device, held_out=True)
         self.reading = time.perf_counter() - began
         return images
 
     def catalogue(self) -> Summary:
-        config = self.config
-        catalogue = to_go_on_with(
-            self.out, inputs.path(config, "known") if config["known"] else None
-        )
-        answers, _ = take_files(catalogue, grouping.answer_files(config))
+        options = self.options
+        catalogue = to_go_on_with(self.out, options.known)
+        answers, _ = take_files(catalogue, options.answers)
         tracked = self.images.mend, bool(self.images.subjects.together)
         recipe = entry_of("", repr([self.method, self.graph_config, *tracked]))
         # Whoever tries other settings or features on an untouched catalogue wants to see them.
         trying = catalogue.recipe not in ("", recipe) or has_other_features(catalogue, self.images)
-        trying &= catalogue.is_untouched() and not (config["known"] or answers)
-        tracking, video = self.images.tracking, typed(bool, config["video"], "video")
+        trying &= catalogue.is_untouched() and not (options.known or answers)
+        tracking, video = self.images.tracking, options.video
         require(
-            not (config["truth"] or video)
+            not (options.truth or video)
             or (tracking.files and self.images.subjects.tracks.max() >= 0),
             "truth= and video=true are for a tracker's clips. Give run= with +dataset=mot.",
         )
-        truths = truths_of(inputs.path(config, "truth"), tracking) if config["truth"] else {}
+        truths = truths_of(options.truth, tracking) if options.truth else {}
         photos, fresh = enrol(catalogue, self.images)
         images, everyone = with_the_others(catalogue, self.images, photos)
-        regroup, began = typed(bool, config["regroup"], "regroup") or trying, time.perf_counter()
+        regroup, began = options.regroup or trying, time.perf_counter()
         catalogue.recipe = recipe
         if not (fresh.any() or regroup):
             log.info("No photo is new, so the model moves none. regroup=true would let it.")
@@ -115,7 +127,7 @@ class _Job:
         summary = self._summary(making.figures(), graph, images, seconds)
         summary["warnings"] = warnings + making.placing.warnings
         with staged(self.out) as scratch:
-            making.write(scratch, config["occasion"])
+            making.write(scratch, options.occasion)
             summary |= scores_of(scratch, truths, tracking) if truths else {}
             if video:
                 write_videos(scratch, tracking)
@@ -127,7 +139,7 @@ class _Job:
 
     def positives(self) -> Summary:
         require(
-            not self.config["known"] and to_go_on_with(self.out, None).is_untouched(),
+            not self.options.known and to_go_on_with(self.out, None).is_untouched(),
             f"known=, or the edited catalogue in {self.out}, needs a method that makes clusters. "
             "Add method=camera_proxy, or choose another out=DIR.",
         )
@@ -146,11 +158,11 @@ class _Job:
         return summary
 
     def _graph(self, images: Images, known: Any = None) -> Graph:
-        cache = inputs.marking(self.config)[0]
+        cache = cache_folder(self.options.dataset)
         return graph_of(images.data, self.graph_config, self.device, known, cache)
 
     def _has_page(self) -> bool:
-        wanted = self.config["run"] or self.config["catalogue"] is True
+        wanted = self.options.run or self.options.catalogue
         return self.images.data.paths is not None and bool(wanted)
 
     def _summary(self, found: Summary, graph: Graph, images: Images, seconds: float) -> Summary:
@@ -164,9 +176,9 @@ class _Job:
 
     def _verdict(self, found: Summary) -> Summary:
         """A model has learned its run's groups, so it is no surer of those images than the run."""
-        path = inputs.path(self.config, "run") / SUMMARY if self.config["run"] else None
-        own = path and path.exists() and "dataset" not in self.config["given"]
-        trained = read_json(path)["generations"][-1:] if path and own else []
+        run, trained = self.options.run, []
+        if run and self.options.trained_here and (run / SUMMARY).exists():
+            trained = read_json(run / SUMMARY)["generations"][-1:]
         named, learned = {"named": found.get("named", 0)}, self.images.data.model is not None
         verdicts = [judge(found, learned), *(judge(last | named, True) for last in trained)]
         return next((v for v in verdicts if v["reliability"] == "low"), verdicts[0])

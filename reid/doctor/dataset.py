@@ -1,6 +1,8 @@
 """Whether a dataset is sound: its counts, its unreadable and duplicate files, and its queries."""
 
+import math
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,7 @@ from reid.data.images import (
     unreadable_in,
 )
 from reid.data.public import OFFICIAL_COUNTS
-from reid.data.records import DatasetConfig, Finding
+from reid.data.records import DatasetConfig, Finding, Source
 from reid.data.splits import read_splits
 from reid.data.store import ImageStore
 from reid.retrieval.features import Features
@@ -37,40 +39,22 @@ def check_dataset(
     splits = read_splits(config)
     findings = list(splits.findings)
     facts: dict[str, Any] = dict(splits.counts())
-    if config.name in OFFICIAL_COUNTS and config.every == 1 and not config.validation:
+    is_whole = config.every == 1 and not config.validation
+    if config.name in OFFICIAL_COUNTS and is_whole:
         facts["official"] = OFFICIAL_COUNTS[config.name]
-        for split, expected in facts["official"].items():
-            if facts[split]["images"] != expected:
-                found = facts[split]["images"]
-                problem = f"{split} has {found:,} images; the official set has {expected:,}."
-                findings.append(
-                    Finding(problem, "Unpack the archive again before you compare scores.")
-                )
+        findings += _wrong_counts(splits.counts(), facts["official"])
 
     train, test = training_images(splits, size, config), labelled_images(splits, size, config)
-    stores = [train.store] + ([test.store] if test else [])
+    stores = [train.store, test.store] if test else [train.store]
     unreadable, duplicates = unreadable_in(*stores), _duplicates(stores)
     facts |= {"unreadable": len(unreadable), "duplicates": len(duplicates)}
     for stale in ("unreadable.csv", "duplicates.csv"):
         (out / stale).unlink(missing_ok=True)
     if unreadable:
-        source, why = next(iter(unreadable.items()))
         share = len(unreadable) / sum(len(store.sources) for store in stores)
-        then = "Until then, runs skip them."
-        if share > config.max_unreadable:
-            then = f"Training needs that, or dataset.max_unreadable={min(1, share + 0.01):.2f}."
-        problem = f"{len(unreadable):,} image(s) are unreadable, such as {source} ({why})."
-        findings.append(
-            Finding(problem, f"Restore those in {list_unreadable(unreadable, out)}. {then}")
-        )
+        findings.append(_list_unreadable(unreadable, share, config.max_unreadable, out))
     if duplicates:
-        write_csv(out / "duplicates.csv", ["path", "same_as"], duplicates)
-        copy, original = duplicates[0]
-        problem = (
-            f"{len(duplicates):,} image(s) look the same as another, such as {copy} and {original}."
-        )
-        cure = f"Look at those in {out / 'duplicates.csv'}, and move copies away; they skew scores."
-        findings.append(Finding(problem, cure))
+        findings.append(_list_duplicates(duplicates, out / "duplicates.csv"))
     if test:
         facts["queries_without_answer"] = unanswered = _unanswered(test)
         if unanswered:
@@ -82,16 +66,47 @@ def check_dataset(
     return facts, findings
 
 
+def _wrong_counts(counts: dict[str, Any], official: dict[str, int]) -> Iterator[Finding]:
+    for split, expected in official.items():
+        found = counts[split]["images"]
+        if found != expected:
+            problem = f"{split} has {found:,} images; the official set has {expected:,}."
+            yield Finding(problem, "Unpack the archive again before you compare scores.")
+
+
+def _list_unreadable(
+    unreadable: dict[Source, str], share: float, limit: float, out: Path
+) -> Finding:
+    source, why = next(iter(unreadable.items()))
+    problem = f"{len(unreadable):,} image(s) are unreadable, such as {source} ({why})."
+    meanwhile = "Until then, runs skip them."
+    if share > limit:
+        meanwhile = f"Training needs that, or dataset.max_unreadable={min(1, share + 0.01):.2f}."
+    return Finding(problem, f"Restore those in {list_unreadable(unreadable, out)}. {meanwhile}")
+
+
+def _list_duplicates(duplicates: list[tuple[str, str]], path: Path) -> Finding:
+    write_csv(path, ["path", "same_as"], duplicates)
+    copy, original = duplicates[0]
+    return Finding(
+        f"{len(duplicates):,} image(s) look the same as another, such as {copy} and {original}.",
+        f"Look at those in {path}, and move copies away; they skew scores.",
+    )
+
+
 def _duplicates(stores: list[ImageStore]) -> list[tuple[str, str]]:
-    """The shortest name counts as the original's, since a copy's has something added."""
+    """Pairs of a copy and its original. Copying lengthens a name, so the shortest came first."""
     names = defaultdict(list)
     for store in stores:
         assert store.contents is not None
         for row, content in enumerate(store.contents.tolist()):
             if row not in store.problems:
                 names[content].append(str(store.sources[row]))
-    alike = (sorted(some, key=lambda name: len(Path(name).name)) for some in names.values())
-    return [(name, first) for first, *others in alike for name in others]
+    pairs = []
+    for alike in names.values():
+        original, *copies = sorted(alike, key=lambda name: len(Path(name).name))
+        pairs += [(copy, original) for copy in copies]
+    return pairs
 
 
 def _unanswered(test: TestImages) -> int:
@@ -106,12 +121,10 @@ def _contact_sheet(images: TrainingImages, path: Path) -> None:
     """Training images as stored. They are in no order, so the first are a fair sample."""
     pixels = images.store.read(images.rows[: SHEET_ROWS * SHEET_COLUMNS], CPU).numpy()
     height, width = images.store.size
-    sheet = Image.new(
-        "RGB", (width * SHEET_COLUMNS, height * -(-len(pixels) // SHEET_COLUMNS)), "white"
-    )
+    rows = math.ceil(len(pixels) / SHEET_COLUMNS)
+    sheet = Image.new("RGB", (width * SHEET_COLUMNS, height * rows), "white")
     for at, image in enumerate(pixels):
-        sheet.paste(
-            Image.fromarray(image), (at % SHEET_COLUMNS * width, at // SHEET_COLUMNS * height)
-        )
+        row, column = divmod(at, SHEET_COLUMNS)
+        sheet.paste(Image.fromarray(image), (column * width, row * height))
     with atomic(path) as scratch:
         sheet.save(scratch, "JPEG", quality=90)

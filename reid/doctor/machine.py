@@ -31,37 +31,42 @@ EXTRAS = {
     "wandb": "wandb",
     "nvml": "nvidia-ml-py",
 }
+LITTLE_DISK, LITTLE_MEMORY = 5e9, 4e9  # Bytes, chosen by hand: a benchmark needs about that much.
 _FAISS_CURE = (
     "Run `pip uninstall faiss-cpu faiss-gpu` and install one again, or set graph.backend=torch."
 )
 
 
 def check_machine(
-    device: torch.device, model: ModelConfig, cache: Path
+    device: torch.device, model: ModelConfig, model_chosen: bool, cache: Path
 ) -> tuple[dict[str, Any], list[Finding]]:
+    """Facts about this computer, and what stands in the way of training on it."""
     findings: list[Finding] = []
     versions = {name: version for name in PACKAGES if (version := _version(name))}
     if "faiss-gpu" in versions and "faiss-cpu" in versions:
         findings.append(
             Finding("faiss-gpu and faiss-cpu overwrite each other's files.", _FAISS_CURE)
         )
-    usable = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    cards = [torch.cuda.get_device_name(card) for card in range(usable)]
-    if troubles := dict.fromkeys(filter(None, map(card_trouble, range(max(1, usable))))):
-        findings += [Finding(*trouble) for trouble in troubles]
-    elif device.type == "cpu":
+
+    card_count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    cards = [torch.cuda.get_device_name(card) for card in range(card_count)]
+    # Ask about the first card even where torch sees none, since that may be the trouble.
+    troubles = {card_trouble(card) for card in range(max(1, card_count))}
+    of_cards = sorted(Finding(*trouble) for trouble in troubles if trouble)
+    findings += of_cards
+    if device.type == "cpu" and not of_cards and not model_chosen:
         findings.append(Finding("Training would run on the CPU.", "Add +experiment=cpu."))
 
-    disk = shutil.disk_usage(
-        next(folder for folder in (cache, *cache.parents) if folder.exists())
-    ).free
-    memory = psutil.virtual_memory().available
-    if disk < 5e9:
+    nearest_existing = next(folder for folder in (cache, *cache.parents) if folder.exists())
+    disk = shutil.disk_usage(nearest_existing).free
+    if disk < LITTLE_DISK:
         cure = f"Delete {cache / 'stores'}, or set dataset.cache to a larger disk."
         findings.append(Finding(f"Only {disk / 1e9:.1f} GB are free for image stores.", cure))
-    if memory < 4e9:
+    memory = psutil.virtual_memory().available
+    if memory < LITTLE_MEMORY:
         cure = "Close other programs, or let `python -m reid.profiler` find settings that fit."
         findings.append(Finding(f"Only {memory / 1e9:.1f} GB of memory are free.", cure))
+
     facts = {
         "versions": {"python": platform.python_version(), **versions},
         "extras": {extra: _version(package) is not None for extra, package in EXTRAS.items()},
@@ -82,11 +87,12 @@ def _version(package: str) -> str | None:
 
 
 def trial_search(device: torch.device, findings: list[Finding]) -> dict[str, Any]:
+    """Search some random points with FAISS and with torch. What goes wrong joins `findings`."""
     backend = choose_backend("faiss", device)
-    points = F.normalize(
-        upload(generator(0, "doctor").normal(size=(512, 32)).astype("float32"), device)
-    )
-    found, expected = (Search(b).nearest(points, 8).similarities for b in (backend, TorchBackend()))
+    random_points = generator(0, "doctor").normal(size=(512, 32)).astype("float32")
+    points = F.normalize(upload(random_points, device))
+    found = Search(backend).nearest(points, 8).similarities
+    expected = Search(TorchBackend()).nearest(points, 8).similarities
     agrees = torch.allclose(found, expected, atol=2e-3)
     if backend.name == "torch":
         findings.append(

@@ -1,11 +1,12 @@
-"""From a command's settings and images to its questions."""
+"""Choosing the questions to ask about some images."""
 
 import torch
 from torch import Tensor
 
-from reid.cli import grouping, inputs
 from reid.cli.config import create_method
-from reid.cli.launch import Config, compose
+from reid.cli.grouping import GroupingOptions
+from reid.cli.launch import compose
+from reid.data.listing import cache_folder
 from reid.graph.clustering import first_neighbour_groups
 from reid.graph.view import Graph
 from reid.knowledge.obeying import obey
@@ -14,25 +15,25 @@ from reid.methods import health
 from reid.methods.base import Method
 from reid.methods.constrained import build_targets
 from reid.methods.reliability import judge
+from reid.retrieval.collection import Images
 from reid.retrieval.graphs import graph_of
 from reid.support.console import log
 
 
-def with_marking(
-    config: Config, images: grouping.Images, count: int, device: torch.device
+def choose_questions(
+    options: GroupingOptions, images: Images, count: int, device: torch.device
 ) -> tuple[list[Question], bool | None]:
-    """The questions, and whether marks are upright; None where they are not used."""
-    method, graph_config = grouping.method_of(config)
+    """The questions, and whether marks are upright; None where no marks are used."""
+    method = options.method
     if method.per_image:  # Questions are about groups, which such a method does not make.
         method = create_method(compose("cluster", [])["method"])
     known = images.subjects.knowing(images.answers)
     for warning in known.warnings:
         log.warning(warning)
-    graph = graph_of(
-        images.data, graph_config, device, known.constraints, inputs.marking(config)[0]
-    )
+    cache = cache_folder(options.dataset)
+    graph = graph_of(images.data, options.graph, device, known.constraints, cache)
     questions = Doubts(graph, groups_to_ask_about(method, graph)).questions(count, known.verdicts)
-    return questions, None if graph.marks is None else graph_config.upright
+    return questions, None if graph.marks is None else options.graph.upright
 
 
 def groups_to_ask_about(method: Method, graph: Graph) -> Tensor:

@@ -24,16 +24,10 @@ def card_trouble(index: int = 0) -> Trouble | None:
     """None if torch can use this card, or if there is no such card."""
     version = torch.version.cuda
     if torch.cuda.is_available():
-        return _lacks_code(index) if version and index < torch.cuda.device_count() else None
+        is_nvidia_card = version and index < torch.cuda.device_count()
+        return _lacks_code(index) if is_nvidia_card else None
     if version and torch.cuda.device_count():  # The count is NVML's, which any driver can give.
-        major = version.partition(".")[0]
-        driver = f"driver {LEAST_DRIVER[major]} or later" if major in LEAST_DRIVER else "its driver"
-        other = "" if major == "12" else f", or install torch for CUDA 12: {CUDA_12}"
-        return Trouble(
-            f"There is an NVIDIA card, but CUDA does not start. This torch is built for CUDA "
-            f"{version}, which needs {driver}; `nvidia-smi` shows yours.",
-            f"Update the driver{other or '.'}",
-        )
+        return _driver_too_old(version)
     hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
     if hidden or not shutil.which("nvidia-smi"):
         return None
@@ -48,13 +42,31 @@ def card_trouble(index: int = 0) -> Trouble | None:
     )
 
 
+def _driver_too_old(cuda_version: str) -> Trouble:
+    major = cuda_version.partition(".")[0]
+    driver = f"driver {LEAST_DRIVER[major]} or later" if major in LEAST_DRIVER else "its driver"
+    cure = "Update the driver."
+    if major != "12":
+        cure = f"Update the driver, or install torch for CUDA 12: {CUDA_12}"
+    return Trouble(
+        f"There is an NVIDIA card, but CUDA does not start. This torch is built for CUDA "
+        f"{cuda_version}, which needs {driver}; `nvidia-smi` shows yours.",
+        cure,
+    )
+
+
 def _lacks_code(index: int) -> Trouble | None:
-    """Machine code (sm) runs on later cards of its major version, and PTX on any later card."""
+    """The trouble if torch was built for no architecture that this card can run."""
     major, minor = torch.cuda.get_device_capability(index)
     card = 10 * major + minor
     listed = re.findall(r"(sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))
     built = [(kind, int(number)) for kind, number in listed]
-    if not built or any(n <= card and (kind != "sm" or n // 10 == major) for kind, n in built):
+
+    def runs_here(kind: str, number: int) -> bool:
+        """PTX (compute) runs on any later card; machine code (sm) only in its major version."""
+        return number <= card and (kind == "compute" or number // 10 == major)
+
+    if not built or any(runs_here(kind, number) for kind, number in built):
         return None
     too_old = card < min(number for _, number in built)
     return Trouble(

@@ -25,8 +25,7 @@ def pick_device(name: str, index: int = 0, key: str = "device") -> torch.device:
         if trouble := card_trouble(index):
             log.warning(f"Running on the CPU; {key}=cpu silences this. {' '.join(trouble)}")
             return CPU
-        found = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
-        name = next((kind for kind, present in found.items() if present), "cpu")
+        name = _best_kind()
     kind, _, number = name.partition(":")
     one_of(key, kind, "auto", "cpu", "cuda", "mps")
     if kind == "cuda":
@@ -44,6 +43,12 @@ def pick_device(name: str, index: int = 0, key: str = "device") -> torch.device:
         require(torch.backends.mps.is_available(), f"{key}=mps needs Apple silicon. Use {key}=cpu.")
         return torch.device("mps", 0)
     return CPU
+
+
+def _best_kind() -> str:
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
 
 
 def device_name(device: torch.device) -> str:
@@ -69,9 +74,11 @@ def pick_precision(name: str, device: torch.device) -> torch.dtype:
         return PRECISIONS[name]
     if device.type == "cuda":
         major, _ = torch.cuda.get_device_capability(device)
-        return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else torch.float32
-    native = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)
-    return torch.bfloat16 if device.type == "cpu" and native() else torch.float32
+        if major >= 8:  # Ampere and later.
+            return torch.bfloat16
+        return torch.float16 if major == 7 else torch.float32  # Volta and Turing have fp16 cores.
+    cpu_has_bf16 = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    return torch.bfloat16 if device.type == "cpu" and cpu_has_bf16() else torch.float32
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> contextlib.AbstractContextManager[object]:
@@ -82,8 +89,9 @@ def autocast(device: torch.device, dtype: torch.dtype) -> contextlib.AbstractCon
 
 @contextlib.contextmanager
 def whole_float32() -> Iterator[None]:
-    """cuDNN would round float32 to TF32, differently for each batch size."""
-    before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
+    """Compute in true float32. cuDNN would round to TF32, differently for each batch size."""
+    before = torch.backends.cudnn.allow_tf32
+    torch.backends.cudnn.allow_tf32 = False
     try:
         yield
     finally:
@@ -119,6 +127,6 @@ def upload(array: np.ndarray, device: torch.device) -> Tensor:
 def keep_freed_memory() -> None:
     """Ask glibc to reuse freed activations, which it would unmap and fault in at every step."""
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        trim_threshold, mmap_threshold = -1, -3
+        trim_threshold, mmap_threshold = -1, -3  # The numbers of these parameters in malloc.h.
         mallopt(trim_threshold, 1 << 30)
         mallopt(mmap_threshold, 48 << 20)

@@ -15,8 +15,7 @@ CONFIG, SUMMARY, EXAMPLES = "config.yaml", "summary.json", "examples.json"
 START = "start.json"  # A job's settings as they were given, written before anything else.
 TABLE = "table.npz"
 DIVERGENCE = "diverged.json"  # Marks a run whose checkpoints are of no use as a model.
-# The settings that are paths, as (section, key).
-PATHS = [("", "answers"), *(("dataset", key) for key in ("root", "cache", "mot", "image_folder"))]
+_DATASET_PATHS = ("root", "cache", "mot", "image_folder")
 
 
 def write_config(folder: Path, settings: Mapping[str, Any]) -> None:
@@ -42,16 +41,29 @@ def read_config(folder: Path) -> dict[str, Any]:
 
 def anchored(config: Mapping[str, Any]) -> dict[str, Any]:
     """With absolute paths, so that a run finds its files again from any working folder."""
-    copied = {key: dict(v) if isinstance(v, dict) else v for key, v in config.items()}
-    for section, key in (*PATHS, ("model", "weights")):
-        holder = copied[section] if section else copied
-        if key == "answers" and isinstance(holder.get(key), list):
-            holder[key] = [str(Path(str(path)).expanduser().absolute()) for path in holder[key]]
-        if isinstance(holder, dict) and type(holder.get(key)) in (str, int, float) and holder[key]:
-            path = Path(str(holder[key])).expanduser()
-            if key != "weights" or path.exists():
-                holder[key] = str(path.absolute())
-    return copied
+    result = dict(config)
+    answers = config.get("answers")
+    if isinstance(answers, list):
+        result["answers"] = [_absolute(path) for path in answers]
+    elif answers:
+        result["answers"] = _absolute(answers)
+
+    dataset, model = config["dataset"], config["model"]
+    if isinstance(dataset, dict):
+        paths = {key: _absolute(dataset[key]) for key in _DATASET_PATHS if dataset.get(key)}
+        result["dataset"] = dataset | paths
+    if isinstance(model, dict) and model.get("weights"):
+        weights = _absolute(model["weights"])
+        if isinstance(weights, str) and Path(weights).exists():  # Otherwise it is a hub's name.
+            result["model"] = model | {"weights": weights}
+    return result
+
+
+def _absolute(value: Any) -> Any:
+    """YAML reads a folder named 2024 as a number. Other types are left for the check of types."""
+    if type(value) in (str, int, float):
+        return str(Path(str(value)).expanduser().absolute())
+    return value
 
 
 def refuse_diverged(folder: Path) -> None:
@@ -63,9 +75,8 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested settings under their dotted keys."""
     flat: dict[str, Any] = {}
     for key, value in tree.items():
-        flat |= (
-            flatten(value, f"{prefix}{key}.")
-            if isinstance(value, Mapping)
-            else {prefix + str(key): value}
-        )
+        if isinstance(value, Mapping):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
     return flat

@@ -21,9 +21,10 @@ def torch_seeded(
 ) -> Iterator[None]:
     """For layers that draw from torch's own generators, which are put back afterwards."""
     number = int(generator(seed, purpose, index).integers(2**63))
-    kind, cards = (device.type, [device]) if device.type in ("cuda", "mps") else ("cpu", [])
-    with torch.random.fork_rng(cards, device_type=kind):
+    has_own_generator = device.type in ("cuda", "mps")
+    cards = [device] if has_own_generator else []
+    with torch.random.fork_rng(cards, device_type=device.type if has_own_generator else "cpu"):
         torch.default_generator.manual_seed(number)
-        if cards:
+        if has_own_generator:
             torch.get_device_module(device).manual_seed(number)
         yield

@@ -79,7 +79,7 @@ def put_together(text: str, tensors: Mapping[str, Tensor]) -> Any:
 def save_tree(path: Path, tree: Any, kind: Format = CHECKPOINT) -> None:
     """As a safetensors file: the tensors, and a header with the rest and a checksum."""
     text, tensors = take_apart(tree)
-    header = {"format_version": str(kind.version), "tree": text, "sha256": _sum(text, tensors)}
+    header = {"format_version": str(kind.version), "tree": text, "sha256": _checksum(text, tensors)}
     save_tensors(path, tensors, header)
 
 
@@ -99,18 +99,24 @@ def load_tree(path: Path, kind: Format = CHECKPOINT) -> Any:
     data = path.read_bytes()
     try:
         tensors = safetensors.torch.load(data)
-        header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"]
+        header = _header(data)
         version = kind.check(path, header["format_version"])
-        if header["sha256"] != _sum(header["tree"], tensors):
+        if header["sha256"] != _checksum(header["tree"], tensors):
             raise ValueError("its checksum does not match")
     except (safetensors.SafetensorError, ValueError, KeyError) as error:
         raise DamagedFile(f"{path} is damaged ({error}). Restore it from a copy.") from error
     return kind.upgrade(path, version, put_together(header["tree"], tensors))
 
 
+def _header(data: bytes) -> dict[str, str]:
+    """A safetensors file starts with eight bytes of length, and then that much JSON."""
+    length = int.from_bytes(data[:8], "little")
+    return json.loads(data[8 : 8 + length])["__metadata__"]
+
+
 class DamagedFile(UserError):
     """A stored file is cut short or altered."""
 
 
-def _sum(text: str, tensors: Mapping[str, Tensor]) -> str:
+def _checksum(text: str, tensors: Mapping[str, Tensor]) -> str:
     return hashlib.sha256((text + digest(tensors)).encode()).hexdigest()

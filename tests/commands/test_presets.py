@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import reid
-from reid.cli.launch import CONF
+from reid.cli.defaults import CONF
 from reid.support.runs import read_config
 from reid.telemetry.logged import LoggedRun
 from tests.helpers import TINY, command, fit, market_rows, settings_of, succeed, trainer_of

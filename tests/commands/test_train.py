@@ -12,7 +12,8 @@ from PIL import Image
 
 from reid.cli import launch
 from reid.cli.config import create_method
-from reid.cli.launch import CONF, compose
+from reid.cli.defaults import CONF
+from reid.cli.launch import compose
 from reid.data.decode import decode
 from reid.data.splits import read_splits
 from reid.support.runs import flatten

@@ -1,0 +1,1 @@
+"""What the smaller commands do. Each has its typed options beside its job."""

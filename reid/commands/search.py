@@ -1,0 +1,197 @@
+"""Searching a gallery: its index, each query's best matches, and whether a query is new."""
+
+import dataclasses
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import torch
+
+from reid.cli.jobs import run_labelling
+from reid.cli.launch import Config
+from reid.cli.options import ImageOptions, Marking, marking_of, read_options, reading_of
+from reid.data.folder import PatternMismatch
+from reid.data.records import Record
+from reid.model.encoder import Encoder
+from reid.model.files import load_model, weights_sha256
+from reid.neighbours.backends import choose_backend
+from reid.pages.matches import write_matches
+from reid.retrieval.embedding import embed_files, list_images
+from reid.retrieval.features import Features, load_features
+from reid.retrieval.gallery import add_to_index, check_model, listed_in
+from reid.retrieval.marks import with_marks
+from reid.retrieval.matches import best_matches
+from reid.retrieval.thresholds import USUAL_RATE, calibrate, miss_share
+from reid.support.console import log
+from reid.support.errors import require, within
+from reid.support.files import write_json
+
+MOST_MATCHES = 2000  # FAISS finds at most 2,048 neighbours on a GPU.
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchOptions(ImageOptions):
+    """conf/search.yaml explains each."""
+
+    query: Path | None
+    gallery: Path | None
+    index: Path | None
+    top: int
+    false_match_rate: float | None
+    per: Literal["query", "pair"]
+    calibration: Path | None
+    threshold: float | None
+    marks: Marking | None
+    backend: Literal["faiss", "torch"]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        within("top", self.top, 1, MOST_MATCHES)
+        within("threshold", self.threshold, -1, 1)
+        require(self.gallery or self.index, "Give gallery=PATH, or the index=FILE of one.")
+
+
+def options_of(config: Config) -> SearchOptions:
+    return read_options(SearchOptions, config, reading=reading_of(config), marks=marking_of(config))
+
+
+class Rule(NamedTuple):
+    """How queries are marked as same or new."""
+
+    threshold: float | None  # The similarity below which a query is new; None marks none.
+    basis: str  # Where the threshold came from, in words.
+    miss_share: float | None  # The share of known individuals that it calls new, if known.
+
+
+def search(options: SearchOptions) -> None:
+    with options.hardware() as device:
+        reader = _Reader(options, load_model(options.run, device))
+        query = reader.features(options.query, "query") if options.query else None
+        gallery = reader.gallery()
+        if query is None:  # The user only wanted the index.
+            return
+        require(len(query) and len(gallery), "No query or no gallery image is readable.")
+        sets = {"query": query, "gallery": gallery}
+        if options.calibration:
+            sets["calibration"] = reader.features(options.calibration, "calibration")
+        if options.marks:
+            marked = with_marks(list(sets.values()), options.marks.cache, options.marks.upright)
+            sets = dict(zip(sets, marked, strict=True))
+        query, gallery = sets["query"], sets["gallery"]
+        rule = _rule(options, gallery, sets.get("calibration"), device)
+        backend = choose_backend(options.backend, device)
+        matches = best_matches(query, gallery, options.top, backend, device)
+
+    upright = options.marks.upright if options.marks else None
+    new = write_matches(options.out, query, gallery, matches, rule.threshold, rule.basis, upright)
+    counts = {"queries": len(query), "gallery": len(gallery), "new": new}
+    write_json(options.out / "search.json", counts | rule._asdict())
+    if rule.threshold is None:
+        log.info(rule.basis)
+    else:
+        log.info(f"{rule.basis} {new:,} of {len(query):,} queries are new.")
+    log.info(f"Wrote matches.csv and matches.html to {options.out}")
+
+
+@dataclass
+class _Reader:
+    """Gets the features of what the options name. A `role` is the name of that option."""
+
+    options: SearchOptions
+    encoder: Encoder
+
+    def features(self, path: Path, role: str) -> Features:
+        """A feature file as it is, or some images embedded."""
+        if _is_feature_file(path):
+            return self._load(path)
+        return self._embed(self._list(path, role), role, self.options.max_unreadable)
+
+    def gallery(self) -> Features:
+        """The gallery's features. Its index is written, or else brought up to date."""
+        images, index = self.options.gallery, self.options.index
+        if images is None:
+            assert index is not None
+            return self._load(index)
+        if index is None:
+            index, gallery = self.options.out / "index.npz", self.features(images, "gallery")
+            gallery.save(index)
+        else:
+            gallery = add_to_index(index, self._reusing(index, images))
+        log.info(
+            f"The index holds {len(gallery):,} images. Reuse it, or add to it, with index={index}"
+        )
+        return gallery
+
+    def _reusing(self, index: Path, images: Path) -> Features:
+        """The features of the gallery's images. Only those that the index lacks are embedded."""
+        if not index.exists() or _is_feature_file(images):
+            return self.features(images, "gallery")
+
+        def embed_additions(records: list[Record]) -> Features:
+            # Among a few additions, one bad file would be a large share, so no limit holds.
+            return self._embed(records, "gallery", max_unreadable=1.0)
+
+        return listed_in(self._load(index), self._list(images, "gallery"), embed_additions)
+
+    def _load(self, path: Path) -> Features:
+        features, model = load_features(path), weights_sha256(self.encoder)
+        check_model(features, path, model, self.encoder.dim)
+        return dataclasses.replace(features, model=model)
+
+    def _list(self, path: Path, role: str) -> list[Record]:
+        try:
+            return list_images(path, **self.options.reading)
+        except PatternMismatch:
+            if role != "query":
+                raise
+        log.info("The pattern does not fit the queries, so it is read for the gallery alone.")
+        return list_images(path, **self.options.reading | {"pattern": None})
+
+    def _embed(self, records: list[Record], role: str, max_unreadable: float) -> Features:
+        options = self.options
+        return embed_files(
+            self.encoder, records, options.batch_size, max_unreadable, options.out / role
+        )
+
+
+def _is_feature_file(path: Path) -> bool:
+    return path.suffix.lower() == ".npz"
+
+
+def _rule(
+    options: SearchOptions, gallery: Features, calibration: Features | None, device: torch.device
+) -> Rule:
+    if options.false_match_rate is None and options.threshold is None and calibration is None:
+        basis = f"No query is marked new; false_match_rate={USUAL_RATE} would ask for that."
+        return Rule(None, basis, None)
+
+    if calibration is not None:
+        labelled, evidence = calibration, "measured on labelled images"
+    elif options.threshold is None and not (gallery.coded("identities") >= 0).any():
+        pseudo_labels = run_labelling(gallery, ["graph.marks=false"], device)["labels"]
+        labelled = gallery = dataclasses.replace(gallery, identities=pseudo_labels)
+        evidence = "only an estimate from the model's own pseudo-labels, since no identity is known"
+    else:
+        labelled, evidence = gallery, "measured on the gallery's identities"
+
+    if options.threshold is not None:
+        threshold, cure = options.threshold, "Lower it"
+        basis = f"The threshold {threshold:.3f} was given."
+    else:
+        rate = USUAL_RATE if options.false_match_rate is None else options.false_match_rate
+        threshold, cure = calibrate(labelled, gallery, rate, options.per), "Raise false_match_rate"
+        basis = (
+            f"The threshold {threshold:.3f} for {rate:.2%} false matches a {options.per} is "
+            f"{evidence}."
+        )
+
+    missed = None if labelled.identities is None else miss_share(labelled, gallery, threshold)
+    if missed is None:
+        unknown = "Its misses are not known, since no named individual has two images."
+        return Rule(threshold, f"{basis} {unknown}", None)
+    if missed > 0.5:
+        log.warning(
+            f"This threshold calls most known individuals new: {missed:.0%} of them. {cure}, look "
+            "through each query's candidates, or improve the model with names or answers."
+        )
+    return Rule(threshold, f"{basis} It will miss about {missed:.0%} of known individuals.", missed)

@@ -1,0 +1,51 @@
+"""From the options of `reid.review` to its questions and its page."""
+
+from dataclasses import dataclass
+
+from reid.cli.grouping import GroupingOptions, images_of
+from reid.knowledge.answers import Answer, read_answers
+from reid.knowledge.opening import is_catalogue
+from reid.pages.review import filled_in, write_review
+from reid.review.choosing import choose_questions
+from reid.support.console import log
+from reid.support.errors import require, within
+
+MAX_QUESTIONS = 2000
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReviewOptions(GroupingOptions):
+    """conf/review.yaml explains each."""
+
+    questions: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        within("questions", self.questions, 1, MAX_QUESTIONS)
+
+
+def review(options: ReviewOptions) -> None:
+    with options.hardware() as device:
+        images = images_of(options, device, held_out=False)
+        require(images.data.paths is not None, f"{options.features} needs `paths`, for pictures.")
+        typed_in = filled_in(options.out)  # Answers that somebody typed into questions.csv.
+        images.answers += typed_in
+        questions, upright = choose_questions(options, images, options.questions, device)
+        earlier = list(dict.fromkeys(_answers_in_sheets(options) + typed_in))
+        write_review(options.out, questions, images, typed_in, earlier, upright)
+    shortfall = ""
+    if len(questions) < options.questions:
+        shortfall = f", since no more than that of the {options.questions:,} are open"
+    log.info(
+        f"Wrote {len(questions):,} questions{shortfall}. Open {options.out / 'review.html'}, "
+        "answer them, and give the file that it saves to train, cluster or review as answers=FILE."
+    )
+
+
+def _answers_in_sheets(options: ReviewOptions) -> list[Answer]:
+    """The page saves these again with the new ones, so that one file holds them all."""
+    found = []
+    for path in options.answers:
+        if not is_catalogue(path):
+            found += read_answers(path)[0]
+    return found
