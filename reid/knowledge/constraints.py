@@ -1,6 +1,7 @@
-"""What is known of who is who, from tracks, names and answers, as one type."""
+"""Must-link and cannot-link constraints, gathered from tracks, names and answers."""
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,76 +13,116 @@ from torch import Tensor
 from reid.neighbours.sparse import members_of, renumber
 
 Pair = tuple[int, int]
-_STAND_INS = 16  # For a long track that fell apart, so many images differ from another's.
+
+NAMES, EARLIER = 0, 1  # The two rows of `Constraints.marks`.
+# Where a track has fallen apart into its images, at most this many stand in for it in the pairs
+# that are known to differ. All pairs of two long tracks would be too many. Chosen by hand.
+_STAND_INS = 16
 
 
 @dataclass(frozen=True)
 class Constraints:
-    """A unit is a set of images that are known to show one individual. Most hold one image."""
+    """What is known of who is who.
+
+    A *unit* is a set of images that are known to show one individual. Most hold one image. A unit
+    can have two *marks*, which have nothing to do with spots or stripes: the code of its name, and
+    its number in an earlier catalogue. Two units differ if they have unequal marks of one kind.
+    """
 
     units: Tensor  # (N,) each image's unit, from 0
     apart: Tensor  # (pairs, 2) units that are known to differ
-    marks: Tensor  # (2, units) names, then earlier numbers. Two of a kind differ; −1 is none.
-    vouched: Tensor  # (units,) whether it has a mark or a "same". Such a unit is no outlier.
+    marks: Tensor  # (2, units) the rows NAMES and EARLIER; −1 where a unit has no such mark
+    vouched: Tensor  # (units,) whether a unit has a mark or a "same", and so is never an outlier
 
     def named(self) -> Tensor:
         """(N,) whether an image's unit has a name."""
-        return (self.marks[0] >= 0)[self.units]
+        return (self.marks[NAMES] >= 0)[self.units]
 
     def settled_by_people(self) -> int:
-        """The number of such images. An earlier catalogue's groups are only a model's guess."""
+        """The number of images that people have named or joined.
+
+        The unnamed groups of an earlier catalogue do not count, since they are a model's guess.
+        """
         names, earlier = self.marks
-        return int((self.vouched & ((names >= 0) | (earlier < 0)))[self.units].sum())
+        settled = self.vouched & ((names >= 0) | (earlier < 0))
+        return int(settled[self.units].sum())
 
     def differ(self, a: Tensor, b: Tensor) -> Tensor:
         """Whether images are known to differ, for two tensors of images that broadcast."""
-        a, b, count = self.units[a], self.units[b], len(self.vouched)
-        listed = torch.cat([self.apart, self.apart.flip(1)])
-        found = torch.isin(a * count + b, listed[:, 0] * count + listed[:, 1])
+        a, b = self.units[a], self.units[b]
+        count = len(self.vouched)
+        both_ways = torch.cat([self.apart, self.apart.flip(1)])
+        differ = torch.isin(a * count + b, both_ways[:, 0] * count + both_ways[:, 1])
         for marks in self.marks:
-            found |= (marks[a] != marks[b]) & (marks[a] >= 0) & (marks[b] >= 0)
-        return found
+            differ |= (marks[a] != marks[b]) & (marks[a] >= 0) & (marks[b] >= 0)
+        return differ
 
     def joiner(self) -> "Joiner":
+        """A `Joiner` whose nodes are the units."""
         return Joiner(self.apart.tolist(), self.marks.cpu().numpy())
 
 
 class Joiner:
-    """Joins sets, but never two that hold things known to differ."""
+    """A union-find that refuses to join two sets which are known to differ.
+
+    Each set goes by one of its nodes, its *root*, under which `marks` and `apart` describe it.
+    """
 
     def __init__(self, apart: Iterable[Sequence[int]], marks: np.ndarray) -> None:
-        self.marks, self._parents = marks.copy(), np.arange(marks.shape[1])
-        self.foes: dict[int, set[int]] = defaultdict(set)  # Between the sets' roots.
-        for a, b in apart:
-            self.foes[a].add(b)
-            self.foes[b].add(a)
+        """`apart` has pairs of nodes that differ. `marks` is (2, nodes), as in `Constraints`."""
+        from scipy.cluster.hierarchy import DisjointSet  # Slow to import, and seldom needed.
 
-    def root(self, at: int) -> int:
-        while (parent := int(self._parents[at])) != at:
-            self._parents[at] = at = int(self._parents[parent])
-        return at
+        self.marks = marks.copy()
+        self.apart: dict[int, set[int]] = defaultdict(set)  # The roots that each root differs from.
+        for a, b in apart:
+            self.apart[a].add(b)
+            self.apart[b].add(a)
+        self._sets = DisjointSet()  # Most nodes stay alone, so a node is added at its first join.
+        self._roots: dict[int, int] = {}  # From SciPy's representative of a set to its root.
+
+    def root(self, node: int) -> int:
+        return self._roots[self._sets[node]] if node in self._sets else node
 
     def roots(self) -> np.ndarray:
-        while ((above := self._parents[self._parents]) != self._parents).any():
-            self._parents = above
-        return above
-
-    def differ(self, a: int, b: int) -> bool:
-        a, b = self.root(a), self.root(b)
-        marked = any(0 <= min(x, y) != max(x, y) for x, y in self.marks[:, [a, b]].tolist())
-        return marked or b in self.foes.get(a, ())
+        """(nodes,) the root of every node."""
+        roots = np.arange(self.marks.shape[1])
+        joined = list(self._sets)
+        roots[joined] = [self.root(node) for node in joined]
+        return roots
 
     def join(self, a: int, b: int) -> bool:
-        """Whether the two are one set afterwards."""
-        a, b = sorted((self.root(a), self.root(b)), key=lambda at: -len(self.foes.get(at, ())))
-        if a == b or self.differ(a, b):
-            return a == b
-        self._parents[b], self.marks[:, a] = a, self.marks[:, [a, b]].max(1)
-        for foe in self.foes.pop(b, ()):
-            self.foes[foe].discard(b)
-            self.foes[foe].add(a)
-            self.foes[a].add(foe)
+        """Join the sets of two nodes if that is allowed. Returns whether they are now one set."""
+        a, b = self.root(int(a)), self.root(int(b))
+        if a == b:
+            return True
+        if self._differ(a, b):
+            return False
+        # The root with more entries in `apart` stays, so that the fewer have to move.
+        if len(self.apart.get(b, ())) > len(self.apart.get(a, ())):
+            a, b = b, a
+        self._sets.add(a)
+        self._sets.add(b)
+        self._sets.merge(a, b)
+        self._roots[self._sets[a]] = a
+        self.marks[:, a] = np.maximum(self.marks[:, a], self.marks[:, b])
+        for other in self.apart.pop(b, ()):
+            self.apart[other].discard(b)
+            self.apart[other].add(a)
+            self.apart[a].add(other)
         return True
+
+    def pairs_apart(self) -> np.ndarray:
+        """(pairs, 2) the roots that are listed as differing, each pair once."""
+        pairs = []
+        for root, others in self.apart.items():
+            pairs += [(root, other) for other in sorted(others) if root < other]
+        return np.array(pairs, int).reshape(-1, 2)
+
+    def _differ(self, a: int, b: int) -> bool:
+        """Whether the sets with these roots are known to differ."""
+        marks = zip(self.marks[:, a].tolist(), self.marks[:, b].tolist(), strict=True)
+        marks_conflict = any(x >= 0 and y >= 0 and x != y for x, y in marks)
+        return marks_conflict or b in self.apart.get(a, ())
 
 
 def settle(
@@ -94,64 +135,112 @@ def settle(
 ) -> tuple[Constraints, list[Pair]]:
     """The constraints, and the pairs that are said to be the same but cannot be.
 
-    Pairs are of images. `together` has one image each of two tracks that share a frame. `earlier`
-    are a catalogue's numbers. "Different" outranks "same", and people outrank both a tracker and
-    an earlier catalogue. Arrays have −1 where nothing is known.
+    `tracks`, `names` and `earlier` (an earlier catalogue's numbers) are (N,), with −1 where nothing
+    is known. Pairs are of images. `together` has one image each of two tracks that share a frame,
+    and so show two individuals. Where the sources disagree, "different" outranks "same", and people
+    outrank both a tracker and an earlier catalogue.
     """
-    count = len(tracks)
-    names, earlier = (np.full(count, -1) if given is None else given for given in (names, earlier))
-    nodes, broken = _nodes(tracks, names, different)
+    if names is None:
+        names = np.full(len(tracks), -1)
+    if earlier is None:
+        earlier = np.full(len(tracks), -1)
+
+    mixed = _mixed_tracks(tracks, names, different)
+    nodes = _nodes(tracks, mixed)
     apart = [(nodes[a], nodes[b]) for a, b in different]
-    images = {track: nodes[tracks == track].tolist() for track in broken}
-    for pair in together:
-        one, other = (images.get(tracks[at], [nodes[at]]) for at in pair)
-        for all_of, some_of in [(one, other), (other, one)][: 1 + (len(other) > _STAND_INS)]:
-            apart += itertools.product(all_of, some_of[:: -(-len(some_of) // _STAND_INS)])
+    apart += _nodes_seen_together(together, tracks, nodes, mixed)
     marks = np.full((2, nodes.max() + 1), -1)
-    np.maximum.at(marks[0], nodes, names)
+    np.maximum.at(marks[NAMES], nodes, names)
     joiner = Joiner(apart, marks)
 
-    named = [(rows[0], row) for rows in _members(names) for row in rows[1:]]
-    refused = [(a, b) for a, b in [*named, *same] if not joiner.join(nodes[a], nodes[b])]
-    for rows in _members(earlier):
-        parts = {joiner.root(node) for node in nodes[rows]}
-        split = any(not parts.isdisjoint(joiner.foes.get(root, ())) for root in parts)
-        # A group that people have split is left to the features, which know who goes where.
-        if not split and len({joiner.marks[0, root] for root in parts} - {-1}) < 2:
-            for root in parts:
-                joiner.join(nodes[rows[0]], root)
+    refused = []
+    for a, b in [*_linking_pairs(_members(names)), *same]:
+        if not joiner.join(nodes[a], nodes[b]):
+            refused.append((a, b))
+    for images in _members(earlier):
+        _join_unless_split(joiner, nodes[images])
 
     roots, units = np.unique(joiner.roots()[nodes], return_inverse=True)
-    marks, vouched = joiner.marks[:, roots], np.zeros(len(roots), bool)
-    np.maximum.at(marks[1], units, earlier)
+    marks = joiner.marks[:, roots]
+    np.maximum.at(marks[EARLIER], units, earlier)
+    vouched = np.zeros(len(roots), bool)
     vouched[units[(names >= 0) | (earlier >= 0)]] = True
     vouched[units[np.array(same, int).ravel()]] = True
-    foes = np.array([(a, b) for a, some in joiner.foes.items() for b in sorted(some) if a < b], int)
-    arrays = units, np.searchsorted(roots, foes.reshape(-1, 2)), marks, vouched
-    return Constraints(*map(torch.from_numpy, arrays)), refused
+    constraints = Constraints(
+        units=torch.from_numpy(units),
+        apart=torch.from_numpy(np.searchsorted(roots, joiner.pairs_apart())),
+        marks=torch.from_numpy(marks),
+        vouched=torch.from_numpy(vouched),
+    )
+    return constraints, refused
 
 
 def on_tracks(known: Constraints | None, tracks: np.ndarray, together: list[Pair]) -> Constraints:
     """What people have said, joined with tracks that were found later."""
     if known is None:
         return settle(tracks, together)[0]
-    units, members = known.units.cpu(), _members(known.units.cpu().numpy())
-    same = [(rows[0], row) for rows in members for row in rows[1:]]
+    units = known.units.cpu()
+    members = _members(units.numpy())
+    names = known.marks.cpu()[NAMES, units].numpy()
     different = [(members[a][0], members[b][0]) for a, b in known.apart.tolist()]
-    return settle(tracks, together, known.marks.cpu()[0, units].numpy(), same, different)[0]
+    return settle(tracks, together, names, _linking_pairs(members), different)[0]
 
 
-def _nodes(
-    tracks: np.ndarray, names: np.ndarray, different: Sequence[Pair]
-) -> tuple[np.ndarray, set[int]]:
-    """Each track is a node, but one that holds two individuals falls apart into its images."""
-    broken = {int(tracks[a]) for a, b in different if tracks[a] == tracks[b]}
-    with_names = np.unique(np.stack([tracks, names], 1)[names >= 0], axis=0)[:, 0]
-    broken |= set(with_names[1:][with_names[1:] == with_names[:-1]].tolist())
-    alone = (tracks < 0) | np.isin(tracks, list(broken))
+def _mixed_tracks(tracks: np.ndarray, names: np.ndarray, different: Sequence[Pair]) -> set[int]:
+    """The tracks that hold two individuals, as a "different" or two names within them show."""
+    mixed = {int(tracks[a]) for a, b in different if tracks[a] == tracks[b]}
+    tracks_with_names = np.unique(np.stack([tracks, names], 1)[names >= 0], axis=0)
+    named_tracks, name_counts = np.unique(tracks_with_names[:, 0], return_counts=True)
+    mixed.update(named_tracks[name_counts > 1].tolist())
+    return mixed - {-1}
+
+
+def _nodes(tracks: np.ndarray, mixed: set[int]) -> np.ndarray:
+    """(N,) each image's node. A track is one node, but a mixed one falls apart into its images."""
+    alone = (tracks < 0) | np.isin(tracks, list(mixed))
     keys = np.where(alone, -1 - np.arange(len(tracks)), tracks)
-    return np.unique(keys, return_inverse=True)[1], broken - {-1}
+    return np.unique(keys, return_inverse=True)[1]
+
+
+def _nodes_seen_together(
+    together: Sequence[Pair], tracks: np.ndarray, nodes: np.ndarray, mixed: set[int]
+) -> list[Pair]:
+    """The pairs of nodes that differ because their tracks share a frame."""
+    nodes_of_mixed = {track: nodes[tracks == track].tolist() for track in mixed}
+    apart: list[Pair] = []
+    for a, b in together:
+        one = nodes_of_mixed.get(tracks[a], [nodes[a]])
+        other = nodes_of_mixed.get(tracks[b], [nodes[b]])
+        apart += itertools.product(one, _stand_ins(other))
+        if len(other) > _STAND_INS:  # Some of its nodes were passed over, and need pairs too.
+            apart += itertools.product(other, _stand_ins(one))
+    return apart
+
+
+def _stand_ins(nodes: list[int]) -> list[int]:
+    """At most `_STAND_INS` of the nodes, evenly spaced."""
+    return nodes[:: math.ceil(len(nodes) / _STAND_INS)]
+
+
+def _join_unless_split(joiner: Joiner, nodes: np.ndarray) -> None:
+    """Join the nodes of an earlier catalogue's group, unless some are now known to differ.
+
+    A group that people have split is left to the features, which can tell who goes where.
+    """
+    roots = {joiner.root(node) for node in nodes.tolist()}
+    listed_apart = any(not roots.isdisjoint(joiner.apart.get(root, ())) for root in roots)
+    names = {joiner.marks[NAMES, root] for root in roots} - {-1}
+    if listed_apart or len(names) > 1:
+        return
+    for root in roots:
+        joiner.join(nodes[0], root)
 
 
 def _members(labels: np.ndarray) -> list[np.ndarray]:
+    """The images of each label other than −1."""
     return [rows.numpy() for rows in members_of(renumber(torch.as_tensor(labels).long()))]
+
+
+def _linking_pairs(groups: list[np.ndarray]) -> list[Pair]:
+    """Pairs that link each group's first image with all its others."""
+    return [(images[0], image) for images in groups for image in images[1:]]
