@@ -7,54 +7,89 @@ from reid.knowledge.constraints import Constraints, Joiner
 from reid.neighbours.sparse import components, mean_rows, members_of, renumber, row_blocks
 from reid.support.trees import map_tensors
 
-NEIGHBOURS, ROUNDS = 8, 3
+# A cluster that was taken apart is joined again in this many rounds. In each, a part may join this
+# many of its nearest. Both numbers were chosen by hand.
+ROUNDS = 3
+NEIGHBOURS = 8
 
 
 def obey(labels: Tensor, features: Tensor, known: Constraints) -> Tensor:
-    """Labels in which no cluster holds two images known to differ, and no unit is divided."""
-    device, labels, known = labels.device, labels.cpu(), map_tensors(Tensor.cpu, known)
-    units, count, inside = known.units, len(known.vouched), labels >= 0
-    a, b = units[inside], count + labels[inside]  # A unit ties together the clusters that it is in.
-    whole = components(torch.cat([a, b]), torch.cat([b, a]), count + len(labels))[:count]
-    torn = torch.isin(whole, _in_conflict(whole, known))
-    if torn.any():
-        joiner, rows = known.joiner(), (inside & torn[units]).nonzero()[:, 0]
-        own = features[rows.to(device)].cpu()
+    """(N,) labels in which no cluster holds two images known to differ, and no unit is divided.
+
+    Clusters that share a unit are merged. One that then holds a conflict is taken apart into its
+    units, which are joined again by similarity wherever that is allowed.
+    """
+    device = labels.device
+    labels = labels.cpu()
+    known = map_tensors(Tensor.cpu, known)
+    clustered = labels >= 0
+
+    groups = _merged_clusters(labels, known)  # (units,)
+    in_conflict = torch.isin(groups, _conflicting_groups(groups, known))
+    if in_conflict.any():
+        images = (clustered & in_conflict[known.units]).nonzero()[:, 0]
+        their_features = features[images.to(device)].cpu()
+        joiner = known.joiner()
         for _ in range(ROUNDS):
-            _join_nearest(joiner, torch.from_numpy(joiner.roots())[units[rows]], labels[rows], own)
-        whole = torch.where(torn, count + torch.from_numpy(joiner.roots()), whole)
-    kept = known.vouched.index_fill(0, a, True)
-    return renumber(whole.masked_fill(~kept, -1)[units]).to(device)
+            parts = torch.from_numpy(joiner.roots())[known.units[images]]
+            _join_nearest(joiner, parts, labels[images], their_features)
+        new_groups = len(groups) + torch.from_numpy(joiner.roots())  # Above all numbers in use.
+        groups = torch.where(in_conflict, new_groups, groups)
+
+    # A unit is an outlier unless people have vouched for it, or one of its images had a cluster.
+    kept = known.vouched.index_fill(0, known.units[clustered], True)
+    return renumber(groups.masked_fill(~kept, -1)[known.units]).to(device)
 
 
 def obeys(labels: Tensor, known: Constraints) -> bool:
-    """Whether `obey` would leave these groups as they are."""
-    whole = labels.new_full((len(known.vouched),), -1).scatter_(0, known.units, labels)
-    divided = (whole[known.units] != labels).any() or (whole[known.vouched] < 0).any()
-    return not (divided or (_in_conflict(whole, known) >= 0).any())
+    """Whether `obey` would leave these clusters as they are."""
+    unit_labels = labels.new_full((len(known.vouched),), -1).scatter_(0, known.units, labels)
+    if (unit_labels[known.units] != labels).any():  # A unit is divided.
+        return False
+    if (unit_labels[known.vouched] < 0).any():
+        return False
+    return not (_conflicting_groups(unit_labels, known) >= 0).any()
 
 
-def _in_conflict(whole: Tensor, known: Constraints) -> Tensor:
-    """The groups of units that hold two which differ."""
-    a, b = whole[known.apart].unbind(1)
-    found = [a[a == b]]
+def _merged_clusters(labels: Tensor, known: Constraints) -> Tensor:
+    """(units,) each unit's group, where a unit ties together all the clusters that it is in."""
+    unit_count = len(known.vouched)
+    clustered = labels >= 0
+    # The nodes of this graph are the units and then the clusters. Each image is an edge.
+    units = known.units[clustered]
+    clusters = unit_count + labels[clustered]
+    starts, ends = torch.cat([units, clusters]), torch.cat([clusters, units])
+    return components(starts, ends, unit_count + len(labels))[:unit_count]
+
+
+def _conflicting_groups(groups: Tensor, known: Constraints) -> Tensor:
+    """The groups that hold two units which differ. `groups` has each unit's group."""
+    first, second = groups[known.apart].unbind(1)
+    conflicting = [first[first == second]]
     for marks in known.marks:
-        groups = torch.stack([whole, marks], 1)[marks >= 0].unique(dim=0)[:, 0]
-        found.append(groups[1:][groups[1:] == groups[:-1]])
-    return torch.cat(found)
+        # A group comes up here once for each distinct mark in it, and in order.
+        marked = torch.stack([groups, marks], 1)[marks >= 0].unique(dim=0)[:, 0]
+        conflicting.append(marked[1:][marked[1:] == marked[:-1]])
+    return torch.cat(conflicting)
 
 
 def _join_nearest(joiner: Joiner, parts: Tensor, labels: Tensor, features: Tensor) -> None:
-    """Join the parts of each cluster again, the most alike first, wherever that is allowed."""
-    edges: list[tuple[float, ...]] = []
-    # A part counts whole, so one that a wrong answer has made of two individuals joins last.
-    all_names, parts = parts.unique(return_inverse=True)
+    """Join the parts of each cluster again, the most alike first, wherever that is allowed.
+
+    The tensors have a row for each image, and `parts` has its root in `joiner`. Parts are compared
+    by their means, so one that a wrong answer has made of two individuals joins last.
+    """
+    all_roots, parts = parts.unique(return_inverse=True)
     all_means = mean_rows(features, parts)
-    for rows in members_of(renumber(labels)):
-        names, means = all_names[own := parts[rows].unique()], all_means[own]
-        for block in row_blocks(len(names), len(names)):
-            best = (means[block] @ means.T).topk(min(NEIGHBOURS + 1, len(names)))
-            ends = names[block, None].expand_as(best.indices), names[best.indices]
-            edges += zip(*(part.flatten().tolist() for part in (best.values, *ends)), strict=True)
+    edges: list[tuple[float, int, int]] = []
+    for images in members_of(renumber(labels)):
+        present = parts[images].unique()
+        roots, means = all_roots[present], all_means[present]
+        for block in row_blocks(len(roots), len(roots)):
+            nearest = (means[block] @ means.T).topk(min(NEIGHBOURS + 1, len(roots)))
+            similarities = nearest.values.flatten().tolist()
+            starts = roots[block, None].expand_as(nearest.indices).flatten().tolist()
+            ends = roots[nearest.indices].flatten().tolist()
+            edges += zip(similarities, starts, ends, strict=True)
     for _, a, b in sorted(edges, reverse=True):
-        joiner.join(int(a), int(b))
+        joiner.join(a, b)

@@ -1,14 +1,15 @@
 """The pairs of images whose answers teach most.
 
-As in AAS, a published rule for animals, some questions may merge neighbouring groups, and some
-may split one. Each is about the groups' most typical images, so one answer settles many pairs.
+As in AAS, a published rule for animals, a *merge* asks whether two neighbouring groups are one
+individual, and a *split* asks that of a group's two halves. A *check* asks again where one answer
+holds a large group together. Each question shows the most typical image of either side, so that
+its answer settles many pairs.
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple, Protocol
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -18,17 +19,28 @@ from reid.neighbours.search import Neighbours, Search
 from reid.neighbours.sparse import mean_rows, members_of, renumber
 from reid.support.trees import map_tensors
 
-NEIGHBOURS = 8
-SPLIT_SHARE = 0.2
-ONE_CAMERA = 0.3  # What a merge within one camera is worth less, since that is the easy kind.
-LARGE, CHECK_SHARE, MOST_CHECKED = 4, 0.25, 50
+# These numbers were all chosen by hand.
+NEIGHBOURS = 8  # The nearest groups that a group may be asked to merge with.
+SAME_CAMERA_PENALTY = 0.3  # A merge within one camera is easy, and so is worth this much less.
+CHECK_SHARE = 0.25  # Checks make up at most this share of the questions.
+SPLIT_SHARE = 0.2  # Splits get this share of the rest, or more if the merges run out.
+LEAST_CHECKED_SIDE = 4  # An answer is checked only if each side has this many other images.
+MOST_CHECKED_ANSWERS = 50  # Only so many of a group's latest answers are looked at.
+AXIS_ROUNDS = 5  # The power iterations that find a group's longest axis.
 
 
 class Question(NamedTuple):
+    """Whether images `a` and `b` show one individual."""
+
     a: int
     b: int
     near_a: list[int]  # The other images of each side, the most typical first.
     near_b: list[int]
+
+    @property
+    def pair(self) -> Pair:
+        """The two images with the lower first, as verdicts are keyed."""
+        return min(self.a, self.b), max(self.a, self.b)
 
 
 class Graph(Protocol):
@@ -42,125 +54,168 @@ class Graph(Protocol):
 
 
 class Doubts:
-    """What is open about some clusters. An outlier counts as a group of its own."""
+    """Chooses questions about some clusters. An outlier counts as a group of its own."""
 
     def __init__(self, graph: Graph, labels: Tensor) -> None:
         self.features, self.cameras = graph.features.cpu(), graph.cameras.cpu()
-        labels = labels.cpu()
         known = graph.constraints or settle(graph.tracks.cpu().numpy())[0]
         self.known: Constraints = map_tensors(Tensor.cpu, known)
-        self.joined = (self.known.units.bincount() * self.known.vouched)[self.known.units]
-        self.grouped = labels >= 0
-        self.groups = renumber(torch.where(labels < 0, len(labels) + self.known.units, labels))
-        self.members = [self._typical_first(rows) for rows in members_of(self.groups)]
-        means = mean_rows(self.features, self.groups)
-        self.others, self.worth = self._candidates(graph, means.to(graph.features.device))
+        units = self.known.units
+        # (N,) the size of each image's unit if people have vouched for it, and else 0.
+        self.vouched_sizes = torch.where(self.known.vouched, units.bincount(), 0)[units]
 
-    def questions(self, count: int, asked: Collection[Pair] = ()) -> list[Question]:
-        """The best first. None follows from what is known, or from the others' answers."""
-        doubted = self.checks(asked) if isinstance(asked, Mapping) else []
-        checks, splits = (
-            [q for q in kind if (min(q[:2]), max(q[:2])) not in asked]
-            for kind in (doubted, self.splits())
-        )
+        labels = labels.cpu()
+        self.groups = renumber(torch.where(labels < 0, len(labels) + units, labels))  # (N,)
+        self.members = [self._typical_first(images) for images in members_of(self.groups)]
+        means = mean_rows(self.features, self.groups).to(graph.features.device)
+        self.neighbours, self.worth = self._merge_candidates(graph.search, means)
+
+    def questions(self, count: int, verdicts: Mapping[Pair, str]) -> list[Question]:
+        """Up to `count` questions, the best first. `verdicts` are the answers so far.
+
+        No merge follows from what is known, or from the answers to the other merges.
+        """
+        checks = [check for check in self.checks(verdicts) if check.pair not in verdicts]
         checks = checks[: round(CHECK_SHARE * count)]
-        splits, count = (
-            [q for q in splits if all(q[:2] != c[:2] for c in checks)],
-            count - len(checks),
-        )
-        merges = list(self.merges(asked))
-        splits = splits[: max(round(SPLIT_SHARE * count), count - len(merges))]
-        kinds = merges[: count - len(splits)], splits, checks
-        placed = [((at + 0.5) / len(kind), q) for kind in kinds for at, q in enumerate(kind)]
-        return [question for _, question in sorted(placed)]
+        checked = {(check.a, check.b) for check in checks}
+        splits = [
+            split
+            for split in self.splits()
+            if split.pair not in verdicts and (split.a, split.b) not in checked
+        ]
+        merges = list(self.merges(verdicts))
+
+        room = count - len(checks)
+        splits = splits[: max(round(SPLIT_SHARE * room), room - len(merges))]
+        merges = merges[: room - len(splits)]
+        return _interleaved(merges, splits, checks)
 
     def merges(self, asked: Collection[Pair] = ()) -> Iterator[Question]:
-        joiner, others = self._joiner(), self.others.flatten().tolist()
-        for at in self.worth.flatten().argsort(descending=True, stable=True).tolist():
-            a, b = at // self.others.shape[1], others[at]
-            if b >= 0 and joiner.root(a) != joiner.root(b):
-                question = _between(self.members[a], self.members[b])
-                if (min(question[:2]), max(question[:2])) not in asked and joiner.join(a, b):
-                    yield question
+        """Questions on neighbouring groups, in falling order of worth."""
+        joiner = self._joiner()  # It takes every answer for "same", so none is implied by others.
+        neighbours = self.neighbours.flatten().tolist()
+        width = self.neighbours.shape[1]
+        for place in self.worth.flatten().argsort(descending=True, stable=True).tolist():
+            group, other = place // width, neighbours[place]
+            if other < 0 or joiner.root(group) == joiner.root(other):
+                continue
+            question = _between(self.members[group], self.members[other])
+            if question.pair not in asked and joiner.join(group, other):
+                yield question
 
     def splits(self) -> list[Question]:
-        """For each group, its two halves along its longest axis; the least alike first."""
-        found = []
-        for rows in (torch.tensor(rows) for rows in self.members if len(rows) > 1):
-            centred = self.features[rows] - self.features[rows].mean(0)
-            side = centred @ main_axes(centred, centred[-1:].T, 5)[:, 0] > 0
-            if side.any() and not side.all():
-                question = _between(*(self._typical_first(rows[half]) for half in (side, ~side)))
-                if self.known.units[question.a] != self.known.units[question.b]:
-                    found.append(question)
-        return sorted(found, key=lambda question: float(self.similarity([question[:2]])[0]))
+        """Questions on each group's two halves along its longest axis, the least alike first."""
+        questions = []
+        for members in self.members:
+            if len(members) < 2:
+                continue
+            images = torch.tensor(members)
+            centred = self.features[images] - self.features[images].mean(0)
+            axis = main_axes(centred, centred[-1:].T, AXIS_ROUNDS)[:, 0]
+            side = centred @ axis > 0
+            if side.all() or not side.any():
+                continue
+            question = self._between_sides(images[side], images[~side])
+            if self.known.units[question.a] != self.known.units[question.b]:
+                questions.append(question)
+        return sorted(questions, key=self._similarity)
 
     def checks(self, verdicts: Mapping[Pair, str]) -> list[Question]:
-        """Where one "same" is all that joins two large parts: other pictures of those parts."""
-        within, found = defaultdict(list), []
+        """Questions on two large parts that only one answer joins, the least alike first.
+
+        They show other images of those parts than the answer was about.
+        """
+        answered: dict[int, list[Pair]] = defaultdict(list)  # The pairs within each group.
         for (a, b), verdict in verdicts.items():
             if verdict != "unsure" and self.groups[a] == self.groups[b]:
-                within[int(self.groups[a])].append((a, b))
-        for group, pairs in within.items():
-            rows = torch.tensor(self.members[group])
-            for a, b in pairs[-MOST_CHECKED:]:
-                side = self.features[rows] @ (self.features[a] - self.features[b]) > 0
-                halves = [rows[half & (rows != a) & (rows != b)] for half in (side, ~side)]
-                first = set(rows[side].tolist())
-                crossing = sum((one in first) != (other in first) for one, other in pairs)
-                if crossing == 1 and min(map(len, halves)) >= LARGE:
-                    means = [self.features[half].mean(0) for half in halves]
-                    question = _between(*map(self._typical_first, halves))
-                    found.append((float(torch.cosine_similarity(means[0], means[1], 0)), question))
-        return list({question[:2]: question for _, question in sorted(found)}.values())
+                answered[int(self.groups[a])].append((a, b))
 
-    def similarity(self, pairs: list[Pair]) -> np.ndarray:
-        a, b = torch.tensor(pairs, dtype=torch.int64).reshape(-1, 2).unbind(1)
-        return (self.features[a] * self.features[b]).sum(1).numpy()
+        scored = []
+        for group, pairs in answered.items():
+            images = torch.tensor(self.members[group])
+            for a, b in pairs[-MOST_CHECKED_ANSWERS:]:
+                nearer_a = self.features[images] @ (self.features[a] - self.features[b]) > 0
+                with_a = set(images[nearer_a].tolist())
+                crossing = sum((one in with_a) != (other in with_a) for one, other in pairs)
+                unseen = (images != a) & (images != b)
+                side_a, side_b = images[nearer_a & unseen], images[~nearer_a & unseen]
+                if crossing == 1 and min(len(side_a), len(side_b)) >= LEAST_CHECKED_SIDE:
+                    mean_a, mean_b = self.features[side_a].mean(0), self.features[side_b].mean(0)
+                    similarity = float(torch.cosine_similarity(mean_a, mean_b, 0))
+                    scored.append((similarity, self._between_sides(side_a, side_b)))
+        distinct = {(question.a, question.b): question for _, question in sorted(scored)}
+        return list(distinct.values())
 
-    def _candidates(self, graph: Graph, means: Tensor) -> tuple[Tensor, Tensor]:
-        """Each group's neighbours, −1 for none, and the worth of asking about them."""
-        if _only(self.cameras) >= 0:
-            return _without_hubs(graph.search.nearest(means, NEIGHBOURS + 1), 1)
-        only = torch.tensor([_only(self.cameras[rows]) for rows in self.members])
+    def _merge_candidates(self, search: Search, means: Tensor) -> tuple[Tensor, Tensor]:
+        """(groups, k) each group's neighbours, padded with −1, and the worth of asking of each."""
+        if _only_camera(self.cameras) >= 0:
+            return _locally_scaled(_without_self(search.nearest(means, NEIGHBOURS + 1)))
+        cameras = torch.tensor([_only_camera(self.cameras[images]) for images in self.members])
         # A group that is in several cameras counts as a camera of its own.
-        kinds = renumber(torch.where(only < 0, only.max() + 1 + torch.arange(len(only)), only))
-        kinds = kinds.to(means.device)
-        far, far_worth = _without_hubs(graph.search.across(means, kinds, NEIGHBOURS), 0)
-        near, near_worth = _without_hubs(graph.search.within(means, kinds, NEIGHBOURS + 1), 1)
-        return torch.cat([far, near], 1), torch.cat([far_worth, near_worth - ONE_CAMERA], 1)
+        unused_numbers = cameras.max() + 1 + torch.arange(len(cameras))
+        cameras = renumber(torch.where(cameras < 0, unused_numbers, cameras)).to(means.device)
+        across, worth_across = _locally_scaled(search.across(means, cameras, NEIGHBOURS))
+        within, worth_within = _locally_scaled(
+            _without_self(search.within(means, cameras, NEIGHBOURS + 1))
+        )
+        worth = torch.cat([worth_across, worth_within - SAME_CAMERA_PENALTY], 1)
+        return torch.cat([across, within], 1), worth
 
-    def _typical_first(self, rows: Tensor) -> list[int]:
-        """Images that people have joined lead, so that answers add up to whole individuals."""
-        if len(rows) > 2:
-            own = self.features[rows]
-            rows = rows[(own @ own.mean(0)).argsort(descending=True, stable=True)]
-        return rows[self.joined[rows].argsort(descending=True, stable=True)].tolist()
+    def _typical_first(self, images: Tensor) -> list[int]:
+        """The images in falling order of similarity to their mean.
+
+        But those that people have joined lead, so that answers add up to whole individuals.
+        """
+        if len(images) > 2:
+            features = self.features[images]
+            images = images[(features @ features.mean(0)).argsort(descending=True, stable=True)]
+        return images[self.vouched_sizes[images].argsort(descending=True, stable=True)].tolist()
+
+    def _between_sides(self, first: Tensor, second: Tensor) -> Question:
+        return _between(self._typical_first(first), self._typical_first(second))
+
+    def _similarity(self, question: Question) -> float:
+        return float((self.features[question.a] * self.features[question.b]).sum())
 
     def _joiner(self) -> Joiner:
-        """Over the groups, which inherit all that their units are known to differ from."""
+        """A `Joiner` whose nodes are the groups. Each differs from all that its units do."""
         known = self.known
-        group_of = torch.zeros_like(known.vouched, dtype=torch.int64)
-        group_of[known.units] = self.groups
+        group_of_unit = torch.zeros_like(known.vouched, dtype=torch.int64)
+        group_of_unit[known.units] = self.groups
         marks = known.marks.new_full((len(known.marks), len(self.members)), -1)
-        marks.scatter_reduce_(1, group_of.expand_as(known.marks), known.marks, "amax")
-        return Joiner(group_of[known.apart].tolist(), marks.numpy())
+        marks.scatter_reduce_(1, group_of_unit.expand_as(known.marks), known.marks, "amax")
+        return Joiner(group_of_unit[known.apart].tolist(), marks.numpy())
 
 
-def _without_hubs(lists: Neighbours, first: int) -> tuple[Tensor, Tensor]:
-    """Some groups are alike to many. So a similarity counts by its lead over both sides' usual one.
+def _interleaved(*kinds: list[Question]) -> list[Question]:
+    """One list through which each kind is spread evenly, in its own order."""
+    placed = []
+    for kind in kinds:
+        placed += [((rank + 0.5) / len(kind), question) for rank, question in enumerate(kind)]
+    return [question for _, question in sorted(placed)]
 
-    This is the local scaling of Conneau et al. (CSLS, 2018).
+
+def _without_self(lists: Neighbours) -> Neighbours:
+    return Neighbours(lists.similarities[:, 1:], lists.indices[:, 1:])
+
+
+def _locally_scaled(lists: Neighbours) -> tuple[Tensor, Tensor]:
+    """The lists' indices, and how far each similarity is above both sides' mean one.
+
+    This is the local scaling of Conneau et al. (CSLS, 2018). It holds back hubs, the groups that
+    are alike to many.
     """
-    others = lists.indices[:, first:].cpu()
-    similarities = lists.similarities[:, first:].cpu().masked_fill(others < 0, 0)
+    others = lists.indices.cpu()
+    similarities = lists.similarities.cpu().masked_fill(others < 0, 0)
     usual = similarities.sum(1) / NEIGHBOURS
     return others, similarities - (usual[:, None] + usual[others]) / 2
 
 
 def _between(first: list[int], second: list[int]) -> Question:
+    """The question on two lists of images, each with its most typical first."""
     return Question(first[0], second[0], first[1:], second[1:])
 
 
-def _only(cameras: Tensor) -> int:
+def _only_camera(cameras: Tensor) -> int:
+    """The camera of all these images, or −1 if they have several."""
     return int(cameras[0]) if bool((cameras == cameras[0]).all()) else -1

@@ -29,17 +29,15 @@ NONE = np.full(N, -1)
 @given(labels=numbers, tracks=numbers, names=numbers, earlier=numbers, same=pairs, different=pairs)
 def test_no_cluster_holds_two_that_differ(labels, tracks, names, earlier, same, different):
     firsts = [int(np.argmax(tracks == track)) for track in (0, 1) if track in tracks]
-    together = [firsts] * (len(firsts) == 2)
+    together = [firsts] if len(firsts) == 2 else []
     known, refused = settle(tracks, together, names, same, different, earlier)
     features = clustered(0, N)[0]
     found = obey(torch.tensor(labels), features, known)
     for a, b in itertools.combinations(range(N), 2):
-        differ = (
-            [a, b] in different
-            or [b, a] in different
-            or 0 <= min(names[[a, b]]) != max(names[[a, b]])
-        )
-        if differ or {tracks[a], tracks[b]} == {0, 1}:
+        said_to_differ = [a, b] in different or [b, a] in different
+        named_apart = names[a] >= 0 and names[b] >= 0 and names[a] != names[b]
+        seen_together = {tracks[a], tracks[b]} == {0, 1}
+        if said_to_differ or named_apart or seen_together:
             assert known.differ(torch.tensor(a), torch.tensor(b))
             assert found[a] != found[b] or found[a] < 0
     assert all(found[a] == found[b] >= 0 for a, b in same if (a, b) not in refused)
@@ -78,18 +76,16 @@ def test_every_method_obeys(name):
         graph_of(features, cameras), constraints=settle(np.full(160, -1), names=names)[0]
     )
     targets = build_targets(Everyone() if name == "outside" else method_of(name), graph)
-    for rows in targets.grouping.members():
-        if targets.labels is not None or rows.min() < 60:
-            assert targets.labels is None or len(set(names[rows]) - {-1}) <= 1
     if targets.labels is None:
         for row in range(60):
             mates = [at for at in targets.positives[row].tolist() if 0 <= at < 60]
             assert len(mates) > 8 and set(names[mates]) == {names[row]}
     else:
+        for rows in targets.grouping.members():
+            assert len(set(names[rows]) - {-1}) <= 1
         assert len(targets.labels[:60].unique()) == 3
-        assert len(torch.stack([targets.slots, targets.labels]).unique(dim=1).T) == len(
-            targets.slots.unique()
-        )
+        slots_with_labels = torch.stack([targets.slots, targets.labels], 1).unique(dim=0)
+        assert len(slots_with_labels) == len(targets.slots.unique())  # No slot is in two clusters.
 
 
 @given(st.lists(st.integers(-1, 11), min_size=12, max_size=12))
@@ -156,11 +152,12 @@ def test_chosen_questions_mend_the_groups():
 
     start = labels = build_targets(method, graph).labels
     for _ in range(3):
-        for a, b, *_ in Doubts(graph, labels).questions(60, verdicts):
-            pair = min(a, b), max(a, b)
-            assert pair not in verdicts
-            verdicts[pair] = "same" if identities[a] == identities[b] else "different"
-        same, different = ([p for p in verdicts if verdicts[p] == w] for w in ("same", "different"))
+        for question in Doubts(graph, labels).questions(60, verdicts):
+            assert question.pair not in verdicts
+            alike = identities[question.a] == identities[question.b]
+            verdicts[question.pair] = "same" if alike else "different"
+        same = [pair for pair, verdict in verdicts.items() if verdict == "same"]
+        different = [pair for pair, verdict in verdicts.items() if verdict == "different"]
         graph.constraints = settle(np.full(600, -1), same=same, different=different)[0]
         labels = build_targets(method, graph).labels
     assert f1(labels) > f1(start) + 0.1
