@@ -18,12 +18,12 @@ class GraphConfig(SearchConfig):
     enrich: bool
     colour: float
     colour_fade: float
-    scenes: int = 0
-    whiten: float | None = None
-    aids_until: int | None = None
-    marks: bool | str = False
-    marks_from: int = 0
-    upright: bool = True
+    scenes: int
+    whiten: float | None
+    aids_until: int | None
+    marks: bool | str  # True, False or "auto"
+    marks_from: int
+    upright: bool
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -34,18 +34,21 @@ class GraphConfig(SearchConfig):
         within("graph.aids_until", self.aids_until, 1)
         word = str(self.marks).lower()
         one_of("graph.marks", word, "auto", "true", "false")
-        self.marks = word if word == "auto" else word == "true"
+        self.marks = "auto" if word == "auto" else word == "true"
 
     def marks_of(
         self, sources: Sequence[Source], contents: np.ndarray, cache: Path
     ) -> Sparse | None:
-        least = self.marks_from if self.marks == "auto" else None
-        return (
-            marks_if_wanted(sources, contents, cache, least, self.upright) if self.marks else None
-        )
+        """The scores of the matches between these images, or None where marks are not used."""
+        if not self.marks:
+            return None
+        least_side = self.marks_from if self.marks == "auto" else None
+        return marks_if_wanted(sources, contents, cache, least_side, self.upright)
 
     def aids(self, step: int, steps: int) -> tuple[float, float | None]:
         """Colour's share and the whitening's damping, at this step of a run of `steps`."""
         until = self.aids_until or float("inf")
-        left = 1 - max(step / steps / self.colour_fade, step / until)
-        return self.enrich * self.colour * max(0.0, left), self.whiten if step < until else None
+        faded = max(step / steps / self.colour_fade, step / until)
+        share = self.colour * max(0.0, 1 - faded) if self.enrich else 0.0
+        damping = self.whiten if step < until else None
+        return share, damping
