@@ -12,6 +12,10 @@ from reid.methods.memory import Memory
 
 Loss = Tensor | dict[str, Tensor]  # Named terms are added up, and each is logged.
 
+# Bounds on the methods' settings. They were chosen by hand, far outside any useful value.
+MOST_NEIGHBOURS = 2000
+LEAST_TEMPERATURE = 0.005
+
 
 @dataclass(frozen=True)
 class Targets:
@@ -27,23 +31,26 @@ class Targets:
 
     @property
     def clusters(self) -> Tensor:
-        """The labels; without them, the memory's rows."""
+        """(N,) the labels, or the slots if there are no labels."""
         return self.slots if self.labels is None else self.labels
 
     @property
     def grouping(self) -> Clusters | Positives:
-        """Whichever of the two is given. With neither, the memory's rows are the clusters."""
+        """The positives if only those are given, and else the clusters."""
         if self.labels is None and self.positives is not None:
             return Positives(self.positives)
         return Clusters(self.clusters)
 
 
 class Method(Protocol):
-    """Its fields are settings and never change, so the worker and training can share it.
+    """A way to train without labels. docs/extending.md shows how to write one.
 
-    One with heads or a teacher also has `objective(encoder)`; see `reid.methods.objective`.
-    The lag counts two more members, if it has them: `searches`, for more than one search of all the
-    images, and `build_steps`, the training steps that the rest of a slow `build` lasts.
+    Its fields are settings and never change, so the worker and training can share it. It may have
+    three more members:
+
+    - `objective(encoder)` adds heads or a teacher; see `reid.methods.objective`.
+    - `searches` tells the lag how often `build` searches all the images, if that is more than once.
+    - `build_steps` tells the lag how many training steps the rest of a slow `build` lasts.
     """
 
     @property
@@ -52,7 +59,10 @@ class Method(Protocol):
         ...
 
     def build(self, graph: Graph) -> Targets:
-        """Runs on the worker. Each memory row starts as the mean feature of its images."""
+        """A generation's targets. Runs on the worker.
+
+        Each memory row then starts as the mean feature of the images in its slot.
+        """
         ...
 
     def batches(
@@ -62,7 +72,10 @@ class Method(Protocol):
         ...
 
     def loss(self, features: Tensor, images: Tensor, targets: Targets, memory: Memory) -> Loss:
-        """The mean over a batch. It must not read values to the host."""
+        """The mean over a batch, which must be found without reading values to the host.
+
+        `features` are (batch, d) unit rows, and `images` are their (batch,) numbers.
+        """
         ...
 
     def momentum_at(self, progress: float) -> float:

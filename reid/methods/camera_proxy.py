@@ -1,6 +1,7 @@
 """Camera-aware proxies, after Wang et al.'s CAP (2021) and O2CAP (2022). The default method.
 
-The memory has one row for each cluster in each camera. With one camera these are centroids.
+The memory has one row, a *proxy*, for each cluster in each camera. With one camera these are the
+clusters' centroids.
 """
 
 from dataclasses import dataclass, replace
@@ -18,9 +19,17 @@ from reid.methods.memory import Memory
 from reid.methods.samplers import grouped_batches
 from reid.support.errors import within
 
+# O2CAP's online association, with its published numbers. A proxy's score mixes its similarity to
+# the image with that to the image's own proxy, and the best few, one a camera, are the positives.
+IMAGE_WEIGHT = 0.15
+OWN_PROXY_WEIGHT = 0.85
+ONLINE_POSITIVES = 3
+
 
 @dataclass(frozen=True)
 class CameraProxy(Clustered):
+    """conf/method/camera_proxy.yaml explains the settings."""
+
     negatives: int
     cluster_weight: float
     online: bool
@@ -31,41 +40,48 @@ class CameraProxy(Clustered):
         within("method.cluster_weight", self.cluster_weight, 0)
 
     def build(self, graph: Graph) -> Targets:
-        found, cameras = self.group(graph), int(graph.domains.max()) + 1
-        keys = (found.slots * cameras + graph.domains).masked_fill(found.slots < 0, -1)
+        clusters = self.group(graph)
+        cameras = int(graph.domains.max()) + 1
+        # An image's key names its cluster and its camera. Each distinct key becomes a proxy.
+        keys = (clusters.slots * cameras + graph.domains).masked_fill(clusters.slots < 0, -1)
         proxies = keys[keys >= 0].unique()
         extras = {"cluster": proxies // cameras, "camera": renumber(proxies % cameras)}
-        return replace(found, slots=renumber(keys), extras=extras)
+        return replace(clusters, slots=renumber(keys), extras=extras)
 
     def batches(
         self, targets: Targets, steps: int, size: int, rng: np.random.Generator
     ) -> np.ndarray:
-        # The proxy of one image of a pair could fill a longer run only with copies.
+        # In a pair each proxy has one image, so a longer run would hold only copies of it.
         instances = 1 if targets.pairs else self.instances
         return grouped_batches(targets.slots.cpu().numpy(), steps, size, instances, rng)
 
     def loss(self, features: Tensor, images: Tensor, targets: Targets, memory: Memory) -> Tensor:
-        cluster, camera, own = (
-            targets.extras["cluster"],
-            targets.extras["camera"],
-            targets.slots[images],
-        )
+        cluster, camera = targets.extras["cluster"], targets.extras["camera"]  # (proxies,)
+        own = targets.slots[images]  # (batch,) each image's proxy
         similarities = features @ memory.rows.T  # (batch, proxies)
         logits = similarities / self.temperature
 
+        # Across cameras: all the proxies of the image's cluster, against the hardest others.
         same_cluster = cluster == cluster[own, None]
-        across = contrast(logits, same_cluster, top_mask(logits, ~same_cluster, self.negatives))
+        hardest = top_mask(logits, ~same_cluster, self.negatives)
+        across = contrast(logits, same_cluster, hardest)
+
         if self.online:
-            scores = 0.15 * similarities.detach() + 0.85 * memory.rows[own] @ memory.rows.T
-            positive = top_mask(scores, _best_of_each_camera(scores, camera), 3)
+            scores = (
+                IMAGE_WEIGHT * similarities.detach()
+                + OWN_PROXY_WEIGHT * memory.rows[own] @ memory.rows.T
+            )
+            positive = top_mask(scores, _best_of_each_camera(scores, camera), ONLINE_POSITIVES)
             negative = top_mask(scores, ~positive, self.negatives)
-        else:
+        else:  # Within its camera: the image's own proxy, against the camera's others.
             negative = camera == camera[own, None]
             positive = negative & same_cluster
         return contrast(logits, positive, negative) + self.cluster_weight * across
 
 
 def _best_of_each_camera(scores: Tensor, camera: Tensor) -> Tensor:
-    places = camera.expand_as(scores)  # There are no more cameras than proxies.
+    """(batch, proxies) whether a proxy has the highest score among those of its camera."""
+    places = camera.expand_as(scores)
+    # Column c takes camera c's highest. That fits, since there are no more cameras than proxies.
     best = torch.full_like(scores, HIDDEN).scatter_reduce_(1, places, scores, "amax")
     return scores == best.gather(1, places)

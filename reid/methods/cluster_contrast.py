@@ -25,5 +25,5 @@ class ClusterContrast(Clustered):
         return grouped_batches(slots, steps, size, self.instances, rng, cameras)
 
     def loss(self, features: Tensor, images: Tensor, targets: Targets, memory: Memory) -> Tensor:
-        logits = F.log_softmax(features @ memory.rows.T / self.temperature, 1)
-        return -logits.gather(1, targets.slots[images, None]).mean()
+        log_probabilities = F.log_softmax(features @ memory.rows.T / self.temperature, 1)
+        return -log_probabilities.gather(1, targets.slots[images, None]).mean()

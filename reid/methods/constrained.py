@@ -1,42 +1,45 @@
 """The one place where any method's targets are made to obey what is known."""
 
-import dataclasses
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from reid.graph.clustering import renumber
 from reid.graph.view import Graph
+from reid.knowledge.constraints import Constraints
 from reid.knowledge.obeying import obey, obeys
 from reid.methods.base import Method, Targets
-from reid.methods.multilabel import mates
-from reid.neighbours.sparse import distinct
+from reid.methods.multilabel import group_mates, merged_lists
 
 
 def build_targets(method: Method, graph: Graph) -> Targets:
     """`method.build`, corrected by the graph's constraints unless it has obeyed them itself."""
-    targets, known = method.build(graph), graph.constraints
+    targets = method.build(graph)
+    known = graph.constraints
     if known is None:
         return targets
-    if (lists := targets.positives) is not None:
-        own = torch.arange(len(graph), device=lists.device)[:, None]
-        lists = lists.masked_fill(known.differ(own, lists), -1)
-        vouched = known.units.masked_fill(~known.vouched[known.units], -1)
-        targets = dataclasses.replace(targets, positives=_padded(lists, mates(vouched)))
+    if targets.positives is not None:
+        targets = replace(targets, positives=_corrected_positives(targets.positives, known))
         if targets.labels is None:
             return targets
-    before = targets.clusters
-    if obeys(before, known):
+    if obeys(targets.clusters, known):
         return targets
-    labels, slots = obey(before, graph.features, known), targets.slots
-    if torch.equal(slots, before):
+
+    labels = obey(targets.clusters, graph.features, known)
+    if torch.equal(targets.slots, targets.clusters):
         slots = labels
-    elif not method.per_image:  # Rows that are parts of clusters are divided as those were.
-        slots = renumber((labels * (len(graph) + 1) + slots + 1).masked_fill(labels < 0, -1))
-    return dataclasses.replace(targets, slots=slots, labels=labels)
+    elif method.per_image:
+        slots = targets.slots
+    else:  # A slot is part of a cluster, so each old slot in each new cluster becomes a slot.
+        keys = labels * (len(graph) + 1) + targets.slots + 1
+        slots = renumber(keys.masked_fill(labels < 0, -1))
+    return replace(targets, slots=slots, labels=labels)
 
 
-def _padded(*lists: Tensor) -> Tensor:
-    """At least two wide, since torch.compile would take a size of 1 for a constant."""
-    found = distinct(torch.cat(lists, 1))
-    return torch.nn.functional.pad(found, (0, int(found.shape[1] == 1)), value=-1)
+def _corrected_positives(positives: Tensor, known: Constraints) -> Tensor:
+    """The lists without the images known to differ, and with some that are known to be the same."""
+    images = torch.arange(len(positives), device=positives.device)[:, None]
+    allowed = positives.masked_fill(known.differ(images, positives), -1)
+    vouched_units = known.units.masked_fill(~known.vouched[known.units], -1)
+    return merged_lists(allowed, group_mates(vouched_units))

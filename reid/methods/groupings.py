@@ -1,4 +1,4 @@
-"""The two ways in which targets group images, behind one set of questions."""
+"""The two ways in which targets group images. Both classes have the same methods."""
 
 from dataclasses import dataclass
 
@@ -12,9 +12,12 @@ from reid.neighbours.sparse import common, members_of
 
 @dataclass(frozen=True)
 class Clusters:
+    """Each image is in one cluster, or in none."""
+
     labels: Tensor  # (N,) from 0; −1 for an outlier
 
-    title, column = "Cluster", "cluster"
+    title = "Cluster"  # What a page calls a group, before its number.
+    column = "cluster"  # The heading of `cells` in a spreadsheet.
 
     def statistics(self) -> dict[str, float]:
         outliers, sizes = cluster_sizes(self.labels)
@@ -32,22 +35,26 @@ class Clusters:
         return (self.labels[rows, None] == self.labels) & (self.labels >= 0)
 
     def arrays(self) -> dict[str, np.ndarray]:
+        """What targets.npz holds."""
         return {"labels": self.labels.cpu().numpy()}
 
     def members(self) -> list[np.ndarray]:
         """The images of each cluster."""
         return [rows.numpy() for rows in members_of(self.labels.cpu())]
 
-    def cells(self) -> list[str]:
-        """One for each image, for a spreadsheet."""
+    def cells(self) -> list[int]:
+        """Each image's cell in a spreadsheet."""
         return self.labels.tolist()
 
 
 @dataclass(frozen=True)
 class Positives:
+    """Each image has a set of its own, and the sets may overlap."""
+
     lists: Tensor  # (N, most positives), padded with −1. Each image lists itself.
 
-    title, column = "Positives of row", "positives"
+    title = "Positives of row"
+    column = "positives"
 
     def statistics(self) -> dict[str, float]:
         counts = (self.lists >= 0).sum(1)
@@ -55,26 +62,32 @@ class Positives:
 
     def agreement(self, other: "Positives") -> float:
         """The Jaccard index of the two sets of pairs, leaving out each image with itself."""
-        both, mine, theirs = (
-            int((lists >= 0).sum()) - len(lists)
-            for lists in (common(self.lists, other.lists), self.lists, other.lists)
-        )
-        return both / (mine + theirs - both) if mine + theirs else 1.0
+        both = _pairs_in(common(self.lists, other.lists))
+        either = _pairs_in(self.lists) + _pairs_in(other.lists) - both
+        return both / either if either else 1.0
 
     def pair_counts(self, identities: Tensor) -> tuple[int, int, int]:
         """As for clusters, but each pair counts once in each direction."""
         lists, known = self.lists, identities >= 0
-        counted = (lists >= 0) & known[lists] & known[:, None]
-        right = counted & (identities[lists] == identities[:, None])
-        found = (torch.stack([right.sum(), counted.sum()]) - known.sum()).tolist()
-        return found[0], found[1], 2 * pair_counts(identities, identities)[0]
+        claimed = (lists >= 0) & known[lists] & known[:, None]
+        right = claimed & (identities[lists] == identities[:, None])
+        # Each image lists itself, which is no pair.
+        counts = torch.stack([right.sum(), claimed.sum()]) - known.sum()
+        right_count, claimed_count = counts.tolist()
+        true_count = 2 * pair_counts(identities, identities)[0]
+        return right_count, claimed_count, true_count
 
     def mates(self, rows: Tensor) -> Tensor:
-        """The positives of each row's positives, which are all one individual if it is right."""
-        lists = self.lists[rows]
-        lists = self.lists[torch.where(lists < 0, rows[:, None], lists)].flatten(1)
-        found = lists.new_zeros((len(rows), len(self.lists) + 1), dtype=torch.bool)
-        return found.scatter_(1, lists + 1, True)[:, 1:]
+        """(rows, N): whether an image is a positive of one of each row's positives.
+
+        If the positives are right, all of those show one individual.
+        """
+        positives = self.lists[rows]
+        positives = torch.where(positives < 0, rows[:, None], positives)
+        reached = self.lists[positives].flatten(1)
+        # The padding goes to an extra first column, which is then dropped.
+        mask = reached.new_zeros((len(rows), len(self.lists) + 1), dtype=torch.bool)
+        return mask.scatter_(1, reached + 1, True)[:, 1:]
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Row i's positives are `indices[indptr[i]:indptr[i + 1]]`."""
@@ -88,3 +101,8 @@ class Positives:
 
     def cells(self) -> list[str]:
         return [" ".join(map(str, rows)) for rows in self.members()]
+
+
+def _pairs_in(lists: Tensor) -> int:
+    """The number of entries in padded lists, without each image's entry for itself."""
+    return int((lists >= 0).sum()) - len(lists)

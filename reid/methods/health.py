@@ -1,10 +1,30 @@
 """What can be said of targets without knowing any identity."""
 
-from typing import Any
-
 from reid.graph.view import Graph
 from reid.methods.base import Targets
+from reid.methods.groupings import Clusters, Positives
 from reid.methods.reliability import evidence
+
+# The statistics that `describe` mentions, in order.
+_PHRASES = {
+    "scenes": "{:.0f} scene(s) for cameras",
+    "pieces": "{:,.0f} pieces of tracks",
+    "views": "{:,.0f} views in bursts",
+    "marks_agreement": "marks and features agree {:.0%}",
+    "gap": "a gap at similarity {:.2f}",
+    "list_length": "lists of {:.0f}",
+    "eps": "eps {:.2f}",
+    "clusters": "{:,.0f} clusters",
+    "outliers": "{:,.0f} outliers",
+    "largest": "largest {:,.0f}",
+    "positives": "{:.1f} positives an image",
+    "capped_rows": "{:,.0f} rows at the cap",
+    "vouched": "{:,.0f} images named or joined by people",
+    "agreement": "agreement {:.2f}",
+    "recall": "search recall {:.3f}",
+    "pair_precision": "pair precision {:.3f}",
+    "pair_recall": "pair recall {:.3f}",
+}
 
 
 def statistics(
@@ -14,18 +34,16 @@ def statistics(
 
     `with_evidence` adds the figures that `judge` needs, which are slow to find.
     """
-    now: Any = targets.grouping
-    found: dict[str, float] = {
-        "images": len(graph),
-        "cameras": int(graph.cameras.max()) + 1,
-        **(evidence(graph, targets) if with_evidence else {}),
-        **graph.statistics,
-        **targets.statistics,
-        **now.statistics(),
-    }
-    before: Any = previous and previous.grouping
-    if type(before) is type(now):
-        found["agreement"] = now.agreement(before)
+    found: dict[str, float] = {"images": len(graph), "cameras": int(graph.cameras.max()) + 1}
+    if with_evidence:
+        found |= evidence(graph, targets)
+    found |= graph.statistics | targets.statistics | targets.grouping.statistics()
+    if previous is not None:
+        match targets.grouping, previous.grouping:
+            case Clusters() as clusters, Clusters() as earlier_clusters:
+                found["agreement"] = clusters.agreement(earlier_clusters)
+            case Positives() as positives, Positives() as earlier_positives:
+                found["agreement"] = positives.agreement(earlier_positives)
     if known := graph.constraints:
         found["vouched"] = known.settled_by_people()
         found["named"] = int(known.named().sum())
@@ -36,6 +54,7 @@ def statistics(
 
 
 def warnings(graph: Graph, targets: Targets) -> list[str]:
+    """The method's own warnings, and one about broken features."""
     found = list(targets.warnings)
     if broken := int(graph.broken.sum()):
         found.append(
@@ -47,24 +66,7 @@ def warnings(graph: Graph, targets: Targets) -> list[str]:
 
 def describe(found: dict[str, float]) -> str:
     """The statistics as a phrase."""
-    phrases = {
-        "scenes": "{:.0f} scene(s) for cameras",
-        "pieces": "{:,.0f} pieces of tracks",
-        "views": "{:,.0f} views in bursts",
-        "marks_agreement": "marks and features agree {:.0%}",
-        "gap": "a gap at similarity {:.2f}",
-        "list_length": "lists of {:.0f}",
-        "eps": "eps {:.2f}",
-        "clusters": "{:,.0f} clusters",
-        "outliers": "{:,.0f} outliers",
-        "largest": "largest {:,.0f}",
-        "positives": "{:.1f} positives an image",
-        "capped_rows": "{:,.0f} rows at the cap",
-        "vouched": "{:,.0f} images named or joined by people",
-        "agreement": "agreement {:.2f}",
-        "recall": "search recall {:.3f}",
-        "pair_precision": "pair precision {:.3f}",
-        "pair_recall": "pair recall {:.3f}",
-    }
-    found = {key: value for key, value in found.items() if value or key != "vouched"}
-    return ", ".join(phrase.format(found[key]) for key, phrase in phrases.items() if key in found)
+    keys = [key for key in _PHRASES if key in found]
+    if found.get("vouched") == 0:
+        keys.remove("vouched")
+    return ", ".join(_PHRASES[key].format(found[key]) for key in keys)

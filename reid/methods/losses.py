@@ -1,4 +1,7 @@
-"""Losses on a batch's similarities to the memory. All shapes are fixed, and nothing waits."""
+"""Losses on a batch's similarities to the memory.
+
+No shape depends on the values, so nothing is read to the host.
+"""
 
 import torch
 from torch import Tensor
@@ -12,17 +15,22 @@ def squared_multilabel(
     """Pull positives to 1 and the hardest negatives to −1 (Wang and Zhang's MMCL; SMLC).
 
     `similarities` is (batch, N); `positives` is (batch, most positives), padded with −1.
+    `weights` are those of the pull and the push, and `hard_share` of the negatives count as hard.
     """
-    real, n = positives >= 0, similarities.shape[1]
-    count = real.sum(1)
-    places = torch.where(real, positives, positives.amax(1, keepdim=True))
-    pull = ((similarities.gather(1, places) - 1).square() * real).sum(1) / count
+    positive_weight, negative_weight = weights
+    n = similarities.shape[1]
+    real = positives >= 0
+    positive_count = real.sum(1)
+    places = torch.where(real, positives, positives.amax(1, keepdim=True))  # Padding repeats one.
+    pull = ((similarities.gather(1, places) - 1).square() * real).sum(1) / positive_count
 
-    hard = ((n - count) * hard_share + 1e-4).long().clamp(min=1)
-    hardest = similarities.scatter(1, places, -1.0).topk(min(n, int(n * hard_share) + 1)).values
-    counted = torch.arange(hardest.shape[1], device=hard.device) < hard[:, None]
-    push = ((hardest + 1).square() * counted).sum(1) / hard
-    return (weights[0] * pull + weights[1] * push).mean()
+    # The small addend keeps a whole number from being rounded down in float32.
+    hard_count = ((n - positive_count) * hard_share + 1e-4).long().clamp(min=1)
+    negatives = similarities.scatter(1, places, -1.0)
+    hardest = negatives.topk(min(n, int(n * hard_share) + 1)).values  # Enough for any row.
+    counted = torch.arange(hardest.shape[1], device=hard_count.device) < hard_count[:, None]
+    push = ((hardest + 1).square() * counted).sum(1) / hard_count
+    return (positive_weight * pull + negative_weight * push).mean()
 
 
 def softmax_multilabel(logits: Tensor, positives: Tensor) -> Tensor:
@@ -33,12 +41,17 @@ def softmax_multilabel(logits: Tensor, positives: Tensor) -> Tensor:
 
 
 def contrast(logits: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
-    """The mean over the positives of −log softmax over positives and negatives; two masks."""
+    """The mean over the positives of −log softmax over the positives and the negatives.
+
+    `positive` and `negative` are masks, and all three tensors are (batch, rows).
+    """
+    # These weights negate, and average over each row's positives and over the batch.
     weights = positive / (positive.sum(1, keepdim=True) * -len(logits))
-    return (torch.where(positive | negative, logits, HIDDEN).log_softmax(1) * weights).sum()
+    log_probabilities = torch.where(positive | negative, logits, HIDDEN).log_softmax(1)
+    return (log_probabilities * weights).sum()
 
 
 def top_mask(scores: Tensor, allowed: Tensor, k: int) -> Tensor:
-    """Marks the k highest allowed scores of each row."""
+    """A mask of the k highest allowed scores of each row."""
     places = torch.where(allowed, scores.detach(), HIDDEN).topk(min(k, scores.shape[1])).indices
     return torch.zeros_like(allowed).scatter_(1, places, True) & allowed

@@ -10,10 +10,13 @@ from torch.nn import functional as F
 from reid.support.devices import upload
 
 
-def blend(rows: Tensor, features: Tensor, places: Tensor, kept: Tensor) -> None:
-    """One round of an update. `places` is (2, n): a feature's number, and the row that it moves."""
+def blend(rows: Tensor, features: Tensor, places: Tensor, momentum: Tensor) -> None:
+    """Move n of the rows towards a feature each, in place. A feature of zero moves nothing.
+
+    `places` is (2, n): a feature's number, and the row that it moves. `momentum` is (n, 1).
+    """
     fresh, old = features[places[0]], rows[places[1]]
-    new = F.normalize(torch.lerp(fresh, old, kept))
+    new = F.normalize(torch.lerp(fresh, old, momentum))
     rows[places[1]] = torch.where(fresh.any(1, keepdim=True), new, old)
 
 
@@ -32,20 +35,37 @@ class Memory:
         """`row ← normalise(momentum·row + (1 − momentum)·feature)`, as if image by image.
 
         Images without a row are dropped, and so are features of zero, which mark a skipped step.
-        `compiled` stands in for `blend`; it gets rounds of one size, filled up by repetition.
+        `momentum` is one number, or one for each image. `compiled` is a compiled `blend`.
         """
         slots = self.slots[images]
-        order = np.argsort(slots, kind="stable")
-        order = order[slots[order] >= 0]
-        if not len(order):
+        rounds = _rounds(slots)
+        if not rounds:
             return
-        # Round r applies the r-th feature of every row, so no round gives a row two values.
-        turns = np.arange(len(order)) - np.searchsorted(slots[order], slots[order])
-        rounds = np.split(order[np.argsort(turns, kind="stable")], np.bincount(turns).cumsum()[:-1])
-        if compiled:
-            rounds = [np.resize(one, len(images)) for one in rounds]
-        order, sizes, device = np.concatenate(rounds), [len(r) for r in rounds], self.rows.device
-        places = upload(np.stack([order, slots[order]], 1), device)
-        kept = upload(np.broadcast_to(momentum, len(images))[order, None].astype("float32"), device)
-        for where, weights in zip(places.split(sizes), kept.split(sizes), strict=True):
-            (compiled or blend)(self.rows, features, where.T, weights)
+        if compiled:  # It needs one shape. A repeated entry only writes the same value again.
+            rounds = [np.resize(places, len(images)) for places in rounds]
+
+        # All the rounds are uploaded together, and divided again on the device.
+        order = np.concatenate(rounds)
+        sizes = [len(places) for places in rounds]
+        places = upload(np.stack([order, slots[order]], 1), self.rows.device)
+        per_image = np.broadcast_to(momentum, len(images))
+        momenta = upload(per_image[order, None].astype("float32"), self.rows.device)
+        apply = compiled or blend
+        for some_places, some_momenta in zip(
+            places.split(sizes), momenta.split(sizes), strict=True
+        ):
+            apply(self.rows, features, some_places.T, some_momenta)
+
+
+def _rounds(slots: np.ndarray) -> list[np.ndarray]:
+    """The places in a batch, divided so that no round moves a row twice.
+
+    Round r has the r-th image of every slot. Images with the slot −1 are in none.
+    """
+    order = np.argsort(slots, kind="stable")
+    order = order[slots[order] >= 0]
+    if not len(order):
+        return []
+    turns = np.arange(len(order)) - np.searchsorted(slots[order], slots[order])
+    by_turn = order[np.argsort(turns, kind="stable")]
+    return np.split(by_turn, np.bincount(turns).cumsum()[:-1])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from reid.graph.view import Graph
-from reid.methods.multilabel import Thresholded, first
+from reid.methods.multilabel import Thresholded, keep_first
 from reid.neighbours.sparse import mutual
 
 
@@ -17,5 +17,6 @@ class Mmcl(Thresholded):
         neighbours, counts = self.candidates(graph)
         depths = counts.clamp(min=self.min_neighbours)
         lists = neighbours.indices[:, : int(depths.max()) + 1].contiguous()
-        consistent = mutual(lists, depths).cumprod(1).sum(1)
-        return first(lists, consistent.clamp(min=2).minimum(counts))
+        leading_mutual = mutual(lists, depths).cumprod(1).sum(1)
+        # As in the released code, the image and its nearest stay in any case, if they pass τ.
+        return keep_first(lists, leading_mutual.clamp(min=2).minimum(counts))

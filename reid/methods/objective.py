@@ -10,29 +10,31 @@ from reid.methods.base import Loss, Method, Targets
 from reid.methods.memory import Memory
 from reid.support.errors import within
 
-Outputs = Tensor | tuple[Tensor, ...]  # One row an image. The first are the memory's features.
+Outputs = Tensor | tuple[Tensor, ...]  # Each has a row for each image. The first fills the memory.
 
 
 class Objective(nn.Module):
-    """This one trains the encoder on a method's loss. A subclass adds heads as attributes.
+    """The module that training optimises. It is the encoder alone, unless a subclass adds heads.
 
     A method chooses its own by having `objective(encoder)`. The optimiser, the other ranks and
     checkpoints then see all of its parameters and buffers.
     """
 
     def __init__(self, encoder: Any, method: Method, teacher: float | None = None) -> None:
-        """`teacher` is the old weights' share in an average of the encoder over the steps."""
+        """`teacher` is the momentum of a teacher to add; see `add_teacher`."""
         super().__init__()
         self.encoder, self.method = encoder, method
         self.teacher: Any = None
         self.teacher_momentum = 0.0
         # Layers that a method keeps as fields, and calls in its loss, learn too.
-        fields = getattr(method, "__dict__", {}).items()
-        self.method_layers = nn.ModuleDict({k: v for k, v in fields if isinstance(v, nn.Module)})
+        fields = getattr(method, "__dict__", {})
+        layers = {name: value for name, value in fields.items() if isinstance(value, nn.Module)}
+        self.method_layers = nn.ModuleDict(layers)
         if teacher is not None:
             self.add_teacher(teacher)
 
     def add_teacher(self, momentum: float) -> None:
+        """Keep a running average of the encoder. `momentum` is its old weights' share in a step."""
         within("The teacher's momentum", momentum, 0, 1)
         self.teacher = copy.deepcopy(self.encoder).eval().requires_grad_(False)
         self.teacher_momentum = momentum
@@ -58,11 +60,9 @@ class Objective(nn.Module):
     def after_step(self, sound: Tensor) -> None:
         """Runs after the optimiser. Where `sound` is false the step was skipped: change nothing."""
         if self.teacher is not None:
-            averaged, live = (
-                [t for t in (*model.parameters(), *model.buffers()) if t.is_floating_point()]
-                for model in (self.teacher, self.encoder)
-            )
+            averaged, live = _float_tensors(self.teacher), _float_tensors(self.encoder)
             moves = torch._foreach_sub(live, averaged)
+            # `sound` is on the device, so it is a factor here: a branch on it would make us wait.
             torch._foreach_mul_(moves, sound * (1 - self.teacher_momentum))
             torch._foreach_add_(averaged, moves)
 
@@ -75,6 +75,11 @@ class Objective(nn.Module):
     def own_state(self) -> dict[str, Tensor]:
         """The state dict without the encoder's part, which is stored with its architecture."""
         return {k: v for k, v in self.state_dict().items() if not k.startswith("encoder.")}
+
+
+def _float_tensors(model: nn.Module) -> list[Tensor]:
+    tensors = [*model.parameters(), *model.buffers()]
+    return [tensor for tensor in tensors if tensor.is_floating_point()]
 
 
 def objective_of(method: Method, encoder: Any, teacher: float | None = None) -> Objective:

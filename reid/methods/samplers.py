@@ -1,11 +1,13 @@
 """A generation's batches, drawn at once on the worker."""
 
+import math
+
 import numpy as np
 
 
 def shuffled(count: int, length: int, rng: np.random.Generator) -> np.ndarray:
     """`length` numbers below `count`; each comes once before any comes again."""
-    rounds = np.tile(np.arange(count), (-(-length // count), 1))
+    rounds = np.tile(np.arange(count), (math.ceil(length / count), 1))
     return rng.permuted(rounds, axis=1).ravel()[:length]
 
 
@@ -17,37 +19,47 @@ def grouped_batches(
     rng: np.random.Generator,
     cameras: np.ndarray | None = None,
 ) -> np.ndarray:
-    """(steps, size): runs of `instances` images that share a slot.
+    """(steps, size) images, in runs of `instances` that share a slot.
 
     With `cameras`, the first of a run is an anchor, and the rest come from other cameras where
     there are any. An image repeats within a run only if there are too few.
     """
-    groups = -(-size // instances)
-    second_key = np.zeros_like(slots) if cameras is None else cameras
-    keys = slots * (second_key.max() + 1) + second_key
-    order = rng.permutation(np.flatnonzero(slots >= 0))
-    order = order[np.argsort(keys[order], kind="stable")]
-    keys, counts = keys[order], np.bincount(slots[order])
+    if cameras is None:
+        cameras = np.zeros_like(slots)
+    # The images are sorted by slot and then by camera, so that each is a range of places.
+    keys = slots * (cameras.max() + 1) + cameras
+    images = rng.permutation(np.flatnonzero(slots >= 0))
+    images = images[np.argsort(keys[images], kind="stable")]
+    keys = keys[images]
+    slot_sizes = np.bincount(slots[images])
+    slot_starts = np.cumsum(slot_sizes) - slot_sizes
 
-    chosen = shuffled(len(counts), steps * groups, rng)
-    start, count = (np.cumsum(counts) - counts)[chosen], counts[chosen]
+    # From here on, the arrays have a row for each run.
+    chosen = shuffled(len(slot_sizes), steps * math.ceil(size / instances), rng)
+    start, count = slot_starts[chosen], slot_sizes[chosen]
     anchor = start + rng.integers(count)
-    # The others are drawn from the slot's range with a gap: the anchor's camera, or the anchor.
-    gap_start, gap_end = (np.searchsorted(keys, keys[anchor], side) for side in ("left", "right"))
-    one_camera = gap_end - gap_start == count
-    gap_start = np.where(one_camera, anchor, gap_start)
-    gap = np.where(one_camera, count > 1, gap_end - gap_start)
-    others = start[:, None] + _draw(count - gap, instances - 1, rng)
-    others += gap[:, None] * (others >= gap_start[:, None])
-    return order[np.column_stack([anchor, others])].reshape(steps, -1)[:, :size]
+
+    # The others skip the anchor's camera. In a slot with one camera they skip only the anchor, and
+    # in a slot with one image nothing.
+    camera_start = np.searchsorted(keys, keys[anchor], "left")
+    camera_size = np.searchsorted(keys, keys[anchor], "right") - camera_start
+    one_camera = camera_size == count
+    skip_start = np.where(one_camera, anchor, camera_start)
+    skip_size = np.where(one_camera, np.minimum(count - 1, 1), camera_size)
+    others = start[:, None] + _sample(count - skip_size, instances - 1, rng)
+    others += np.where(others >= skip_start[:, None], skip_size[:, None], 0)
+    return images[np.column_stack([anchor, others])].reshape(steps, -1)[:, :size]
 
 
-def _draw(sizes: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """(len(sizes), count) numbers below each size, without repeats while they last (Floyd)."""
+def _sample(sizes: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """(len(sizes), count) numbers below each size, which repeat only if there are too few.
+
+    This is Floyd's algorithm for sampling without replacement, on all rows at once.
+    """
     drawn = np.empty((len(sizes), count), dtype=np.int64)
-    for at in range(count):
-        top = np.minimum(np.maximum(sizes - count, 0) + at, sizes - 1)
-        pick = rng.integers(top + 1)
-        taken = (drawn[:, :at] == pick[:, None]).any(1) & (at < sizes)
-        drawn[:, at] = np.where(taken, top, pick)
+    for column in range(count):
+        highest = np.minimum(np.maximum(sizes - count, 0) + column, sizes - 1)
+        pick = rng.integers(highest + 1)
+        taken = (drawn[:, :column] == pick[:, None]).any(1) & (column < sizes)
+        drawn[:, column] = np.where(taken, highest, pick)
     return drawn

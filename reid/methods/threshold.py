@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from reid.graph.view import Graph
-from reid.methods.multilabel import Thresholded, first
+from reid.methods.multilabel import Thresholded, keep_first
 
 
 @dataclass(frozen=True)
 class Threshold(Thresholded):
     def positives(self, graph: Graph) -> Tensor:
         neighbours, counts = self.candidates(graph)
-        return first(neighbours.indices, counts)
+        return keep_first(neighbours.indices, counts)

@@ -1,3 +1,5 @@
+"""The targets that each method builds, on usual graphs and on degenerate ones."""
+
 import re
 
 import pytest
@@ -71,9 +73,8 @@ def test_images_of_one_track_belong_together(name):
             for i, found in enumerate(sets(targets.positives))
         )
     else:
-        assert (
-            targets.labels.view(40, 4) == targets.labels[::4, None]
-        ).all() and targets.labels.min() >= 0
+        assert (targets.labels.view(40, 4) == targets.labels[::4, None]).all()
+        assert targets.labels.min() >= 0
 
 
 @pytest.mark.parametrize(("cameras", "rests"), [(1, False), (3, True)])
@@ -136,11 +137,10 @@ def test_a_degenerate_graph_still_gives_a_finite_step(name, case):
     assert features.grad.isfinite().all() and (targets.slots[batch] >= 0).all()
     if "NaN" in case:
         assert "not finite" in health.warnings(graph, targets)[-1]
-        assert (
-            targets.labels[0] == -1
-            if targets.positives is None
-            else sets(targets.positives)[0] == {0}
-        )
+        if targets.positives is None:
+            assert targets.labels[0] == -1
+        else:
+            assert sets(targets.positives)[0] == {0}
 
 
 @pytest.mark.parametrize(
