@@ -14,8 +14,10 @@ from reid.support.trees import map_tensors
 
 
 class Colour(NamedTuple):
+    """The images' colour descriptors, and how much they count."""
+
     rows: Tensor  # (N, d), from `standardised_colour`
-    share: float  # Of the similarity.
+    share: float  # Colour's share of the similarity, from 0 to 1.
 
 
 def assemble(
@@ -34,15 +36,20 @@ def assemble(
     marks: Sparse | None = None,
     insist: bool = False,
 ) -> Graph:
-    """Broken rows of `table` are replaced in place, unless `broken` says that was done.
+    """The graph of an (N, d) table.
 
-    `marks` are passed over if they only follow the cameras, unless you `insist`.
+    Rows of `table` that are zero or not finite are replaced in place, unless `broken` says that
+    this was done. `colour` and `whiten` count only with `enrich`. `marks` are passed over if they
+    only follow the cameras, unless you `insist`. The other arguments are `Graph`'s fields.
     """
-    broken = repair(table) if broken is None else broken
+    if broken is None:
+        broken = repair(table)
     constraints, marks = map_tensors(lambda tensor: tensor.to(table.device), (constraints, marks))
-    domains = cameras if scenes is None else scenes
-    rows, share = colour or (None, 0)
-    features = enriched(table, domains, rows, share, whiten) if enrich else table
+    features = table
+    if enrich:
+        domains = cameras if scenes is None else scenes
+        colour_rows, colour_share = colour or (None, 0)
+        features = enriched(table, domains, colour_rows, colour_share, whiten)
     graph = Graph(
         features, cameras, tracks, broken, search, epoch, scenes=scenes, constraints=constraints
     )

@@ -8,7 +8,7 @@ from reid.neighbours.sparse import Sparse, components, renumber
 
 def dbscan(pairs: Sparse, min_samples: int) -> Tensor:
     """Labels from the pairs within eps, each given once. They equal scikit-learn's."""
-    n = pairs.size
+    n = pairs.size  # It also stands for "no cluster" below, since it is above every root.
     a, b = torch.cat([pairs.rows, pairs.columns]), torch.cat([pairs.columns, pairs.rows])
     core = a.bincount(minlength=n) + 1 >= min_samples
     # An edge that does not join two core points becomes a loop, so no shape depends on the data.
@@ -30,41 +30,51 @@ def cluster_sizes(labels: Tensor) -> tuple[int, list[int]]:
     return outliers, sizes
 
 
-def vote_by_track(labels: Tensor, tracks: Tensor, found_new: bool = True) -> Tensor:
-    """Give a whole track its commonest cluster. One of outliers alone may found a new cluster.
+def vote_by_track(labels: Tensor, tracks: Tensor, outliers_form_clusters: bool = True) -> Tensor:
+    """Give a whole track its commonest cluster.
 
     Merging all the clusters that a track touches would let one tracking error chain them together.
+    With `outliers_form_clusters`, a track of two or more images, all outliers, becomes a cluster.
     """
-    if (last := int(tracks.max())) < 0:
+    track_count = int(tracks.max()) + 1
+    if not track_count:
         return renumber(labels)
-    n = max(len(labels), last + 1)
+    n = max(len(labels), track_count)  # Two numbers below n are packed as `first * n + second`.
     voters = (tracks >= 0) & (labels >= 0)
     keys, votes = (tracks[voters] * n + labels[voters]).unique(return_counts=True)
-    best = labels.new_full((n,), -1).scatter_reduce(0, keys // n, votes * n + keys % n, "amax")
-    new = torch.arange(n, 2 * n, device=labels.device) if found_new else best
-    winners = torch.where(best >= 0, best % n, new)
-    several = (tracks + 1).bincount()[tracks + 1] > 1
-    return renumber(torch.where((tracks >= 0) & several, winners[tracks], labels))
+    voting_tracks, voted_labels = keys // n, keys % n
+    # Each track's largest packed (votes, label) names its winner, or stays −1 without any votes.
+    best = labels.new_full((n,), -1)
+    best = best.scatter_reduce(0, voting_tracks, votes * n + voted_labels, "amax")
+    if outliers_form_clusters:
+        without_votes = torch.arange(n, 2 * n, device=labels.device)
+    else:
+        without_votes = torch.full_like(best, -1)
+    winners = torch.where(best >= 0, best % n, without_votes)
+    track_sizes = (tracks + 1).bincount()[tracks + 1]
+    return renumber(torch.where((tracks >= 0) & (track_sizes > 1), winners[tracks], labels))
 
 
 def pair_counts(first: Tensor, second: Tensor) -> tuple[int, int, int]:
     """How many pairs share a label in both labellings, in the first, and in the second."""
-
-    def pairs(labels: Tensor) -> Tensor:
-        """In order, each image pairs with those of its label that stand before it."""
-        ordered = labels.sort().values
-        before = torch.arange(len(labels), device=labels.device) - torch.searchsorted(
-            ordered, ordered
-        )
-        return (before * (ordered >= 0)).sum()
-
     both = (first * (second.max() + 1) + second).masked_fill((first < 0) | (second < 0), -1)
-    shared, in_first, in_second = torch.stack([pairs(x) for x in (both, first, second)]).tolist()
-    return shared, in_first, in_second
+    counts = torch.stack([_pair_count(labels) for labels in (both, first, second)])
+    in_both, in_first, in_second = counts.tolist()
+    return in_both, in_first, in_second
+
+
+def _pair_count(labels: Tensor) -> Tensor:
+    """How many pairs share a label. Once sorted, each image pairs with its like before it."""
+    ordered = labels.sort().values
+    places = torch.arange(len(labels), device=labels.device)
+    before = places - torch.searchsorted(ordered, ordered)
+    return (before * (ordered >= 0)).sum()
 
 
 def adjusted_rand(first: Tensor, second: Tensor) -> float:
     """Agreement of two labellings, from 0 by chance to 1. Each outlier is a cluster of its own."""
-    both, a, b = pair_counts(first, second)
-    chance = a * b / max(1, len(first) * (len(first) - 1) // 2)
-    return (both - chance) / ((a + b) / 2 - chance) if (a + b) / 2 != chance else 1.0
+    in_both, in_first, in_second = pair_counts(first, second)
+    all_pairs = len(first) * (len(first) - 1) // 2
+    by_chance = in_first * in_second / max(1, all_pairs)
+    at_best = (in_first + in_second) / 2
+    return 1.0 if at_best == by_chance else (in_both - by_chance) / (at_best - by_chance)

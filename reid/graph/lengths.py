@@ -17,8 +17,10 @@ from reid.graph.view import Graph
 from reid.neighbours.exact import Problem, search_rows
 from reid.neighbours.search import Neighbours
 
+# These numbers were chosen by hand, on runs on Market-1501 and on cow faces; see docs/results.md.
 PROBES = 512  # The images whose lists are looked at.
 SHORTEST, LONGEST = 3, 64
+IMAGES_PER_RANK = 16  # A set needs this many images for each rank of the curve.
 # A peak must stand above the lows on its two sides by this factor, and by this much similarity. An
 # untrained encoder that finds only Market-1501's easiest pairs makes a peak of 0.006.
 CLEAR, LEAST_HEIGHT = 1.2, 0.01
@@ -30,7 +32,7 @@ class Length(NamedTuple):
 
 
 def list_length(graph: Graph, across: bool, usual: int) -> Length:
-    """For lists in the other cameras if `across`, else among all images, with the image itself.
+    """The length for lists in other cameras if `across`, and else for plain ones, self included.
 
     An untrained encoder's lists seldom show where an individual ends. They get the `usual` length.
     """
@@ -43,7 +45,8 @@ def list_length(graph: Graph, across: bool, usual: int) -> Length:
         return Length(usual)
     # Across cameras, the first peak is the individual's, and later ones are its look-alikes'.
     # Within a camera, the frames of one visit may make a lower peak before it.
-    rank = 1 + (peaks[0] if across else max(peaks, key=lambda at: falls[at]))
+    peak = peaks[0] if across else max(peaks, key=lambda at: falls[at])
+    rank = peak + 1
     # The individual's images run out midway from that rank to twice it. Plain lists may stop at the
     # rank, since the Jaccard distance expands them, but they start with the image itself.
     k = max(SHORTEST, round(math.sqrt(2) * rank)) if across else 1 + max(SHORTEST, rank)
@@ -56,12 +59,12 @@ def _falls(graph: Graph, across: bool) -> np.ndarray:
     """The mean fall in similarity from rank k to rank 2k, for k from 1. Empty if none can tell."""
     features, count = graph.features, len(graph)
     # Towards the middle of the whole set, similarity falls ever faster for any data.
-    longest = min(LONGEST, count // 16)
+    longest = min(LONGEST, count // IMAGES_PER_RANK)
     if longest < SHORTEST:
         return np.zeros(0)
 
     def search() -> Neighbours:
-        probes = torch.arange(0, count, -(-count // PROBES), device=features.device)
+        probes = torch.arange(0, count, math.ceil(count / PROBES), device=features.device)
         problem = Problem(features, features, graph.domains if across else None, 2 * longest)
         return Neighbours(*search_rows(problem, probes))
 
@@ -71,7 +74,7 @@ def _falls(graph: Graph, across: bool) -> np.ndarray:
     if 2 * len(whole) < len(similarities):  # One camera has nearly all the images.
         return np.zeros(0)
     means = whole.mean(0)
-    return means[:longest] - means[1::2]
+    return means[:longest] - means[1::2]  # Ranks 1, 2, 3, … less ranks 2, 4, 6, …
 
 
 def _peaks(falls: np.ndarray, images: int) -> list[int]:
@@ -81,13 +84,15 @@ def _peaks(falls: np.ndarray, images: int) -> list[int]:
     """
     ranks = np.arange(1, len(falls) + 1)
     over_noise = falls / (ndtri(2 * ranks / images) - ndtri(ranks / images))
-    return [
-        at
-        for at in range(1, len(falls))
-        if falls[at] == falls[at // 2 : 2 * at + 2].max()
-        and falls[at] > max(CLEAR * _foot(falls, at), _foot(falls, at) + LEAST_HEIGHT)
-        and over_noise[at] > CLEAR * _foot(over_noise, at)
-    ]
+    peaks = []
+    for at in range(1, len(falls)):
+        if falls[at] != falls[at // 2 : 2 * at + 2].max():
+            continue
+        foot = _foot(falls, at)
+        stands_out = falls[at] > max(CLEAR * foot, foot + LEAST_HEIGHT)
+        if stands_out and over_noise[at] > CLEAR * _foot(over_noise, at):
+            peaks.append(at)
+    return peaks
 
 
 def _foot(curve: np.ndarray, at: int) -> float:

@@ -11,30 +11,42 @@ from reid.neighbours.sparse import Sparse, mutual
 from reid.support.devices import upload
 from reid.support.seeds import generator
 
+# These numbers were all chosen by hand.
 NEAR = 10  # The neighbours by features that are compared with the marks.
-GRAPH_DIMS, MOST_DIMS = 512, 4096
+GRAPH_DIMS = 512  # The columns that the marks add to a graph's features.
+MOST_DIMS = 4096  # The most columns of `spread`.
+_EVENNESS = 0.25  # How strongly the graph damps images that match many others; see `weights_of`.
+_MARKS_PER_FEATURES = 10  # At full agreement, the marks' edges weigh so many times the features'.
+_TWO_STEP_WEIGHT = 1.5  # What matching the same others counts for, beside a direct match.
 
 
 def with_marks(graph: Graph, scores: Sparse, insist: bool) -> Graph:
-    """The graph with edges from both, and features that hold those edges for any method to see."""
+    """The graph with edges from marks and features, which are added to its features as well."""
     if not len(scores.rows) or (follow_cameras(scores, graph.domains) and not insist):
         return graph
-    marks, lists = weights_of(scores, 0.25), graph.nearest(NEAR + 1).indices[:, 1:].contiguous()
+    marks = weights_of(scores, _EVENNESS)
+    lists = graph.nearest(NEAR + 1).indices[:, 1:].contiguous()
     listed = (lists[marks.rows] == marks.columns[:, None]).any(1)
     agreement = float((marks.values * listed).sum() / marks.values.sum())
+
     rows, places = mutual(lists).nonzero(as_tuple=True)
-    weight = agreement**2 / 10 * marks.values.sum() / max(1, len(rows))
-    parts = zip(vars(marks).values(), (rows, lists[rows, places], weight.expand(len(rows))))  # noqa: B905
-    ends, others, values = map(torch.cat, parts)
-    edges = Sparse.summed(ends, others, values, len(graph))
+    weight = agreement**2 / _MARKS_PER_FEATURES * marks.values.sum() / max(1, len(rows))
+    edges = Sparse.summed(
+        torch.cat([marks.rows, rows]),
+        torch.cat([marks.columns, lists[rows, places]]),
+        torch.cat([marks.values, weight.expand(len(rows))]),
+        len(graph),
+    )
     features = joined(graph.features, spread(edges, GRAPH_DIMS), 1 - agreement / 2)
-    found = {"marks_agreement": agreement}
-    return dataclasses.replace(graph, features=features, marks=edges, found={}, statistics=found)
+    statistics = {"marks_agreement": agreement}
+    return dataclasses.replace(
+        graph, features=features, marks=edges, found={}, statistics=statistics
+    )
 
 
 def follow_cameras(scores: Sparse, cameras: Tensor) -> bool:
     """Whether marks cross from one camera to another under half as often as chance would."""
-    edges, shares = weights_of(scores, 0.25), cameras.bincount() / len(cameras)
+    edges, shares = weights_of(scores, _EVENNESS), cameras.bincount() / len(cameras)
     crossing = (edges.values * (cameras[edges.rows] != cameras[edges.columns])).sum()
     return bool(2 * crossing < (1 - shares.square().sum()) * edges.values.sum())
 
@@ -61,7 +73,9 @@ def spread(edges: Sparse, dims: int = MOST_DIMS) -> Tensor:
     far = F.embedding_bag(
         step.columns, near, step.indptr()[:-1], mode="sum", per_sample_weights=step.values
     )
-    both = F.normalize(near, out=near).add_(F.normalize(far.sqrt_(), out=far), alpha=1.5)
+    both = F.normalize(near, out=near).add_(
+        F.normalize(far.sqrt_(), out=far), alpha=_TWO_STEP_WEIGHT
+    )
     both.sub_(F.normalize(both, out=both).mean(0))  # What all images share tells none apart.
     if dims < MOST_DIMS:
         signs = upload(generator(0, "spread").choice([-1, 1], width).astype("float32"), device)
@@ -70,8 +84,10 @@ def spread(edges: Sparse, dims: int = MOST_DIMS) -> Tensor:
 
 
 def joined(features: Tensor, more: Tensor, share: float) -> Tensor:
+    """Two sets of unit rows side by side, so that `share` of the similarity comes from `more`."""
     return torch.cat([features * (1 - share) ** 0.5, more * share**0.5], 1)
 
 
 def _largest(edges: Sparse) -> Tensor:
+    """(N,) the weight of each image's heaviest edge."""
     return edges.values.new_zeros(edges.size).scatter_reduce_(0, edges.rows, edges.values, "amax")

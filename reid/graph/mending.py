@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn import functional as F
 
 from reid.graph.assembly import Colour
@@ -16,33 +17,48 @@ from reid.tracks.cutting import cut
 from reid.tracks.footage import Footage
 from reid.tracks.linking import link
 
+_DAMPING = 2  # That of the whitening within pieces; see `shrinking_axes`. Chosen by hand.
+
 
 def mended_tracks(
     graph: Graph, footage: Footage, colour: Colour | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each image's piece and its individual; −1 without a track. Colour only helps to link."""
+    """Each image's piece of a track, and its individual once the pieces are linked.
+
+    Both are (N,), with −1 for an image without a track. Colour helps to link, but not to cut.
+    """
     features, device = graph.features, graph.features.device
     pieces = cut(features.cpu().numpy(), footage)
     if colour:
         padded = F.pad(colour.rows, (0, 0, 0, len(graph) - len(colour.rows)))
         features = joined(features, padded.to(device), colour.share)
-    # What changes within a piece, such as the pose, says nothing of who it is.
-    rows = torch.from_numpy(np.flatnonzero(pieces >= 0)).to(device)
-    own = torch.from_numpy(pieces).to(device)[rows]
-    sums = features.new_zeros((int(own.max()) + 1, features.shape[1])).index_add_(
-        0, own, features[rows]
-    )
-    axes = shrinking_axes(features[rows] - (sums / own.bincount()[:, None])[own], 2)
-    steady = F.normalize(features - features @ axes.T @ axes).cpu().numpy()
-    return pieces, link(steady, footage, pieces, graph.search, device)
+    whitened = _whitened_within(features, pieces).cpu().numpy()
+    return pieces, link(whitened, footage, pieces, graph.search, device)
 
 
 def mended(graph: Graph, footage: Footage) -> Graph:
-    """For training, where the graph's constraints hold only what people have said."""
+    """The graph with mended tracks, for training.
+
+    Its constraints must hold only what people have said. Those of the new tracks are added.
+    """
     pieces, linked = mended_tracks(graph, footage)
-    known = on_tracks(graph.constraints, linked, footage.divided_by(pieces)[1])
-    tracks, known = map_tensors(
-        lambda t: t.to(graph.features.device), (torch.from_numpy(linked), known)
+    _, together = footage.divided_by(pieces)
+    known = on_tracks(graph.constraints, linked, together)
+    device = graph.features.device
+    return dataclasses.replace(
+        graph,
+        tracks=torch.from_numpy(linked).to(device),
+        constraints=map_tensors(lambda tensor: tensor.to(device), known),
+        statistics=graph.statistics | {"pieces": int(pieces.max()) + 1},
     )
-    found = graph.statistics | {"pieces": int(pieces.max()) + 1}
-    return dataclasses.replace(graph, tracks=tracks, constraints=known, statistics=found)
+
+
+def _whitened_within(features: Tensor, pieces: np.ndarray) -> Tensor:
+    """Shrink what changes within a piece, such as the pose, since it says nothing of who it is."""
+    rows = torch.from_numpy(np.flatnonzero(pieces >= 0)).to(features.device)
+    piece_of_row = torch.from_numpy(pieces).to(features.device)[rows]
+    sums = features.new_zeros((int(piece_of_row.max()) + 1, features.shape[1]))
+    sums.index_add_(0, piece_of_row, features[rows])
+    means = sums / piece_of_row.bincount()[:, None]
+    axes = shrinking_axes(features[rows] - means[piece_of_row], _DAMPING)
+    return F.normalize(features - features @ axes.T @ axes)

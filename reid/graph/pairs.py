@@ -9,6 +9,7 @@ from torch import Tensor
 from reid.neighbours.search import Neighbours
 from reid.neighbours.sparse import Sparse, mutual
 
+# Both numbers were chosen by hand.
 DEPTH = 3  # The longer lists that the first neighbours are compared with.
 MIN_IMAGES = 200  # With fewer, chance alone would often decide.
 

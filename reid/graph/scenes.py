@@ -15,18 +15,21 @@ from reid.graph.enrich import graph_features
 from reid.neighbours.kmeans import kmeans
 from reid.support.devices import upload
 
-IMAGES_FOR_A_SCENE = 100
-_SAMPLE, _ROUNDS = 8192, 30
+# These numbers were chosen by hand.
+IMAGES_FOR_A_SCENE = 100  # A set gets at most one scene for so many images.
+_SAMPLE = 8192  # The images that k-means learns from.
+_ROUNDS = 30
 
 
 def find_scenes(
     table: Tensor, most: int, rng: np.random.Generator, check: Callable[[], None] = lambda: None
 ) -> Tensor:
     """(N,) each image's scene, from 0. A small set gets fewer than `most`, or only one."""
-    together = torch.zeros(len(table), dtype=torch.int64, device=table.device)
+    one_scene = torch.zeros(len(table), dtype=torch.int64, device=table.device)
     count = min(most, len(table) // IMAGES_FOR_A_SCENE)
     if count < 2:
-        return together
+        return one_scene
     sample = upload(rng.permutation(len(table))[:_SAMPLE], table.device)
-    standardised = graph_features(table, together, None, 0)
-    return renumber(kmeans(standardised, sample, count, _ROUNDS, check)[1])
+    standardised = graph_features(table, one_scene, None, 0)
+    _, scenes = kmeans(standardised, sample, count, _ROUNDS, check)
+    return renumber(scenes)

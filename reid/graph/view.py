@@ -21,10 +21,10 @@ class Graph:
     features: Tensor  # (N, d) unit rows
     cameras: Tensor  # (N,) from 0; all 0 where unknown
     tracks: Tensor  # (N,) from 0; −1 where unknown
-    broken: Tensor  # (N,) rows that were not finite, and now hold noise
+    broken: Tensor  # (N,) whether a row was zero or not finite, and now holds noise
     search: Search
     epoch: float = float("inf")  # How far training will be when these targets are installed.
-    found: dict[str, Neighbours] = field(default_factory=dict)
+    found: dict[str, Neighbours] = field(default_factory=dict)  # The lists so far; see `lists`.
     scenes: Tensor | None = None  # (N,) from 0: guessed groups that stand in for unknown cameras
     constraints: Constraints | None = None
     statistics: dict[str, float] = field(default_factory=dict)  # What its assembly found.

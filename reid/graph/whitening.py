@@ -4,6 +4,8 @@ In an encoder that has seen little of the subject, those are pose, light and bac
 drown out the many faint directions that tell individuals apart.
 """
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -12,24 +14,28 @@ from reid.neighbours.sparse import row_blocks
 from reid.support.devices import upload
 from reid.support.seeds import generator
 
+# These numbers were chosen by hand.
 RANK = 256  # The directions that are shrunk. Fainter ones hardly would be.
-SAMPLE = 8192
+SAMPLE = 8192  # The most rows that the directions are found from.
+_ROUNDS = 3  # The rounds of subspace iteration.
 
 
-def shrinking_axes(spread: Tensor, damping: float) -> Tensor:
-    """(RANK, d) rows A, such that x − (x·Aᵀ)·A whitens rows that vary as those of `spread` do.
+def shrinking_axes(centred: Tensor, damping: float) -> Tensor:
+    """(RANK, d) rows A, such that x − (x·Aᵀ)·A whitens rows that vary as those of `centred` do.
 
     A direction of variance v is scaled by √(t / (v + t)), where t is `damping` times the mean.
     """
-    spread = spread[:: -(-len(spread) // SAMPLE)]
-    width = spread.shape[1]
-    start = generator(0, "whitening").standard_normal((width, min(RANK, *spread.shape)))
-    basis = main_axes(spread, upload(start.astype("float32"), spread.device), 3)
-    inside = (spread @ basis).double()
-    variances, turn = torch.linalg.eigh(inside.T @ inside)
-    floor = damping * spread.square().sum() / width + 1e-12
-    kept = (floor / (variances.clamp(min=0) + floor)).sqrt()
-    axes = (turn * (1 - kept).sqrt()).float().T @ basis.T
+    sample = centred[:: math.ceil(len(centred) / SAMPLE)]
+    width = sample.shape[1]
+    start = generator(0, "whitening").standard_normal((width, min(RANK, *sample.shape)))
+    basis = main_axes(sample, upload(start.astype("float32"), sample.device), _ROUNDS)
+
+    # The basis spans the strongest directions, and a small eigenproblem finds them within it.
+    projected = (sample @ basis).double()
+    variances, rotation = torch.linalg.eigh(projected.T @ projected)
+    floor = damping * sample.square().sum() / width + 1e-12  # This is t.
+    factors = (floor / (variances.clamp(min=0) + floor)).sqrt()
+    axes = (rotation * (1 - factors).sqrt()).float().T @ basis.T
     return torch.cat([axes, axes.new_zeros((RANK - len(axes), width))])
 
 

@@ -2,6 +2,7 @@
 
 import math
 import shutil
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -23,6 +24,10 @@ from tests.helpers import TINY, clustered, fit, graph_of, method_of, read_json, 
 
 
 def grouped(identities, cameras, noise=0.5, frames=1, signal=1, **settings):
+    """Cluster synthetic features, with `frames` near copies of each image.
+
+    Returns the lower of pair precision and pair recall, and the reliability.
+    """
     rng = np.random.default_rng(0)
     points = signal * rng.normal(size=(identities.max() + 1, 128))[identities]
     points = np.repeat(points + noise * rng.normal(size=points.shape), frames, 0)
@@ -91,6 +96,13 @@ def test_few_images_or_many_that_fall_into_two_cameras_by_chance(each, least):
     assert pair_f1(graph, torch.tensor(identities)) > least
 
 
+def test_the_length_is_read_from_the_data_once_in_a_build():
+    graph, _ = with_look_alikes(4, 20, noise=2)
+    with mock.patch("reid.methods.clustered.list_length", wraps=list_length) as reading:
+        targets = method_of("camera_proxy").build(graph)
+    assert "list_length" in targets.statistics and reading.call_count == 1
+
+
 def test_a_short_list_can_be_asked_for_alone():
     assert pair_f1(*with_look_alikes(4, 20, noise=2), other_k1=3) > 0.5
 
@@ -157,9 +169,13 @@ def test_hundreds_of_cameras():
 def test_strangers_leave_a_cameras_lists():
     features, identities, _ = clustered(0, 600, 64, 30, noise=0.4)
     graph = graph_of(features, torch.arange(600) % 60)
-    found = (method_of("camera_proxy", adapt=on).encoding(graph) for on in (True, False))
-    wrong = [v.values[identities[v.rows] != identities[v.columns]].sum() for v in found]
-    assert wrong[0] < wrong[1] / 2
+
+    def weight_on_strangers(adapt):
+        method = method_of("camera_proxy", adapt=adapt)
+        encoding = method.encoding(graph, method.length(graph))
+        return encoding.values[identities[encoding.rows] != identities[encoding.columns]].sum()
+
+    assert weight_on_strangers(True) < weight_on_strangers(False) / 2
 
 
 def test_colour_and_whitening_fade():

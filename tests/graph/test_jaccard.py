@@ -1,3 +1,5 @@
+"""The Jaccard distance, DBSCAN and enriched features, against plain definitions."""
+
 import numpy as np
 import pytest
 import torch

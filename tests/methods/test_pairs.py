@@ -21,6 +21,10 @@ def seen(seed, individuals, times, cameras=2):
     return F.normalize(family[identity // 20] + 0.7 * own[identity] + 0.4 * noise), identity, camera
 
 
+def taken_for_pairs(method, graph):
+    return method.in_pairs(graph, method.length(graph))
+
+
 @settings(max_examples=10)
 @given(seed=st.integers(0, 999), cameras=st.integers(2, 5))
 def test_pairs_are_noticed_and_beat_the_jaccard_clusters(seed, cameras):
@@ -39,7 +43,7 @@ def test_pairs_are_noticed_and_beat_the_jaccard_clusters(seed, cameras):
 @given(seed=st.integers(0, 999), times=st.sampled_from([1, 4, 6, 16]), cameras=st.integers(2, 4))
 def test_larger_groups_and_strangers_are_not_taken_for_pairs(seed, times, cameras):
     features, _, seen_by = seen(seed, 480 // times, times, cameras)
-    assert not method_of("camera_proxy").in_pairs(graph_of(features, seen_by))
+    assert not taken_for_pairs(method_of("camera_proxy"), graph_of(features, seen_by))
 
 
 @pytest.mark.parametrize(
@@ -49,7 +53,7 @@ def test_larger_groups_and_strangers_are_not_taken_for_pairs(seed, times, camera
 def test_few_images_one_camera_and_a_published_method_need_telling(name, individuals, cameras):
     features, _, seen_by = seen(0, individuals, 2, cameras)
     graph = graph_of(features, seen_by)
-    assert not method_of(name).in_pairs(graph)
+    assert not taken_for_pairs(method_of(name), graph)
     targets = method_of(name, pairs=True).build(graph)
     assert (targets.labels + 1).bincount()[1:].unique().tolist() == [2] and not targets.warnings
 
