@@ -17,6 +17,7 @@ def mutual_sets(lists):
 
 
 def jaccard_of(s, members, averaged):
+    """(N, N) distances, from similarities, each row's members, and the rows that it averages."""
     v = np.zeros_like(s)
     for i, row in enumerate(map(list, members)):
         v[i, row] = np.exp(2 * s[i, row] - 2) / np.exp(2 * s[i, row] - 2).sum()
@@ -48,28 +49,38 @@ def camera_jaccard(features, cameras, own_k1, other_k1, own_k2, other_k2):
 
 
 def adjacency_order(s, i):
+    """All images, by the distance of their rows of the adjacency matrix from row i."""
     a = s - np.diag(np.diag(s))
     return np.argsort(np.linalg.norm(a - a[i], axis=1), kind="stable")
 
 
 def positives(name, features, tau, least=10, subgraph=100):
+    """Each image's set of positives by the method `name`."""
     s = similarities(features)
-    order, found = ranking(s), []
+    order = ranking(s)
     position = order.argsort(1)
+    found = []
     for i, row in enumerate(order):
         count = int((s[i] >= tau).sum())
-        depth, passing = max(count, least), set(row[:count])
-        good = next((j for j, other in enumerate(row) if position[other, i] > depth), len(row)) - 1
-        mplp = set(row[: min(max(1, good) + 1, count)])
-        near = row[:subgraph]
-        rules = {
-            "knn": lambda: set(row[:8]),  # noqa: B023
-            "threshold": lambda: passing,  # noqa: B023
-            "gsmlp": lambda: passing & set(adjacency_order(s, i)[: depth + 1]),  # noqa: B023
-            "mmcl": lambda: mplp,  # noqa: B023
-            "ssml": lambda: mplp & set(near[adjacency_order(s[np.ix_(near, near)], 0)[:depth]]),  # noqa: B023
-        }
-        found.append(rules[name]() | {i})
+        depth = max(count, least)
+        passing = set(row[:count])
+        not_mutual = np.flatnonzero(position[row, i] > depth)
+        leading = not_mutual[0] if len(not_mutual) else len(row)
+        consistent = set(row[: min(max(2, leading), count)])
+        if name == "knn":
+            chosen = set(row[:8])
+        elif name == "threshold":
+            chosen = passing
+        elif name == "gsmlp":
+            chosen = passing & set(adjacency_order(s, i)[: depth + 1])
+        elif name == "mmcl":
+            chosen = consistent
+        elif name == "ssml":
+            near = row[:subgraph]
+            chosen = consistent & set(near[adjacency_order(s[np.ix_(near, near)], 0)[:depth]])
+        else:
+            raise ValueError(name)
+        found.append(chosen | {i})
     return found
 
 
@@ -85,6 +96,7 @@ def positives_by_camera(features, cameras, tau, own_camera, cap):
 
 
 def scores(distances, query_ids, gallery_ids, query_cameras, gallery_cameras):
+    """mAP, rank-k and mINP by Market-1501's protocol, from (queries, gallery) distances."""
     found = []
     for row, identity, camera in zip(distances, query_ids, query_cameras, strict=True):
         order = np.argsort(row, kind="stable")

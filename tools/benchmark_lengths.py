@@ -28,8 +28,8 @@ from reid.retrieval.features import Features, load_features
 from reid.retrieval.graphs import graph_of
 from reid.support.devices import CPU
 
-LENGTHS = (3, 4, 6, 8, 11, 16, 20, 32, 45, 64)
-DIM = 2048
+LENGTHS = (3, 4, 6, 8, 11, 16, 20, 32, 45, 64)  # The fixed ones to try, with the two usual ones.
+DIM = 2048  # The synthetic features are as long as a ResNet-50's.
 Sets = Iterator[tuple[str, Features]]
 
 
@@ -44,10 +44,11 @@ def named_sets(lists: list[str]) -> Sets:
     for files in lists:
         lines = [line for file in files.split(",") for line in Path(file).read_text().splitlines()]
         fields = [Path(line.split()[0]).name.split("_") for line in lines]
+        identities = [parts[0] for parts in fields]
         # VeRi has 0001_c001_…, and MSMT17 has 0000_045_12_….
-        names = [(parts[0], parts[1] if parts[1][0] == "c" else parts[2]) for parts in fields]
-        identity, camera = (codes(list(column)) for column in zip(*names, strict=True))
-        visit = codes(["_".join(name) for name in names])
+        cameras = [parts[1] if parts[1].startswith("c") else parts[2] for parts in fields]
+        visits = [f"{who}_{where}" for who, where in zip(identities, cameras, strict=True)]
+        identity, camera, visit = codes(identities), codes(cameras), codes(visits)
         yield files, features_for(identity, camera, visit, DIM, np.random.default_rng(0))
 
 
@@ -81,6 +82,7 @@ def with_length(method: Clustered, k: int) -> Clustered:
 
 
 def row_for(data: Features, method: Clustered, config: GraphConfig) -> list[str]:
+    """The table's cells for one set of features."""
     graph, identities = graph_of(data, config, CPU), torch.from_numpy(data.coded("identities"))
     search = graph.nearest if graph.one_domain else graph.in_other_cameras
     search(max(LENGTHS))  # Once, for every length.
@@ -89,11 +91,12 @@ def row_for(data: Features, method: Clustered, config: GraphConfig) -> list[str]
     fixed = {k: pair_f1(with_length(by_lists, k), graph, identities) for k in LENGTHS}
     best = max(fixed, key=fixed.get)
     length = by_lists.group(graph).statistics.get("list_length")
+    usual = USUAL_K1 if graph.one_domain else USUAL_OTHER_K1
     return [
         f"{pair_f1(method, graph, identities):.2f}",
         f"{pair_f1(by_lists, graph, identities):.2f} ({length})",
         f"{fixed[best]:.2f} ({best})",
-        f"{fixed[USUAL_K1 if graph.one_domain else USUAL_OTHER_K1]:.2f}",
+        f"{fixed[usual]:.2f}",
     ]
 
 
