@@ -2,7 +2,8 @@
 
 import zipfile
 import zlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from reid.support.files import atomic
 from reid.support.formats import FEATURES
 
 COLUMNS = ("paths", "identities", "cameras", "tracks", "split", "contents", "stamps")
+KNOWN_ARRAYS = ("features", *COLUMNS, "model", "format_version")  # Other tools may add more.
 
 
 @dataclass(frozen=True)
@@ -110,25 +112,48 @@ def as_features(origin: object, features: object, **columns: object) -> Features
 
 
 def load_features(path: Path) -> Features:
+    return features_from(path, load_arrays(path))
+
+
+def load_arrays(path: Path) -> dict[str, Any]:
+    """A feature file's arrays by name, migrated to the current version of the format.
+
+    Another tool's array of Python objects is never unpickled, and has the value None.
+    """
     require(path.is_file(), f"{path} is not a file. Name an .npz, such as reid.embed writes.")
     require(
         zipfile.is_zipfile(path), f"{path} is not a whole .npz file. Write it with numpy.savez."
     )
     try:
         with np.load(path, allow_pickle=False) as file:
-            FEATURES.check(path, file.get("format_version", 1))
-            require(
-                "features" in file,
-                f"{path} holds {', '.join(file) or 'nothing'}. Save the N×d array as `features`.",
-            )
-            loaded = as_features(path, file["features"], **{n: file.get(n) for n in COLUMNS})
-            model = str(file["model"]) if "model" in file else None
+            arrays = {name: _read_array(file, name) for name in file}
     except (ValueError, OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise UserError(
             f"Cannot read {path}: {error}. It is damaged, or holds Python objects, which reid "
             "never unpickles. Write it again, with text as numpy.array(values, dtype=str)."
         ) from error
-    return Features(**{**vars(loaded), "model": model})
+    version = arrays.get("format_version", 1)  # Other tools write none.
+    FEATURES.upgrade(path, version, arrays)
+    return arrays
+
+
+def features_from(path: Path, arrays: dict[str, Any]) -> Features:
+    """Check the arrays that `load_arrays` read from `path`, and make `Features` of them."""
+    require(
+        "features" in arrays,
+        f"{path} holds {', '.join(arrays) or 'nothing'}. Save the N×d array as `features`.",
+    )
+    loaded = as_features(path, arrays["features"], **{name: arrays.get(name) for name in COLUMNS})
+    return replace(loaded, model=str(arrays["model"]) if "model" in arrays else None)
+
+
+def _read_array(file: Mapping[str, np.ndarray], name: str) -> np.ndarray | None:
+    try:
+        return file[name]
+    except ValueError:
+        if name in KNOWN_ARRAYS:
+            raise
+        return None
 
 
 def _numbers_if_all(column: np.ndarray | None) -> np.ndarray | None:

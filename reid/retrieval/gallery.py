@@ -11,7 +11,14 @@ import numpy as np
 from filelock import FileLock
 
 from reid.data.records import Record, Source
-from reid.retrieval.features import COLUMNS, Features, load_features
+from reid.retrieval.features import (
+    COLUMNS,
+    KNOWN_ARRAYS,
+    Features,
+    features_from,
+    load_arrays,
+    load_features,
+)
 from reid.support.console import log
 from reid.support.errors import require
 from reid.support.files import true_names
@@ -88,13 +95,13 @@ def add_to_index(path: Path, new: Features) -> Features:
             if leftover.name.startswith(f".{path.name}.") and leftover.suffix == ".partial":
                 leftover.unlink()
         if path.exists():
-            index = load_features(path)
+            arrays = load_arrays(path)
+            index = features_from(path, arrays)
             require(
                 index.model in (None, new.model),
                 f"{path} holds features of another model than the run's. Name another index.",
             )
-            with np.load(path) as file:
-                foreign = set(file) - {*COLUMNS, "features", "model", "format_version"}
+            foreign = set(arrays) - set(KNOWN_ARRAYS)
             require(
                 not foreign,
                 f"{path} also holds {', '.join(sorted(foreign))}, which new rows would lack. "
