@@ -13,6 +13,7 @@ from reid.data.records import Record, track_codes
 from reid.model.encoder import Encoder
 from reid.retrieval.embedding import embed_files
 from reid.support.files import write_text
+from reid.support.formats import RECORDS
 
 WHITE = {"boxmot": None, "ultralytics": 1, "deepstream": 255}  # A white pixel, where it is raw.
 GATE, SAMPLE = 0.2, 1000
@@ -90,5 +91,6 @@ class Target:
                 "DataAssociator": {"minMatchingScore4ReidSimilarity": round(1 - gate, 3)},
             }
         path = model.with_name(f"{self.name}.yaml")
-        write_text(path, "# format_version: 1\n" + yaml.safe_dump(settings, sort_keys=False))
+        header = f"# format_version: {RECORDS.version}\n"
+        write_text(path, header + yaml.safe_dump(settings, sort_keys=False))
         return path
