@@ -1,4 +1,4 @@
-"""Camera centring: take out of features what their camera adds to all of them."""
+"""Camera centring: removing from each feature the part that all images of its camera share."""
 
 import dataclasses
 
@@ -7,16 +7,18 @@ import numpy as np
 from reid.neighbours.search import Search
 from reid.neighbours.torch_backend import TorchBackend
 from reid.retrieval.features import Features
-from reid.retrieval.graphs import graph_with
+from reid.retrieval.graphs import assemble_graph
 from reid.support.devices import CPU
 
 
 def centred_by_camera(data: Features) -> Features:
-    """Each dimension standardised within each camera, as for the graph. It reads no identity.
+    """Standardise each dimension within each camera, as the graph does. No identity is read.
 
     Images of unknown cameras count as one camera. Rows that are not finite stay as they are.
     """
-    table, sound = data.features.copy(), np.isfinite(data.features.sum(1))
-    if sound.any():
-        table[sound] = graph_with(data.take(sound), Search(TorchBackend()), True, CPU).features
-    return dataclasses.replace(data, features=table)
+    features = data.features.copy()
+    finite = np.isfinite(features.sum(1))
+    if finite.any():
+        graph = assemble_graph(data.take(finite), Search(TorchBackend()), CPU, enrich=True)
+        features[finite] = graph.features
+    return dataclasses.replace(data, features=features)

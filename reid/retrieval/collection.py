@@ -12,12 +12,14 @@ from reid.retrieval.features import Features
 
 @dataclass
 class Images:
+    """What the commands that group and review images work on."""
+
     data: Features
-    records: list[Record]  # With the cameras, tracks and identities as they are spelled.
+    records: list[Record]  # The same images, with cameras, tracks and identities as text.
     subjects: Subjects
     answers: list[Answer]
     tracking: Tracking
-    sightings: dict[str, Sighting] = field(default_factory=dict)
-    encoder: Encoder | None = None  # That of a run.
-    mend: bool = False  # Whether its tracks are to be cut and linked.
-    colour: Colour | None = None  # For that linking. Earlier seasons have no rows in it.
+    sightings: dict[str, Sighting] = field(default_factory=dict)  # By path.
+    encoder: Encoder | None = None  # The run's model, if the features came from a run.
+    mend: bool = False  # Whether the tracks are to be cut and linked.
+    colour: Colour | None = None  # Helps to link tracks. It has no rows for earlier seasons.

@@ -26,7 +26,7 @@ from reid.support.devices import upload, whole_float32
 from reid.support.errors import UserError, one_of, require, within
 
 # The settings of a dataset from which nothing is thinned, held out or hidden.
-_WHOLE: dict[str, Any] = {
+_WHOLE_DATASET: dict[str, Any] = {
     "preset": "",
     "cache": None,
     "every": 1,
@@ -41,6 +41,7 @@ _WHOLE: dict[str, Any] = {
     "stride": 1,
     "min_score": None,
 }
+_MIN_DECODED_AT_ONCE = 64  # Images. Chosen by hand.
 
 
 @whole_float32()
@@ -51,32 +52,37 @@ def embed_stored(
     check: Callable[[], None] = lambda: None,
     flip: bool = False,
 ) -> Features:
-    """In float32 and with BatchNorm's running statistics, so that a feature stands on its own.
+    """The features of images that are in the image store. `check` is called before each batch.
 
-    With `flip`, it is the mean of an image's and its mirror image's.
+    The model runs in float32 and with BatchNorm's running statistics, so that no feature depends
+    on its batch. With `flip`, a feature is the mean of those of an image and its mirror image.
     """
     device, was_training = encoder.device, encoder.training
-    rows, places = np.unique(images.rows, return_inverse=True)
+    # An image may be listed twice, as a query and in the gallery. It is encoded once.
+    store_rows, inverse = np.unique(images.rows, return_inverse=True)
     model = fastest_form(encoder)
-    with progress("Encoding", len(rows), "image") as advance:
 
-        def load(part: np.ndarray) -> torch.Tensor:
-            check()
-            return prepare(images.store.read(part, device), encoder.size)
+    def load(rows: np.ndarray) -> torch.Tensor:
+        check()
+        return prepare(images.store.read(rows, device), encoder.size)
 
-        def embed(batch: torch.Tensor) -> torch.Tensor:
-            features = model.embed(batch)
-            return F.normalize(features + model.embed(batch.flip(3))) if flip else features
+    def embed(batch: torch.Tensor) -> torch.Tensor:
+        features = model.embed(batch)
+        return F.normalize(features + model.embed(batch.flip(3))) if flip else features
 
+    with progress("Encoding", len(store_rows), "image") as advance:
         try:
             encoder.eval()
-            table = encode(embed, load, rows, batch_size, advance=advance).cpu().numpy()
+            table = encode(embed, load, store_rows, batch_size, advance=advance).cpu().numpy()
         finally:
             encoder.train(was_training)
-    in_order = np.array_equal(rows, images.rows)
-    found = Features.of(images.records, _sound(table if in_order else table[places]), None)
-    contents = images.store.contents
-    return dataclasses.replace(found, contents=None if contents is None else contents[images.rows])
+    if not np.array_equal(store_rows, images.rows):
+        table = table[inverse]
+    _require_unit_rows(table)
+    data = Features.of(images.records, table, model=None)
+    if images.store.contents is None:
+        return data
+    return dataclasses.replace(data, contents=images.store.contents[images.rows])
 
 
 def list_images(
@@ -87,15 +93,12 @@ def list_images(
     require(path.exists(), f"{path} does not exist. Name a folder, a list, a video or an image.")
     if path.is_file() and path.suffix.lower() in IMAGE_SUFFIXES:
         return [Record(Source(str(path)))]
-    name = reading.pop("format", None) or ("mot" if reading.get("mot") else format_of(path))
+    name = reading.pop("format", None)
+    if not name:
+        name = "mot" if reading.get("mot") else format_of(path)
     one_of("format", name, *FORMATS)
-    given: dict[str, Any] = {
-        "name": name,
-        "root": str(path),
-        "pattern": pattern,
-        "columns": columns or {},
-    }
-    listing = read_listing(DatasetConfig(**(_WHOLE | reading | given)))
+    given = {"name": name, "root": str(path), "pattern": pattern, "columns": columns or {}}
+    listing = read_listing(DatasetConfig(**(_WHOLE_DATASET | reading | given)))
     listing.tell()
     return listing.records
 
@@ -112,40 +115,49 @@ def embed_files(
 ) -> Features:
     """Stream files through the encoder, holding only the output and a few batches in memory.
 
-    `watch` sees each batch's places in `records`, and its pixels.
+    Unreadable images are left out, up to the share `max_unreadable`, and listed in the folder
+    `out`. `watch` is called with each batch's indices into `records`, and its uint8 pixels.
     """
     within("batch_size", batch_size, 1)
-    device, sources = encoder.eval().device, [record.source for record in records]
+    encoder.eval()
+    sources = [record.source for record in records]
     table = np.empty((len(records), encoder.dim), dtype=np.float32)
     stamps = np.array([stamp_of(source.path) for source in sources], np.int64)
-    contents, problems = np.zeros_like(stamps), dict[int, str]()
+    contents = np.zeros_like(stamps)
+    problems: dict[int, str] = {}  # row → why it is unreadable
+    chunk_size = max(_MIN_DECODED_AT_ONCE, batch_size)
     with progress("Encoding", len(records), "image") as advance:
-        for rows, chunk in decode_by_file(sources, encoder.size, max(64, batch_size)):
+        for rows, chunk in decode_by_file(sources, encoder.size, chunk_size):
             contents[rows] = chunk.contents
             problems |= {row: why for row, why in zip(rows, chunk.problems, strict=True) if why}
             readable = np.flatnonzero([not problem for problem in chunk.problems])
             for start in range(0, len(readable), batch_size):
-                part = readable[start : start + batch_size]
-                watch(rows[part], pixels := upload(chunk.pixels[part], device))
-                batch = prepare(pixels, encoder.size)
-                table[rows[part]] = _sound(encoder.embed(batch).cpu().numpy())
+                batch = readable[start : start + batch_size]
+                pixels = upload(chunk.pixels[batch], encoder.device)
+                watch(rows[batch], pixels)
+                features = encoder.embed(prepare(pixels, encoder.size)).cpu().numpy()
+                _require_unit_rows(features)
+                table[rows[batch]] = features
             advance(len(rows))
+
     unreadable = {sources[row]: why for row, why in sorted(problems.items())}
     account_for(unreadable, len(records), max_unreadable, out)
     kept = np.setdiff1d(np.arange(len(records)), list(problems))
-    table = table[kept] if problems else table
-    found = Features.of([records[row] for row in kept], table, weights_sha256(encoder))
-    return dataclasses.replace(found, contents=contents[kept], stamps=stamps[kept])
+    if problems:
+        table = table[kept]
+    data = Features.of([records[row] for row in kept], table, weights_sha256(encoder))
+    return dataclasses.replace(data, contents=contents[kept], stamps=stamps[kept])
 
 
-def _sound(features: np.ndarray) -> np.ndarray:
+def _require_unit_rows(features: np.ndarray) -> None:
+    """The encoder normalises its output, so any other length means overflow or NaN."""
     require(np.allclose(np.linalg.norm(features, axis=1), 1, atol=0.01), f"The model {DIVERGED}")
-    return features
 
 
 def embed_test_split(
     encoder: Encoder, config: DatasetConfig, batch_size: int, out: Path, flip: bool = False
 ) -> Features:
+    """The features of the images that a dataset is scored on."""
     images = labelled_images(read_splits(config), encoder.size, config)
     if images is None:
         raise UserError(

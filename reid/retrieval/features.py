@@ -20,7 +20,10 @@ KNOWN_ARRAYS = ("features", *COLUMNS, "model", "format_version")  # Other tools 
 
 @dataclass(frozen=True)
 class Features:
-    """Identities, cameras and tracks are numbers or text. −1 and "" mean junk or unknown."""
+    """N features, and columns of shape (N,) that say what is known of each image.
+
+    Identities, cameras and tracks are numbers or text. −1 and "" mean junk or unknown.
+    """
 
     features: np.ndarray  # (N, d) float32 unit rows
     paths: np.ndarray | None = None
@@ -37,32 +40,37 @@ class Features:
 
     @classmethod
     def of(cls, records: list[Record], features: np.ndarray, model: str | None) -> "Features":
-        def column(values: list[str]) -> np.ndarray | None:
-            return np.array(values, dtype=str) if any(values) else None
-
-        spelled = {JUNK: "-1", DISTRACTOR: "0"}  # As Market-1501 writes them.
+        """Features with the columns that their records give. One that is empty is left out."""
+        special = {JUNK: "-1", DISTRACTOR: "0"}  # As Market-1501 writes them.
+        identities = [special.get(record.identity, record.identity) for record in records]
+        cameras = [record.camera for record in records]
+        has_tracks = any(record.track for record in records)
         return cls(
             features,
-            np.array([str(record.source) for record in records], dtype=str),
-            _numbers_if_all(column([spelled.get(r.identity, r.identity) for r in records])),
-            _numbers_if_all(column([record.camera for record in records])),
-            track_codes(records) if any(record.track for record in records) else None,
-            column([record.split for record in records]),
-            model,
+            paths=np.array([str(record.source) for record in records], dtype=str),
+            identities=_integers_if_possible(_text_column(identities)),
+            cameras=_integers_if_possible(_text_column(cameras)),
+            tracks=track_codes(records) if has_tracks else None,
+            split=_text_column([record.split for record in records]),
+            model=model,
         )
 
     def take(self, rows: np.ndarray) -> "Features":
-        columns = {n: None if (c := getattr(self, n)) is None else c[rows] for n in COLUMNS}
-        return Features(self.features[rows], model=self.model, **columns)
+        """The rows that some indices or a mask select."""
+        columns = {name: getattr(self, name) for name in COLUMNS}
+        taken = {name: column[rows] for name, column in columns.items() if column is not None}
+        return Features(self.features[rows], model=self.model, **taken)
 
     def coded(self, name: str) -> np.ndarray:
         """A column as numbers from 0, with −1 where it is unknown."""
         column = getattr(self, name)
-        if column is None:
-            return np.full(len(self), -1)
-        is_text = column.dtype.kind == "U"
-        known = ~np.isin(column, ["", "-1"]) if is_text else np.isfinite(column) & (column != -1)
         coded = np.full(len(self), -1)
+        if column is None:
+            return coded
+        if column.dtype.kind == "U":
+            known = ~np.isin(column, ["", "-1"])
+        else:
+            known = np.isfinite(column) & (column != -1)
         coded[known] = codes(column[known].tolist())
         return coded
 
@@ -76,39 +84,19 @@ def save_arrays(path: Path, arrays: dict[str, Any]) -> None:
 
 
 def as_features(origin: object, features: object, **columns: object) -> Features:
-    """Check arrays from outside, and normalise the rows in place. Broken rows become NaN."""
-    rows = np.asarray(features)
-    require(
-        rows.ndim == 2 and rows.size and rows.dtype.kind in "fiu",
-        f"{origin}: `features` has shape {rows.shape} and type {rows.dtype}. "
-        "It must hold numbers, one row for each image.",
-    )
-    with np.errstate(all="ignore"):
-        rows = np.ascontiguousarray(rows, dtype=np.float32)
-        lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
-        if not np.allclose(lengths, 1, atol=1e-6):
-            rows /= lengths
-    checked = {}
-    for name, value in columns.items():
-        if value is not None:
-            column = np.asarray(value)
-            require(
-                column.size == len(rows) and column.dtype.kind in "fiuUS",
-                f"{origin}: `{name}` has shape {column.shape} and type {column.dtype}. "
-                f"It must hold one number or text for each of the {len(rows)} rows of `features`.",
-            )
-            if column.dtype.kind == "S":
-                column = np.char.decode(column, "utf-8", "replace")
-            checked[name] = column.ravel()
+    """Check arrays from outside, and normalise the rows in place. Broken rows become NaN.
+
+    `origin` says in an error message where the arrays came from.
+    """
+    rows = _unit_rows(origin, features)
+    checked: dict[str, Any] = {
+        name: _checked_column(origin, name, values, len(rows))
+        for name, values in columns.items()
+        if values is not None
+    }
     if "split" in checked:
-        names, places = np.unique(checked["split"].astype(str), return_inverse=True)
-        for name in names:
-            require(
-                not name or name.lower() in SPLITS,
-                f"{origin}: the split {str(name)!r} is not known. Use train, query or gallery.",
-            )
-        checked["split"] = np.array([SPLITS.get(name.lower(), "") for name in names])[places]
-    return Features(rows, **checked)  # type: ignore[arg-type]
+        checked["split"] = _standard_splits(origin, checked["split"])
+    return Features(rows, **checked)
 
 
 def load_features(path: Path) -> Features:
@@ -156,10 +144,54 @@ def _read_array(file: Mapping[str, np.ndarray], name: str) -> np.ndarray | None:
         return None
 
 
-def _numbers_if_all(column: np.ndarray | None) -> np.ndarray | None:
-    """Integers where that loses nothing, since other tools expect them."""
+def _unit_rows(origin: object, features: object) -> np.ndarray:
+    rows = np.asarray(features)
+    require(
+        rows.ndim == 2 and rows.size and rows.dtype.kind in "fiu",
+        f"{origin}: `features` has shape {rows.shape} and type {rows.dtype}. "
+        "It must hold numbers, one row for each image.",
+    )
+    with np.errstate(all="ignore"):
+        rows = np.ascontiguousarray(rows, dtype=np.float32)
+        lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
+        if not np.allclose(lengths, 1, atol=1e-6):
+            rows /= lengths
+    return rows
+
+
+def _checked_column(origin: object, name: str, values: object, length: int) -> np.ndarray:
+    column = np.asarray(values)
+    require(
+        column.size == length and column.dtype.kind in "fiuUS",
+        f"{origin}: `{name}` has shape {column.shape} and type {column.dtype}. "
+        f"It must hold one number or text for each of the {length} rows of `features`.",
+    )
+    if column.dtype.kind == "S":  # Bytes.
+        column = np.char.decode(column, "utf-8", "replace")
+    return column.ravel()
+
+
+def _standard_splits(origin: object, split: np.ndarray) -> np.ndarray:
+    """Turn other names for splits, such as "PROBE", into ours."""
+    names, inverse = np.unique(split.astype(str), return_inverse=True)
+    for name in names:
+        require(
+            not name or name.lower() in SPLITS,
+            f"{origin}: the split {str(name)!r} is not known. Use train, query or gallery.",
+        )
+    return np.array([SPLITS.get(name.lower(), "") for name in names])[inverse]
+
+
+def _text_column(values: list[str]) -> np.ndarray | None:
+    return np.array(values, dtype=str) if any(values) else None
+
+
+def _integers_if_possible(column: np.ndarray | None) -> np.ndarray | None:
+    """Other tools expect integers, so text becomes those if nothing is lost. "007" stays text."""
+    if column is None:
+        return None
     try:
-        numbers = None if column is None else column.astype(np.int64)
+        numbers = column.astype(np.int64)
     except (ValueError, OverflowError):
         return column
-    return numbers if numbers is not None and (numbers.astype(str) == column).all() else column
+    return numbers if (numbers.astype(str) == column).all() else column

@@ -24,10 +24,12 @@ from reid.support.errors import require
 from reid.support.files import true_names
 
 _LABELS = ("identities", "cameras", "tracks", "split")
+# Two features of one image are at least this similar, despite rounding. Chosen by hand.
+SAME_IMAGE_SIMILARITY = 1 - 1e-5
 
 
 def check_model(features: Features, origin: Path, model: str, dim: int) -> None:
-    """Features of two models cannot be compared, even if they have the same length."""
+    """Refuse another model's features, which cannot be compared with ours even at one length."""
     require(
         features.features.shape[1] == dim and features.model in (None, model),
         f"{origin} holds features of another model than the run's. "
@@ -43,7 +45,7 @@ def check_model(features: Features, origin: Path, model: str, dim: int) -> None:
 
 
 def stamp_of(path: str) -> int:
-    """Changes when the file does. It is 0 for a missing one."""
+    """A hash of a file's size and dates, which changes when it does. 0 for a missing file."""
     try:
         status = os.stat(path)
     except OSError:
@@ -53,129 +55,190 @@ def stamp_of(path: str) -> int:
 
 
 def same_image(first: Features, a: int, second: Features, b: int) -> bool:
-    """Whether two rows are one image: by two paths, or before and after a move. A copy is not."""
+    """Whether row `a` of `first` and row `b` of `second` are one image.
+
+    They are if two paths lead to one file, or if the file has moved. A copy is another image.
+    """
     assert first.paths is not None and second.paths is not None
-    one, other = Source.parse(str(first.paths[a])), Source.parse(str(second.paths[b]))
-    if one == other or one[1:] != other[1:]:
-        return one == other
-    if os.path.exists(one.path) and os.path.exists(other.path):
-        return os.path.samefile(one.path, other.path)
-    contents = [0 if f.contents is None else f.contents[at] for f, at in ((first, a), (second, b))]
-    if all(contents):
-        return bool(contents[0] == contents[1])
-    if not (os.path.exists(one.path) or os.path.exists(other.path)):
+    one = Source.parse(str(first.paths[a]))
+    other = Source.parse(str(second.paths[b]))
+    if one == other:
+        return True
+    if one._replace(path=other.path) != other:  # Their boxes or frames differ.
         return False
-    alike = first.features[a] @ second.features[b] > 1 - 1e-5  # For a file of an earlier release.
-    return bool(alike) and Path(one.path).name == Path(other.path).name
+    one_exists, other_exists = os.path.exists(one.path), os.path.exists(other.path)
+    if one_exists and other_exists:
+        return os.path.samefile(one.path, other.path)
+    if _content_of(first, a) and _content_of(second, b):
+        return _content_of(first, a) == _content_of(second, b)
+    if not one_exists and not other_exists:
+        return False
+    # The files of early releases record no contents, so a move shows only in feature and name.
+    same_feature = bool(first.features[a] @ second.features[b] > SAME_IMAGE_SIMILARITY)
+    return same_feature and Path(one.path).name == Path(other.path).name
 
 
 def listed_in(
     index: Features, records: list[Record], embed: Callable[[list[Record]], Features]
 ) -> Features:
-    """The features of these records, with their labels. Only new and changed images are read."""
-    rows = _current_rows(index, records)
-    held = [record for record, row in zip(records, rows, strict=True) if row >= 0]
+    """The features of these records, with the records' labels.
+
+    They come from `index` where they can. Only new and changed images are given to `embed`.
+    """
+    rows = _up_to_date_rows(index, records)
+    kept = [record for record, row in zip(records, rows, strict=True) if row >= 0]
+    missing = [record for record, row in zip(records, rows, strict=True) if row < 0]
     parts = [index.take(rows[rows >= 0])]
-    if fresh := [record for record, row in zip(records, rows, strict=True) if row < 0]:
-        parts.append(embed(fresh))
-        readable = set(np.asarray(parts[1].paths).tolist())
-        held += [record for record in fresh if str(record.source) in readable]
-    found = _joined(parts)
-    labelled = Features.of(held, found.features, parts[-1].model)
-    return dataclasses.replace(labelled, contents=found.contents, stamps=found.stamps)
+    if missing:
+        embedded = embed(missing)
+        parts.append(embedded)
+        readable = set(_paths_of(embedded))
+        kept += [record for record in missing if str(record.source) in readable]
+    joined = _concatenated(parts)
+    labelled = Features.of(kept, joined.features, joined.model)
+    return dataclasses.replace(labelled, contents=joined.contents, stamps=joined.stamps)
 
 
 def add_to_index(path: Path, new: Features) -> Features:
     """Merge rows into the saved index. Writers take turns, and each reads what the last wrote."""
-    if path.exists() and _holds(index := load_features(path), new):
-        return index
+    if path.exists():
+        index = load_features(path)
+        if _adds_nothing(index, new):  # No lock is taken, so the folder may be read-only.
+            return index
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_name(f".{path.name}.lock")):
-        for leftover in path.parent.iterdir():  # Of a writer that was killed.
-            if leftover.name.startswith(f".{path.name}.") and leftover.suffix == ".partial":
-                leftover.unlink()
-        if path.exists():
-            arrays = load_arrays(path)
-            index = features_from(path, arrays)
-            require(
-                index.model in (None, new.model),
-                f"{path} holds features of another model than the run's. Name another index.",
-            )
-            foreign = set(arrays) - set(KNOWN_ARRAYS)
-            require(
-                not foreign,
-                f"{path} also holds {', '.join(sorted(foreign))}, which new rows would lack. "
-                f"Give it as gallery={path}, with another index=FILE.",
-            )
-            new = merged(index, new)
-        new.save(path)
-        return new
+        _remove_partial_files(path)
+        index = _merged(_load_for_adding(path, new.model), new) if path.exists() else new
+        index.save(path)
+        return index
 
 
-def merged(old: Features, new: Features) -> Features:
-    """Both sets. An image in both keeps its new row, and any label that only the old set has."""
-    earlier = _earlier_rows(old, new)
-    if new.tracks is not None and old.tracks is not None:  # Each set numbers its own from 0.
-        before, now = old.coded("tracks"), new.coded("tracks")
-        old = dataclasses.replace(old, tracks=before)
-        new = dataclasses.replace(new, tracks=np.where(now < 0, -1, now + before.max() + 1))
-    both = _joined([old, new])
+def _remove_partial_files(path: Path) -> None:
+    """Remove what a writer of `path` left behind when it was killed."""
+    for file in path.parent.iterdir():
+        if file.name.startswith(f".{path.name}.") and file.suffix == ".partial":
+            file.unlink()
+
+
+def _load_for_adding(path: Path, model: str | None) -> Features:
+    """The saved index, unless it is another model's, or saving it again would lose arrays."""
+    arrays = load_arrays(path)
+    index = features_from(path, arrays)
+    require(
+        index.model in (None, model),
+        f"{path} holds features of another model than the run's. Name another index.",
+    )
+    foreign = set(arrays) - set(KNOWN_ARRAYS)
+    require(
+        not foreign,
+        f"{path} also holds {', '.join(sorted(foreign))}, which new rows would lack. "
+        f"Give it as gallery={path}, with another index=FILE.",
+    )
+    return index
+
+
+def _merged(old: Features, new: Features) -> Features:
+    """The old images in their order, then the new ones.
+
+    An image in both sets gets its new row, with any column of labels that only the old set has.
+    """
+    old_row_of = _matching_rows(old, new)
+    if new.tracks is not None and old.tracks is not None:
+        # Each set numbers its tracks from 0, so move the new numbers past the old ones.
+        old_tracks, new_tracks = old.coded("tracks"), new.coded("tracks")
+        new_tracks = np.where(new_tracks < 0, -1, new_tracks + old_tracks.max() + 1)
+        old = dataclasses.replace(old, tracks=old_tracks)
+        new = dataclasses.replace(new, tracks=new_tracks)
+
+    both = _concatenated([old, new])
+    # These three hold rows of `both`.
+    replaced = old_row_of[old_row_of >= 0]
+    replacements = len(old) + np.flatnonzero(old_row_of >= 0)
+    added = len(old) + np.flatnonzero(old_row_of < 0)
     for name in _LABELS:
-        if getattr(new, name) is None and (column := getattr(both, name)) is not None:
-            column[len(old) :][earlier >= 0] = column[earlier[earlier >= 0]]
-    order = np.arange(len(both))
-    order[earlier[earlier >= 0]] = len(old) + np.flatnonzero(
-        earlier >= 0
-    )  # Rows keep their places.
-    return both.take(order[np.append(np.ones(len(old), bool), earlier < 0)])
+        column = getattr(both, name)
+        if column is not None and getattr(new, name) is None:
+            column[replacements] = column[replaced]
+    rows = np.arange(len(old))
+    rows[replaced] = replacements
+    return both.take(np.concatenate([rows, added]))
 
 
-def _earlier_rows(old: Features, new: Features) -> np.ndarray:
-    """For each new row, the old row of the same image, or −1."""
-    before, now = (true_names(np.asarray(part.paths).tolist()) for part in (old, new))
-    row_of = {name: row for row, name in enumerate(before)}
-    earlier = np.array([row_of.pop(name, -1) for name in now], np.int64)
-    moved = defaultdict(list)  # By content, or by the file's name where that is not recorded.
-    for name, row in row_of.items() if (earlier < 0).any() else ():
-        content = 0 if old.contents is None else old.contents[row]
-        moved[content or os.path.basename(name)].append(row)
-    for at in np.flatnonzero(earlier < 0).tolist():
-        for key in (0 if new.contents is None else new.contents[at], os.path.basename(now[at])):
-            rows = moved.get(key, []) if earlier[at] < 0 else []
-            if found := [row for row in rows if same_image(old, row, new, at)][:1]:
-                earlier[at] = found[0]
-                rows.remove(found[0])
-    return earlier
+def _matching_rows(old: Features, new: Features) -> np.ndarray:
+    """For each new row, the old row of the same image, or −1. No old row is given twice."""
+    new_paths = true_names(_paths_of(new))
+    unmatched = {path: row for row, path in enumerate(true_names(_paths_of(old)))}
+    old_row_of = np.array([unmatched.pop(path, -1) for path in new_paths], np.int64)
+    if (old_row_of >= 0).all():
+        return old_row_of
+
+    # The other images may have moved. Find them by content, or by file name where that is unknown.
+    candidates: dict[int | str, list[int]] = defaultdict(list)
+    for path, row in unmatched.items():
+        candidates[_content_of(old, row) or os.path.basename(path)].append(row)
+
+    def claim_moved(new_row: int) -> int:
+        for key in (_content_of(new, new_row), os.path.basename(new_paths[new_row])):
+            for old_row in candidates.get(key, []):
+                if same_image(old, old_row, new, new_row):
+                    candidates[key].remove(old_row)
+                    return old_row
+        return -1
+
+    for new_row in np.flatnonzero(old_row_of < 0).tolist():
+        old_row_of[new_row] = claim_moved(new_row)
+    return old_row_of
 
 
-def _current_rows(index: Features, records: list[Record]) -> np.ndarray:
+def _up_to_date_rows(index: Features, records: list[Record]) -> np.ndarray:
+    """Each record's row in the index, or −1 if it has none or its file has changed since."""
     if index.stamps is None:
         return np.full(len(records), -1)
-    row_of = {name: at for at, name in enumerate(true_names(np.asarray(index.paths).tolist()))}
-    rows = np.array([row_of.get(n, -1) for n in true_names([str(r.source) for r in records])])
+    row_of = {path: row for row, path in enumerate(true_names(_paths_of(index)))}
+    paths = true_names([str(record.source) for record in records])
+    rows = np.array([row_of.get(path, -1) for path in paths])
     stamps = np.array([stamp_of(record.source.path) for record in records], np.int64)
-    return np.where((stamps == index.stamps[rows]) | (stamps == 0), rows, -1)
+    unchanged, missing = stamps == index.stamps[rows], stamps == 0
+    return np.where(unchanged | missing, rows, -1)
 
 
-def _holds(index: Features, new: Features) -> bool:
-    """Whether adding would change nothing, so that an index in a read-only place still serves."""
-    after = merged(index, new)
-    same = [np.array_equal(getattr(after, n), getattr(index, n)) for n in COLUMNS if n != "tracks"]
-    if not (all(same) and np.array_equal(after.features, index.features)):
-        return False
-    tracks = np.stack([after.coded("tracks"), index.coded("tracks")], 1)
-    return len(np.unique(tracks, axis=0)) == len(set(tracks[:, 0])) == len(set(tracks[:, 1]))
+def _adds_nothing(index: Features, new: Features) -> bool:
+    """Whether merging `new` would leave the index as it is, but for the numbers of its tracks."""
+    merged = _merged(index, new)
+    for name in ("features", *COLUMNS):
+        if name != "tracks" and not np.array_equal(getattr(merged, name), getattr(index, name)):
+            return False
+    # The tracks are the same if the old and the new numbers pair off one to one.
+    before, after = index.coded("tracks").tolist(), merged.coded("tracks").tolist()
+    pairs = set(zip(before, after, strict=True))
+    return len(pairs) == len(set(before)) == len(set(after))
 
 
-def _joined(parts: list[Features]) -> Features:
-    def column(name: str) -> np.ndarray | None:
-        known = [values for part in parts if (values := getattr(part, name)) is not None]
-        if not known:
-            return None
-        text = any(values.dtype.kind == "U" for values in known)
-        blank = "" if text else -1 if name in _LABELS else 0
-        filled = [np.full(len(p), blank) if (v := getattr(p, name)) is None else v for p in parts]
-        return np.concatenate([values.astype(str) if text else values for values in filled])
-
+def _concatenated(parts: list[Features]) -> Features:
     features = np.concatenate([part.features for part in parts])
-    return Features(features, model=parts[-1].model, **{name: column(name) for name in COLUMNS})
+    columns = {name: _concatenated_column(parts, name) for name in COLUMNS}
+    return Features(features, model=parts[-1].model, **columns)
+
+
+def _concatenated_column(parts: list[Features], name: str) -> np.ndarray | None:
+    """A part that lacks the column is filled with "unknown". If any part has text, all is text."""
+    columns = [getattr(part, name) for part in parts]
+    if all(column is None for column in columns):
+        return None
+    is_text = any(column is not None and column.dtype.kind == "U" for column in columns)
+    unknown_number = -1 if name in _LABELS else 0
+    unknown = "" if is_text else unknown_number
+    filled = [
+        np.full(len(part), unknown) if column is None else column
+        for part, column in zip(parts, columns, strict=True)
+    ]
+    return np.concatenate([column.astype(str) if is_text else column for column in filled])
+
+
+def _paths_of(data: Features) -> list[str]:
+    return np.asarray(data.paths).tolist()
+
+
+def _content_of(data: Features, row: int) -> int:
+    """The hash of a row's image, or 0 if it is unknown."""
+    return 0 if data.contents is None else data.contents[row].item()

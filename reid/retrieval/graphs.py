@@ -1,7 +1,6 @@
 """The graph of a set of features, outside training."""
 
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -12,6 +11,7 @@ from reid.graph.settings import GraphConfig
 from reid.graph.view import Graph
 from reid.knowledge.constraints import Constraints
 from reid.neighbours.search import Search
+from reid.neighbours.sparse import Sparse
 from reid.retrieval.features import Features
 from reid.retrieval.marks import NO_PATHS, images_in
 from reid.support.devices import graph_device
@@ -25,32 +25,43 @@ def graph_of(
     known: Constraints | None = None,
     cache: Path | None = None,
 ) -> Graph:
-    device, marks = graph_device(device), None
-    require(data.paths is not None or config.marks is not True, NO_PATHS)
+    """The graph that `config` describes. Matched marks are kept in the folder `cache`."""
+    device = graph_device(device)
+    marks_demanded = config.marks is True  # With "auto", they are used only where they help.
+    require(data.paths is not None or not marks_demanded, NO_PATHS)
+    marks = None
     if data.paths is not None and config.marks:
-        marks = config.marks_of(*images_in(data), cache or cache_folder())
+        sources, contents = images_in(data)
+        marks = config.marks_of(sources, contents, cache or cache_folder())
     search = Search.configured(config, device)
-    return graph_with(
-        data, search, config.enrich, device, known, marks=marks, insist=config.marks is True
+    return assemble_graph(
+        data, search, device, enrich=config.enrich, known=known, marks=marks, insist=marks_demanded
     )
 
 
-def graph_with(
+def assemble_graph(
     data: Features,
     search: Search,
-    enrich: bool,
     device: torch.device,
+    *,
+    enrich: bool,
     known: Constraints | None = None,
-    **more: Any,
+    marks: Sparse | None = None,
+    insist: bool = False,
 ) -> Graph:
-    """Unknown cameras count as one. Colour, scenes and whitening are for training."""
+    """Call `assemble` on a feature file's columns.
+
+    Unknown cameras count as one camera. Colour, scenes and whitening are left to training.
+    """
     table = torch.from_numpy(data.features).to(device)
     if not table.sum().isfinite():
-        table = table.clone()  # The caller's array stays as it is.
-    cameras, tracks = (
-        torch.from_numpy(data.coded(name)).to(device) for name in ("cameras", "tracks")
+        table = table.clone()  # `assemble` repairs broken rows in place, and these are not ours.
+    cameras = renumber(torch.from_numpy(data.coded("cameras")).to(device) + 1)
+    tracks = torch.from_numpy(data.coded("tracks")).to(device)
+    if data.tracks is not None:
+        # Trackers restart their numbers in each camera, so a track is a number and a camera.
+        track_and_camera = tracks * len(data) + cameras
+        tracks = renumber(track_and_camera.masked_fill(tracks < 0, -1))
+    return assemble(
+        table, cameras, tracks, search, enrich=enrich, constraints=known, marks=marks, insist=insist
     )
-    cameras = renumber(cameras + 1)
-    if data.tracks is not None:  # Trackers restart their numbers in each camera.
-        tracks = renumber((tracks * len(data) + cameras).masked_fill(tracks < 0, -1))
-    return assemble(table, cameras, tracks, search, enrich=enrich, constraints=known, **more)

@@ -14,33 +14,46 @@ from reid.support.console import log
 from reid.support.errors import require
 
 NO_PATHS = "Marks need the images, and these features have no `paths`. Add them, or turn marks off."
-SHARE = 0.75  # Of the similarity. The marks' own is near 0 where they have nothing to say.
+# The marks' share of the similarity, chosen by hand. It can be large, since their own similarity
+# is near 0 where nothing matches, and the features then still decide.
+MARKS_SHARE = 0.75
+# How strongly `weights_of` damps images that match many others. Chosen by hand.
+EVENNESS = 0.5
 
 
 def images_in(data: Features) -> tuple[list[Source], np.ndarray]:
-    """Each row's image and its content, which is 0 where that is not known."""
+    """Each row's image, and the hash of its content, which is 0 where it is not known."""
     require(data.paths is not None, NO_PATHS)
     sources = [Source.parse(path) for path in np.asarray(data.paths).astype(str).tolist()]
-    return sources, np.zeros(len(data), np.int64) if data.contents is None else data.contents
+    contents = np.zeros(len(data), np.int64) if data.contents is None else data.contents
+    return sources, contents
 
 
 def with_marks(parts: list[Features], cache: Path, upright: bool) -> list[Features]:
-    """Longer features, whose similarity also counts the marks that match among all the images."""
-    sources, contents = zip(*map(images_in, parts), strict=True)
-    everything = [source for some in sources for source in some]
-    _, firsts, places = np.unique([*map(str, everything)], return_index=True, return_inverse=True)
-    scores = marks_of(
-        [everything[at] for at in firsts], np.concatenate(contents)[firsts], cache, upright
-    )
-    cameras = [np.full(len(p), "") if p.cameras is None else p.cameras.astype(str) for p in parts]
-    coded = torch.from_numpy(np.unique(np.concatenate(cameras)[firsts], return_inverse=True)[1])
-    if not len(scores.rows) or follow_cameras(scores, coded):
+    """Append dimensions to the features, so that their similarity also counts matching marks.
+
+    `parts` are sets such as the queries and the gallery. Marks are matched across all of them.
+    """
+    sources, contents, cameras = [], [], []
+    for part in parts:
+        part_sources, part_contents = images_in(part)
+        sources += part_sources
+        contents.append(part_contents)
+        cameras.append(np.full(len(part), "") if part.cameras is None else part.cameras.astype(str))
+
+    # An image that is in two parts is matched once.
+    names = [str(source) for source in sources]
+    _, distinct, inverse = np.unique(names, return_index=True, return_inverse=True)
+    distinct_sources = [sources[row] for row in distinct]
+    scores = marks_of(distinct_sources, np.concatenate(contents)[distinct], cache, upright)
+    _, camera_codes = np.unique(np.concatenate(cameras)[distinct], return_inverse=True)
+    if not len(scores.rows) or follow_cameras(scores, torch.from_numpy(camera_codes)):
         log.warning("Hardly any marks match, or only within a camera, so the features alone rank.")
         return parts
-    rows = spread(weights_of(scores, 0.5))[places].split([len(part) for part in parts])
-    return [
-        dataclasses.replace(
-            part, features=joined(torch.from_numpy(part.features), own, SHARE).numpy()
-        )
-        for part, own in zip(parts, rows, strict=True)
-    ]
+
+    mark_features = spread(weights_of(scores, EVENNESS))[inverse]
+    extended = []
+    for part, extra in zip(parts, mark_features.split([len(part) for part in parts]), strict=True):
+        features = joined(torch.from_numpy(part.features), extra, MARKS_SHARE)
+        extended.append(dataclasses.replace(part, features=features.numpy()))
+    return extended

@@ -13,13 +13,16 @@ from reid.retrieval.rerank import reranked_scores
 from reid.support.devices import CPU, graph_device
 from reid.support.errors import UserError, require
 
-# Which images of its own identity are too easy to count for a query, by preference.
+# Some images of a query's identity are too easy to count: those that share a column's value with
+# it. Each rule names that column, and the first rule that leaves a right answer is used.
 RULES = {
     "cameras": "answers from the query's own camera are ignored",
     "tracks": "no identity is seen by two cameras, so only the query's own track is ignored",
     "paths": "no identity is seen by two cameras, so only the query's own image is ignored",
 }
+# Limits on a chunk of the (queries, gallery) matrix, chosen by hand. The first is 256 MiB.
 _SCORES_AT_ONCE = 1 << 26
+_QUERIES_AT_ONCE = 1024
 
 
 class AnswerKey:
@@ -30,37 +33,42 @@ class AnswerKey:
         self.identities = data.coded("identities")
         split = np.full(len(data), "test") if data.split is None else data.split
         # Without a query split, each test image is a query against all the others.
-        asked = split == ("query" if (split == "query").any() else "test")
-        self.query = np.flatnonzero(asked)
+        query_split = "query" if (split == "query").any() else "test"
+        self.query = np.flatnonzero(split == query_split)
         self.gallery = np.flatnonzero(np.isin(split, ["gallery", "test"]) & (self.identities >= 0))
         require(
             len(self.query) and len(self.gallery),
             f"There are {len(self.query)} queries and {len(self.gallery)} gallery images with an "
             "identity. Mark rows as query and gallery in `split`, or leave `split` out.",
         )
-        self._order = np.argsort(self.identities[self.gallery], kind="stable")
-        self._sorted = self.identities[self.gallery][self._order]
+        # The gallery sorted by identity, so that a binary search finds a query's answers.
+        self._by_identity = np.argsort(self.identities[self.gallery], kind="stable")
+        self._sorted_identities = self.identities[self.gallery][self._by_identity]
         self.rule, self._groups = self._choose_rule(data)
 
     def _choose_rule(self, data: Features) -> tuple[str, np.ndarray]:
         """The first rule that leaves some query a right answer, and each image's group under it."""
-        own = data.coded("paths") if data.paths is not None else np.arange(len(data))
+        images = data.coded("paths") if data.paths is not None else np.arange(len(data))
         for rule in RULES:
             groups = data.coded(rule)
-            if rule == "paths" or (groups >= 0).any():
-                # Where the group is unknown, an image is still the same as itself.
-                groups = np.where(groups >= 0, groups, len(data) + own)
-                if any(len(self._answers(row, groups)[0]) for row in self.query):
+            if rule != "paths" and (groups < 0).all():
+                continue
+            # An image whose group is unknown is a group of its own.
+            groups = np.where(groups >= 0, groups, len(data) + images)
+            for row in self.query:
+                right, _ = self._answers(row, groups)
+                if len(right):
                     return rule, groups
         raise UserError("No query has a right answer in the gallery. Check the identities.")
 
     def answers(self, row: int | np.integer) -> tuple[np.ndarray, np.ndarray]:
-        """The places in the gallery of a query's right answers, and of those that are ignored."""
+        """A query's right answers, and those that are ignored, as indices into `gallery`."""
         return self._answers(row, self._groups)
 
     def _answers(self, row: int | np.integer, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        start, end = np.searchsorted(self._sorted, self.identities[row] + np.arange(2))
-        same = self._order[start:end]
+        identity = self.identities[row]
+        start, end = np.searchsorted(self._sorted_identities, [identity, identity + 1])
+        same = self._by_identity[start:end]
         ignored = groups[self.gallery[same]] == groups[row]
         return same[~ignored], same[ignored]
 
@@ -71,7 +79,10 @@ def score(
     rerank: Search | None = None,
     watch: Callable[[int, float, np.ndarray, np.ndarray], None] | None = None,
 ) -> dict[str, Any]:
-    """mAP, rank-k and mINP as fractions. `watch` sees each query's row, AP, scores and gallery."""
+    """mAP, rank-k and mINP as fractions. A query without a right answer is skipped.
+
+    `watch` is called with each query's row, its AP, its scores, and the gallery's rows.
+    """
     key = AnswerKey(data)
     used = np.union1d(key.query, key.gallery)
     broken = used[~np.isfinite(data.features.sum(1)[used])]
@@ -80,34 +91,28 @@ def score(
         f"{len(broken):,} features are zero or not finite, such as those of rows "
         f"{broken[:3].tolist()}. Remove those rows, or compute them again.",
     )
-    device = graph_device(device)
-    features = torch.from_numpy(data.features).to(device)
-    step = max(1, min(1024, _SCORES_AT_ONCE // len(used)))
-    query, gallery = (torch.from_numpy(rows).to(device) for rows in (key.query, key.gallery))
-    if rerank:
-        first = torch.from_numpy(_first_rows(data)).to(device)
-        chunks = reranked_scores(features, first[query], first[gallery], rerank, step)
-    else:
-        chunks = _similarities(features, query, gallery, step)
+    chunk_size = max(1, min(_QUERIES_AT_ONCE, _SCORES_AT_ONCE // len(used)))
+    all_scores = _scores_by_query(data, key, graph_device(device), rerank, chunk_size)
 
-    results = []
-    rows = (row for chunk in chunks for row in chunk.cpu().numpy())
-    for row, scores in zip(key.query, rows, strict=True):
+    average_precisions, first_ranks, last_precisions = [], [], []
+    for row, scores in zip(key.query, all_scores, strict=True):
         right, ignored = key.answers(row)
-        if len(right):
-            scores[ignored] = -np.inf
-            ranks = _ranks(scores, right)
-            precision = np.arange(1, len(ranks) + 1) / ranks
-            results.append((precision.mean(), ranks[0], precision[-1]))
-            if watch:
-                watch(int(row), float(precision.mean()), scores, key.gallery)
-    average_precision, first, last = np.array(results).T
+        if not len(right):
+            continue
+        scores[ignored] = -np.inf
+        ranks = _ranks(scores, right)
+        precisions = np.arange(1, len(ranks) + 1) / ranks  # At each right answer.
+        average_precisions.append(float(precisions.mean()))
+        first_ranks.append(ranks[0])
+        last_precisions.append(precisions[-1])
+        if watch:
+            watch(int(row), average_precisions[-1], scores, key.gallery)
     return {
-        "mAP": float(average_precision.mean()),
-        **{f"rank{k}": float((first <= k).mean()) for k in (1, 5, 10)},
-        "mINP": float(last.mean()),
-        "queries": len(results),
-        "skipped_queries": len(key.query) - len(results),
+        "mAP": float(np.mean(average_precisions)),
+        **{f"rank{k}": float(np.mean(np.array(first_ranks) <= k)) for k in (1, 5, 10)},
+        "mINP": float(np.mean(last_precisions)),
+        "queries": len(first_ranks),
+        "skipped_queries": len(key.query) - len(first_ranks),
         "rule": RULES[key.rule],
     }
 
@@ -122,30 +127,58 @@ def describe(scores: dict[str, Any]) -> str:
     return ", ".join(f"{name} {100 * scores[key]:.1f}" for key, name in shown.items())
 
 
+def _scores_by_query(
+    data: Features, key: AnswerKey, device: torch.device, rerank: Search | None, chunk_size: int
+) -> Iterator[np.ndarray]:
+    """Yield each query's scores, of shape (gallery,). A higher score is a better match."""
+    features = torch.from_numpy(data.features).to(device)
+    query = torch.from_numpy(key.query).to(device)
+    gallery = torch.from_numpy(key.gallery).to(device)
+    if rerank:
+        first = torch.from_numpy(_first_rows(data)).to(device)
+        chunks = reranked_scores(features, first[query], first[gallery], rerank, chunk_size)
+    else:
+        chunks = _similarities(features, query, gallery, chunk_size)
+    for chunk in chunks:
+        yield from chunk.cpu().numpy()
+
+
 def _first_rows(data: Features) -> np.ndarray:
-    """An image that is both a query and in the gallery must take one place among neighbours."""
-    own = np.arange(len(data))
+    """For each row, the first row with the same path and feature.
+
+    An image that is both a query and in the gallery must count once among others' neighbours.
+    """
+    rows = np.arange(len(data))
     if data.paths is None:
-        return own
-    _, firsts, places = np.unique(data.paths, return_index=True, return_inverse=True)
-    for row in np.flatnonzero(firsts[places] != own):
-        if np.allclose(data.features[row], data.features[first := firsts[places[row]]], atol=1e-4):
-            own[row] = first
-    return own
+        return rows
+    _, firsts, inverse = np.unique(data.paths, return_index=True, return_inverse=True)
+    first_with_path = firsts[inverse]
+    for row in np.flatnonzero(first_with_path != rows):
+        first = first_with_path[row]
+        if np.allclose(data.features[row], data.features[first], atol=1e-4):
+            rows[row] = first
+    return rows
 
 
-def _similarities(features: Tensor, query: Tensor, gallery: Tensor, step: int) -> Iterator[Tensor]:
+def _similarities(
+    features: Tensor, query: Tensor, gallery: Tensor, chunk_size: int
+) -> Iterator[Tensor]:
     first, last = int(gallery[0]), int(gallery[-1])
-    keys = features[first : last + 1] if last - first + 1 == len(gallery) else features[gallery]
-    return (features[rows] @ keys.T for rows in query.split(step))
+    is_one_block = last - first + 1 == len(gallery)  # Then a slice spares us a copy.
+    keys = features[first : last + 1] if is_one_block else features[gallery]
+    return (features[rows] @ keys.T for rows in query.split(chunk_size))
 
 
 def _ranks(scores: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """The ranks of the right answers, from 1. Sorting values is far quicker than an argsort."""
-    wanted = scores[right]
-    ahead = np.sort(scores[scores >= wanted.min()])
-    below, up_to = (np.searchsorted(ahead, wanted, side) for side in ("left", "right"))
-    ranks = len(ahead) - up_to + 1
-    for tied in np.flatnonzero(up_to - below > 1):  # Ties break by gallery order.
-        ranks[tied] += np.count_nonzero(scores[: right[tied]] == wanted[tied])
+    """The ranks of the right answers, from 1 and in rising order. Ties break by gallery order.
+
+    Only scores that reach the worst right answer's are sorted: far quicker than an argsort of all.
+    """
+    right_scores = scores[right]
+    rivals = np.sort(scores[scores >= right_scores.min()])
+    lower = np.searchsorted(rivals, right_scores, "left")
+    lower_or_equal = np.searchsorted(rivals, right_scores, "right")
+    ranks = len(rivals) - lower_or_equal + 1
+    for tied in np.flatnonzero(lower_or_equal - lower > 1):
+        ranks[tied] += np.count_nonzero(scores[: right[tied]] == right_scores[tied])
     return np.sort(ranks)

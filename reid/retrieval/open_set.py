@@ -9,48 +9,60 @@ import torch
 from reid.neighbours.sparse import row_blocks
 from reid.retrieval.features import Features
 from reid.retrieval.metrics import AnswerKey
-from reid.retrieval.thresholds import calibrate
+from reid.retrieval.thresholds import SIMILARITIES_AT_ONCE, calibrate
 
 
 def has_strangers(data: Features) -> bool:
+    """Whether any query shows an individual that is not in the gallery."""
     key = AnswerKey(data)
-    asked = key.identities[key.query]
-    return not np.isin(asked[asked >= 0], key.identities[key.gallery]).all()
+    queried = key.identities[key.query]
+    return not np.isin(queried[queried >= 0], key.identities[key.gallery]).all()
 
 
 def open_set_scores(data: Features, threshold: float | None, rate: float) -> dict[str, Any]:
-    """BAKS and BAUS as AnimalCLEF has them, each a mean over individuals, and their geometric mean.
+    """AnimalCLEF's balanced accuracies on known (BAKS) and unknown (BAUS) individuals.
 
     Without a threshold, the gallery alone sets one for this false match rate. If every query's
     individual is in the gallery, each also stands in for a stranger, with its own images hidden.
     """
     key = AnswerKey(data)
-    gallery, theirs = data.take(key.gallery), key.identities[key.gallery]
-    threshold = calibrate(gallery, gallery, rate) if threshold is None else threshold
-    keys, real = torch.from_numpy(gallery.features), has_strangers(data)
-    queries, known, unknown = key.query[key.identities[key.query] >= 0], [], []
-    for block in row_blocks(len(queries), len(keys), 1 << 24):
+    gallery = data.take(key.gallery)
+    gallery_identities = key.identities[key.gallery]
+    if threshold is None:
+        threshold = calibrate(gallery, gallery, rate)
+    real_strangers = has_strangers(data)
+    queries = key.query[key.identities[key.query] >= 0]
+    keys = torch.from_numpy(gallery.features)
+
+    known, unknown = [], []  # Each query's identity, and whether it was answered rightly.
+    for block in row_blocks(len(queries), len(keys), SIMILARITIES_AT_ONCE):
         similarities = torch.from_numpy(data.features[queries[block]]) @ keys.T
         for row, scores in zip(queries[block], similarities.numpy(), strict=True):
-            identity, (right, ignored) = key.identities[row], key.answers(row)
+            identity = key.identities[row]
+            right, ignored = key.answers(row)
             scores[ignored] = -np.inf
             if len(right):
                 best = scores.argmax()
-                known.append((identity, theirs[best] == identity and scores[best] >= threshold))
-            if not (real and len(right) + len(ignored)):
+                recognised = gallery_identities[best] == identity and scores[best] >= threshold
+                known.append((identity, recognised))
+            is_stranger = not len(right) and not len(ignored)
+            if is_stranger or not real_strangers:
                 scores[right] = -np.inf
                 unknown.append((identity, scores.max() < threshold))
-    baks, baus = _balanced(known), _balanced(unknown)
+    baks, baus = _balanced_accuracy(known), _balanced_accuracy(unknown)
     return {
         "BAKS": baks,
         "BAUS": baus,
         "geometric_mean": math.sqrt(baks * baus),
         "threshold": threshold,
-        "strangers": "real" if real else "simulated",
+        "strangers": "real" if real_strangers else "simulated",
     }
 
 
-def _balanced(outcomes: list[tuple[int, bool]]) -> float:
-    identities, right = np.array(outcomes, np.int64).T
-    counts = np.bincount(identities)
-    return float((np.bincount(identities, right)[counts > 0] / counts[counts > 0]).mean())
+def _balanced_accuracy(outcomes: list[tuple[int, bool]]) -> float:
+    """The mean over individuals of the share of their queries that were answered rightly."""
+    identities, correct = np.array(outcomes, np.int64).T
+    totals = np.bincount(identities)
+    hits = np.bincount(identities, weights=correct)
+    present = totals > 0
+    return float((hits[present] / totals[present]).mean())

@@ -9,32 +9,48 @@ from reid.graph import jaccard
 from reid.neighbours.search import Search
 from reid.neighbours.sparse import Sparse, ranges
 
-K1, K2, JACCARD_WEIGHT = 20, 6, 0.7
+# The usual values for this method, which calls them k1, k2 and 1 − λ.
+K1 = 20
+K2 = 6
+JACCARD_WEIGHT = 0.7
 
 
 def reranked_scores(
-    features: Tensor, query: Tensor, gallery: Tensor, search: Search, step: int
+    features: Tensor, query: Tensor, gallery: Tensor, search: Search, chunk_size: int
 ) -> Iterator[Tensor]:
-    """Minus the final distance, as (step, gallery) chunks. `query` and `gallery` are rows."""
-    used, places = torch.cat([query, gallery]).unique(return_inverse=True)
-    features = features if len(used) == len(features) else features[used]
-    query, gallery = places.split([len(query), len(gallery)])
+    """Yield minus the re-ranked distances, in chunks of shape (chunk_size, gallery).
+
+    `query` and `gallery` are rows of `features`. The distance is a weighted mean of the Jaccard
+    distance and the squared Euclidean distance, which is scaled to at most 1 for each query.
+    """
+    used, inverse = torch.cat([query, gallery]).unique(return_inverse=True)
+    if len(used) < len(features):
+        features = features[used]
+    query, gallery = inverse.split([len(query), len(gallery)])
     encoding = jaccard.plain_encoding(features, search.nearest(features, K1), K1, K2)
     columns, order = encoding.columns.sort(stable=True)
     transposed = Sparse(columns, encoding.rows[order], encoding.values[order], encoding.size)
-    indptr, column_ptr = encoding.indptr(), transposed.indptr()
+    row_starts, column_starts = encoding.indptr(), transposed.indptr()
 
-    for rows in query.split(step):
+    def overlaps_of(rows: Tensor) -> Sparse:
+        """For these rows and each image that shares a column, the sum of their entries' minima."""
+        owners, entries = _entries_of(row_starts, rows)
+        partner_of, partners = _entries_of(column_starts, encoding.columns[entries])
+        minima = torch.minimum(encoding.values[entries][partner_of], transposed.values[partners])
+        images = transposed.columns[partners]
+        return Sparse.summed(owners[partner_of], images, minima, encoding.size)
+
+    for rows in query.split(chunk_size):
         squared = (features[rows] @ features.T).mul_(-2).add_(2).clamp_(min=0)
         squared /= squared.amax(1, keepdim=True).clamp(min=1e-12)
-        scores = squared.mul_(JACCARD_WEIGHT - 1).sub_(JACCARD_WEIGHT)  # So far as if J were 1.
-
-        owner, mine = ranges(indptr[rows], indptr[rows + 1] - indptr[rows])
-        shared = encoding.columns[mine]
-        entry, theirs = ranges(column_ptr[shared], column_ptr[shared + 1] - column_ptr[shared])
-        minima = torch.minimum(encoding.values[mine][entry], transposed.values[theirs])
-        overlap = Sparse.summed(owner[entry], transposed.columns[theirs], minima, encoding.size)
-        scores[overlap.rows, overlap.columns] += JACCARD_WEIGHT * (
-            1 - jaccard.distance(overlap.values)
-        )
+        # Most pairs have a Jaccard distance of 1. Start from that, then correct those that overlap.
+        scores = squared.mul_(JACCARD_WEIGHT - 1).sub_(JACCARD_WEIGHT)
+        overlaps = overlaps_of(rows)
+        jaccard_similarity = 1 - jaccard.distance(overlaps.values)
+        scores[overlaps.rows, overlaps.columns] += JACCARD_WEIGHT * jaccard_similarity
         yield scores.index_select(1, gallery)
+
+
+def _entries_of(indptr: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+    """For each entry in these rows of a sparse matrix: which of `rows` has it, and its index."""
+    return ranges(indptr[rows], indptr[rows + 1] - indptr[rows])

@@ -1,16 +1,22 @@
-"""“Same or new”: the similarity that strangers reach only at a chosen rate."""
+"""The threshold between "same" and "new": a similarity that strangers reach at a chosen rate."""
+
+import math
 
 import numpy as np
 import torch
 
 from reid.neighbours.sparse import members_of, row_blocks
 from reid.retrieval.features import Features
+from reid.retrieval.gallery import SAME_IMAGE_SIMILARITY
 from reid.support.console import log
 from reid.support.errors import one_of, require, within
 
-USUAL_RATE = 0.01
-MAX_PROBES = 20_000
+# All these were chosen by hand.
+USUAL_RATE = 0.01  # The false match rate, unless the user gives one.
+MAX_PROBES = 20_000  # This and the next bound the time that calibration takes.
 MAX_PAIRS = 20_000_000
+SIMILARITIES_AT_ONCE = 1 << 24  # 64 MiB of float32.
+MIN_FALSE_MATCHES = 3  # A rate that rests on fewer is too uncertain to go without a warning.
 
 
 def stranger_scores(probes: Features, gallery: Features, per: str) -> np.ndarray:
@@ -19,19 +25,22 @@ def stranger_scores(probes: Features, gallery: Features, per: str) -> np.ndarray
     Images without an identity take no part. Past the limits above, the probes are thinned evenly.
     """
     one_of("per", per, "query", "pair")
-    probes, gallery = (part.take(part.coded("identities") >= 0) for part in (probes, gallery))
+    probes, gallery = probes.take(_is_labelled(probes)), gallery.take(_is_labelled(gallery))
     if not len(probes) or not len(gallery):
         return np.empty(0)
-    most = MAX_PROBES if per == "query" else max(1, MAX_PAIRS // len(gallery))
-    probes = probes.take(np.arange(0, len(probes), -(-len(probes) // most)))
-    names = np.concatenate([np.asarray(part.identities).astype(str) for part in (probes, gallery)])
-    mine, theirs = torch.from_numpy(np.unique(names, return_inverse=True)[1]).split(
-        [len(probes), len(gallery)]
-    )
-    queries, keys, found = torch.from_numpy(probes.features), torch.from_numpy(gallery.features), []
-    for block in row_blocks(len(probes), len(gallery), 1 << 24):
-        scores = (queries[block] @ keys.T).masked_fill_(mine[block, None] == theirs, -torch.inf)
-        scores = scores.amax(1) if per == "query" else scores
+    limit = MAX_PROBES if per == "query" else max(1, MAX_PAIRS // len(gallery))
+    probes = probes.take(_thinned(np.arange(len(probes)), limit))
+
+    # One set may have numbers where the other has text, so number the identities of both afresh.
+    _, codes = np.unique(np.concatenate([_names(probes), _names(gallery)]), return_inverse=True)
+    probe_codes, gallery_codes = torch.from_numpy(codes).split([len(probes), len(gallery)])
+    queries, keys = torch.from_numpy(probes.features), torch.from_numpy(gallery.features)
+    found = []
+    for block in row_blocks(len(probes), len(gallery), SIMILARITIES_AT_ONCE):
+        same_identity = probe_codes[block, None] == gallery_codes
+        scores = (queries[block] @ keys.T).masked_fill_(same_identity, -torch.inf)
+        if per == "query":
+            scores = scores.amax(1)
         found.append(scores[scores > -torch.inf].numpy())
     return np.concatenate(found)
 
@@ -43,42 +52,76 @@ def calibrate(labelled: Features, gallery: Features, rate: float, per: str = "qu
     is what a search gets wrong. `per="pair"` counts pairs of images, as verification does.
     """
     within("false_match_rate", rate, 1e-6, 0.5)
-    reference = gallery if (gallery.coded("identities") >= 0).any() else labelled
+    reference = _reference(labelled, gallery)
     scores = stranger_scores(labelled, reference, per)
     require(
         len(scores),
         "A threshold needs images of at least two identities. Give calibration=PATH with "
         "labelled images, or set threshold=… yourself.",
     )
-    if per == "query":  # In a larger gallery than we could try, a stranger has more chances.
-        tried = int((reference.coded("identities") >= 0).sum())
-        rate = 1 - (1 - rate) ** min(1, tried / len(gallery))
-    if rate * len(scores) < 3:
+    if per == "query":
+        # A stranger has more chances in the whole gallery than among the images that we could
+        # compare it with, so ask for a lower rate among those.
+        compared = int(_is_labelled(reference).sum())
+        rate = 1 - (1 - rate) ** min(1, compared / len(gallery))
+    if rate * len(scores) < MIN_FALSE_MATCHES:
         log.warning(
             f"{len(scores):,} comparisons are too few to measure so low a rate; expect more false "
             "matches. Label more images, or raise false_match_rate."
         )
-    return float(np.nextafter(np.quantile(scores, 1 - rate, method="higher"), np.float32(2)))
+    highest_refused = np.quantile(scores, 1 - rate, method="higher")
+    # A score that equals the threshold passes, so return the next float32 above this one.
+    return float(np.nextafter(highest_refused, np.float32(2)))
 
 
 def miss_share(labelled: Features, gallery: Features, threshold: float) -> float | None:
-    """The share of known individuals' images that it calls new; None if none has a second image.
+    """The share of known individuals' images that the threshold wrongly calls new.
 
-    An image's own track, or else its own camera if the individual is in another, would be too easy.
+    It is None if no individual has a second image.
     """
-    reference = gallery if (gallery.coded("identities") >= 0).any() else labelled
-    names, codes = np.unique(np.asarray(reference.identities).astype(str), return_inverse=True)
+    reference = _reference(labelled, gallery)
+    names, codes = np.unique(_names(reference), return_inverse=True)
     rows_of = dict(zip(names.tolist(), members_of(torch.from_numpy(codes)), strict=True))
-    own = labelled is reference
-    cameras, tracks = (reference.coded(name) for name in ("cameras", "tracks"))
-    probes, best = np.flatnonzero(labelled.coded("identities") >= 0), []
-    for probe in probes[:: -(-len(probes) // MAX_PROBES) or 1]:
-        rows = np.asarray(rows_of.get(str(np.asarray(labelled.identities)[probe]), codes[:0]))
-        if own:
-            rows = rows[(rows != probe) & ((tracks[rows] != tracks[probe]) | (tracks[rows] < 0))]
-            elsewhere = rows[cameras[rows] != cameras[probe]]
-            rows = elsewhere if len(elsewhere) else rows
+    cameras, tracks = reference.coded("cameras"), reference.coded("tracks")
+    probe_names = _names(labelled)
+    best_scores = []
+    for probe in _thinned(np.flatnonzero(_is_labelled(labelled)), MAX_PROBES):
+        if probe_names[probe] not in rows_of:
+            continue
+        rows = rows_of[probe_names[probe]].numpy()
+        if labelled is reference:
+            rows = _without_easy_matches(rows, probe, cameras, tracks)
         similarities = reference.features[rows] @ labelled.features[probe]
-        if len(others := similarities[similarities < 1 - 1e-5]):  # Not the image itself.
-            best.append(others.max())
-    return float((np.array(best) < threshold).mean()) if best else None
+        of_other_images = similarities[similarities < SAME_IMAGE_SIMILARITY]
+        if len(of_other_images):
+            best_scores.append(of_other_images.max())
+    return float((np.array(best_scores) < threshold).mean()) if best_scores else None
+
+
+def _without_easy_matches(
+    rows: np.ndarray, probe: int, cameras: np.ndarray, tracks: np.ndarray
+) -> np.ndarray:
+    """Drop the probe and its track from `rows`, and its camera too if any other is left."""
+    same_track = (tracks[rows] == tracks[probe]) & (tracks[rows] >= 0)
+    rows = rows[(rows != probe) & ~same_track]
+    in_other_cameras = rows[cameras[rows] != cameras[probe]]
+    return in_other_cameras if len(in_other_cameras) else rows
+
+
+def _reference(labelled: Features, gallery: Features) -> Features:
+    """What labelled images are compared with: the gallery if it has identities, else each other."""
+    return gallery if _is_labelled(gallery).any() else labelled
+
+
+def _is_labelled(data: Features) -> np.ndarray:
+    return data.coded("identities") >= 0
+
+
+def _names(data: Features) -> np.ndarray:
+    return np.asarray(data.identities).astype(str)
+
+
+def _thinned(rows: np.ndarray, limit: int) -> np.ndarray:
+    """At most `limit` of the rows, evenly spaced."""
+    stride = max(1, math.ceil(len(rows) / limit))
+    return rows[::stride]

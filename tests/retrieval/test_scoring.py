@@ -17,6 +17,7 @@ SPLIT = np.repeat(["query", "gallery"], [25, 75])
 
 
 def expected(distances, identities, cameras):
+    """The dense reference's scores, where the first 25 images are the queries."""
     return dense.scores(
         distances[:25, 25:], identities[:25], identities[25:], cameras[:25], cameras[25:]
     )
@@ -32,7 +33,9 @@ def test_scores_are_the_plain_protocols(seed, ties):
     identities[::9] = -1
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(metrics, "_SCORES_AT_ONCE", 700)
-        found = metrics.score(Features(features, None, identities, cameras, None, SPLIT))
+        found = metrics.score(
+            Features(features, identities=identities, cameras=cameras, split=SPLIT)
+        )
     plain = expected(-features @ features.T, identities, cameras)
     assert {key: found[key] for key in plain} == pytest.approx(plain)
 
@@ -43,20 +46,18 @@ def test_scores_are_the_plain_protocols(seed, ties):
 def test_reranking_is_the_dense_one(backend, seed):
     features, identities, cameras = clustered(seed, 100, noise=1.3)
     squared = 2 - 2 * dense.similarities(features)
-    distances = 0.7 * dense.plain_jaccard(features, 20, 6) + 0.3 * squared / squared.max(
-        1, keepdims=True
-    )
-    data = Features(features.numpy(), None, identities.numpy(), cameras.numpy(), None, SPLIT)
+    scaled = squared / squared.max(1, keepdims=True)
+    distances = 0.7 * dense.plain_jaccard(features, 20, 6) + 0.3 * scaled
+    identities, cameras = identities.numpy(), cameras.numpy()
+    data = Features(features.numpy(), identities=identities, cameras=cameras, split=SPLIT)
     found = metrics.score(data, rerank=search_of(backend))
-    assert found["mAP"] == pytest.approx(
-        expected(distances, identities.numpy(), cameras.numpy())["mAP"], abs=1e-4
-    )
+    assert found["mAP"] == pytest.approx(expected(distances, identities, cameras)["mAP"], abs=1e-4)
 
 
 def test_reranking_counts_an_image_once_if_it_is_a_query_and_in_the_gallery():
     features, identities, _ = (part.numpy() for part in clustered(0, 100, noise=1.3))
     twice, split = np.tile(np.arange(100), 2), np.repeat(["query", "gallery"], 100)
-    data = Features(features[twice], twice.astype(str), identities[twice], None, None, split)
+    data = Features(features[twice], twice.astype(str), identities[twice], split=split)
     once = reid.score(features, identities, rerank=True)
     assert reid.score(data, rerank=True)["mAP"] == pytest.approx(once["mAP"])
 
@@ -109,7 +110,8 @@ def test_a_bad_feature_file_gets_its_cause(tmp_path, arrays, words):
 @settings(max_examples=300)
 @given(at=st.integers(0, 700), junk=st.binary(max_size=3), cut=st.sampled_from([0, 1, 2, 900]))
 def test_a_damaged_feature_file_is_read_right_or_refused(tmp_path, at, junk, cut):
-    np.savez(file := io.BytesIO(), features=np.eye(4, dtype=np.float32), identities=np.arange(4))
+    file = io.BytesIO()
+    np.savez(file, features=np.eye(4, dtype=np.float32), identities=np.arange(4))
     (tmp_path / "f.npz").write_bytes(file.getvalue()[:at] + junk + file.getvalue()[at + cut :])
     try:
         assert np.array_equal(load_features(tmp_path / "f.npz").features, np.eye(4))
