@@ -1,14 +1,15 @@
-"""The record's numbers for tracks: pieces.csv, tracks.csv, and the trackers' files again."""
+"""Which individual each track shows: pieces.csv, tracks.csv, and renumbered MOT files."""
 
 import bisect
 import itertools
 from collections import Counter, defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from reid.data.mot import mot_rows
-from reid.data.records import Track
+from reid.data.records import Track, Tracking
 from reid.knowledge.record import Catalogue
 from reid.retrieval.collection import Images
 from reid.support.errors import require
@@ -16,31 +17,20 @@ from reid.support.files import write_text
 from reid.support.sheets import write_csv
 from reid.tracks.spans import ALWAYS
 
-Piece = tuple[int, int, int]  # first frame, last frame, individual
+
+class Piece(NamedTuple):
+    """The frames in which a track shows one individual."""
+
+    first_frame: int
+    last_frame: int
+    individual: int
 
 
-def pieces_of(
-    images: Images, numbers: np.ndarray, catalogue: Catalogue
-) -> dict[Track, list[Piece]]:
-    """What has no individual, such as a track without a kept box, is one of its own."""
-    spans, tracking, seen = images.subjects.spans, images.tracking, defaultdict(list)
-    for row, record in enumerate(images.records):
-        if record.track:
-            span = ALWAYS if spans is None else spans[row].tolist()
-            seen[record.camera, record.track].append((*span, int(numbers[row])))
-    found = {}
-    for track in sorted(seen.keys() | {track for track in tracking.boxes if int(track[1]) >= 0}):
-        parts = sorted(seen.get(track) or [(*tracking.spans[track], -1)])
-        runs = [list(run) for _, run in itertools.groupby(parts, lambda part: part[2])]
-        found[track] = [
-            (first, run[-1][1], n if n >= 0 else catalogue.number_for(f"track {track} {first}"))
-            for run in runs
-            for first, _, n in run[:1]
-        ]
-    return found
+Pieces = dict[Track, list[Piece]]  # Each track's are in the order of time.
 
 
 def refuse_clashes(images: Images, numbers: np.ndarray) -> None:
+    """Refuse numbers that put one individual twice in a frame. `numbers` has each image's."""
     paths = images.subjects.paths
     for a, b in images.subjects.divided_by(numbers).together:
         require(
@@ -51,43 +41,122 @@ def refuse_clashes(images: Images, numbers: np.ndarray) -> None:
 
 
 def write_pieces(out: Path, images: Images, numbers: np.ndarray, catalogue: Catalogue) -> None:
-    pieces, tracking = pieces_of(images, numbers, catalogue), images.tracking
-    for camera, file in tracking.files.items():
-        lines = []
-        for _, (frame, cell, *rest) in mot_rows(file):
-            when, own = (int(float(c.replace(",", ".").replace("−", "-"))) for c in (frame, cell))
-            track, number = (camera, str(own)), -1
-            if own >= 0:
-                if track not in pieces:
-                    pieces[track] = [(*ALWAYS, catalogue.number_for(f"track {track}"))]
-                later = bisect.bisect(pieces[track], (when + tracking.shifts[camera] + 1,))
-                number = pieces[track][max(0, later - 1)][2]
-            lines.append([frame, number, *rest])
+    """Write mot/, pieces.csv and tracks.csv. `numbers` has each image's individual, or −1."""
+    tracking = images.tracking
+    pieces = _pieces_of(images, numbers, catalogue)
+    for camera in tracking.files:
+        boxes = _renumbered_boxes(camera, tracking, pieces, catalogue)
         if images.subjects.together:
-            _one_box_a_frame(lines, catalogue, camera)
-        text = "".join(",".join(str(c).replace(",", ".") for c in line) + "\n" for line in lines)
+            boxes = _without_repeats_in_a_frame(boxes, camera, catalogue)
+        text = "".join(box.as_text() for box in boxes)
         write_text(out / "mot" / f"{tracking.short_names[camera]}.txt", text)
-    votes: dict[Track, Counter[int]] = defaultdict(Counter)
-    for record, number in zip(images.records, numbers.tolist(), strict=True):
-        votes[record.camera, record.track][number] += 1
-    rows, mains = [], []
-    for track, parts in sorted(pieces.items()):
-        shift = tracking.shifts.get(track[0], 0)
-        rows += [
-            (*track, *(("", "") if (a, b) == ALWAYS else (a - shift, b - shift)), n)
-            for a, b, n in parts
-        ]
-        mains.append((*track, max((piece[2] for piece in parts), key=votes[track].__getitem__)))
-    write_csv(
-        out / "pieces.csv", ["camera", "track", "first_frame", "last_frame", "individual"], rows
-    )
-    write_csv(out / "tracks.csv", ["camera", "track", "individual"], mains)
+    _write_pieces_csv(out / "pieces.csv", pieces, tracking)
+    _write_tracks_csv(out / "tracks.csv", pieces, images, numbers)
 
 
-def _one_box_a_frame(lines: list[list], catalogue: Catalogue, camera: str) -> None:
-    """Boxes that were left out, as for a low score, may reach into another piece's frames."""
+def _pieces_of(images: Images, numbers: np.ndarray, catalogue: Catalogue) -> Pieces:
+    """Each track's pieces. One that has no individual becomes an individual of its own."""
+    spans, tracking = images.subjects.spans, images.tracking
+    by_image: Pieces = defaultdict(list)  # At first, each image is a piece.
+    for row, record in enumerate(images.records):
+        if record.track:
+            first, last = ALWAYS if spans is None else spans[row].tolist()
+            by_image[record.camera, record.track].append(Piece(first, last, int(numbers[row])))
+    for track in tracking.boxes:
+        _, track_id = track
+        if track not in by_image and int(track_id) >= 0:  # None of its boxes became an image.
+            by_image[track].append(Piece(*tracking.spans[track], individual=-1))
+
+    pieces: Pieces = {}
+    for track in sorted(by_image):
+        pieces[track] = []
+        in_time = sorted(by_image[track])
+        for individual, group in itertools.groupby(in_time, lambda piece: piece.individual):
+            run = list(group)
+            first, last = run[0].first_frame, run[-1].last_frame
+            if individual < 0:
+                individual = catalogue.number_for(f"track {track} {first}")
+            pieces[track].append(Piece(first, last, individual))
+    return pieces
+
+
+class _Box(NamedTuple):
+    """A line of a MOT file, with an individual in place of its track. The rest is as it was."""
+
+    frame: str
+    individual: int
+    other_cells: list[str]
+
+    def as_text(self) -> str:
+        """Commas part the cells, so a decimal comma becomes a point."""
+        cells = [self.frame, str(self.individual), *self.other_cells]
+        return ",".join(cell.replace(",", ".") for cell in cells) + "\n"
+
+
+def _renumbered_boxes(
+    camera: str, tracking: Tracking, pieces: Pieces, catalogue: Catalogue
+) -> list[_Box]:
+    """Every line of a camera's MOT file. A track that `pieces` lacks is added to it."""
+    boxes = []
+    for _, (frame_cell, track_cell, *other_cells) in mot_rows(tracking.files[camera]):
+        track_id = _whole_number(track_cell)
+        individual = -1
+        if track_id >= 0:
+            track = camera, str(track_id)
+            if track not in pieces:  # All of its boxes were left out.
+                pieces[track] = [Piece(*ALWAYS, catalogue.number_for(f"track {track}"))]
+            frame = _whole_number(frame_cell) + tracking.shifts[camera]
+            individual = _piece_at(frame, pieces[track]).individual
+        boxes.append(_Box(frame_cell, individual, other_cells))
+    return boxes
+
+
+def _whole_number(cell: str) -> int:
+    """Spreadsheets may write a decimal comma, or a typographic minus sign."""
+    return int(float(cell.replace(",", ".").replace("−", "-")))
+
+
+def _piece_at(frame: int, pieces: list[Piece]) -> Piece:
+    """The last piece that has begun by this frame, or else the first."""
+    begun = bisect.bisect_right(pieces, frame, key=lambda piece: piece.first_frame)
+    return pieces[max(0, begun - 1)]
+
+
+def _without_repeats_in_a_frame(boxes: list[_Box], camera: str, catalogue: Catalogue) -> list[_Box]:
+    """Give a box another number if its individual is in that frame already.
+
+    That can happen to boxes that were left out, as for a low score, since linking never saw them.
+    """
     taken = set()
-    for line in lines:
-        while line[1] >= 0 and (line[0], line[1]) in taken:
-            line[1] = catalogue.number_for(f"beside {camera} {line[1]}")
-        taken.add((line[0], line[1]))
+    distinct = []
+    for box in boxes:
+        individual = box.individual
+        while individual >= 0 and (box.frame, individual) in taken:
+            individual = catalogue.number_for(f"beside {camera} {individual}")
+        taken.add((box.frame, individual))
+        distinct.append(box._replace(individual=individual))
+    return distinct
+
+
+def _write_pieces_csv(path: Path, pieces: Pieces, tracking: Tracking) -> None:
+    """Frames are counted as in the tracker's own file, and left empty where they are unknown."""
+    rows: list[tuple[object, ...]] = []
+    for (camera, track_id), of_track in sorted(pieces.items()):
+        shift = tracking.shifts.get(camera, 0)
+        for first, last, individual in of_track:
+            frames = ("", "") if (first, last) == ALWAYS else (first - shift, last - shift)
+            rows.append((camera, track_id, *frames, individual))
+    write_csv(path, ["camera", "track", "first_frame", "last_frame", "individual"], rows)
+
+
+def _write_tracks_csv(path: Path, pieces: Pieces, images: Images, numbers: np.ndarray) -> None:
+    """Each track's main individual, which is the one that has most of its images."""
+    image_counts: dict[Track, Counter[int]] = defaultdict(Counter)
+    for record, individual in zip(images.records, numbers.tolist(), strict=True):
+        image_counts[record.camera, record.track][individual] += 1
+    rows = []
+    for track, of_track in sorted(pieces.items()):
+        counts = image_counts[track]
+        main_piece = max(of_track, key=lambda piece: counts[piece.individual])
+        rows.append((*track, main_piece.individual))
+    write_csv(path, ["camera", "track", "individual"], rows)

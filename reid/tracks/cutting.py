@@ -1,37 +1,62 @@
-"""Cutting a track where its subject changes."""
+"""Cutting a track into pieces where its subject changes."""
+
+import math
 
 import numpy as np
 
 from reid.tracks.footage import Footage, means_of
 
-WINDOW, SHORTEST = 6, 2  # In images, on each side of a cut.
-CUT = 0.55  # Of the way from how alike strangers are to how alike a track's near images are.
+# All these were chosen by hand.
+WINDOW = 6  # This many images before a possible cut are compared with as many after it.
+MIN_WINDOW = 2  # No cut is made closer than this many images to a track's end.
+# A track is cut where its similarity falls below this point, on a scale where strangers are at 0
+# and the usual similarity within a track is at 1.
+CUT_LEVEL = 0.55
+MAX_STRANGER_PAIRS = 2000  # The similarity of strangers is measured on a sample of this size.
 
 
 def cut(features: np.ndarray, footage: Footage) -> np.ndarray:
-    """Each image's piece, or −1. Without tracks that share a frame, nothing shows where to cut."""
-    tracks, labels = footage.in_time(footage.tracks), np.zeros(len(features), np.int64)
-    across = [_across(features[rows]) for rows in tracks]
-    usual = np.concatenate([[], *across])
-    if not footage.together or not np.isfinite(usual).any():
+    """Each image's piece, or −1 if it has no track. `features` is (N, d).
+
+    Tracks that share a frame show how alike strangers are. Without any, nothing is cut.
+    """
+    tracks = footage.in_time(footage.tracks)
+    similarities = [_similarity_across_cuts(features[rows]) for rows in tracks]
+    within_tracks = np.concatenate([np.empty(0), *similarities])
+    within_tracks = within_tracks[np.isfinite(within_tracks)]
+    if not footage.together or not len(within_tracks):
         return footage.tracks
-    means = means_of(features, tracks)
-    a, b = footage.tracks[np.array(footage.together[:: -(-len(footage.together) // 2000)])].T
-    strangers = np.median(np.einsum("ij,ij->i", means[a], means[b]))
-    level = strangers + CUT * (np.median(usual[np.isfinite(usual)]) - strangers)
-    for rows, likeness in zip(tracks, across, strict=True):
-        while len(likeness) and likeness.min() < level:
-            at = int(likeness.argmin())
-            labels[rows[at + 1 :]] += 1
-            likeness[max(0, at - WINDOW // 2) : at + WINDOW // 2 + 1] = np.inf
-    return footage.divided_by(labels)[0]
+    strangers = _similarity_of_strangers(means_of(features, tracks), footage)
+    threshold = strangers + CUT_LEVEL * (np.median(within_tracks) - strangers)
+
+    cuts_before = np.zeros(len(features), np.int64)  # For each image, within its own track.
+    for rows, similarity in zip(tracks, similarities, strict=True):
+        while len(similarity) and similarity.min() < threshold:
+            lowest = int(similarity.argmin())
+            cuts_before[rows[lowest + 1 :]] += 1
+            # One change of subject also lowers the similarities near it, so rule those out.
+            similarity[max(0, lowest - WINDOW // 2) : lowest + WINDOW // 2 + 1] = np.inf
+    pieces, _ = footage.divided_by(cuts_before)
+    return pieces
 
 
-def _across(features: np.ndarray) -> np.ndarray:
-    """After each image but the last: how alike the images just before and just after it are."""
-    count, sums = len(features), np.cumsum(np.vstack([0 * features[:1], features]), 0)
-    at = np.arange(1, count)
-    first, last = (at - WINDOW).clip(0), (at + WINDOW).clip(max=count)
-    products = np.einsum("ij,ij->i", sums[at] - sums[first], sums[last] - sums[at])
-    sizes = at - first, last - at
-    return np.where(np.minimum(*sizes) >= SHORTEST, products / (sizes[0] * sizes[1]), np.inf)
+def _similarity_of_strangers(track_means: np.ndarray, footage: Footage) -> float:
+    """The median similarity of two tracks that share a frame."""
+    stride = math.ceil(len(footage.together) / MAX_STRANGER_PAIRS)
+    a, b = footage.tracks[np.array(footage.together[::stride])].T
+    return np.median(np.einsum("ij,ij->i", track_means[a], track_means[b]))
+
+
+def _similarity_across_cuts(features: np.ndarray) -> np.ndarray:
+    """For a cut after each image but the last, the mean similarity of the windows on its two sides.
+
+    `features` is one track's (n, d), in time. The result is (n − 1,), and infinite near the ends.
+    """
+    count = len(features)
+    sums = np.cumsum(np.vstack([np.zeros_like(features[:1]), features]), 0)  # Of the first i rows.
+    cuts = np.arange(1, count)
+    starts = (cuts - WINDOW).clip(0)
+    ends = (cuts + WINDOW).clip(max=count)
+    products = np.einsum("ij,ij->i", sums[cuts] - sums[starts], sums[ends] - sums[cuts])
+    before, after = cuts - starts, ends - cuts
+    return np.where(np.minimum(before, after) >= MIN_WINDOW, products / (before * after), np.inf)

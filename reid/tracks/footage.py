@@ -1,4 +1,4 @@
-"""Some boxes of tracked clips, and what the clips themselves say of how alike strangers are."""
+"""When and where each image of a tracked clip was seen, and which tracks share a frame."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,49 +9,68 @@ import numpy as np
 from reid.data.records import Record, Tracking, codes, track_codes
 from reid.tracks.spans import Pair, divided, spans_of
 
-_SMOOTHING = 8  # Boxes at a track's end that give its pace.
+_VELOCITY_BOXES = 8  # A velocity is measured over this many boxes. Chosen by hand.
+
+# The last axis of `Footage.motion`, in pixels and frames.
+CENTRE = slice(0, 2)  # The box's x and y.
+HEIGHT = 2
+VELOCITY = slice(3, 5)  # Along x and y.
 
 
 @dataclass(frozen=True)
 class Footage:
-    """One row for each image. All of it is from the trackers' files, and none from a model."""
+    """What the trackers' files say of each of N images. Nothing here comes from a model."""
 
-    cameras: np.ndarray
-    tracks: np.ndarray  # −1 where unknown
-    spans: np.ndarray  # (N, 2) the first and the last frame that it stands for
-    motion: np.ndarray  # (N, 2, 5) at those frames: the centre's x and y, the height, and the pace
-    together: list[Pair]  # An image each of two tracks that share a frame.
+    cameras: np.ndarray  # (N,)
+    tracks: np.ndarray  # (N,) −1 where unknown
+    spans: np.ndarray  # (N, 2) the first and the last frame that the image stands for
+    motion: np.ndarray  # (N, 2, 5) the box's centre, height and velocity at those two frames
+    together: list[Pair]  # For each two tracks that share a frame, the row of one image of each.
 
     @classmethod
     def of(cls, records: Sequence[Record], tracking: Tracking, together: list[Pair]) -> "Footage":
-        spans, motion, rows_of = (
-            spans_of(records, tracking),
-            np.ones((len(records), 2, 5)),
-            defaultdict(list),
-        )
+        spans = spans_of(records, tracking)
+        rows_of = defaultdict(list)
         for row, record in enumerate(records):
             rows_of[record.camera, record.track].append(row)
-        for track in rows_of.keys() & tracking.boxes.keys():
-            frames, boxes = tracking.boxes[track][:, 0], tracking.boxes[track][:, 1:]
-            centres = boxes[:, :2] + boxes[:, 2:] / 2
-            at = np.searchsorted(frames, spans[rows_of[track]])
-            inner = (at + np.array([_SMOOTHING, -_SMOOTHING])).clip(0, len(frames) - 1)
-            took = (frames[inner] - frames[at])[..., None]
-            pace = (centres[inner] - centres[at]) / np.where(took == 0, 1, took)
-            motion[rows_of[track]] = np.concatenate([centres[at], boxes[at, 3:], pace], 2)
-        return cls(
-            codes([r.camera for r in records]), track_codes(list(records)), spans, motion, together
-        )
+        motion = np.ones((len(records), 2, 5))  # Ones stand in where no boxes are known.
+        for track, rows in rows_of.items():
+            if track in tracking.boxes:
+                motion[rows] = _motion_at(spans[rows], tracking.boxes[track])
+        cameras = codes([record.camera for record in records])
+        return cls(cameras, track_codes(list(records)), spans, motion, together)
 
     def divided_by(self, labels: np.ndarray) -> tuple[np.ndarray, list[Pair]]:
+        """Each image's piece, and the pieces that share a frame. See `spans.divided`."""
         return divided(self.tracks, self.spans, self.together, labels)
 
     def in_time(self, groups: np.ndarray) -> list[np.ndarray]:
         """The rows of each group in the order of their frames. Groups count from 0; −1 is none."""
         order = np.lexsort((self.spans[:, 0], groups))
-        return np.split(order, np.bincount(groups + 1, minlength=1).cumsum())[1:-1]
+        ends = np.bincount(groups + 1, minlength=1).cumsum()
+        _ungrouped, *members = np.split(order, ends[:-1])
+        return members
 
 
 def means_of(features: np.ndarray, members: list[np.ndarray]) -> np.ndarray:
-    """The product of two is the mean similarity of their images, however many those are."""
+    """(groups, d): each group's mean feature.
+
+    They are not normalised, so the dot product of two is the mean similarity of their images.
+    """
     return np.stack([features[rows].mean(0) for rows in members])
+
+
+def _motion_at(spans: np.ndarray, track_boxes: np.ndarray) -> np.ndarray:
+    """(n, 2, 5): a track's motion at both ends of n spans.
+
+    `track_boxes` has a row for each of its frames: the frame, left, top, width and height.
+    """
+    frames, corners, sizes = track_boxes[:, 0], track_boxes[:, 1:3], track_boxes[:, 3:]
+    centres = corners + sizes / 2
+    heights = sizes[:, 1:]
+    ends = np.searchsorted(frames, spans)  # (n, 2) rows of `track_boxes`
+    # The velocity is measured forwards from a span's first frame, and backwards from its last.
+    inwards = (ends + np.array([_VELOCITY_BOXES, -_VELOCITY_BOXES])).clip(0, len(frames) - 1)
+    elapsed = (frames[inwards] - frames[ends])[..., None]
+    velocities = (centres[inwards] - centres[ends]) / np.where(elapsed == 0, 1, elapsed)
+    return np.concatenate([centres[ends], heights[ends], velocities], 2)

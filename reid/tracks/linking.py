@@ -1,18 +1,42 @@
-"""Joining pieces of tracks into individuals, by look, time and place."""
+"""Joining pieces of tracks into individuals, by appearance and by motion.
+
+A link's score is how far two pieces' similarity lies above that of strangers, in standard
+deviations, plus a bonus from their motion or their track. Pieces that share a frame never join.
+"""
 
 import heapq
+import math
 from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from reid.neighbours.search import Search
 from reid.support.devices import CPU
-from reid.tracks.footage import Footage, means_of
+from reid.tracks.footage import CENTRE, HEIGHT, VELOCITY, Footage, means_of
 
-CANDIDATES = 10  # For each piece, by look and by time.
-LOOK, MOTION, TRACKER = 4.5, 4.5, 4.5  # In standard deviations of the likeness of strangers.
-REACH, PATIENCE = 0.6, 40  # A miss in box heights, and a gap in frames, that motion still bears.
+# The numbers in these three groups were chosen by hand.
+NEAREST_CANDIDATES = 10  # A piece may join this many that look most like it,
+FOLLOWING_CANDIDATES = 40  # and this many that begin soonest after it ends.
+MAX_STRANGER_PAIRS = 4000  # The similarity of strangers is measured on a sample of this size.
+MIN_DEVIATION = 0.02  # Its standard deviation is taken to be at least this.
+
+# Scores, in those standard deviations.
+LINK_THRESHOLD = 4.5  # A link must score more than this.
+SAME_TRACK_BONUS = 4.5  # For consecutive pieces of one track.
+MOTION_BONUS = 4.5  # For a piece that begins at once, and just where another was heading.
+MIN_MOTION_BONUS = 0.1  # A smaller bonus does not make two pieces candidates.
+
+# The bonus for motion falls off as a Gaussian of the errors in position, size and time.
+POSITION_TOLERANCE = 0.6  # In box heights. It grows by as much again with each GAP_FRAMES.
+HEIGHT_TOLERANCE = 0.3  # In the logarithm of the ratio of the two boxes' heights.
+GAP_FRAMES = 40  # The tolerance for the gap between two pieces is twice this.
+
+_MAD_TO_DEVIATION = 1.48  # A normal distribution's standard deviation over its median deviation.
+_FRAMES_PER_CAMERA = 2**32  # More than any clip has.
+
+Bonuses = dict[int, dict[int, float]]  # piece → each piece that it may join → their bonus
 
 
 def link(
@@ -22,84 +46,157 @@ def link(
     search: Search,
     device: torch.device = CPU,
 ) -> np.ndarray:
-    """Each image's individual, or −1. The surest link is made first, as long as any is sure."""
-    members, together = footage.in_time(pieces), footage.divided_by(pieces)[1]
-    means, sizes = means_of(features, members), np.array([len(rows) for rows in members], float)
-    apart, foes = pieces[np.array(together)], defaultdict(set)
-    for a, b in apart.tolist():
-        foes[a].add(b)
-        foes[b].add(a)
-    a, b = apart[:: -(-len(apart) // 4000)].T
-    strangers = np.einsum("ij,ij->i", _unit(means[a]), _unit(means[b]))
-    middle = np.median(strangers)
-    spread = max(1.48 * np.median(abs(strangers - middle)), 0.02)
+    """Each image's individual, or −1 if it is in no piece. `features` is (N, d), `pieces` (N,)."""
+    members = footage.in_time(pieces)
+    means = means_of(features, members)
+    sizes = np.array([len(rows) for rows in members], float)
+    _, together = footage.divided_by(pieces)
+    cannot_link = pieces[np.array(together)]  # (pairs, 2)
 
-    bonus = _by_motion(footage, members)
-    lists = search.nearest(
-        torch.from_numpy(_unit(means)).to(device), min(CANDIDATES + 1, len(means))
-    ).indices
-    for a, others in enumerate(lists[:, 1:].tolist()):
-        for b in others:
-            bonus[a].setdefault(b, 0)
-            bonus[b].setdefault(a, 0)
-    heap: list[tuple[float, int, int, float]] = []
+    bonuses = _bonuses(footage, members)
+    count = min(NEAREST_CANDIDATES + 1, len(means))  # A piece is its own nearest neighbour.
+    nearest = search.nearest(torch.from_numpy(_unit(means)).to(device), count).indices
+    for a, neighbours in enumerate(nearest[:, 1:].tolist()):
+        for b in neighbours:
+            bonuses[a].setdefault(b, 0)
+            bonuses[b].setdefault(a, 0)
 
-    def offer(a: int, others: list[int]) -> None:
-        others = [b for b in others if b not in foes[a]]
-        leads = (_unit(means[others]) @ _unit(means[a]) - middle) / spread - LOOK
-        for b, lead in zip(others, leads.tolist(), strict=True):
-            if lead + bonus[a][b] > 0:
-                heapq.heappush(heap, (-lead - bonus[a][b], a, b, sizes[a] + sizes[b]))
+    individuals = _Agglomeration(means, sizes, cannot_link, bonuses).run()
+    return np.where(pieces >= 0, individuals[pieces], -1)
 
-    for a in range(len(means)):
-        offer(a, [b for b in bonus[a] if b > a])
-    owners = np.arange(len(means))
-    while heap:
-        _, a, b, size = heapq.heappop(heap)
-        if owners[a] != a or owners[b] != b or sizes[a] + sizes[b] != size or b in foes[a]:
-            continue
-        means[a] = (sizes[a] * means[a] + sizes[b] * means[b]) / size
-        owners[b], sizes[a] = a, size
-        for other in foes.pop(b, ()):
-            foes[other].add(a)
-            foes[a].add(other)
-        for other, gain in bonus.pop(b).items():
-            del bonus[other][b]
+
+class _Link(NamedTuple):
+    """A possible link between the groups `a` and `b`. The best sorts first."""
+
+    minus_score: float
+    a: int
+    b: int
+    size: float  # The images in both when it was scored. If either has grown, it is out of date.
+
+
+class _Agglomeration:
+    """Joins groups of pieces, the best link first, for as long as any passes the threshold.
+
+    Each piece starts as a group. It updates `means`, `sizes` and `bonuses` in place.
+    """
+
+    def __init__(
+        self, means: np.ndarray, sizes: np.ndarray, cannot_link: np.ndarray, bonuses: Bonuses
+    ) -> None:
+        self.means = means
+        self.sizes = sizes
+        self.bonuses = bonuses
+        self.stranger_median, self.stranger_deviation = _similarity_of_strangers(means, cannot_link)
+        self.cannot_link: dict[int, set[int]] = defaultdict(set)
+        for a, b in cannot_link.tolist():
+            self.cannot_link[a].add(b)
+            self.cannot_link[b].add(a)
+        self.parents = np.arange(len(means))  # The group that each has joined, or else itself.
+        self.heap: list[_Link] = []
+
+    def run(self) -> np.ndarray:
+        """Each piece's group, which has the number of one of its pieces."""
+        for a in range(len(self.means)):
+            self._propose(a, [b for b in self.bonuses[a] if b > a])
+        while self.heap:
+            best = heapq.heappop(self.heap)
+            if self._still_holds(best):
+                self._join(best.a, best.b)
+                self._propose(best.a, list(self.bonuses[best.a]))
+        roots = self.parents
+        while (roots[roots] != roots).any():
+            roots = roots[roots]
+        return roots
+
+    def _propose(self, a: int, candidates: list[int]) -> None:
+        """Score the links from `a` to the candidates, and queue those that pass."""
+        allowed = [b for b in candidates if b not in self.cannot_link[a]]
+        similarities = _unit(self.means[allowed]) @ _unit(self.means[a])
+        margins = (similarities - self.stranger_median) / self.stranger_deviation - LINK_THRESHOLD
+        for b, margin in zip(allowed, margins.tolist(), strict=True):
+            score = margin + self.bonuses[a][b]
+            if score > 0:
+                heapq.heappush(self.heap, _Link(-score, a, b, self.sizes[a] + self.sizes[b]))
+
+    def _still_holds(self, queued: _Link) -> bool:
+        a, b = queued.a, queued.b
+        both_exist = self.parents[a] == a and self.parents[b] == b
+        unchanged = self.sizes[a] + self.sizes[b] == queued.size
+        return both_exist and unchanged and b not in self.cannot_link[a]
+
+    def _join(self, a: int, b: int) -> None:
+        """Merge `b` into `a`, which takes over its constraints and its candidates."""
+        size = self.sizes[a] + self.sizes[b]
+        self.means[a] = (self.sizes[a] * self.means[a] + self.sizes[b] * self.means[b]) / size
+        self.sizes[a] = size
+        self.parents[b] = a
+        for other in self.cannot_link.pop(b, ()):
+            self.cannot_link[other].add(a)
+            self.cannot_link[a].add(other)
+        for other, bonus in self.bonuses.pop(b).items():
+            del self.bonuses[other][b]
             if other != a:
-                bonus[a][other] = bonus[other][a] = max(gain, bonus[a].get(other, 0))
-        offer(a, list(bonus[a]))
-    while (owners[owners] != owners).any():
-        owners = owners[owners]
-    return np.where(pieces >= 0, owners[pieces], -1)
+                larger = max(bonus, self.bonuses[a].get(other, 0))
+                self.bonuses[a][other] = self.bonuses[other][a] = larger
+
+
+def _similarity_of_strangers(means: np.ndarray, cannot_link: np.ndarray) -> tuple[float, float]:
+    """The median and a robust standard deviation, over pairs of pieces that share a frame."""
+    stride = math.ceil(len(cannot_link) / MAX_STRANGER_PAIRS)
+    a, b = cannot_link[::stride].T
+    similarities = np.einsum("ij,ij->i", _unit(means[a]), _unit(means[b]))
+    median = np.median(similarities)
+    deviation = _MAD_TO_DEVIATION * np.median(abs(similarities - median))
+    return median, max(deviation, MIN_DEVIATION)
 
 
 def _unit(rows: np.ndarray) -> np.ndarray:
     return rows / np.linalg.norm(rows, axis=-1, keepdims=True).clip(1e-12)
 
 
-def _by_motion(footage: Footage, members: list[np.ndarray]) -> dict[int, dict[int, float]]:
-    """What speaks for a piece that begins where another was heading, or under its number.
+def _bonuses(footage: Footage, members: list[np.ndarray]) -> Bonuses:
+    """The bonuses of pieces that begin where another was heading, or that continue its track."""
+    first_rows = np.array([rows[0] for rows in members])
+    last_rows = np.array([rows[-1] for rows in members])
+    # All clips are laid on one clock, so far apart that no motion leads from one to the next.
+    offsets = footage.cameras[first_rows] * _FRAMES_PER_CAMERA
+    begins = offsets + footage.spans[first_rows, 0]
+    ends = offsets + footage.spans[last_rows, 1]
+    earlier, later = _following_pairs(begins, ends)
+    for_motion = _motion_bonus(
+        leaving=footage.motion[last_rows[earlier], 1],
+        entering=footage.motion[first_rows[later], 0],
+        gaps=begins[later] - ends[earlier],
+    )
 
-    Paces are measured in the picture, so they include the camera's own.
+    bonuses: Bonuses = defaultdict(dict)
+    for pair in np.flatnonzero(for_motion > MIN_MOTION_BONUS):
+        a, b = int(earlier[pair]), int(later[pair])
+        bonuses[a][b] = bonuses[b][a] = float(for_motion[pair])
+    # The pieces of a track have consecutive numbers, in the order of time.
+    for a in np.flatnonzero(np.diff(footage.tracks[first_rows]) == 0).tolist():
+        bonuses[a][a + 1] = bonuses[a + 1][a] = SAME_TRACK_BONUS
+    return bonuses
+
+
+def _following_pairs(begins: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pair each piece with those that begin soonest after it ends: (the earlier, the later)."""
+    by_beginning = np.argsort(begins, kind="stable")
+    first_after = np.searchsorted(begins[by_beginning], ends, "right")
+    following = first_after[:, None] + np.arange(FOLLOWING_CANDIDATES)  # (pieces, candidates)
+    earlier, column = np.nonzero(following < len(begins))
+    return earlier, by_beginning[following[earlier, column]]
+
+
+def _motion_bonus(leaving: np.ndarray, entering: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    """The bonus for a box that leaves, and one that enters `gaps` frames later. Each is (pairs, 5).
+
+    Velocities are measured in the picture, so they include the camera's own movement.
     """
-    firsts, lasts = (np.array([rows[end] for rows in members]) for end in (0, -1))
-    clock = footage.cameras[firsts] * 2**32
-    order = np.argsort(begins := clock + footage.spans[firsts, 0], kind="stable")
-    ends = clock + footage.spans[lasts, 1]
-    after = np.searchsorted(begins[order], ends, "right")[:, None] + np.arange(4 * CANDIDATES)
-    a, place = np.nonzero(after < len(order))
-    b = order[after[a, place]]
-    gaps, old, new = begins[b] - ends[a], footage.motion[lasts[a], 1], footage.motion[firsts[b], 0]
-    expected = old[:, :2] + gaps[:, None] * (old[:, 3:] + new[:, 3:]) / 2
-    height = (old[:, 2] + new[:, 2]) / 2
-    miss = np.linalg.norm(expected - new[:, :2], axis=1) / height / (REACH * (1 + gaps / PATIENCE))
-    misfit = miss**2 + (np.log(new[:, 2] / old[:, 2]) / 0.3) ** 2 + (gaps / PATIENCE / 2) ** 2
-    gains = MOTION * np.exp(-misfit / 2)
-    found: dict[int, dict[int, float]] = defaultdict(dict)
-    for one, other, gain in zip(
-        *(part[gains > 0.1].tolist() for part in (a, b, gains)), strict=True
-    ):
-        found[one][other] = found[other][one] = gain
-    for one in np.flatnonzero(np.diff(footage.tracks[firsts]) == 0).tolist():
-        found[one][one + 1] = found[one + 1][one] = TRACKER
-    return found
+    travelled = gaps[:, None] * (leaving[:, VELOCITY] + entering[:, VELOCITY]) / 2
+    distance = np.linalg.norm(leaving[:, CENTRE] + travelled - entering[:, CENTRE], axis=1)
+    height = (leaving[:, HEIGHT] + entering[:, HEIGHT]) / 2
+    position_error = distance / height / (POSITION_TOLERANCE * (1 + gaps / GAP_FRAMES))
+    height_error = np.log(entering[:, HEIGHT] / leaving[:, HEIGHT]) / HEIGHT_TOLERANCE
+    time_error = gaps / GAP_FRAMES / 2
+    return MOTION_BONUS * np.exp(-(position_error**2 + height_error**2 + time_error**2) / 2)

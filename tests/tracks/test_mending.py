@@ -1,4 +1,4 @@
-"""Three walkers, and a tracker that swaps two of them and loses the third."""
+"""Four walkers, and a tracker that swaps two of them and gives a third a new number."""
 
 import csv
 import re
@@ -28,18 +28,20 @@ from tests.helpers import TINY, command, fit, read_csv, read_json, succeed
 
 
 def draw_clip(home):
-    """Returns the arguments that read it."""
+    """Write the frames, the true tracks and the tracker's. Returns the arguments that read them."""
     truth, tracks = [], []
     (home / "frames").mkdir()
     for frame in range(1, 61):
         scene = Image.new("RGB", (200, 280), "grey")
         for who in range(4):
             scene.paste(draw_figure(who + 1, 1, frame % 7).resize((32, 64)), (2 * frame, 70 * who))
-            given = who if frame <= 30 else [1, 0, 7, 3][who]
-            for lines, number in ((truth, who), (tracks, given)):
-                lines.append(f"{frame},{number},{2 * frame},{70 * who},32,64,1")
+            track = who if frame <= 30 else [1, 0, 7, 3][who]
+            box = f"{2 * frame},{70 * who},32,64"
+            truth.append(f"{frame},{who},{box},1")
+            tracks.append(f"{frame},{track},{box},1")
         scene.save(home / "frames" / f"{frame}.png")
-    write(home / "truth.txt", "\n".join(truth)), write(home / "tracks.txt", "\n".join(tracks))
+    write(home / "truth.txt", "\n".join(truth))
+    write(home / "tracks.txt", "\n".join(tracks))
     data = f"dataset.root={home / 'frames'}", f"dataset.mot={home / 'tracks.txt'}"
     return ["+dataset=mot", *data, "dataset.stride=2"]
 
@@ -73,13 +75,9 @@ def test_tracks_are_cut_linked_scored_drawn_and_edited(clip, tmp_path):
 
     assert "share a frame" in with_last_as(table[0]["cluster"]).err
     assert with_last_as("99").status == 0
-    pieces = [
-        list(row.values())[2:] for row in read_csv(tmp_path / "pieces.csv") if row["track"] == "3"
-    ]
-    assert (
-        pieces[1] == ["51", "60", "99"]
-        and (tmp_path / "mot/frames.txt").read_text().count(",99,") == 10
-    )
+    _, edited = (row for row in read_csv(tmp_path / "pieces.csv") if row["track"] == "3")
+    assert (edited["first_frame"], edited["last_frame"], edited["individual"]) == ("51", "60", "99")
+    assert (tmp_path / "mot/frames.txt").read_text().count(",99,") == 10
 
 
 def test_without_mending_a_swap_stays_and_without_tracks_a_warning_comes(clip, tmp_path):
@@ -108,13 +106,14 @@ def test_colour_links_what_the_features_cannot():
 
 
 @given(st.lists(st.lists(st.integers(-1, 2), min_size=3, max_size=3), min_size=1, max_size=12))
-def test_parts_meet_exactly_if_they_share_a_frame(table):
+def test_pieces_meet_exactly_if_they_share_a_frame(table):
     """Each frame's label for each of three tracks, which is −1 while that is lost."""
     frames, tracks = np.nonzero(np.array(table) >= 0)
     sharing = [(a, b) for a, b in np.argwhere(frames[:, None] == frames) if a < b]
     labels = np.array(table)[frames, tracks]
-    parts, pairs = divided(tracks, np.stack([frames] * 2, 1), sharing, labels)
-    assert {(parts[a], parts[b]) for a, b in pairs} == {(parts[a], parts[b]) for a, b in sharing}
+    pieces, pairs = divided(tracks, np.stack([frames] * 2, 1), sharing, labels)
+    expected = {(pieces[a], pieces[b]) for a, b in sharing}
+    assert {(pieces[a], pieces[b]) for a, b in pairs} == expected
 
 
 @given(st.lists(st.permutations(range(4)), min_size=2, max_size=8), st.integers(1, 3))
@@ -131,28 +130,25 @@ def test_the_scores_are_those_of_motmetrics(tmp_path_factory, numbers, seen):
 
 
 @pytest.mark.parametrize(
-    ("target", "white"), [("boxmot", 0), ("ultralytics", 1), ("deepstream", 255)]
+    ("target", "white"), [("boxmot", None), ("ultralytics", 1), ("deepstream", 255)]
 )
 def test_an_export_takes_its_trackers_pixels(clip, tmp_path, target, white):
-    runtime, cv2, run = (
-        pytest.importorskip("onnxruntime"),
-        pytest.importorskip("cv2"),
-        clip[0] / "run",
-    )
+    runtime = pytest.importorskip("onnxruntime")
+    cv2 = pytest.importorskip("cv2")
+    run = clip[0] / "run"
     succeed("export", f"run={run}", f"target={target}", f"out={tmp_path}")
     pixels = np.random.default_rng(0).random((3, 3, 32, 16), np.float32)
     usual = ((pixels.transpose(0, 2, 3, 1) - MEAN) / STD).transpose(0, 3, 1, 2).astype(np.float32)
     ours = reid.load(run).embed(torch.from_numpy(usual)).detach().numpy()
     session = runtime.InferenceSession(str(tmp_path / "model.onnx"))
-    (found,), facts = (
-        session.run(None, {"images": (given := pixels * white if white else usual)}),
-        session.get_modelmeta().custom_metadata_map,
-    )
+    inputs = pixels * white if white else usual
+    (found,) = session.run(None, {"images": inputs})
+    facts = session.get_modelmeta().custom_metadata_map
     scale = float(facts["distance_scale"])
     np.testing.assert_allclose(1 - found @ found.T, scale * (1 - ours @ ours.T), atol=1e-4)
-    assert "channels" not in facts and str(tmp_path) in str(
-        yaml.safe_load((tmp_path / f"{target}.yaml").read_text())
-    )
+    assert "channels" not in facts
+    settings = yaml.safe_load((tmp_path / f"{target}.yaml").read_text())
+    assert str(tmp_path) in str(settings)
     net = cv2.dnn.readNetFromONNX(str(tmp_path / "model.onnx"))
-    net.setInput(given)
+    net.setInput(inputs)
     np.testing.assert_allclose(net.forward(), found, atol=1e-3)
