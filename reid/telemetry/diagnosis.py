@@ -3,42 +3,39 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from reid.support.errors import advice
 from reid.telemetry.timeline import REFRESH, TRAINING
 
-NEGLIGIBLE = 0.1  # A share of the training lane.
-COMPUTE = ("forward", "backward", "optimiser")
+NEGLIGIBLE = 0.1  # A delay below this share of the training lane needs no cure. Chosen by hand.
+COMPUTE = ("forward", "backward", "optimiser")  # The spans of the model's own arithmetic.
 
-# cause → (its spans, what they are, the cure)
-_LOSSES = {
-    "images": (
-        ("batch",),
-        "waiting for batches of images",
-        "Put dataset.cache on a fast local disk with room for the image store.",
+
+class _Delay(NamedTuple):
+    spans: tuple[str, ...]
+    description: str
+
+
+_DELAYS = {  # By the name of their cause.
+    "images": _Delay(("batch",), "waiting for batches of images"),
+    "decoding": _Delay(("decode",), "listing and decoding images"),
+    "refresh": _Delay(
+        ("stall", "first_generation"), "waiting for the refresh, the first one included"
     ),
-    "decoding": (
-        ("decode",),
-        "listing and decoding images",
-        "Later runs reuse the store in dataset.cache; more threads decode faster.",
-    ),
-    "refresh": (
-        ("stall", "first_generation"),
-        "waiting for the refresh, the first one included",
-        "",
-    ),
-    "checkpoints": (("checkpoint",), "saving checkpoints", "Raise checkpoint.every."),
-    "evaluation": (("evaluation",), "evaluation", ""),
-    "compiling": (
-        ("compile",),
-        "compiling",
-        "Later runs reuse much of it from torch's cache; train.compile=false skips it.",
-    ),
+    "checkpoints": _Delay(("checkpoint",), "saving checkpoints"),
+    "evaluation": _Delay(("evaluation",), "evaluation"),
+    "compiling": _Delay(("compile",), "compiling"),
+}
+
+# The cures that do not depend on the run.
+_FIXED_CURES = {
+    "images": "Put dataset.cache on a fast local disk with room for the image store.",
+    "decoding": "Later runs reuse the store in dataset.cache; more threads decode faster.",
+    "compiling": "Later runs reuse much of it from torch's cache; train.compile=false skips it.",
 }
 
 
 class Diagnosis(NamedTuple):
     cause: str
-    share: float
+    share: float  # Of the training lane's time.
     sentence: str
 
 
@@ -47,49 +44,50 @@ def diagnose(
     mode: str,
     lag: int,
     every: int,
-    settings: Mapping[str, object] | None = None,
+    settings: Mapping[str, object],
     stall_cure: str | None = None,
 ) -> Diagnosis:
-    """`seconds` is lane → span name → total. No cure repeats one of the run's `settings`.
+    """Name the largest delay, and a cure that the run's `settings` do not have already.
 
-    `stall_cure` is one that the run worked out from its own timings.
+    `seconds` is lane → span name → total. `mode`, `lag` and `every` are the refresh's schedule.
+    `stall_cure` is a cure for stalls that the run has worked out from its own timings.
     """
-    settings = settings or {}
-    lane = seconds.get(TRAINING, {})
-    if not lane.get("forward"):
+    training = seconds.get(TRAINING, {})
+    if not training.get("forward"):
         return Diagnosis("none", 0, "No step has run, so there is nothing to diagnose.")
 
-    def share(names: tuple[str, ...]) -> float:
-        return sum(lane.get(name, 0) for name in names) / sum(lane.values())
+    def share_of(spans: tuple[str, ...]) -> float:
+        return sum(training.get(name, 0) for name in spans) / sum(training.values())
 
-    cause = max(_LOSSES, key=lambda cause: share(_LOSSES[cause][0]))
-    names, what, cure = _LOSSES[cause]
-    if share(names) < NEGLIGIBLE:
+    cause = max(_DELAYS, key=lambda cause: share_of(_DELAYS[cause].spans))
+    delay = _DELAYS[cause]
+    share = share_of(delay.spans)
+    if share < NEGLIGIBLE:
+        compute = share_of(COMPUTE)
         return Diagnosis(
             "model",
-            share(COMPUTE),
-            f"The model's own arithmetic took {share(COMPUTE):.0%} of the time, and each kind of "
+            compute,
+            f"The model's own arithmetic took {compute:.0%} of the time, and each kind of "
             f"waiting took less than {NEGLIGIBLE:.0%}. `python -m reid.profiler` finds its slowest "
             "layer and better settings.",
         )
-    if cause == "refresh":
-        if lane.get("first_generation", 0) > lane.get("stall", 0):
-            cure = "Most of it was the first, which nothing can hide. More train.epochs dilute it."
-        else:
-            cure = stall_cure or _stall_cure(seconds.get(REFRESH, {}), mode, lag, every, settings)
-    if cause == "evaluation":
-        during = ["Raise eval.every"] * (settings.get("eval.every") != 0)
-        cure = advice(settings, *during, "set eval.initial=false") or "more train.epochs dilute it"
-        cure = f"{cure[0].upper()}{cure[1:]}."
-    if cause == "checkpoints" and settings.get("checkpoint.every") == 0:
-        cure = "Put out=DIR on a faster disk."
-    return Diagnosis(
-        cause, share(names), f"The largest delay was {what}: {share(names):.0%} of the time. {cure}"
-    )
+
+    if cause == "refresh" and training.get("first_generation", 0) > training.get("stall", 0):
+        cure = "Most of it was the first, which nothing can hide. More train.epochs dilute it."
+    elif cause == "refresh":
+        cure = stall_cure or _stall_cure(seconds.get(REFRESH, {}), mode, lag, every, settings)
+    elif cause == "evaluation":
+        cure = _evaluation_cure(settings)
+    elif cause == "checkpoints":
+        cure = _checkpoint_cure(settings)
+    else:
+        cure = _FIXED_CURES[cause]
+    sentence = f"The largest delay was {delay.description}: {share:.0%} of the time. {cure}"
+    return Diagnosis(cause, share, sentence)
 
 
 def _stall_cure(
-    worker: Mapping[str, float],
+    refresh_seconds: Mapping[str, float],
     mode: str,
     lag: int,
     every: int,
@@ -97,11 +95,34 @@ def _stall_cure(
 ) -> str:
     if mode == "blocking":
         return "Set refresh.mode=async."
-    if lag < every and not settings.get("refresh.measure_lag"):  # Else the run raises it itself.
+    if settings.get("refresh.measure_lag"):  # Then the run raises the lag itself.
+        cure = "Raise refresh.every"
+    elif lag < every:
         return f"Raise refresh.lag from {lag}, up to {every}."
-    cures = ["Raise refresh.every" + " and refresh.lag" * (not settings.get("refresh.measure_lag"))]
-    if worker.get("search", 0) > worker.get("encode", 0):
-        cures.append("set graph.search=approximate")
+    else:
+        cure = "Raise refresh.every and refresh.lag"
+
+    if refresh_seconds.get("search", 0) > refresh_seconds.get("encode", 0):
+        if settings.get("graph.search") != "approximate":
+            cure += ", or set graph.search=approximate"
     elif not settings.get("refresh.device"):
-        cures.append("give it a card of its own with refresh.device")
-    return advice(settings, *cures) + "."
+        cure += ", or give it a card of its own with refresh.device"
+    return f"{cure}."
+
+
+def _evaluation_cure(settings: Mapping[str, object]) -> str:
+    scores_during_training = settings.get("eval.every") != 0
+    scores_at_start = settings.get("eval.initial") is not False
+    if scores_during_training and scores_at_start:
+        return "Raise eval.every, or set eval.initial=false."
+    if scores_during_training:
+        return "Raise eval.every."
+    if scores_at_start:
+        return "Set eval.initial=false."
+    return "More train.epochs dilute it."
+
+
+def _checkpoint_cure(settings: Mapping[str, object]) -> str:
+    if settings.get("checkpoint.every") == 0:
+        return "Put out=DIR on a faster disk."
+    return "Raise checkpoint.every."

@@ -14,28 +14,30 @@ from reid.model.encoder import Encoder
 from reid.profiler import layers
 from reid.refresh.worker import Worker
 from reid.telemetry import timeline
+from reid.telemetry.diagnosis import diagnose
 from reid.telemetry.journal import read_spans
 from tests.helpers import fit, read_json, settings_of
 
 
 @pytest.fixture
-def clock(monkeypatch):
-    """Real time, plus what the planted causes add. A cause dwarfs anything real."""
+def slow_down(monkeypatch):
+    """Makes each call of a function take 1,000 seconds by the clock, which dwarfs all else."""
     clock = SimpleNamespace(added=0.0)
     clock.perf_counter = lambda: time.perf_counter() + clock.added
     monkeypatch.setattr(timeline, "time", clock)
     monkeypatch.setattr(layers, "time", clock)
 
-    def slow_down(owner, name):
+    def plant(owner, name):
         original = getattr(owner, name)
 
         def slow(*arguments, **options):
-            clock.added += 1000 * (threading.current_thread() is threading.main_thread())
+            if threading.current_thread() is threading.main_thread():
+                clock.added += 1000
             return original(*arguments, **options)
 
         monkeypatch.setattr(owner, name, slow)
 
-    return slow_down
+    return plant
 
 
 @pytest.mark.parametrize(
@@ -48,26 +50,45 @@ def clock(monkeypatch):
     ],
 )
 def test_the_diagnosis_names_the_planted_cause(
-    tiny, tmp_path, clock, messages, owner, name, mode, cause, cure
+    tiny, tmp_path, slow_down, messages, owner, name, mode, cause, cure
 ):
-    clock(owner, name)
+    slow_down(owner, name)
     summary = fit(
         tiny, tmp_path, "train.epochs=6", f"refresh.mode={mode}", "refresh.lag=2", "dataset.every=2"
     )
-    assert summary["diagnosis"]["cause"] == cause and cure in summary["diagnosis"]["sentence"]
+    assert summary["diagnosis"]["cause"] == cause
+    assert cure in summary["diagnosis"]["sentence"]
     assert summary["diagnosis"]["sentence"] in messages.text
 
 
+@pytest.mark.parametrize(
+    ("span", "settings", "cure"),
+    [
+        ("evaluation", {"eval.every": 1, "eval.initial": False}, "Raise eval.every."),
+        ("evaluation", {"eval.every": 0, "eval.initial": True}, "Set eval.initial=false."),
+        ("evaluation", {"eval.every": 0, "eval.initial": False}, "More train.epochs dilute it."),
+        ("stall", {"graph.search": "exact"}, "refresh.lag, or set graph.search=approximate."),
+        ("stall", {"graph.search": "approximate"}, "Raise refresh.every and refresh.lag."),
+    ],
+)
+def test_no_cure_names_what_is_set_already(span, settings, cure):
+    seconds = {"training": {"forward": 1, span: 9}, "refresh": {"search": 2, "encode": 1}}
+    assert diagnose(seconds, "async", 4, 4, settings).sentence.endswith(cure)
+
+
 @pytest.mark.parametrize("phase", ["forward", "backward"])
-def test_the_profiler_names_the_planted_layer(clock, phase):
+def test_the_profiler_names_the_planted_layer(slow_down, phase):
     encoder, work = Encoder(settings_of().model), SimpleNamespace(do=lambda *_: None)
-    clock(work, "do")
+    slow_down(work, "do")
     layer = encoder.backbone.layer2[0].bn1
     forward = layer.forward
 
     def slow(x):
         y = forward(x)
-        work.do() if phase == "forward" else y.grad_fn.register_hook(work.do)
+        if phase == "forward":
+            work.do()
+        else:
+            y.grad_fn.register_hook(work.do)
         return y
 
     layer.forward = slow
@@ -107,16 +128,11 @@ def test_the_trace_has_both_lanes(run):
     events = read_json(run / "trace.json")["traceEvents"]
     lanes = {event["tid"]: event["args"]["name"] for event in events if event["ph"] == "M"}
     found = {(lanes[event["tid"]], event["name"]) for event in events if event["ph"] == "X"}
-    assert {
-        ("training", name)
-        for name in ("decode", "batch", "forward", "backward", "optimiser", "stall")
-    } <= found
-    assert {
-        ("refresh", "encode"),
-        ("refresh", "search"),
-        ("refresh", "graph"),
-        ("writer", "write"),
-    } <= found
+    for name in ("decode", "batch", "forward", "backward", "optimiser", "stall"):
+        assert ("training", name) in found
+    for name in ("encode", "search", "graph"):
+        assert ("refresh", name) in found
+    assert ("writer", "write") in found
 
 
 def test_cuda_spans_are_read_only_once_the_card_has_passed_them(monkeypatch):
@@ -156,6 +172,5 @@ def test_tensorboard_gets_the_scalars(tiny, tmp_path):
     reader = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
     summary = fit(tiny, tmp_path, "log.tensorboard=true")
     events = reader.EventAccumulator(str(tmp_path / "tensorboard")).Reload()
-    assert events.Scalars("scores/mAP")[-1].value == pytest.approx(
-        summary["final"]["mAP"]
-    ) and events.Scalars("step/loss")
+    assert events.Scalars("scores/mAP")[-1].value == pytest.approx(summary["final"]["mAP"])
+    assert events.Scalars("step/loss")
