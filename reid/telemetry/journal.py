@@ -12,11 +12,12 @@ from reid.support.runs import SUMMARY
 from reid.telemetry.timeline import REFRESH, TRAINING, WRITER, Span
 from reid.telemetry.trackers import Trackers
 
-METRICS, SPANS = "metrics.jsonl", "spans.jsonl"
+METRICS = "metrics.jsonl"
+SPANS = "spans.jsonl"
 
 
 class Journal:
-    """With no folder, as on every rank but the first, it writes nothing."""
+    """Writes the logs. With no folder, as on every rank but the first, it writes nothing."""
 
     def __init__(self, folder: Path | None) -> None:
         self.folder = folder
@@ -30,7 +31,11 @@ class Journal:
     def record(self, kind: str, step: int, seconds: float, values: Mapping[str, Any]) -> None:
         self._append(METRICS, {"kind": kind, "step": step, "time": round(seconds, 3), **values})
         if self._trackers:
-            numbers = {f"{kind}/{k}": v for k, v in values.items() if isinstance(v, int | float)}
+            numbers = {
+                f"{kind}/{name}": value
+                for name, value in values.items()
+                if isinstance(value, int | float)
+            }
             self._trackers.log(numbers, step)
 
     def add_spans(self, spans: list[Span]) -> None:
@@ -39,7 +44,7 @@ class Journal:
             self._append(SPANS, {"spans": rows})
 
     def lengths(self) -> dict[str, int]:
-        """How far the logs have come, for a checkpoint."""
+        """Each log's size in bytes. A checkpoint keeps these, for `rewind`."""
         paths = [self.folder / name for name in (METRICS, SPANS)] if self.folder else []
         return {path.name: path.stat().st_size for path in paths if path.exists()}
 
@@ -52,7 +57,7 @@ class Journal:
 
     def close(self) -> None:
         if self.folder and self._trackers:
-            self._trackers.close((self.folder / SUMMARY).exists())
+            self._trackers.close(finished=(self.folder / SUMMARY).exists())
 
     def _append(self, name: str, record: Mapping[str, Any]) -> None:
         if self.folder:
@@ -68,8 +73,10 @@ class Journal:
 
 def read_lines(path: Path) -> list[dict[str, Any]]:
     """The whole records of a log. A crash may have cut a line short."""
+    if not path.exists():
+        return []
     records = []
-    for line in path.read_bytes().splitlines() if path.exists() else []:
+    for line in path.read_bytes().splitlines():
         try:
             record = json.loads(line)
         except ValueError:
@@ -85,13 +92,14 @@ def read_spans(folder: Path) -> list[Span]:
 
 
 def write_trace(path: Path, spans: Iterable[Span]) -> None:
-    """Chrome's trace format, which Perfetto opens."""
-    lanes = {TRAINING: 1, REFRESH: 2, WRITER: 3}
+    """Write Chrome's trace format, which Perfetto opens. Each lane is shown as a thread."""
+    thread_ids = {TRAINING: 1, REFRESH: 2, WRITER: 3}
     events: list[dict[str, Any]] = [
-        {"ph": "M", "name": "thread_name", "pid": 1, "tid": tid, "args": {"name": lane}}
-        for lane, tid in lanes.items()
+        {"ph": "M", "name": "thread_name", "pid": 1, "tid": thread_id, "args": {"name": lane}}
+        for lane, thread_id in thread_ids.items()
     ]
     for lane, name, start, seconds in spans:
+        # In microseconds. One is taken off, so that rounding does not run a span into the next.
         times = {"ts": round(start * 1e6), "dur": max(0, round(seconds * 1e6) - 1)}
-        events.append({"ph": "X", "name": name, "pid": 1, "tid": lanes[lane], **times})
+        events.append({"ph": "X", "name": name, "pid": 1, "tid": thread_ids[lane], **times})
     write_json(path, {"traceEvents": events}, indent=None)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from reid.support.files import finite, read_json
 from reid.support.runs import DIVERGENCE, SUMMARY, flatten, read_config
@@ -12,31 +12,36 @@ from reid.telemetry.journal import METRICS, read_lines
 @dataclass
 class LoggedRun:
     folder: Path
-    settings: dict[str, Any]
-    records: list[dict[str, Any]]
+    settings: dict[str, Any]  # By dotted key, such as "train.epochs".
+    records: list[dict[str, Any]]  # The lines of metrics.jsonl.
     summary: dict[str, Any]  # Empty until the run has finished.
 
     @classmethod
     def read(cls, folder: Path) -> "LoggedRun":
         summary = read_json(folder / SUMMARY) if (folder / SUMMARY).exists() else {}
-        return cls(
-            folder, flatten(read_config(folder)), finite(read_lines(folder / METRICS)), summary
-        )
+        settings = flatten(read_config(folder))
+        records = finite(read_lines(folder / METRICS))
+        return cls(folder, settings, records, summary)
 
     @property
-    def state(self) -> str:
-        stopped = "diverged" if (self.folder / DIVERGENCE).exists() else "unfinished"
-        return "finished" if self.summary else stopped
+    def state(self) -> Literal["finished", "diverged", "unfinished"]:
+        if self.summary:
+            return "finished"
+        return "diverged" if (self.folder / DIVERGENCE).exists() else "unfinished"
 
     def of(self, kind: str) -> list[dict[str, Any]]:
+        """The records of one kind, such as "step" or "generation"."""
         return [record for record in self.records if record.get("kind") == kind]
 
     def curve(
         self, kind: str, key: str, x: str = "time", scale: float = 1
     ) -> list[tuple[float, float]]:
-        return [(r[x], scale * r[key]) for r in self.of(kind) if r.get(key) is not None]
+        """Points of `key` against `x`, from the records of this kind that have a value for it."""
+        records = [record for record in self.of(kind) if record.get(key) is not None]
+        return [(record[x], scale * record[key]) for record in records]
 
     def figures(self) -> dict[str, float | None]:
+        """The headline figures, by the titles that the reports give them."""
         final, share = self.summary.get("final", {}), self.summary.get("stall_share")
         return {
             "mAP (%)": 100 * final["mAP"] if final else None,

@@ -17,13 +17,12 @@ def peak_memory_bytes() -> int:
             return 1024 * int(status.partition("VmHWM:")[2].split()[0])
     import resource
 
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak if sys.platform == "darwin" else 1024 * peak  # Only macOS counts in bytes.
 
 
 class GpuMonitor:
-    """Reads nothing without CUDA or without the `nvml` extra."""
+    """A card's utilisation and memory. It reads nothing without CUDA and the `nvml` extra."""
 
     def __init__(self, device: torch.device) -> None:
         self._card = device if device.type == "cuda" else None

@@ -14,10 +14,13 @@ from reid.support.errors import UserError, optional_module
 from reid.support.files import read_json, write_json
 from reid.support.runs import flatten
 
-IDS = "trackers.json"  # So that a resumed run goes on under the same entry.
+# The run's id in each tracker, so that a resumed run goes on under the same entry.
+IDS = "trackers.json"
 
 
 class Tracker(Protocol):
+    """Each is made from the run's folder, its settings, and the ids, to which it adds its own."""
+
     def log(self, values: Mapping[str, float], step: int) -> None: ...
 
     def close(self, finished: bool) -> None: ...
@@ -44,17 +47,22 @@ class MLflow:
 
     def __init__(self, folder: Path, settings: Mapping[str, Any], ids: dict[str, str]) -> None:
         os.environ.setdefault("MLFLOW_ALLOW_FILE_STORE", "true")
-        self._mlflow = mlflow = optional_module("mlflow", "mlflow", "log.mlflow=true")
-        place = os.environ.get("MLFLOW_TRACKING_URI") or (folder.absolute() / "mlruns").as_uri()
-        self._client = client = mlflow.MlflowClient(place)
+        self._mlflow = optional_module("mlflow", "mlflow", "log.mlflow=true")
+        uri = os.environ.get("MLFLOW_TRACKING_URI") or (folder.absolute() / "mlruns").as_uri()
+        self._client = self._mlflow.MlflowClient(uri)
         if "mlflow" not in ids:
-            name = os.environ.get("MLFLOW_EXPERIMENT_NAME", "reid")
-            found = client.get_experiment_by_name(name)
-            experiment = found.experiment_id if found else client.create_experiment(name)
-            ids["mlflow"] = client.create_run(experiment, run_name=str(folder)).info.run_id
-            values = [mlflow.entities.Param(k, str(v)) for k, v in flatten(settings).items()]
-            client.log_batch(ids["mlflow"], params=values)
+            ids["mlflow"] = self._create_run(str(folder), settings)
         self._id = ids["mlflow"]
+
+    def _create_run(self, run_name: str, settings: Mapping[str, Any]) -> str:
+        client = self._client
+        name = os.environ.get("MLFLOW_EXPERIMENT_NAME", "reid")
+        existing = client.get_experiment_by_name(name)
+        experiment_id = existing.experiment_id if existing else client.create_experiment(name)
+        run_id = client.create_run(experiment_id, run_name=run_name).info.run_id
+        params = [self._mlflow.entities.Param(k, str(v)) for k, v in flatten(settings).items()]
+        client.log_batch(run_id, params=params)
+        return run_id
 
     def log(self, values: Mapping[str, float], step: int) -> None:
         now = int(1000 * time.time())
@@ -77,13 +85,14 @@ class WeightsAndBiases:
             dir=folder,
             config=dict(settings),
         )
-        self._run.define_metric("*", step_metric="steps")  # Its own step could never go back.
+        # Its own step counter cannot go back, as ours does on a resume, so ours is a metric.
+        self._run.define_metric("*", step_metric="steps")
 
     def log(self, values: Mapping[str, float], step: int) -> None:
         self._run.log({**values, "steps": step})
 
     def close(self, finished: bool) -> None:
-        self._run.finish(exit_code=int(not finished))
+        self._run.finish(exit_code=0 if finished else 1)
 
 
 KINDS: dict[str, Callable[..., Tracker]] = {
@@ -94,16 +103,19 @@ KINDS: dict[str, Callable[..., Tracker]] = {
 
 
 class Trackers:
-    """One that cannot start is an error. One that fails later is dropped, and training goes on."""
+    """All of a run's trackers.
+
+    One that cannot start is an error. One that fails later is dropped, and training goes on.
+    """
 
     def __init__(self, folder: Path, wanted: list[str], settings: Mapping[str, Any]) -> None:
         self._open: dict[str, Tracker] = {}
-        ids = read_json(folder / IDS) if wanted and (folder / IDS).exists() else {}
+        ids = read_json(folder / IDS) if (folder / IDS).exists() else {}
         for name in wanted:
             try:
                 self._open[name] = KINDS[name](folder, settings, ids)
             except Exception as error:
-                self.close(False)
+                self.close(finished=False)
                 if isinstance(error, UserError):
                     raise
                 raise UserError(
@@ -114,16 +126,16 @@ class Trackers:
             write_json(folder / IDS, ids)
 
     def log(self, values: Mapping[str, float], step: int) -> None:
-        self._each("log", values, step)
+        self._for_each(lambda tracker: tracker.log(values, step))
 
     def close(self, finished: bool) -> None:
-        self._each("close", finished)
+        self._for_each(lambda tracker: tracker.close(finished))
         self._open.clear()
 
-    def _each(self, job: str, *arguments: object) -> None:
+    def _for_each(self, action: Callable[[Tracker], None]) -> None:
         for name, tracker in list(self._open.items()):
             try:
-                getattr(tracker, job)(*arguments)
+                action(tracker)
             except Exception as error:  # Each has errors of its own, for servers and for disks.
                 log.warning(f"{name} failed, and gets no more ({error}). metrics.jsonl has it all.")
                 del self._open[name]
