@@ -18,11 +18,8 @@ def search(cap, *overrides, sizes=()):
     def trial(settings):
         train, images = settings.train, settings.micro_batch(1)
         seconds = train.accumulate * (20 + images) * (1.3 if train.recompute else 1)
-        return (
-            None
-            if images > 200
-            else trials.Measured(seconds, 0.1, images * GIB // (1 + train.recompute))
-        )
+        peak = images * GIB // 2 if train.recompute else images * GIB
+        return None if images > 200 else trials.Measured(seconds, 0.1, peak)
 
     return advice.search_settings(
         settings, Encoder(settings.model), 100, 0, list(sizes), cap * GIB, trial
@@ -35,22 +32,21 @@ def search(cap, *overrides, sizes=()):
         (200, "accumulate=1 train.recompute=false", ""),
         (100, "accumulate=2 train.recompute=false", ""),
         (40, "accumulate=2 train.recompute=true", ""),
-        (20, "accumulate=8", "BatchNorm sees 16"),
+        (20, "accumulate=8", "BatchNorm sees 16 images, not 64"),
     ],
 )
 def test_it_spends_time_for_memory_before_it_alters_the_learning(cap, expected, alters):
-    best = search(cap)["best"]
-    assert expected in " ".join(best["overrides"]) and best["memory_bytes"] <= cap * GIB
-    assert best["alters_learning"].startswith(alters) and bool(alters) == bool(
-        best["alters_learning"]
-    )
+    best = search(cap).best
+    assert expected in " ".join(best.overrides())
+    assert best.memory_bytes <= cap * GIB
+    assert best.alters_learning == alters
 
 
 def test_a_faster_batch_size_is_offered_but_not_chosen():
     found = search(500, sizes=[192, 256])
-    assert found["best"]["overrides"][0] == "train.batch_size=128"
-    assert "a batch of 192" in found["fastest"]["alters_learning"]
-    assert any("memory_bytes" not in trial for trial in found["trials"])  # 256 ran out.
+    assert found.best.settings.train.batch_size == 128
+    assert "a batch of 192" in found.fastest.alters_learning
+    assert any(trial.measured is None for trial in found.trials)  # 256 ran out.
 
 
 def test_an_impossible_cap_is_said():
@@ -67,18 +63,11 @@ def test_the_advised_settings_run_within_the_cap(tiny, tmp_path):
         "profiler", *tiny, "profile.batch_sizes=[16]", "profile.memory_gib=3", f"out={tmp_path}"
     )
     profile = read_json(tmp_path / "profile.json")
-    assert " ".join(profile["overrides"]) in result.out and "backward ms/image" in result.out
-    command = [
-        sys.executable,
-        "-m",
-        "reid.train",
-        *tiny,
-        *profile["overrides"],
-        f"out={tmp_path / 'run'}",
-    ]
-    subprocess.run(command, check=True, capture_output=True)
-    assert (
-        read_json(tmp_path / "run" / "summary.json")["peak_memory_bytes"]
-        <= profile["best"]["memory_bytes"]
-        <= 3 * GIB
+    assert " ".join(profile["overrides"]) in result.out
+    assert "backward ms/image" in result.out
+    arguments = [*tiny, *profile["overrides"], f"out={tmp_path / 'run'}"]
+    subprocess.run(
+        [sys.executable, "-m", "reid.train", *arguments], check=True, capture_output=True
     )
+    peak = read_json(tmp_path / "run" / "summary.json")["peak_memory_bytes"]
+    assert peak <= profile["best"]["memory_bytes"] <= 3 * GIB
