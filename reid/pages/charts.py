@@ -1,16 +1,20 @@
 """The geometry of the report's charts, in percent. The templates draw it."""
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from reid.telemetry.timeline import REFRESH, TRAINING, Span
 
 Points = Sequence[tuple[float, float | None]]
-COLUMNS, MAX_POINTS = 600, 300
+# These two keep the page small, however long the run was. They were chosen by hand.
+COLUMNS = 600  # The timeline is drawn in this many columns.
+MAX_POINTS = 300  # A line is thinned to this many points.
+COLOURS = 8  # The style sheet has the classes c0 to c7.
 
-# span name → the activity that the report shows
+# The activity that the report shows for each name of a span. The rest are "other".
 ACTIVITIES = {
     **dict.fromkeys(["forward", "backward", "optimiser", "memory"], "learning"),
     **dict.fromkeys(["decode", "batch", "augment"], "images"),
@@ -20,66 +24,102 @@ ACTIVITIES = {
 }
 
 
+class Block(NamedTuple):
+    """A stretch of the timeline in which a lane did one thing."""
+
+    left: float
+    width: float
+    activity: str
+
+
+class Cell(NamedTuple):
+    """A cell of a sortable table."""
+
+    content: str | list[dict[str, Any]]  # Text, or links.
+    sort_key: object
+
+
 def line_chart(title: str, x_label: str, series: Mapping[str, Points]) -> dict[str, Any] | None:
-    """None if there is nothing to draw."""
-    real = {
-        name: kept[:: math.ceil(len(kept) / MAX_POINTS)][:-1] + kept[-1:]
-        for name, points in series.items()
-        if (kept := [(x, y) for x, y in points if y is not None and math.isfinite(y)])
-    }
-    if not real:
+    """A chart with a line for each series, or None if there is nothing to draw."""
+    drawable = {name: _drawable(points) for name, points in series.items()}
+    all_points = [point for points in drawable.values() for point in points]
+    if not all_points:
         return None
-    xs, ys = zip(*(point for points in real.values() for point in points), strict=True)
-    right, low, high = max(xs) or 1, min(0, *ys), max(ys)
-    high = high if high > low else low + 1
+    xs, ys = zip(*all_points, strict=True)
+    right = max(xs) or 1
+    low, high = min(0, *ys), max(ys)
+    if high <= low:
+        high = low + 1
+
+    def in_percent(x: float, y: float) -> tuple[float, float]:
+        """From the top left corner."""
+        return round(100 * x / right, 2), round(100 * (high - y) / (high - low), 2)
+
     lines = [
-        {
-            "name": name,
-            "colour": list(series).index(name) % 8,
-            "points": [
-                (round(100 * x / right, 2), round(100 * (high - y) / (high - low), 2))
-                for x, y in points
-            ],
-        }
-        for name, points in real.items()
+        {"name": name, "colour": index % COLOURS, "points": [in_percent(x, y) for x, y in points]}
+        for index, (name, points) in enumerate(drawable.items())
+        if points
     ]
     labels = {"right": short(right), "low": short(low), "high": short(high)}
     return {"title": title, "x_label": x_label, "lines": lines, **labels}
 
 
-def lanes(spans: Sequence[Span]) -> dict[str, list[tuple[float, float, str]]]:
-    """For each lane, (left, width, activity) blocks. A column shows what filled most of it."""
-    end = max((span.start + span.seconds for span in spans), default=0) or 1
-    filled: dict[str, list[dict[str, float]]] = {
-        lane: [defaultdict(float) for _ in range(COLUMNS)] for lane in (TRAINING, REFRESH)
+def _drawable(points: Points) -> list[tuple[float, float]]:
+    """The finite points, thinned evenly. The line still ends at the last of them."""
+    finite = [(x, y) for x, y in points if y is not None and math.isfinite(y)]
+    if not finite:
+        return []
+    thinned = finite[:: math.ceil(len(finite) / MAX_POINTS)]
+    thinned[-1] = finite[-1]
+    return thinned
+
+
+def end_of(spans: Sequence[Span]) -> float:
+    """The second at which the last span ends."""
+    return max((span.start + span.seconds for span in spans), default=0)
+
+
+def lanes(spans: Sequence[Span]) -> dict[str, list[Block]]:
+    """The timeline's blocks, for the training and for the refresh."""
+    end = end_of(spans) or 1
+    return {
+        lane: _blocks(_activity_by_column([span for span in spans if span.lane == lane], end))
+        for lane in (TRAINING, REFRESH)
     }
-    for lane, name, start, seconds in spans:
-        left, right = (COLUMNS * at / end for at in (start, start + seconds))
-        for column in range(
-            max(0, int(left)), min(COLUMNS, math.ceil(right)) if lane in filled else 0
-        ):
+
+
+def _activity_by_column(spans: Sequence[Span], end: float) -> list[str | None]:
+    """For each column of one lane, the activity that fills most of it, or None if it is idle."""
+    columns: list[dict[str, float]] = [defaultdict(float) for _ in range(COLUMNS)]
+    for span in spans:
+        left = COLUMNS * span.start / end
+        right = COLUMNS * (span.start + span.seconds) / end
+        for column in range(max(0, int(left)), min(COLUMNS, math.ceil(right))):
             share = min(right, column + 1) - max(left, column)
-            filled[lane][column][ACTIVITIES.get(name, "other")] += share
-            if name == "search":  # It lies inside a span of `graph`.
-                filled[lane][column]["graph"] -= share
-    blocks: dict[str, list[tuple[float, float, str]]] = {lane: [] for lane in filled}
-    for lane, columns in filled.items():
-        names = [max(c, key=c.__getitem__) if c else "" for c in columns]
-        starts = [at for at, name in enumerate(names) if not at or name != names[at - 1]]
-        for first, last in zip(starts, [*starts[1:], COLUMNS], strict=True):
-            if names[first]:
-                blocks[lane].append(
-                    (100 * first / COLUMNS, 100 * (last - first) / COLUMNS, names[first])
-                )
+            columns[column][ACTIVITIES.get(span.name, "other")] += share
+            if span.name == "search":  # It lies inside a span of `graph`.
+                columns[column]["graph"] -= share
+    return [max(shares, key=shares.__getitem__, default=None) for shares in columns]
+
+
+def _blocks(activities: list[str | None]) -> list[Block]:
+    """Join neighbouring columns that show the same activity."""
+    blocks = []
+    first = 0
+    for activity, columns in itertools.groupby(activities):
+        count = len(list(columns))
+        if activity:
+            blocks.append(Block(100 * first / COLUMNS, 100 * count / COLUMNS, activity))
+        first += count
     return blocks
 
 
 def short(value: float | None) -> str:
+    """A number with three significant digits, or as a whole number from 100 up."""
     if value is None or not math.isfinite(value):
         return "–"
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
-def cell(value: float | None) -> tuple[str, object]:
-    """A table cell: its text, and what it sorts by."""
-    return short(value), "" if value is None else value
+def cell(value: float | None) -> Cell:
+    return Cell(short(value), "" if value is None else value)

@@ -11,7 +11,10 @@ from PIL import Image
 
 from reid.support.files import FORMAT_VERSION, write_text
 
+# Both were chosen by hand, to keep pages of many pictures small.
 THUMBNAIL_HEIGHT = 96
+_JPEG_QUALITY = 80
+
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
     autoescape=True,
@@ -25,7 +28,8 @@ def thumbnail(pixels: np.ndarray | Image.Image, height: int = THUMBNAIL_HEIGHT) 
     """A small JPEG in base64, from an image or from uint8 (height, width, 3)."""
     image = Image.fromarray(pixels) if isinstance(pixels, np.ndarray) else pixels.copy()
     image.thumbnail((2 * height, height))
-    image.save(buffer := io.BytesIO(), "JPEG", quality=80)
+    buffer = io.BytesIO()
+    image.save(buffer, "JPEG", quality=_JPEG_QUALITY)
     return base64.b64encode(buffer.getvalue()).decode()
 
 
@@ -38,4 +42,5 @@ def write_page(path: Path, template: str, **values: Any) -> None:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    """Such as "1 image" or "1,200 images"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

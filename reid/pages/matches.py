@@ -1,6 +1,7 @@
 """A search's results: matches.csv and matches.html."""
 
 from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -9,8 +10,24 @@ from reid.pages.pictures import pictures_of, rings_of
 from reid.retrieval.features import Features
 from reid.support.sheets import write_csv
 
-PAGE_QUERIES, PAGE_MATCHES = 300, 10
-LARGE, SMALL = 360, 160  # The height of a query and its best match, and of the other matches.
+# What the page shows, chosen by hand. The CSV file has everything.
+PAGE_QUERIES = 300
+PAGE_MATCHES = 10  # For each query.
+LARGE = 360  # The height in pixels of a query and its best match,
+SMALL = 160  # and of the other matches.
+
+
+class _Match(NamedTuple):
+    path: str
+    identity: object  # A number or text; "" if the gallery has none.
+    similarity: float
+    passes: bool  # Whether there is a threshold, and it is reached.
+
+
+class _Result(NamedTuple):
+    query: str  # Its path.
+    matches: list[_Match]  # The best first.
+    verdict: Literal["same", "new", ""]  # Empty without a threshold.
 
 
 def write_matches(
@@ -22,69 +39,89 @@ def write_matches(
     lead: str,
     upright: bool | None = None,
 ) -> int:
-    """Write matches.csv and matches.html, and return how many queries are marked new."""
-    asked, names = (np.asarray(part.paths).astype(str).tolist() for part in (query, gallery))
-    identities = [""] * len(gallery) if gallery.identities is None else gallery.identities.tolist()
-    matches = [
-        [
-            (score, row)
-            for score, row in zip(scores.tolist(), rows.tolist(), strict=True)
-            if row >= 0
-        ]
-        for scores, rows in zip(*found, strict=True)
-    ]
-    verdicts = [
-        "" if threshold is None else "same" if best and best[0][0] >= threshold else "new"
-        for best in matches
-    ]
-    passes = [
-        [threshold is not None and score >= threshold for score, _ in best] for best in matches
-    ]
-    results = list(zip(asked, matches, verdicts, passes, strict=True))
-    write_csv(
-        out / "matches.csv",
-        ["query", "rank", "gallery", "similarity", "identity", "verdict", "match"],
-        (
-            (
-                name,
-                at + 1,
-                names[row],
-                round(score, 6),
-                identities[row],
-                verdict,
-                verdict and int(passing[at]),
-            )
-            for name, best, verdict, passing in results
-            for at, (score, row) in enumerate(best)
-        ),
-    )
+    """Write matches.csv and matches.html, and return how many queries are marked new.
 
-    shown = [(name, best[:PAGE_MATCHES], v, p) for name, best, v, p in results[:PAGE_QUERIES]]
-    leading = [(name, names[best[0][1]] if best else name) for name, best, *_ in shown]
-    large = pictures_of((name for pair in leading for name in pair), LARGE)
-    small = pictures_of((names[row] for _, best, *_ in shown for _, row in best[1:]), SMALL)
+    `found` is what `best_matches` returns, `lead` opens the page, and `upright` is for `rings_of`.
+    """
+    results = _results(query, gallery, found, threshold)
+    _write_table(out / "matches.csv", results)
+    shown = results[:PAGE_QUERIES]
+    if threshold is not None:
+        lead += " Green marks the candidates that pass it."
+    lead += f" This page shows {len(shown):,} of {len(results):,} queries; matches.csv has all."
+    items = _page_items(shown, upright)
+    write_page(out / "matches.html", "matches.html", title="Matches", lead=lead, items=items)
+    return sum(result.verdict == "new" for result in results)
+
+
+def _results(
+    query: Features,
+    gallery: Features,
+    found: tuple[np.ndarray, np.ndarray],
+    threshold: float | None,
+) -> list[_Result]:
+    query_paths = np.asarray(query.paths).astype(str).tolist()
+    gallery_paths = np.asarray(gallery.paths).astype(str).tolist()
+    identities = [""] * len(gallery) if gallery.identities is None else gallery.identities.tolist()
+    results = []
+    for path, similarities, rows in zip(query_paths, *found, strict=True):
+        matches = []
+        for similarity, row in zip(similarities.tolist(), rows.tolist(), strict=True):
+            if row >= 0:
+                passes = threshold is not None and similarity >= threshold
+                matches.append(_Match(gallery_paths[row], identities[row], similarity, passes))
+        if threshold is None:
+            results.append(_Result(path, matches, ""))
+        else:
+            is_known = bool(matches) and matches[0].passes
+            results.append(_Result(path, matches, "same" if is_known else "new"))
+    return results
+
+
+def _write_table(path: Path, results: list[_Result]) -> None:
+    columns = ["query", "rank", "gallery", "similarity", "identity", "verdict", "match"]
+    rows = (
+        (
+            result.query,
+            rank,
+            match.path,
+            round(match.similarity, 6),
+            match.identity,
+            result.verdict,
+            int(match.passes) if result.verdict else "",
+        )
+        for result in results
+        for rank, match in enumerate(result.matches, 1)
+    )
+    write_csv(path, columns, rows)
+
+
+def _page_items(results: list[_Result], upright: bool | None) -> list[dict[str, Any]]:
+    """For each query, a section with its picture, its best match beside it, and the others."""
+    pairs = [(r.query, r.matches[0].path if r.matches else r.query) for r in results]
+    large = pictures_of((path for pair in pairs for path in pair), LARGE)
+    small = pictures_of((m.path for r in results for m in r.matches[1:PAGE_MATCHES]), SMALL)
     items = []
-    for (name, best, verdict, passing), rings in zip(
-        shown, rings_of(leading, upright), strict=True
-    ):
-        pictures = [large[name] | {"caption": "query"}]
-        for at, (score, row) in enumerate(best):
-            caption, mark = f"{score:.2f} {identities[row]}", "right" * passing[at]
-            pictures.append(
-                (small if at else large)[names[row]] | {"caption": caption, "mark": mark}
-            )
-        whom = verdict == "same" and (identities[best[0][1]] or Path(names[best[0][1]]).name)
-        words = f"same as {whom}" if verdict == "same" else verdict
+    for result, rings in zip(results, rings_of(pairs, upright), strict=True):
+        pictures = [large[result.query] | {"caption": "query"}]
+        for rank, match in enumerate(result.matches[:PAGE_MATCHES], 1):
+            picture = large[match.path] if rank == 1 else small[match.path]
+            caption = f"{match.similarity:.2f} {match.identity}"
+            pictures.append(picture | {"caption": caption, "mark": "right" if match.passes else ""})
         items.append(
             {
-                "title": name,
-                "verdict": verdict,
-                "words": words,
+                "title": result.query,
+                "verdict": result.verdict,
+                "words": _verdict_in_words(result),
                 "pictures": pictures,
                 "rings": rings,
             }
         )
-    lead += " Green marks the candidates that pass it." * (threshold is not None)
-    lead += f" This page shows {len(shown):,} of {len(asked):,} queries; matches.csv has all."
-    write_page(out / "matches.html", "matches.html", title="Matches", lead=lead, items=items)
-    return verdicts.count("new")
+    return items
+
+
+def _verdict_in_words(result: _Result) -> str:
+    if result.verdict != "same":
+        return result.verdict
+    best = result.matches[0]
+    return f"same as {best.identity or Path(best.path).name}"

@@ -1,9 +1,9 @@
-"""report.html, from a folder's logs alone; so it works on a run that is going or has crashed."""
+"""report.html. It is made from the logs alone, so a run may still be going, or have crashed."""
 
 import contextlib
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from reid.pages import charts
 from reid.pages.html import write_page
@@ -15,6 +15,7 @@ from reid.support.runs import CONFIG, DIVERGENCE, EXAMPLES
 from reid.telemetry.diagnosis import diagnose
 from reid.telemetry.journal import read_spans, write_trace
 from reid.telemetry.logged import LoggedRun
+from reid.telemetry.timeline import Span
 
 REPORT = "report.html"
 _GRAPH_SIZES = ("clusters", "outliers", "largest", "positives", "alone", "capped_rows")
@@ -25,102 +26,141 @@ _GENERATION_COLUMNS = {
     "stall": "Stall (s)",
     **{key: key.replace("_", " ").capitalize() for key in (*_GRAPH_SIZES, "agreement", "recall")},
 }
+_NO_SCHEDULE = {"mode": "async", "lag": 0, "every": 0, "steps": 0}  # Until a run logs its own.
+_STATES = {
+    "finished": "Finished",
+    "diverged": "Diverged",
+    "unfinished": "Not finished: still running, or stopped,",
+}
+
+
+class _Bar(NamedTuple):
+    """The time that a lane spent in spans of one name."""
+
+    name: str
+    seconds: str
+    percent: float  # Of the lane.
+    activity: str
 
 
 def write_report(folder: Path, out: Path) -> Path:
+    """Write the report on a run, or on a folder of runs, into `out`. Returns its path."""
     path = out / REPORT
     if (folder / CONFIG).exists():
-        _run_page(LoggedRun.read(folder), path)
+        _write_run_page(LoggedRun.read(folder), path)
         return path
-    # A job that is named after its arguments lies as deep as they have slashes.
-    configs = folder.glob(f"{'**' if (folder / 'multirun.yaml').exists() else '*'}/{CONFIG}")
-    jobs = sorted(
-        (c.parent for c in configs if c.parent.name != ".hydra"), key=lambda f: (len(f.name), f)
-    )
+    jobs = _jobs_in(folder)
     require(jobs, f"{folder} holds no run, and no folders of runs. Name the out=DIR of a training.")
     runs = [LoggedRun.read(job) for job in jobs]
-    for run in (
-        run for run in runs if not (run.folder / REPORT).exists()
-    ):  # The sweep's links to it.
-        with contextlib.suppress(UserError):
-            _run_page(run, run.folder / REPORT)
+    for run in runs:
+        if not (run.folder / REPORT).exists():  # The sweep's page links to each run's.
+            with contextlib.suppress(UserError):
+                _write_run_page(run, run.folder / REPORT)
     write_sweep_page(folder, runs, path)
     return path
 
 
-def _run_page(run: LoggedRun, path: Path) -> None:
+def _jobs_in(folder: Path) -> list[Path]:
+    """The folders of a sweep's runs. Shorter names come first, so that 2 comes before 10."""
+    # Hydra may name a job after its arguments, and each slash in those puts it a folder deeper.
+    depth = "**" if (folder / "multirun.yaml").exists() else "*"
+    jobs = [config.parent for config in folder.glob(f"{depth}/{CONFIG}")]
+    jobs = [job for job in jobs if job.name != ".hydra"]
+    return sorted(jobs, key=lambda job: (len(job.name), job))
+
+
+def _write_run_page(run: LoggedRun, path: Path) -> None:
+    """Write a run's report, and trace.json beside it."""
     spans = read_spans(run.folder)
     write_trace(path.with_name("trace.json"), spans)
-    seconds: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-    for span in spans:
-        seconds[span.lane][span.name] += span.seconds
-    schedule: dict[str, Any] = next(
-        iter(run.of("schedule")), {"mode": "async", "lag": 0, "every": 0, "steps": 0}
+    seconds = _total_seconds(spans)
+    schedule: dict[str, Any] = next(iter(run.of("schedule")), _NO_SCHEDULE)
+    diagnosis = diagnose(
+        seconds, schedule["mode"], schedule["lag"], schedule["every"], run.settings
     )
-    reached, generations = max((r["step"] for r in run.records), default=0), run.of("generation")
-    state = {"unfinished": "Not finished: still running, or stopped,"}.get(
-        run.state, run.state.title()
-    )
-    diverged = [read_json(run.folder / DIVERGENCE)["message"]] if run.state == "diverged" else []
-    synthetic = " The data is synthetic." if run.settings.get("dataset.name") == "demo" else ""
-    losses = dict.fromkeys(key for row in run.of("step") for key in row if key.startswith("loss"))
-    drawn = [
-        charts.line_chart("Loss", "seconds", {name: run.curve("step", name) for name in losses}),
-        charts.line_chart(
-            "Scores (%)",
-            "seconds",
-            {k: run.curve("scores", k, scale=100) for k in ("mAP", "rank1")},
-        ),
-        charts.line_chart(
-            "Graph",
-            "generation",
-            {k: run.curve("generation", k, "generation") for k in _GRAPH_SIZES},
-        ),
-        charts.line_chart(
-            "GPU utilisation (%)",
-            "seconds",
-            {"GPU": run.curve("step", "gpu_utilisation", scale=100)},
-        ),
-    ]
-    columns = [key for key in _GENERATION_COLUMNS if any(key in g for g in generations)]
+    opening = verdicts(run.summary)
+    if run.state == "diverged":
+        opening.insert(0, read_json(run.folder / DIVERGENCE)["message"])
+    figures = {name: value for name, value in run.figures().items() if value is not None}
     write_page(
         path,
         "run.html",
         title=f"Run {run.folder.resolve().name}",
-        lead=f"{state} at step {reached:,} of {schedule['steps']:,}.{synthetic}",
-        verdicts=[line.replace("`", "") for line in diverged + verdicts(run.summary)],
-        figures={
-            name: charts.short(value) for name, value in run.figures().items() if value is not None
-        },
-        diagnosis=diagnose(
-            seconds, schedule["mode"], schedule["lag"], schedule["every"], run.settings
-        ).sentence.replace("`", ""),
+        lead=_lead(run, schedule["steps"]),
+        verdicts=[_without_backticks(line) for line in opening],
+        figures={name: charts.short(value) for name, value in figures.items()},
+        diagnosis=_without_backticks(diagnosis.sentence),
         lanes=charts.lanes(spans),
-        end=charts.short(max((span.start + span.seconds for span in spans), default=0)),
-        breakdown={lane: _breakdown(names) for lane, names in seconds.items()},
-        charts=[chart for chart in drawn if chart],
-        headings=[_GENERATION_COLUMNS[key] for key in columns],
-        rows=[[charts.cell(g.get(key)) for key in columns] for g in generations],
-        warnings=[
-            f"Generation {g['generation']}: {text}" for g in generations for text in g["warnings"]
-        ],
+        end=charts.short(charts.end_of(spans)),
+        breakdown={lane: _breakdown(by_name) for lane, by_name in seconds.items()},
+        charts=_charts(run),
         examples=read_json(run.folder / EXAMPLES) if (run.folder / EXAMPLES).exists() else {},
         settings=run.settings,
+        **_generation_table(run.of("generation")),
     )
 
 
-def _breakdown(seconds: dict[str, float]) -> list[tuple[str, str, float, str]]:
-    """(name, seconds, percent of the lane, activity), largest first."""
-    own = dict(seconds)
-    if "graph" in own:
-        own["graph"] = max(0, own["graph"] - own.get("search", 0))
-    total = sum(own.values()) or 1
+def _lead(run: LoggedRun, steps: int) -> str:
+    reached = max((record["step"] for record in run.records), default=0)
+    lead = f"{_STATES[run.state]} at step {reached:,} of {steps:,}."
+    if run.settings.get("dataset.name") == "demo":
+        lead += " The data is synthetic."
+    return lead
+
+
+def _without_backticks(sentence: str) -> str:
+    """The console's sentences put commands in backticks, which a page would show as they are."""
+    return sentence.replace("`", "")
+
+
+def _charts(run: LoggedRun) -> list[dict[str, Any]]:
+    logged = dict.fromkeys(key for record in run.of("step") for key in record)
+    losses = {key: run.curve("step", key) for key in logged if key.startswith("loss")}
+    scores = {key: run.curve("scores", key, scale=100) for key in ("mAP", "rank1")}
+    graph_sizes = {key: run.curve("generation", key, x="generation") for key in _GRAPH_SIZES}
+    utilisation = {"GPU": run.curve("step", "gpu_utilisation", scale=100)}
+    drawn = [
+        charts.line_chart("Loss", "seconds", losses),
+        charts.line_chart("Scores (%)", "seconds", scores),
+        charts.line_chart("Graph", "generation", graph_sizes),
+        charts.line_chart("GPU utilisation (%)", "seconds", utilisation),
+    ]
+    return [chart for chart in drawn if chart]
+
+
+def _generation_table(generations: list[dict[str, Any]]) -> dict[str, Any]:
+    """The template's values for a table with a row for each generation, and their warnings."""
+    logged = {key for generation in generations for key in generation}
+    columns = [key for key in _GENERATION_COLUMNS if key in logged]
+    rows, warnings = [], []
+    for generation in generations:
+        rows.append([charts.cell(generation.get(key)) for key in columns])
+        number = generation["generation"]
+        warnings += [f"Generation {number}: {text}" for text in generation["warnings"]]
+    headings = [_GENERATION_COLUMNS[key] for key in columns]
+    return {"headings": headings, "rows": rows, "warnings": warnings}
+
+
+def _total_seconds(spans: list[Span]) -> dict[str, dict[str, float]]:
+    """By lane and by the spans' name."""
+    seconds: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for span in spans:
+        seconds[span.lane][span.name] += span.seconds
+    return seconds
+
+
+def _breakdown(seconds: dict[str, float]) -> list[_Bar]:
+    """One lane's bars, the longest first."""
+    seconds = dict(seconds)
+    if "graph" in seconds:  # The search lies inside it, and has a bar of its own.
+        seconds["graph"] = max(0, seconds["graph"] - seconds.get("search", 0))
+    total = sum(seconds.values()) or 1
     return [
-        (
-            name.replace("_", " "),
-            f"{length:,.2f}",
-            round(100 * length / total, 1),
-            charts.ACTIVITIES.get(name, "other"),
+        _Bar(
+            name=name.replace("_", " "),
+            seconds=f"{length:,.2f}",
+            percent=round(100 * length / total, 1),
+            activity=charts.ACTIVITIES.get(name, "other"),
         )
-        for name, length in sorted(own.items(), key=lambda item: -item[1])
+        for name, length in sorted(seconds.items(), key=lambda item: -item[1])
     ]
