@@ -20,25 +20,33 @@ from reid.telemetry.resources import peak_memory_bytes
 
 def measure(path: Path) -> None:
     data = load_features(path)
-    loaded, scores = psutil.Process().memory_info().rss, {}
-    plain = seconds(lambda: scores.update(score(data)))
-    extra = peak_memory_bytes() - loaded
-    query, gallery = torch.from_numpy(data.features).tensor_split(
-        [int((data.split == "query").sum())]
-    )
-    product = seconds(lambda: [(part @ gallery.T).shape for part in query.split(1024)])
+    memory_when_loaded = psutil.Process().memory_info().rss
+    scores = {}
+    scoring_seconds = seconds(lambda: scores.update(score(data)))
+    extra_memory = peak_memory_bytes() - memory_when_loaded
+
+    features = torch.from_numpy(data.features)
+    queries = int((data.split == "query").sum())  # They come first.
+    query, gallery = features[:queries], features[queries:]
+    product_seconds = seconds(lambda: multiply(query, gallery))
     print(
-        f"{len(query):,} × {len(gallery):,}: product {product:.1f} s, evaluation {plain:.1f} s "
-        f"({plain / product:.2f} ×), {extra / 2**30:.2f} GiB beyond the features, "
+        f"{len(query):,} × {len(gallery):,}: product {product_seconds:.1f} s, "
+        f"evaluation {scoring_seconds:.1f} s ({scoring_seconds / product_seconds:.2f} ×), "
+        f"{extra_memory / 2**30:.2f} GiB beyond the features, mAP {scores['mAP']:.3f}"
+    )
+
+    search = Search(choose_backend("faiss", CPU))
+    reranking_seconds = seconds(lambda: scores.update(score(data, rerank=search)))
+    print(
+        f"Re-ranking: {reranking_seconds:.1f} s, {peak_memory_bytes() / 2**30:.2f} GiB in all, "
         f"mAP {scores['mAP']:.3f}"
     )
-    reranking = seconds(
-        lambda: scores.update(score(data, rerank=Search(choose_backend("faiss", CPU))))
-    )
-    print(
-        f"Re-ranking: {reranking:.1f} s, {peak_memory_bytes() / 2**30:.2f} GiB in all, "
-        f"mAP {scores['mAP']:.3f}"
-    )
+
+
+def multiply(query: torch.Tensor, gallery: torch.Tensor) -> None:
+    """Compute all the similarities, a chunk of queries at a time, and keep none."""
+    for chunk in query.split(1024):
+        torch.mm(chunk, gallery.T)
 
 
 def main() -> None:
@@ -50,8 +58,9 @@ def main() -> None:
     data = synthetic_features(options.queries + options.gallery, options.dim)
     split = np.repeat(["query", "gallery"], [options.queries, options.gallery])
     with tempfile.TemporaryDirectory() as folder:
-        dataclasses.replace(data, split=split).save(Path(folder, "features.npz"))
-        isolated(measure, Path(folder, "features.npz"))
+        path = Path(folder, "features.npz")
+        dataclasses.replace(data, split=split).save(path)
+        isolated(measure, path)
 
 
 if __name__ == "__main__":

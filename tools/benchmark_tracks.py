@@ -23,7 +23,7 @@ from reid.graph.mending import mended_tracks
 from reid.neighbours.search import Search
 from reid.neighbours.torch_backend import TorchBackend
 from reid.support.files import read_json
-from reid.tracks.footage import Footage
+from reid.tracks.footage import CENTRE, HEIGHT, Footage
 
 RECIPE = [
     "+dataset=mot",
@@ -33,25 +33,60 @@ RECIPE = [
     "eval.initial=false",
 ]
 
+# The synthetic footage for --growth.
+IMAGES_PER_TRACK = 8
+TRACKS_AT_ONCE = 10
+TRACKS_PER_WALKER = 5
 
-def seconds_for(tracks: int, each: int = 8, at_once: int = 10) -> float:
-    """Synthetic walkers who are each seen as five tracks."""
-    rng, track = np.random.default_rng(0), np.arange(tracks * each) // each
-    looks = rng.normal(size=(tracks // 5, 256))[track % (tracks // 5)]
+
+def synthetic_footage(tracks: int) -> tuple[torch.Tensor, Footage]:
+    """Features and footage of walkers who stand in a row, and are replaced all at once."""
+    rng = np.random.default_rng(0)
+    track, frame_in_track = np.divmod(np.arange(tracks * IMAGES_PER_TRACK), IMAGES_PER_TRACK)
+    walkers = tracks // TRACKS_PER_WALKER
+    looks = rng.normal(size=(walkers, 256))[track % walkers]
     table = torch.from_numpy(looks + rng.normal(size=looks.shape)).float()
-    frames = track // at_once * each + np.arange(len(track)) % each + 1
-    together = [(a * each, b * each) for a in range(tracks) for b in range(a - a % at_once, a)]
-    motion = np.ones((len(track), 2, 5)) * [0, 0, 50, 0, 0] + (track % at_once)[
-        :, None, None
-    ] * np.array([99, 0, 0, 0, 0])
-    footage = Footage(0 * track, track, np.stack([frames] * 2, 1), motion, together)
-    codes = torch.from_numpy(track)
-    graph, began = (
-        assemble(table, 0 * codes, codes, Search(TorchBackend()), enrich=True),
-        time.process_time(),
-    )
+
+    turn, place_in_row = np.divmod(track, TRACKS_AT_ONCE)
+    frames = turn * IMAGES_PER_TRACK + frame_in_track + 1
+    motion = np.zeros((len(track), 2, 5))
+    motion[..., CENTRE] = place_in_row[:, None, None] * np.array([99, 0])
+    motion[..., HEIGHT] = 50
+    together = [
+        (a * IMAGES_PER_TRACK, b * IMAGES_PER_TRACK)
+        for a in range(tracks)
+        for b in range(a - a % TRACKS_AT_ONCE, a)
+    ]
+    spans = np.stack([frames, frames], 1)
+    return table, Footage(np.zeros_like(track), track, spans, motion, together)
+
+
+def mending_seconds(tracks: int) -> float:
+    table, footage = synthetic_footage(tracks)
+    cameras, track_codes = torch.from_numpy(footage.cameras), torch.from_numpy(footage.tracks)
+    graph = assemble(table, cameras, track_codes, Search(TorchBackend()), enrich=True)
+    began = time.process_time()
     mended_tracks(graph, footage)
     return time.process_time() - began
+
+
+def table_row(clip: str, tracks: str, truth: str, overrides: list[str], link_with: str) -> str:
+    """Train on a clip, renumber its tracks, and score them against the truth."""
+    with tempfile.TemporaryDirectory() as scratch:
+        data = f"dataset.root={quote(clip)}", f"dataset.mot={quote(tracks)}"
+        run = reid.fit(*RECIPE, *data, *overrides, out=f"{scratch}/run")["out"]
+        given = {"run": run, "truth": truth, "out": scratch, "link_with": link_with}
+        find_individuals(compose("cluster", [f"{k}={quote(v)}" for k, v in given.items()]))
+        summary = read_json(Path(scratch, "summary.json"))
+    idf1, switches, seconds = summary["idf1"], summary["switches"], summary["seconds"]
+    cells = [
+        Path(tracks).stem,
+        f"{100 * idf1['tracker']:.1f}",
+        f"{100 * idf1['renumbered']:.1f}",
+        f"{switches['tracker']} → {switches['renumbered']}",
+        f"{seconds['build'] / seconds['features']:.2f}",
+    ]
+    return f"| {' | '.join(cells)} |"
 
 
 def main() -> None:
@@ -61,22 +96,14 @@ def main() -> None:
     parser.add_argument("--link-with", choices=["start", "run"], default="start")
     options = parser.parse_args()
     if options.growth:
-        small, large = seconds_for(2000), seconds_for(20_000)
+        small, large = mending_seconds(2000), mending_seconds(20_000)
         print(f"2,000 tracks take {small:.1f} s, and 20,000 take {large / small:.1f} times that.")
     print("| Tracks | The tracker's IDF1 | Renumbered | Switches | Linking over encoding |")
     print("| --- " * 5 + "|")
-    for clip, tracks, truth in (word.split(":") for word in options.words if "=" not in word):
-        with tempfile.TemporaryDirectory() as scratch:
-            data = f"dataset.root={quote(clip)}", f"dataset.mot={quote(tracks)}"
-            overrides = [word for word in options.words if "=" in word]
-            run = reid.fit(*RECIPE, *data, *overrides, out=f"{scratch}/run")["out"]
-            given = {"run": run, "truth": truth, "out": scratch, "link_with": options.link_with}
-            find_individuals(compose("cluster", [f"{k}={quote(v)}" for k, v in given.items()]))
-            found = read_json(Path(scratch, "summary.json"))
-        cells = [f"{100 * score:.1f}" for score in found["idf1"].values()]
-        cells += [" → ".join(map(str, found["switches"].values()))]
-        cells += [f"{found['seconds']['build'] / found['seconds']['features']:.2f}"]
-        print(f"| {Path(tracks).stem} | {' | '.join(cells)} |", flush=True)
+    overrides = [word for word in options.words if "=" in word]
+    clips = [word.split(":") for word in options.words if "=" not in word]
+    for clip, tracks, truth in clips:
+        print(table_row(clip, tracks, truth, overrides, options.link_with), flush=True)
 
 
 if __name__ == "__main__":
