@@ -31,9 +31,9 @@ def score_tracks(
     says that its boxes give right and bottom edges.
     """
     truth = boxes_in(truth_file)
-    truth = truth[truth[:, _SCORE] != 0]
-    if len(truth) and truth[0, _FRAME] == 0:  # We count frames from 1.
+    if truth[0, _FRAME] == 0:  # We count frames from 1.
         truth[:, _FRAME] += 1
+    truth = truth[truth[:, _SCORE] != 0]
     found = boxes_in(found_file, corners)
     found = found[found[:, _ID] >= 0]
     found[:, _FRAME] += shift

@@ -129,6 +129,18 @@ def test_the_scores_are_those_of_motmetrics(tmp_path_factory, numbers, seen):
     assert [ours["matched"] / ours["boxes"], ours["switches"]] == pytest.approx(list(theirs))
 
 
+def test_a_truth_counts_from_0_even_if_that_frame_is_ignored(tmp_path):
+    boxes = [f"{frame},1,{50 * frame},0,20,20" for frame in range(4)]
+    truth = [f"{boxes[0]},0", *(f"{box},1" for box in boxes[1:])]
+    found = [f"{box},1" for box in boxes[1:]]
+    counts = score_tracks(
+        write(tmp_path / "truth.txt", "\n".join(truth)),
+        write(tmp_path / "found.txt", "\n".join(found)),
+        shift=1,
+    )
+    assert counts["matched"] == counts["boxes"] == 6
+
+
 @pytest.mark.parametrize(
     ("target", "white"), [("boxmot", None), ("ultralytics", 1), ("deepstream", 255)]
 )
