@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 
 from reid.support.console import log
 from reid.support.errors import UserError, require
@@ -17,7 +17,7 @@ from reid.support.files import atomic
 
 MAX_BYTES = 1 << 30
 MAX_ROWS = 5_000_000
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 DELIMITERS = ",;\t|"
 _TITLE_ROWS = 20
 FILE_NAME = re.compile(r"\w\.(jpe?g|png|bmp|webp|tiff?|hei[cf]|avif|mp4|avi)\b", re.IGNORECASE)
@@ -47,24 +47,38 @@ def read_text(path: Path) -> str:
         not data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")),
         f"{path} is a workbook or an archive, not text. Save it as “CSV UTF-8”.",
     )
-    fitting = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=1.0)
-    # Nearly any bytes are Windows-1252, so that is the last choice, however well it reads.
-    found = min(fitting, key=lambda one: one.encoding == "cp1252", default=None)
-    text = str(found).replace("\ufeff", "").rstrip("\x1a")
-    require(
-        found is not None and "\0" not in text,
-        f"{path} is not text in an encoding that reid knows. Save it as UTF-8.",
-    )
-    if found and found.encoding == "cp1252" and (odd := re.search(r"\w*[^\0-\x7f]+\w*", text)):
-        log.warning(
-            f"{path} is not UTF-8, so its encoding was guessed to be Windows-1252. If "
-            f"{odd[0][:40]!r} is not what was typed, save it as “CSV UTF-8”."
-        )
+    # Old Windows tools end a file with Ctrl-Z, and joined files have byte-order marks inside.
+    text = _decode(path, data).replace("\ufeff", "").rstrip("\x1a")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     require(
         text.count("\n") <= MAX_ROWS,
         f"{path} has more than the limit of {MAX_ROWS:,} rows. Use a part of it.",
     )
+    return text
+
+
+def _decode(path: Path, data: bytes) -> str:
+    refusal = f"{path} is not text in an encoding that reid knows. Save it as UTF-8."
+    # The whole file is examined, since its only accent may be in the last row.
+    encoding = chardet.detect(
+        data.removesuffix(b"\x1a"),  # In a short file, Ctrl-Z would be taken for binary data.
+        max_bytes=MAX_BYTES,
+        include_encodings=ENCODINGS,
+        compat_names=False,
+    )["encoding"]
+    if encoding is None:
+        raise UserError(refusal)
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        raise UserError(refusal) from error
+    require("\0" not in text, refusal)
+    accented = re.search(r"\w*[^\0-\x7f]+\w*", text) if encoding == "cp1252" else None
+    if accented:
+        log.warning(
+            f"{path} is not UTF-8, so its encoding was guessed to be Windows-1252. If "
+            f"{accented[0][:40]!r} is not what was typed, save it as “CSV UTF-8”."
+        )
     return text
 
 

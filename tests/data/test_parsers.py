@@ -68,6 +68,36 @@ def test_a_spreadsheet_reads_the_same_however_it_was_saved(
     ]
 
 
+@pytest.mark.parametrize("encoding", sheets.ENCODINGS)
+@pytest.mark.parametrize("form", ["a.jpg,{}", "path,identity\na.jpg,{}\n", "1,2,3,4,5,6\n#{}\n"])
+def test_a_short_file_with_one_accent_is_decoded(file, messages, encoding, form):
+    for name in ("Zoë", "É", "Ægir", "José’s", "€5", "“Bo”", "5°", "Šárka"):
+        file.write_bytes(form.format(name).encode(encoding))
+        assert sheets.read_text(file) == form.format(name)
+    assert ("was guessed" in messages.text) == (encoding == "cp1252")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_an_accent_in_the_last_of_many_rows_is_decoded(file, encoding):
+    text = "a.jpg,Bo\n" * 100_000 + "b.jpg,Zoë\n"
+    file.write_bytes(text.encode(encoding))
+    assert sheets.read_text(file) == text
+
+
+def test_an_empty_file_and_a_final_ctrl_z_are_text(file, messages):
+    for data, text in ((b"", ""), (b"a,b\r\n\x1a", "a,b\n"), (b"BM1.jpg,2", "BM1.jpg,2")):
+        file.write_bytes(data)
+        assert sheets.read_text(file) == text
+    assert not messages.text
+
+
+@pytest.mark.parametrize("data", [b"\xff\xd8\xff\xe0\0\x10JFIF\0", b"path\na\x81b.jpg\n"])
+def test_what_is_no_text_is_refused(file, data):
+    file.write_bytes(data)
+    with pytest.raises(UserError, match="not text in an encoding"):
+        sheets.read_text(file)
+
+
 def test_other_column_names_can_be_mapped_and_unread_ones_are_named(file):
     file.write_text('File Name,Individual,notes,bbox\na.jpg,x,hello,"[1, 2, 3, 4]"\n')
     listing = read_spreadsheet(file, {"path": "file_name", "identity": "individual"})
