@@ -11,6 +11,7 @@ from reid.data.records import Listing, Reading, Record, Source
 from reid.data.sightings import time_of
 from reid.data.spreadsheet import label, locate
 from reid.support import sheets
+from reid.support.delimited import open_sheet
 from reid.support.errors import require
 
 Row = dict[str, str]
@@ -99,10 +100,9 @@ def _instant(row: Row, column: str) -> datetime:
 def _table(home: Path, name: str, key: str) -> list[Row]:
     path, cure = home / f"{name}.csv", "Name a Camtrap DP folder, or its datapackage.json."
     require(path.is_file(), f"{home} has no {name}.csv. {cure}")
-    text = sheets.read_text(path)
-    delimiter, line, header = sheets.find_header(path, text, key, cure)
-    names, rows = [sheets.plain_name(column) for column in header], list[Row]()
-    for place, cells in sheets.body(path, text, delimiter, line, header):
+    sheet = open_sheet(path, key, cure)
+    names, rows = [sheets.plain_name(column) for column in sheet.header], list[Row]()
+    for place, cells in sheet.body():
         cells = ["" if cell in ("NA", "NaN", "nan") else cell for cell in cells]
         rows.append(defaultdict(str, zip(names, cells, strict=True), place=place))
     return rows

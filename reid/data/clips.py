@@ -65,7 +65,7 @@ def frames_of(folder: Path) -> dict[int, str]:
     return {number + shift: file for number, file in numbered.items()}
 
 
-def footage_mark(files: list[str]) -> bytes:
+def footage_hash(files: list[str]) -> bytes:
     """The same for copies of a clip: a hash of a sample of its video, or of its frames."""
     state = hashlib.sha256(b"%d" % len(files))
     for file in map(Path, files[:: max(1, len(files) // 4)]):

@@ -5,30 +5,23 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from reid.data.boxes import from_corners, warn_of_corners
 from reid.data.records import SPLITS, Box, Listing, Reading, Record, Source
 from reid.data.sightings import Sightings
-from reid.support import sheets
+from reid.support.delimited import FILE_NAME, Sheet, find_header, find_sheet, no_column
 from reid.support.errors import UserError, one_of, require
-from reid.support.sheets import plain_name
+from reid.support.sheets import Numbers, plain_name, read_text
 
-_BOX, _CORNERS = ("left", "top", "width", "height"), ("left", "top", "right", "bottom")
+_LABELS = ("identity", "camera", "track", "split")
+_BOX = ("left", "top", "width", "height")
+_CORNERS = ("left", "top", "right", "bottom")
 _WHEN_AND_WHERE = ("date", "time", "latitude", "longitude")
-COLUMNS = (
-    "path",
-    "identity",
-    "camera",
-    "track",
-    "split",
-    *_BOX,
-    "box",
-    "right",
-    "bottom",
-    "folder",
-    *_WHEN_AND_WHERE,
-)
+COLUMNS = ("path", *_LABELS, *_BOX, "box", "right", "bottom", "folder", *_WHEN_AND_WHERE)
+# These count as much as a column's own name, so a file may not have both.
 _SHORT_NAMES = {"left": "x", "top": "y", "width": "w", "height": "h", "box": "bbox"}
+# These are tried only if the file has neither of those.
 _OTHER_NAMES = {
     "left": ("xmin", "x min", "x1"),
     "top": ("ymin", "y min", "y1"),
@@ -38,6 +31,29 @@ _OTHER_NAMES = {
     "latitude": ("lat", "decimallatitude"),
     "longitude": ("lon", "lng", "long", "decimallongitude"),
 }
+_TIMELAPSE = {"path": "File", "folder": "RelativePath"}  # That program's names for the columns.
+
+
+class _Layout(NamedTuple):
+    sheet: Sheet
+    has_header: bool
+    mapped: dict[str, str]  # Our names for columns → the file's, as given or recognised.
+
+    @property
+    def names(self) -> list[str]:
+        """Without a header, columns are named by their numbers."""
+        if self.has_header:
+            return self.sheet.header
+        return [str(at + 1) for at in range(len(self.sheet.first.cells))]
+
+
+class _Entry(NamedTuple):
+    """A row that has been read, but for the meaning of its box."""
+
+    place: str
+    record: Record
+    box: Box | None  # The four numbers of its box columns.
+    named_corners: bool  # Whether those columns are named as corners.
 
 
 def read_spreadsheet(
@@ -49,51 +65,32 @@ def read_spreadsheet(
     for ours in mapped:
         one_of("dataset.columns", ours, *COLUMNS)
     require(not path.is_dir(), f"{path} is a folder. Set dataset.root to the CSV file itself.")
-    text = sheets.read_text(path)
-    delimiter, header_line, header = _header(path, text, mapped)
-    places, rows = _places(path, header, mapped, reading), _Rows(path, reading)
-    records = [
-        rows.record({ours: cells[at] for ours, at in places.items()}, place)
-        for place, cells in sheets.body(path, text, delimiter, header_line, header)
-    ]
-    rows.numbers.check()
-    require(records, f"{path} has a header but no rows. Add one row for each image.")
-    listing = Listing(records, [f"Read the columns {', '.join(places)}."])
-    rows.sightings.report(listing)
-    if others := [name for at, name in enumerate(header) if name and at not in places.values()]:
-        free = next((ours for ours in COLUMNS[1:5] if ours not in places), None)
-        name = "NAME" if header_line else others[0]
-        how = f" To read one, map it, as in dataset.columns.{free}={name}." * bool(free)
-        listing.notes.append(f"Did not read {', '.join(others)}.{how}")
-    if "right" not in places and not reading.corners:
-        warn_of_corners([r.source.box for r in records if r.source.box], path, listing)
+    layout = _find_layout(path, mapped)
+    positions = _find_columns(path, layout, reading)
+    listing = Listing([], [f"Read the columns {', '.join(positions)}."])
+
+    reader = _RowReader(layout.sheet, reading)
+    entries = []
+    for place, cells in layout.sheet.body(layout.has_header):
+        entries.append(reader.read({ours: cells[at] for ours, at in positions.items()}, place))
+    reader.numbers.check()
+    require(entries, f"{path} has a header but no rows. Add one row for each image.")
+    reader.sightings.report(listing)
+    _note_unread_columns(layout, positions, listing)
+
+    corners = reading.corners
+    if not corners:
+        warn_of_corners([e.box for e in entries if e.box and not e.named_corners], path, listing)
+    listing.records = [_with_box(entry, corners) for entry in entries]
     return listing
-
-
-def _header(path: Path, text: str, mapped: dict[str, str]) -> tuple[str, int, list[str]]:
-    """Without a header, columns are named by their numbers. `mapped` gets what is recognised."""
-    delimiter = max(sheets.DELIMITERS, key=text.lstrip().partition("\n")[0].count)
-    first = next(sheets.rows(path, text[:65_536], delimiter, False), (0, []))[1]
-    files = [at for at, cell in enumerate(first, 1) if sheets.FILE_NAME.search(cell)]
-    if files and mapped.get("path", "1").isdecimal() and "path" not in map(plain_name, first):
-        mapped.setdefault("path", str(files[0]))
-        return delimiter, 0, [str(at + 1) for at in range(len(first))]
-    if (
-        "path" not in mapped
-        and re.search(r"(?i)\brelative ?path\b", text[:4096])
-        and not re.search(r'(?im)(^|[,;\t|])"?path\b', text[:4096])
-    ):
-        mapped |= {"path": "File", "folder": "RelativePath"} | mapped  # As Timelapse writes it.
-    cure = "Name the column of file paths with dataset.columns.path=NAME."
-    cure = "Correct dataset.columns.path." if "path" in mapped else cure
-    return sheets.find_header(path, text, mapped.get("path", "path"), cure)
 
 
 def locate(folder: Path, cell: str, suffix: str = "") -> Source:
     """What a cell names: a file, or a box or a frame of one as our own CSV files write them."""
     source = Source.parse(cell) if "#" in cell else Source(cell)
     name = source.path.replace("\\", "/")
-    name += suffix * (not name.lower().endswith(suffix.lower()))
+    if not name.lower().endswith(suffix.lower()):
+        name += suffix
     path = os.path.normpath(os.path.join(folder, name))
     if not path.isascii():  # macOS and Windows spell accented letters differently.
         spellings = (path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path))
@@ -102,65 +99,143 @@ def locate(folder: Path, cell: str, suffix: str = "") -> Source:
 
 
 def label(cell: str) -> str:
-    """Without differences that nobody can see, or the .0 that pandas adds to whole numbers.
+    """An identity, a camera or a track, spelled in one way.
 
-    −1 is how programs, ours too, write "not known".
+    Differences that nobody can see are removed, and so is the .0 that pandas adds to whole numbers.
+    The result is empty for −1, which is how programs, ours too, write "not known".
     """
     text = unicodedata.normalize("NFC", cell).replace("\xa0", " ")
-    text = text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdecimal() else text
+    if text.endswith(".0") and text[:-2].lstrip("-").isdecimal():
+        text = text[:-2]
     return "" if text == "-1" else text
 
 
-def _places(
-    path: Path, header: list[str], mapped: Mapping[str, str], reading: Reading
-) -> dict[str, int]:
-    names, ignored = [plain_name(name) for name in header], set(map(plain_name, reading.ignore))
-    for name in ignored - set(names) - set(COLUMNS):
-        raise UserError(f"{path} has no column {name!r} to ignore. Correct dataset.ignore.")
-    names, places = ["" if name in ignored else name for name in names], {}
-    for ours in (ours for ours in COLUMNS if ours not in ignored):
-        accepted = [plain_name(mapped[ours])] if ours in mapped else [ours, _SHORT_NAMES.get(ours)]
-        found = [at for at, name in enumerate(names) if name in accepted]
-        found = found * (ours != "folder" or ours in mapped)  # Paths often include it already.
-        if not found and ours not in mapped:
-            found = [at for at, name in enumerate(names) if name in _OTHER_NAMES.get(ours, ())]
-        found = found[:1] if ours in _WHEN_AND_WHERE else found
+def _find_layout(path: Path, mapped: dict[str, str]) -> _Layout:
+    """A list starts with a file's name, or has a header: with our `path`, or Timelapse's."""
+    text = read_text(path)
+    column = mapped.get("path", "path")
+    if "path" not in mapped or column.isdecimal():
+        sheet = find_sheet(path, text, lambda row: any(map(FILE_NAME.search, row.cells)))
+        if sheet and not sheet.titles and not _is_title_above_header(sheet):
+            files = [at for at, cell in enumerate(sheet.first.cells, 1) if FILE_NAME.search(cell)]
+            return _Layout(sheet, has_header=False, mapped={"path": str(files[0])} | mapped)
+    if sheet := find_header(path, text, column):
+        return _Layout(sheet, has_header=True, mapped=mapped)
+    if "path" in mapped:
+        raise no_column(path, text, column, "Correct dataset.columns.path.")
+    if sheet := find_header(path, text, _TIMELAPSE["folder"]):
+        return _Layout(sheet, has_header=True, mapped=_TIMELAPSE | mapped)
+    cure = "Name the column of file paths with dataset.columns.path=NAME."
+    raise no_column(path, text, column, cure)
+
+
+def _is_title_above_header(sheet: Sheet) -> bool:
+    """Whether a first row that names a file, as in "Crops of may.mp4", has a header under it."""
+    with_header = find_header(sheet.path, sheet.text, "path")
+    return with_header is not None and not any(map(FILE_NAME.search, with_header.header))
+
+
+def _find_columns(path: Path, layout: _Layout, reading: Reading) -> dict[str, int]:
+    """The position in a row of each of our columns that is read."""
+    mapped = layout.mapped
+    names = [plain_name(name) for name in layout.names]
+    ignored = {plain_name(name) for name in reading.ignore}
+    if unknown := ignored - set(names) - set(COLUMNS):
+        raise UserError(f"{path} has no column {min(unknown)!r} to ignore. Correct dataset.ignore.")
+    names = ["" if name in ignored else name for name in names]
+
+    positions = {}
+    for ours in COLUMNS:
+        if ours in ignored:
+            continue
+        found = _columns_for(ours, names, mapped)
         require(len(found) < 2, f"{path} has {len(found)} columns for {ours}. Rename all but one.")
         require(
             found or ours not in mapped,
-            f"{path} has no column {mapped.get(ours)!r}; it has {', '.join(header)}. "
+            f"{path} has no column {mapped.get(ours)!r}; it has {', '.join(layout.names)}. "
             f"Correct dataset.columns.{ours}.",
         )
         if found:
-            places[ours] = found[0]
-    require("path" in places, f"{path} needs its column of paths. Take it out of dataset.ignore.")
-    # Alone or beside corners, width and height are the image's size.
-    corners = {"right", "bottom"} <= set(places) and not {"width", "height"} & set(mapped)
-    sides = () if not {"left", "top"} & set(places) else _CORNERS if corners else _BOX
+            positions[ours] = found[0]
     require(
-        set(sides) <= set(places),
+        "path" in positions, f"{path} needs its column of paths. Take it out of dataset.ignore."
+    )
+    sides = _box_columns(positions, mapped)
+    require(
+        set(sides) <= set(positions),
         f"{path} has only a part of a box. Give all of {', '.join(_BOX)}, or of "
         f"{', '.join(_CORNERS)}; or name those columns in dataset.ignore.",
     )
-    return {k: at for k, at in places.items() if k in sides or k not in {*_BOX, *_CORNERS}}
+    unused = {*_BOX, *_CORNERS} - set(sides)
+    return {ours: at for ours, at in positions.items() if ours not in unused}
 
 
-class _Rows:
-    def __init__(self, path: Path, reading: Reading) -> None:
-        self.folder = Path(reading.image_folder or path.parent).expanduser().absolute()
+def _columns_for(ours: str, names: list[str], mapped: Mapping[str, str]) -> list[int]:
+    """The positions of the file's columns that could be this one of ours."""
+
+    def named(*accepted: str) -> list[int]:
+        return [at for at, name in enumerate(names) if name in accepted]
+
+    if ours in mapped:
+        found = named(plain_name(mapped[ours]))
+    elif ours == "folder":  # Paths often include the folder already, so it is read only if asked.
+        found = []
+    else:
+        found = named(ours, _SHORT_NAMES.get(ours, ours)) or named(*_OTHER_NAMES.get(ours, ()))
+    return found[:1] if ours in _WHEN_AND_WHERE else found
+
+
+def _box_columns(positions: Mapping[str, int], mapped: Mapping[str, str]) -> tuple[str, ...]:
+    """Which columns make the box. Alone or beside corners, width and height are the image's."""
+    if "left" not in positions and "top" not in positions:
+        return ()
+    size_is_asked_for = "width" in mapped or "height" in mapped
+    if "right" in positions and "bottom" in positions and not size_is_asked_for:
+        return _CORNERS
+    return _BOX
+
+
+def _note_unread_columns(layout: _Layout, positions: Mapping[str, int], listing: Listing) -> None:
+    unread = [name for at, name in enumerate(layout.names) if name and at not in positions.values()]
+    if not unread:
+        return
+    note = f"Did not read {', '.join(unread)}."
+    if free := [ours for ours in _LABELS if ours not in positions]:
+        example = "NAME" if layout.has_header else unread[0]
+        note += f" To read one, map it, as in dataset.columns.{free[0]}={example}."
+    listing.notes.append(note)
+
+
+def _with_box(entry: _Entry, corners: bool) -> Record:
+    if entry.box is None:
+        return entry.record
+    box = from_corners(*entry.box) if corners or entry.named_corners else entry.box
+    require(
+        min(box[2:]) > 1,
+        f"{entry.place}: the box is {box[2]:g} by {box[3]:g}. Give it in pixels, "
+        "larger than one each way.",
+    )
+    return entry.record._replace(source=entry.record.source._replace(box=box))
+
+
+class _RowReader:
+    """Reads the rows of one list, and gathers their times and places."""
+
+    def __init__(self, sheet: Sheet, reading: Reading) -> None:
+        self.folder = Path(reading.image_folder or sheet.path.parent).expanduser().absolute()
         self.suffix = "." + reading.suffix.lstrip(".") if reading.suffix else ""
         own = {label(str(word)).casefold(): ours for word, ours in (reading.splits or {}).items()}
         self.splits = {"": "", "database": "train", **SPLITS, **own}
-        self.corners, self.numbers = reading.corners, sheets.Numbers()
+        self.numbers = Numbers(sheet.delimiter)
         self.sightings = Sightings()
 
-    def record(self, row: dict[str, str], place: str) -> Record:
+    def read(self, row: dict[str, str], place: str) -> _Entry:
         require(row["path"], f"{place} has no path. Fill it in, or delete the row.")
         require(
             not any("\n" in cell for cell in row.values()),
             f"{place} has a cell of several lines. Look for a quotation mark that is not closed.",
         )
-        split, *labels = (label(row.get(k, "")) for k in ("split", "identity", "camera", "track"))
+        identity, camera, track, split = (label(row.get(column, "")) for column in _LABELS)
         if split.casefold() not in self.splits:
             raise UserError(
                 f"{place}: the split {split!r} is not known. Use train, query, gallery, test or "
@@ -170,26 +245,19 @@ class _Rows:
         name = f"{row['folder']}/{row['path']}" if row.get("folder") else row["path"]
         source = locate(self.folder, name, self.suffix)
         if "time" in row or "date" in row or "latitude" in row:
-            date, time, north, east = (row.get(column, "") for column in _WHEN_AND_WHERE)
-            self.sightings.add(source.path, place, time, north, east, date)
-        if box := self._box(row, place):
-            source = source._replace(box=box)
-        identity, camera, track = labels
-        return Record(source, identity, camera, track, self.splits[split.casefold()])
+            date, time, latitude, longitude = (row.get(column, "") for column in _WHEN_AND_WHERE)
+            self.sightings.add(source.path, place, time, latitude, longitude, date)
+        record = Record(source, identity, camera, track, self.splits[split.casefold()])
+        named_corners = "right" in row and not row.get("box")
+        return _Entry(place, record, self._box(row, place, named_corners), named_corners)
 
-    def _box(self, row: dict[str, str], place: str) -> Box | None:
-        sides = _CORNERS if "right" in row and not row.get("box") else _BOX
-        cells = [row.get(side, "") for side in sides]
+    def _box(self, row: dict[str, str], place: str, named_corners: bool) -> Box | None:
         if row.get("box"):
             cells = re.split(r"[\s,;]+", row["box"].strip("[]() "))
+        else:
+            cells = [row.get(side, "") for side in (_CORNERS if named_corners else _BOX)]
         if not any(cells):
             return None
         require(len(cells) == 4, f"{place}: a box is four numbers: {', '.join(_BOX)}. Correct it.")
-        a, b, c, d = (self.numbers.read(cell, place) for cell in cells)
-        box = from_corners(a, b, c, d) if self.corners or sides is _CORNERS else (a, b, c, d)
-        require(
-            min(box[2:]) > 1,
-            f"{place}: the box is {box[2]:g} by {box[3]:g}. Give it in pixels, "
-            "larger than one each way.",
-        )
-        return box
+        left, top, third, fourth = (self.numbers.read(cell, place) for cell in cells)
+        return left, top, third, fourth

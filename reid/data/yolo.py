@@ -19,6 +19,7 @@ from reid.data.folder import read_folder
 from reid.data.records import Box, Listing, Reading, Record, Source
 from reid.data.walk import IMAGE_SUFFIXES, all_files
 from reid.support import sheets
+from reid.support.delimited import split_rows
 from reid.support.errors import UserError, require
 
 
@@ -128,7 +129,7 @@ def _lines(labelled: dict[str, Record]) -> list[Line]:
     numbers, lines = sheets.Numbers(), []
     for name, record in labelled.items():
         file = Path(name)
-        for line, row in sheets.rows(file, sheets.read_text(file).replace("\t", " "), " "):
+        for line, row in split_rows(file, sheets.read_text(file).replace("\t", " "), " "):
             place, cells = f"{file}, line {line}", [cell for cell in row if cell]
             require(len(cells) >= 5, f"{place}: a YOLO line is class, x, y, width and height.")
             kind, *values = (numbers.read(cell, place) for cell in cells)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from reid.data.spreadsheet import label, locate
 from reid.support import sheets
+from reid.support.delimited import open_sheet
 from reid.support.errors import one_of, require
 from reid.support.formats import CATALOGUE
 
@@ -60,15 +61,14 @@ def read_answers(path: Path) -> tuple[list[Answer], list[str]]:
 
 
 def read_file(path: Path) -> tuple[list[Answer], list[str], Saved | None]:
-    text = sheets.read_text(path)
     cure = "It needs the columns a, b and answer, as review.html saves them."
-    delimiter, line, header = sheets.find_header(path, text, "answer", cure)
-    names = [sheets.plain_name(name).replace(" ", "_") for name in header]
+    sheet = open_sheet(path, "answer", cure)
+    names = [sheets.plain_name(name).replace(" ", "_") for name in sheet.header]
     require(
         all(names.count(name) == 1 for name in COLUMNS[:3]), f"{path}: {cure} Each stands once."
     )
     answers, bad, shown, saved, home = [], [], list[Shown](), None, path.absolute().parent
-    for place, cells in sheets.body(path, text, delimiter, line, header):
+    for place, cells in sheet.body():
         row = dict(zip(names, cells, strict=True))
         a, b, word, name, *contents = (row.get(key, "") for key in COLUMNS)
         a, b, name = (

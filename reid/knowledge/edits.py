@@ -8,6 +8,7 @@ from reid.knowledge.answers import Answer, Saved, Shown, whole_number
 from reid.knowledge.record import Catalogue, Photo, answer_key, entry_of
 from reid.support import sheets
 from reid.support.console import log
+from reid.support.delimited import open_sheet
 from reid.support.errors import require
 
 
@@ -50,10 +51,9 @@ def take_page(catalogue: Catalogue, saved: Saved, answers: list[Answer], origin:
 
 def read_sheet(path: Path) -> list[tuple[str, Shown]]:
     """The rows of clusters.csv, each with its place in the file."""
-    text, cure = sheets.read_text(path), "Restore it, or delete it to have it written again."
-    delimiter, line, header = sheets.find_header(path, text, "cluster", cure)
-    names, rows = [sheets.plain_name(name) for name in header], []
-    for place, cells in sheets.body(path, text, delimiter, line, header):
+    sheet = open_sheet(path, "cluster", "Restore it, or delete it to have it written again.")
+    names, rows = [sheets.plain_name(name) for name in sheet.header], []
+    for place, cells in sheet.body():
         row = dict(zip(names, cells, strict=True))
         number, name = whole_number(row["cluster"], place), row.get("name", "")
         shown = Shown(row.get("path", ""), row.get("content", ""), number)

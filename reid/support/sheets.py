@@ -1,12 +1,13 @@
-"""Text files and spreadsheets, as people save them and as spreadsheets must see them."""
+"""Text files and the cells of spreadsheets: decoding, names, numbers, and writing CSV.
+
+`reid.support.delimited` splits such text into rows.
+"""
 
 import csv
-import io
-import itertools
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import chardet
@@ -18,11 +19,11 @@ from reid.support.files import atomic
 MAX_BYTES = 1 << 30
 MAX_ROWS = 5_000_000
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-DELIMITERS = ",;\t|"
-_TITLE_ROWS = 20
-FILE_NAME = re.compile(r"\w\.(jpe?g|png|bmp|webp|tiff?|hei[cf]|avif|mp4|avi)\b", re.IGNORECASE)
+_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx and .ods, which are ZIP; and .xls
 _FORMULA = re.compile(r"'*[=+\-@\t\r\n]")
 _NUMBER = re.compile(r"\d+([.,]\d+)?(e[+-]?\d+)?", re.IGNORECASE)
+_LARGEST_NUMBER = 1e9  # No pixel, frame or track has a higher number. Chosen by hand.
+_THOUSANDS_COMMA = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 _MONTH = (  # English, and German's short forms.
     r"(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
     r"|oct(ober)?|nov(ember)?|dec(ember)?|mär|mrz|mai|okt|dez)\.?"
@@ -44,7 +45,7 @@ def read_text(path: Path) -> str:
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     require(
-        not data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")),
+        not data.startswith(_WORKBOOK_STARTS),
         f"{path} is a workbook or an archive, not text. Save it as “CSV UTF-8”.",
     )
     # Old Windows tools end a file with Ctrl-Z, and joined files have byte-order marks inside.
@@ -82,37 +83,6 @@ def _decode(path: Path, data: bytes) -> str:
     return text
 
 
-def rows(
-    path: Path, text: str, delimiter: str, careful: bool = True
-) -> Iterator[tuple[int, list[str]]]:
-    """The first line's number and the trimmed cells of each row that is not blank.
-
-    Unless `careful`, a quotation mark that is not closed may swallow the rows after it.
-    """
-    lines = [*io.StringIO(text + "\n"), "\n"]  # So an open quote on the last line runs on too.
-    reader, done = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 0
-    try:
-        for row in reader:
-            if careful and reader.line_num > done + 1:
-                _check_closed(lines[done : reader.line_num], delimiter, len(row))
-            cells = [unguard(cell.strip()) for cell in row]
-            if any(cells):
-                yield done + 1, cells
-            done = reader.line_num
-    except csv.Error as error:
-        raise UserError(
-            f"{path}, line {done + 1} has a quotation mark that is not closed, or a vast cell "
-            f"({error}). Close the mark or remove it."
-        ) from error
-
-
-def _check_closed(lines: list[str], delimiter: str, cells: int) -> None:
-    """A row of several lines is a note with line breaks, or else a quote that was left open."""
-    list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
-    if any(line.count(delimiter) >= cells - 1 and FILE_NAME.search(line) for line in lines[1:]):
-        raise csv.Error("the lines after it look like rows of their own")
-
-
 def composed(text: str) -> str:
     """One form of accented letters, which macOS and Windows spell differently."""
     return unicodedata.normalize("NFC", text)
@@ -123,57 +93,41 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
 
 
-def find_header(path: Path, text: str, wanted: str, cure: str) -> tuple[str, int, list[str]]:
-    """The delimiter, the line and the cells of the widest early row that has this column."""
-    start = text[:65_536]
-    found = [
-        (delimiter, line, cells)
-        for delimiter in DELIMITERS
-        for line, cells in itertools.islice(rows(path, start, delimiter, False), _TITLE_ROWS)
-        if plain_name(wanted) in map(plain_name, cells)
-    ]
-    if not found:
-        list(rows(path, text, ","))  # An open quote may hide it.
-    require(found, f"{path} has no column named {wanted!r} in its first {_TITLE_ROWS} rows. {cure}")
-    return max(found, key=lambda candidate: len(candidate[2]))
-
-
-def body(
-    path: Path, text: str, delimiter: str, header_line: int, header: list[str]
-) -> Iterator[tuple[str, list[str]]]:
-    """The place and the cells, one for each column, of every row under the header."""
-    for line, cells in rows(path, text, delimiter):
-        if line > header_line and cells != header:
-            place = f"{path}, line {line}"
-            if any(cells[len(header) :]):
-                raise UserError(
-                    f"{place} has more cells than the header. "
-                    f"Quote the cells that hold {delimiter!r}."
-                )
-            yield place, cells + [""] * (len(header) - len(cells))
-
-
 class Numbers:
     """Reads the numbers of one file, which may have decimal points or decimal commas."""
 
-    def __init__(self) -> None:
-        self._first: dict[str, str] = {}  # How a number is written → the first cell that is so.
+    def __init__(self, delimiter: str = ",") -> None:
+        self._delimiter = delimiter
+        # For each mark, the first cell in which it can only be a decimal mark, and the first in
+        # which it could also separate thousands.
+        self._decimal: dict[str, str] = {}
+        self._doubtful: dict[str, str] = {}
 
     def read(self, cell: str, place: str) -> float:
         try:
             value = float(cell.replace(",", ".").replace("−", "-"))
         except ValueError:
-            value = float("nan")
-        require(abs(value) < 1e9, f"{place}: {cell!r} is not a usable number. Correct that cell.")
+            value = math.nan
+        if not abs(value) < _LARGEST_NUMBER:
+            raise UserError(f"{place}: {cell!r} is not a usable number. Correct that cell.")
         if "." in cell or "," in cell:
-            doubtful = re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell)
-            form = "point" if "." in cell else "doubtful" if doubtful else "comma"
-            self._first.setdefault(form, f"{place}: in {cell!r}")
+            mark = "." if "." in cell else ","
+            firsts = self._doubtful if self._may_be_thousands(cell) else self._decimal
+            if mark not in firsts:
+                firsts[mark] = f"{place}: in {cell!r}"
         return value
+
+    def _may_be_thousands(self, cell: str) -> bool:
+        return bool(_THOUSANDS_COMMA.fullmatch(cell))
 
     def check(self) -> None:
         """After the last number: refuse a file in which a mark might separate thousands."""
-        suspect = self._first.get("point" if "comma" in self._first else "doubtful")
+        if "," in self._decimal:
+            suspect = self._decimal.get(".") or self._doubtful.get(".")
+        elif "." in self._decimal:
+            suspect = self._doubtful.get(",")
+        else:
+            suspect = self._doubtful.get(",") or self._doubtful.get(".")
         require(
             suspect is None,
             f"{suspect} the mark may be for decimals or thousands. "
@@ -191,7 +145,8 @@ def is_resaved(found: str, written: str) -> bool:
             return math.isclose(a, b, rel_tol=0.01)
         return a == b and len(found) <= len(written)
     if _DATE.fullmatch(found) and _DATE.fullmatch(written):
-        # A person changes a number or the month, and a spreadsheet only the form.
+        # A person changes a number or the month. A spreadsheet changes the form, as from 0-0 to
+        # 0-a (0 is any number, and a any word), or only the zeros in front and the case.
         forms = {re.sub(r"[^\W\d]+", "a", re.sub(r"\d+", "0", text)) for text in (found, written)}
         numbers = {tuple(map(int, re.findall(r"\d+", text))) for text in (found, written)}
         words = {re.sub(r"[\W\d]", "", text).lower()[:3] for text in (found, written)}
@@ -205,6 +160,7 @@ def guard(text: str) -> str:
 
 
 def unguard(text: str) -> str:
+    """Undo `guard`."""
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
@@ -216,4 +172,5 @@ def write_csv(path: Path, header: Sequence[str], body: Iterable[Sequence[object]
     ):
         writer = csv.writer(file)
         writer.writerow(header)
-        writer.writerows([guard(c) if isinstance(c, str) else c for c in row] for row in body)
+        for row in body:
+            writer.writerow([guard(cell) if isinstance(cell, str) else cell for cell in row])

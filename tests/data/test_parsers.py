@@ -11,7 +11,7 @@ from reid import UserError
 from reid.cli.arguments import quote
 from reid.cli.launch import compose
 from reid.data.boxes import Sieve
-from reid.data.mot import _sightings
+from reid.data.mot import _detections, mot_rows
 from reid.data.public import market_record, msmt_list
 from reid.data.records import Listing, Reading, Source
 from reid.data.spreadsheet import read_spreadsheet
@@ -144,7 +144,7 @@ def test_too_many_rows_are_refused(file, monkeypatch):
 
 
 def parse_mot(path, min_score=None):
-    return _sightings(path, Reading(), Sieve(Reading(), min_score), Listing([]))[0]
+    return _detections(path, Reading(), Sieve(Reading(), min_score), Listing([]))[0]
 
 
 @pytest.mark.parametrize(
@@ -154,12 +154,64 @@ def parse_mot(path, min_score=None):
         MOT.replace(",", " "),
         MOT.replace(",", ";").replace(".", ","),
         "frame,id,x,y,w,h,score\n\n" + MOT.replace(",", ", "),
+        "<frame>,<id>,<bb_left>,<bb_top>,<bb_width>,<bb_height>,<conf>,<x>,<y>,<z>\n" + MOT,
+        "Tracks of the north gate on a Monday in May\n" + MOT,
+        "# One line for each frame and id, with the score of each box\n" * 30 + MOT,
+        "0,1,2,3,4,5,6,7,8,9\n" + MOT,
+        MOT.replace("\n", ",,\n"),
+        MOT.replace(",", ", ").replace("\n", " \n"),
     ],
 )
 def test_mot_lines(file, text):
     file.write_text(text)
     assert parse_mot(file) == [(1, 3, (10.5, 20, 30, 40)), (2, 3, (11, 20, 30, 40))]
     assert len(parse_mot(file, 0.5)) == 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "track_id,frame,x,y,w,h\n3,1,10.5,20,30,40",
+        "Video;Frame ID;Width (px);Height (px);Left;Top;Track\na.mp4;1;30;40;10,5;20;3",
+        ",frame,id,left,top,width,height\n0,1,3,10.5,20,30,40",
+        ",0,1,2,3,4,5\n0,1,3,10.5,20,30,40",
+        "# Format: id frame x y w h\n3,1,10.5,20,30,40",
+        "# id frame x y w h\n3 1 10.5 20 30 40",
+        "May,,,,,\nid,frame,x,y,w,h\n3,1,10.5,20,30,40\nid,frame,x,y,w,h",
+    ],
+)
+def test_a_mot_file_is_read_by_its_header(file, text):
+    file.write_text(text)
+    assert parse_mot(file) == [(1, 3, (10.5, 20, 30, 40))]
+    assert [cells[:2] for _, cells in mot_rows(file)] == [["1", "3"]]
+
+
+def test_a_header_tells_the_class_from_the_score(file):
+    file.write_text("frame,id,x,y,w,h,class,conf\n1,3,1,2,30,40,0,0.9\n1,4,1,2,30,40,1,0.2")
+    assert [detection.track for detection in parse_mot(file, 0.5)] == [3]
+
+
+@pytest.mark.parametrize(
+    ("header", "missing"),
+    [("frame,id,cx,cy,w,h", "left, top"), ("Spur,Bild,links,oben,Breite,Tiefe", "frame, id")],
+)
+def test_a_mot_header_that_is_not_understood_is_refused(file, header, missing):
+    file.write_text(f"{header}\n1,3,10,20,30,40")
+    with pytest.raises(UserError, match=f"line 1: the header has no column for {missing}"):
+        parse_mot(file)
+
+
+@pytest.mark.parametrize(
+    "text", ["Crops of may.mp4\npath;id\na.jpg;1", "Path,\npath,id\na.jpg,1", "a.jpg,path"]
+)
+def test_a_title_is_no_row_and_a_row_is_no_header(file, text):
+    file.write_text(text)
+    assert read_spreadsheet(file).records == [(Source(f"{file.parent}/a.jpg"), "", "", "", "")]
+
+
+def test_a_list_without_a_header_may_start_with_an_empty_label(file):
+    file.write_text("a.jpg,\nb.jpg,Bo")
+    assert [r.identity for r in read_spreadsheet(file, {"identity": "2"}).records] == ["", "Bo"]
 
 
 def test_mot_frames_are_not_negative(file):
