@@ -17,4 +17,4 @@ min_visibility: 0.25 # Clips: leave out boxes of which ground truth says that le
 min_score: null      # Leave out boxes with a lower score; null is only 0, or 0.2 for MegaDetector.
 classes: null        # The classes to keep, by name or number; null is all, or MegaDetector's animal.
 shape: null          # YOLO: box, outline or pose; null reads it from the labels, if they are clear.
-corners: false       # A box's last two numbers are its right and bottom edges, not its size.
+corners: null        # Whether boxes end in right and bottom edges, not a size; null reads the data.

@@ -8,182 +8,224 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from reid.data.boxes import Sieve, finished, four, from_corners, is_video
+from reid.data.boxes import Sieve, Sizes, as_box, is_video
+from reid.data.corners import ImageSize, are_corners, form_of, from_corners
 from reid.data.records import Listing, Reading, Record, Source
 from reid.data.spreadsheet import label, locate
-from reid.support import sheets
 from reid.support.errors import UserError, require
+from reid.support.sheets import read_text
+
+Json = dict[str, Any]
 
 MEGADETECTOR_SCORE = 0.2  # Its authors' usual threshold.
-_IDENTITY = ("identity", "individual_id", "individual", "name")
+_CATEGORIES = {"1": "animal", "2": "person", "3": "vehicle"}  # MegaDetector's, and so SpeciesNet's.
+_IDENTITY_KEYS = ("identity", "individual_id", "individual", "name")
+_IMAGES_TRIED = 20  # In each folder that might hold a file's images. Chosen by hand.
+# What reading raises if the JSON is damaged, or has another structure than we expect.
+_MALFORMED = (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError)
 
 
 def read_json_boxes(path: Path, min_score: float | None, reading: Reading) -> Listing:
     """A COCO file or MegaDetector's output, whichever it is."""
     require(not path.is_dir(), f"{path} is a folder. Set dataset.root to the JSON file itself.")
     try:
-        tree = json.loads(sheets.read_text(path))
+        tree = json.loads(read_text(path))
         if isinstance(tree, dict) and "predictions" in tree:
-            tree = _as_megadetector(tree["predictions"])
+            tree = _from_speciesnet(tree["predictions"])
         require(
             isinstance(tree, dict) and "images" in tree,
             f"{path} has no list of `images`, so it is neither a COCO dataset nor MegaDetector's "
             "output. Export it as one of them.",
         )
-        read = _coco if "annotations" in tree else _megadetector
-        listing, sieve, images = read(path, tree, min_score, reading)
-    except (
-        ValueError,
-        KeyError,
-        TypeError,
-        AttributeError,
-        RecursionError,
-        OverflowError,
-    ) as error:
+        read = _read_coco if "annotations" in tree else _read_megadetector
+        return read(path, tree, min_score, reading)
+    except _MALFORMED as error:
         raise UserError(
             f"{path} is not a whole COCO or MegaDetector file ({error!r:.200}). Export it again."
         ) from error
-    return finished(path, listing, sieve, images)
 
 
-Read = tuple[Listing, Sieve, list[str]]  # With the paths of all the images.
-
-
-def _coco(path: Path, tree: dict[str, Any], min_score: float | None, reading: Reading) -> Read:
+def _read_coco(path: Path, tree: Json, min_score: float | None, reading: Reading) -> Listing:
     listing, sieve = Listing([]), Sieve(reading, min_score)
     images = {image["id"]: image for image in tree["images"]}
     files = find_images(path, [image["file_name"] for image in images.values()], reading, listing)
-    paths = dict(zip(images, files, strict=True))
-    names = {kind["id"]: str(kind["name"]) for kind in tree.get("categories", [])}
-    for at, entry in enumerate(tree["annotations"], 1):
-        place, entry = f"{path}, annotation {at}", {**(entry.get("attributes") or {}), **entry}
-        require(entry["image_id"] in images, f"{place} names an image that is not listed. Add it.")
-        image, file, kind = (
-            images[entry["image_id"]],
-            paths[entry["image_id"]],
-            entry.get("category_id"),
-        )
-        if entry.get("iscrowd") or not entry.get("bbox"):
-            why = "that mark a crowd" if entry.get("iscrowd") else "that have no `bbox`"
+    file_of = dict(zip(images, files, strict=True))
+    categories = {category["id"]: str(category["name"]) for category in tree.get("categories", [])}
+
+    usable = []  # (place, annotation)
+    for at, annotation in enumerate(tree["annotations"], 1):
+        place = f"{path}, annotation {at}"
+        annotation = {**(annotation.get("attributes") or {}), **annotation}
+        image_id = annotation["image_id"]
+        require(image_id in images, f"{place} names an image that is not listed. Add it.")
+        if annotation.get("iscrowd") or not annotation.get("bbox"):
+            why = "that mark a crowd" if annotation.get("iscrowd") else "that have no `bbox`"
             sieve.left_out.add(why, "Give each individual a box of its own.", place)
-            continue
-        if is_video(file) and "frame_number" not in image | entry:
+        elif is_video(file_of[image_id]) and "frame_number" not in images[image_id] | annotation:
             sieve.left_out.add("in a video, with no frame", "Give each a `frame_number`.", place)
-            continue
-        box, turn = four(entry["bbox"]), _turn(entry)
-        box = from_corners(*box) if reading.corners else box
+        else:
+            usable.append((place, annotation))
+    boxes = [as_box(annotation["bbox"]) for _, annotation in usable]
+
+    def image_size(at: int) -> ImageSize | None:
+        image_id = usable[at][1]["image_id"]
+        return _drawn_size(images[image_id], file_of[image_id], sieve.sizes)
+
+    corners = reading.corners
+    if corners is None:
+        corners = are_corners({str(path): form_of(boxes, image_size)}, listing)
+
+    for (place, annotation), box in zip(usable, boxes, strict=True):
+        image, file = images[annotation["image_id"]], file_of[annotation["image_id"]]
+        box = from_corners(*box) if corners else box
         box = sieve.sizes.fitted(box, file, image.get("width"), image.get("height"))
-        kinds = [] if kind is None else [names.get(kind, str(kind)), str(kind)]
-        if sieve.keeps(place, box, entry.get("score"), kinds):
-            identity, track = _first(entry, *_IDENTITY), _first(entry, "track_id")
-            camera = _first(image, "camera", "location", "video_id")
-            video = _first(image, "video_id")
-            track = f"{video}/{track}" if track and video not in ("", camera) else track
-            frame = int((image | entry)["frame_number"]) + 1 if is_video(file) else None
-            listing.records.append(Record(Source(file, box, frame, turn), identity, camera, track))
+        category = annotation.get("category_id")
+        names = [] if category is None else [categories.get(category, str(category)), str(category)]
+        if sieve.keeps(place, box, annotation.get("score"), names):
+            source = Source(file, box, _frame(file, image | annotation), _turn(annotation))
+            listing.records.append(_coco_record(source, image, annotation))
             sieve.sightings.add(file, str(path), *_when_and_where(image))
-    return listing, sieve, files
+    return sieve.finish(path, listing, files)
 
 
-def _megadetector(
-    path: Path, tree: dict[str, Any], min_score: float | None, reading: Reading
-) -> Read:
+def _drawn_size(image: Json, file: str, sizes: Sizes) -> ImageSize | None:
+    """The size of the image on which the boxes were drawn: as stated, or else the file's."""
+    width, height = float(image.get("width") or 0), float(image.get("height") or 0)
+    if min(width, height) <= 1:
+        return sizes.of(file)
+    if sizes.of(file) == (height, width):  # The boxes may be for either way up.
+        return max(width, height), max(width, height)
+    return width, height
+
+
+def _coco_record(source: Source, image: Json, annotation: Json) -> Record:
+    camera = _first_label(image, "camera", "location", "video_id")
+    video = _first_label(image, "video_id")
+    track = _first_label(annotation, "track_id")
+    if track and video not in ("", camera):  # Each of a camera's videos numbers its tracks anew.
+        track = f"{video}/{track}"
+    return Record(source, _first_label(annotation, *_IDENTITY_KEYS), camera, track)
+
+
+def _read_megadetector(
+    path: Path, tree: Json, min_score: float | None, reading: Reading
+) -> Listing:
     reading = dataclasses.replace(reading, classes=reading.classes or ["animal"])
+    listing = Listing([])
     sieve = Sieve(reading, MEGADETECTOR_SCORE if min_score is None else min_score)
-    listing, names = Listing([]), tree.get("detection_categories", {"1": "animal"})
     files = find_images(path, [image["file"] for image in tree["images"]], reading, listing)
-    species, seen = tree.get("classification_categories") or {}, Counter[str]()
+    kept: Counter[str] = Counter()  # By species, where it is known.
     for file, image in zip(files, tree["images"], strict=True):
-        for found in image.get("detections") or []:
-            kinds = [names.get(str(found["category"]), "other"), str(found["category"])]
-            if guesses := found.get("classifications"):
-                best = str(max(guesses, key=lambda guess: guess[1])[0])
-                kinds = [*_names_of_a_species(species.get(best, best)), *kinds]
-            if is_video(file) and "frame_number" not in found:
+        for detection in image.get("detections") or []:
+            names = _class_names(detection, tree)
+            if is_video(file) and "frame_number" not in detection:
                 sieve.left_out.add("in a video, with no frame", "Run a newer MegaDetector.", file)
                 continue
-            box = sieve.sizes.in_pixels(four(found["bbox"]), file)
-            if sieve.keeps(file, box, found["conf"], kinds):
-                source = Source(
-                    file, box, int(found["frame_number"]) + 1 if is_video(file) else None
-                )
+            box = sieve.sizes.in_pixels(as_box(detection["bbox"]), file)
+            if sieve.keeps(file, box, detection["conf"], names):
+                source = Source(file, box, _frame(file, detection))
                 listing.records.append(Record(source, camera=os.path.dirname(file)))
                 sieve.sightings.add(file, str(path), *_when_and_where(image))
-                seen[kinds[0]] += 1
+                kept[names[0]] += 1
     listing.notes.append("Each folder of photos counts as one camera.")
-    if len(seen) > 1 and reading.classes == ["animal"]:
-        common = ", ".join(f"{name} ({count:,})" for name, count in seen.most_common(5))
+    if len(kept) > 1 and reading.classes == ["animal"]:
+        common = ", ".join(f"{name} ({count:,})" for name, count in kept.most_common(5))
         listing.warn(
-            f"The animals are of {len(seen)} kinds: {common}.",
-            f"All are kept. Choose one as in \"dataset.classes=['{seen.most_common()[0][0]}']\".",
+            f"The animals are of {len(kept)} kinds: {common}.",
+            f"All are kept. Choose one as in \"dataset.classes=['{kept.most_common()[0][0]}']\".",
         )
     if failed := [image["file"] for image in tree["images"] if image.get("failure")]:
         listing.warn(
             f"The detector failed on {len(failed):,} files, such as {failed[0]}.", "Check them."
         )
-    return listing, sieve, files
+    return sieve.finish(path, listing, files)
 
 
-def _as_megadetector(predictions: list[dict[str, Any]]) -> dict[str, Any]:
-    """SpeciesNet names one species for a photo, which its animals are given."""
+def _class_names(detection: Json, tree: Json) -> list[str]:
+    """All that dataset.classes may call a detection: its likeliest species, then its category."""
+    category = str(detection["category"])
+    names = [tree.get("detection_categories", {"1": "animal"}).get(category, "other"), category]
+    guesses = detection.get("classifications")  # Pairs of a species and its score.
+    if not guesses:
+        return names
+    best = str(max(guesses, key=lambda guess: guess[1])[0])
+    species = (tree.get("classification_categories") or {}).get(best, best)
+    return [*_names_of_a_species(species), *names]
+
+
+def _from_speciesnet(predictions: list[Json]) -> Json:
+    """The same in MegaDetector's form. A photo has one species, which all its animals are given."""
     images = []
     for photo in predictions:
-        guess = [[photo["prediction"], 1]] if photo.get("prediction") else []
-        detections = [
-            found | {"classifications": guess * (str(found["category"]) == "1")}
-            for found in photo.get("detections") or []
-        ]
-        images.append(
-            photo
-            | {
-                "file": photo["filepath"],
-                "detections": detections,
-                "failure": photo.get("failures"),
-            }
-        )
-    return {
-        "images": images,
-        "detection_categories": {"1": "animal", "2": "person", "3": "vehicle"},
-    }
+        detections = []
+        for detection in photo.get("detections") or []:
+            is_animal = _CATEGORIES.get(str(detection["category"])) == "animal"
+            guesses = [[photo["prediction"], 1]] if is_animal and photo.get("prediction") else []
+            detections.append(detection | {"classifications": guesses})
+        renamed = {"file": photo["filepath"], "failure": photo.get("failures")}
+        images.append(photo | renamed | {"detections": detections})
+    return {"images": images, "detection_categories": _CATEGORIES}
 
 
 def _names_of_a_species(name: str) -> list[str]:
-    """SpeciesNet's are id;class;order;family;genus;species;common name."""
+    """SpeciesNet writes id;class;order;family;genus;species;common name."""
     parts = name.split(";")
-    return [parts[-1], " ".join(parts[4:6]), *parts[1:5]] if len(parts) == 7 else [name]
+    if len(parts) != 7:
+        return [name]
+    _, *higher_ranks, genus, species, common = parts
+    return [common, f"{genus} {species}", *higher_ranks, genus]
 
 
 def find_images(path: Path, names: list[str], reading: Reading, listing: Listing) -> list[str]:
-    """Where the tools put the images, seen from their file. Some name their server's folders."""
-    near, above, part = path.parent, path.parent.parent, path.stem.rpartition("_")[2]
-    usual = [near, near / "images", near / "data", above / "images" / part, above / "images"]
-    usual += [above / part, above, above / "JPEGImages"]
-    usual = [Path(reading.image_folder).expanduser().absolute()] if reading.image_folder else usual
+    """The paths of the images that the annotation file `path` names."""
+    folders = _usual_folders(path)
+    if reading.image_folder:
+        folders = [Path(reading.image_folder).expanduser().absolute()]
+    # Some tools write their server's folders, so bare names are tried too, if they stay distinct.
     bare = [name.replace("\\", "/").rpartition("/")[2] for name in names]
-    for spelled in [names, bare][: 1 + (len(set(bare)) == len(set(names)))]:
-        for folder in usual:
-            if any(os.path.isfile(locate(folder, name).path) for name in spelled[:20]):
+    spellings = [names, bare] if len(set(bare)) == len(set(names)) else [names]
+    for spelled in spellings:
+        for folder in folders:
+            if any(os.path.isfile(locate(folder, name).path) for name in spelled[:_IMAGES_TRIED]):
                 if spelled != names:
                     listing.notes.append(
                         f"The images were found in {folder}, by their names alone."
                     )
                 return [locate(folder, name).path for name in spelled]
-    return [locate(usual[0], name).path for name in names]
+    return [locate(folders[0], name).path for name in names]
 
 
-def _turn(entry: dict[str, Any]) -> float:
+def _usual_folders(path: Path) -> list[Path]:
+    """Where annotation tools put the images, seen from the file that they write."""
+    near, above = path.parent, path.parent.parent
+    split = path.stem.rpartition("_")[2]  # As in instances_train2017.json.
+    return [
+        *(near, near / "images", near / "data"),
+        *(above / "images" / split, above / "images", above / split, above, above / "JPEGImages"),
+    ]
+
+
+def _frame(file: str, entry: Json) -> int | None:
+    """These formats count a video's frames from 0, and we from 1."""
+    return int(entry["frame_number"]) + 1 if is_video(file) else None
+
+
+def _turn(annotation: Json) -> float:
     """CVAT's `rotation` is in degrees, and Wildbook's `theta` in radians."""
-    degrees = float(entry.get("rotation") or 0) + math.degrees(float(entry.get("theta") or 0))
-    return round(four([degrees] * 4)[0], 2) % 360
+    degrees = float(annotation.get("rotation") or 0)
+    degrees += math.degrees(float(annotation.get("theta") or 0))
+    if not math.isfinite(degrees):
+        raise ValueError(f"the rotation {degrees} is not finite")
+    return round(degrees, 2) % 360
 
 
-def _when_and_where(image: dict[str, Any]) -> tuple[str, str, str]:
-    when = _first(image, "datetime", "date_captured", "timestamp")
-    north, east = (
-        _first(image, side, f"gps_{side[:3]}_captured") for side in ("latitude", "longitude")
-    )
-    return "" if when == "0" else when, north, east  # CVAT writes 0 for no time.
+def _when_and_where(image: Json) -> tuple[str, str, str]:
+    time = _first_label(image, "datetime", "date_captured", "timestamp")
+    latitude = _first_label(image, "latitude", "gps_lat_captured")
+    longitude = _first_label(image, "longitude", "gps_lon_captured")
+    return "" if time == "0" else time, latitude, longitude  # CVAT writes 0 for no time.
 
 
-def _first(entry: dict[str, Any], *keys: str) -> str:
+def _first_label(entry: Json, *keys: str) -> str:
+    """The value of the first of these keys that has one, or an empty string."""
     return next((label(str(entry[key])) for key in keys if entry.get(key) is not None), "")

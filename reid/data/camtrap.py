@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from reid.data.boxes import Sieve, finished, four, is_video
+from reid.data.boxes import Sieve, as_box, is_video
 from reid.data.records import Listing, Reading, Record, Source
 from reid.data.sightings import time_of
 from reid.data.spreadsheet import label, locate
@@ -44,7 +44,7 @@ def read_camtrap(root: Path, reading: Reading) -> Listing:
             continue
         shares = [numbers.read(row[key], row["place"]) for key in _BOX if row[key]]
         require(len(shares) in (0, 4), f"{row['place']} has only a part of a box. Complete it.")
-        box = sieve.sizes.in_pixels(four(shares), path) if shares else None
+        box = sieve.sizes.in_pixels(as_box(shares), path) if shares else None
         alone = len(shown[photo["mediaid"]]) == 1
         if not (box or (alone and numbers.read(row["count"] or "1", row["place"]) == 1)):
             sieve.left_out.add("that are missing for several animals", "Add boxes.", row["place"])
@@ -56,7 +56,7 @@ def read_camtrap(root: Path, reading: Reading) -> Listing:
             sieve.sightings.add(path, place["place"], photo["timestamp"], *where)
     numbers.check()
     listing.notes.append("Read the observations of animals, with each location as a camera.")
-    return finished(root, listing, sieve, [])
+    return sieve.finish(root, listing)
 
 
 def _animals_in(

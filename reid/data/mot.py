@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reid.data.boxes import Sieve, from_corners, warn_of_corners
+from reid.data.boxes import Sieve, size_of
 from reid.data.clips import find_clips, footage_hash, frames_of
+from reid.data.corners import Form, are_corners, cannot_be_corners, form_of, from_corners
 from reid.data.mot_file import Line, MotFile
 from reid.data.records import Box, Listing, Reading, Record, Source, Tracking
 from reid.data.video import frame_rate, frame_times
@@ -18,6 +19,8 @@ from reid.support.errors import UserError, require
 # Whole numbers in the score's field are classes if they take this few values; scores from 0 to 100
 # take more. It was chosen by hand.
 _MOST_CLASSES = 20
+# So many lines show of most files that their boxes are no corners. It was chosen by hand.
+_FIRST_LINES = 1000
 
 
 class Detection(NamedTuple):
@@ -34,7 +37,11 @@ def read_mot(
     tracking = listing.tracking
     sieve = Sieve(reading, min_score)
     clips = find_clips(root, mot, listing)
-    tracking.corners = reading.corners
+    if reading.corners is None:
+        forms = {str(file): _form_of_boxes(clip, file) for clip, file in clips}
+        tracking.corners = are_corners(forms, listing)
+    else:
+        tracking.corners = reading.corners
     originals: dict[tuple[bytes, int], Path] = {}  # By the hashes of their footage and their boxes.
     copies = []
     for clip, file in clips:
@@ -92,6 +99,17 @@ def boxes_in(path: Path, corners: bool | None = None) -> np.ndarray:
     return np.array(sorted(rows), float)
 
 
+def _form_of_boxes(clip: Path, path: Path) -> Form:
+    file = MotFile(path)
+    if cannot_be_corners([line.box for line in file.lines(_FIRST_LINES)]):
+        return Form.SIZES
+    if file.names_corners:
+        return Form.CORNERS
+    footage = [str(clip)] if clip.is_file() else list(frames_of(clip).values())
+    size = size_of(footage[0]) if footage else None
+    return form_of([line.box for line in file.lines()], lambda _: size)
+
+
 def _detections(
     path: Path, reading: Reading, sieve: Sieve, listing: Listing
 ) -> tuple[list[Detection], int]:
@@ -99,8 +117,6 @@ def _detections(
     file = MotFile(path)
     lines = file.lines()
     shift = 1 - _first_frame(path, lines, reading, listing)
-    if not reading.corners:
-        warn_of_corners([line.box for line in lines], path, listing)
     class_for_score = not file.has_header and _has_class_for_score(lines)
     if class_for_score:
         listing.notes.append(f"The seventh field of {path} is read as a class, not as a score.")

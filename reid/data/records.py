@@ -161,7 +161,7 @@ class Reading:
     splits: dict[Any, Any] | None = None
     ignore: list[str] = field(default_factory=list)
     unknown: list[str] | None = None
-    corners: bool = False
+    corners: bool | None = None
     classes: list[str] | None = None
     min_visibility: float = 0.25
     first_frame: int | None = None

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from reid.data.boxes import from_corners, warn_of_corners
+from reid.data.boxes import Sizes
+from reid.data.corners import are_corners, form_of, from_corners
 from reid.data.records import SPLITS, Box, Listing, Reading, Record, Source
 from reid.data.sightings import Sightings
 from reid.support.delimited import FILE_NAME, Sheet, find_header, find_sheet, no_column
@@ -79,8 +80,8 @@ def read_spreadsheet(
     _note_unread_columns(layout, positions, listing)
 
     corners = reading.corners
-    if not corners:
-        warn_of_corners([e.box for e in entries if e.box and not e.named_corners], path, listing)
+    if corners is None:
+        corners = _look_like_corners(path, entries, listing)
     listing.records = [_with_box(entry, corners) for entry in entries]
     return listing
 
@@ -204,6 +205,17 @@ def _note_unread_columns(layout: _Layout, positions: Mapping[str, int], listing:
         example = "NAME" if layout.has_header else unread[0]
         note += f" To read one, map it, as in dataset.columns.{free[0]}={example}."
     listing.notes.append(note)
+
+
+def _look_like_corners(path: Path, entries: list[_Entry], listing: Listing) -> bool:
+    """Whether the boxes that should end in a width and a height end in edges instead."""
+    boxes, images = [], []
+    for entry in entries:
+        if entry.box and not entry.named_corners:
+            boxes.append(entry.box)
+            images.append(entry.record.source.path)
+    sizes = Sizes()
+    return are_corners({str(path): form_of(boxes, lambda at: sizes.of(images[at]))}, listing)
 
 
 def _with_box(entry: _Entry, corners: bool) -> Record:

@@ -3,55 +3,69 @@
 import re
 from pathlib import Path
 from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
 from reid.data.annotations import find_images
-from reid.data.boxes import Sieve, finished
-from reid.data.records import Listing, Reading, Record, Source
+from reid.data.boxes import Sieve
+from reid.data.records import Box, Listing, Reading, Record, Source
 from reid.data.spreadsheet import label
 from reid.data.walk import all_files
-from reid.support import sheets
 from reid.support.errors import UserError, require
+from reid.support.sheets import Numbers, read_text
 
 
 def read_voc(root: Path, min_score: float | None, reading: Reading) -> Listing:
     require(root.is_dir(), f"{root} is not a folder. Name the folder that holds the XML files.")
     files = [root / file for file in all_files(root) if file.lower().endswith(".xml")]
     require(files, f"{root} holds no XML files. Name the folder that holds the annotations.")
-    listing, sieve, numbers, images = Listing([]), Sieve(reading, min_score), sheets.Numbers(), []
+    listing, sieve, numbers = Listing([]), Sieve(reading, min_score), Numbers()
+    images = []
     for file in files:
-        tree = _parsed(file)
+        tree = _parse(file)
         if tree.tag != "annotation":
             listing.notes.append(f"Passed over {file}, which is no VOC annotation.")
             continue
-        name = (tree.findtext("filename") or "").strip() or f"{file.stem}.jpg"
-        images += find_images(
-            file, [name if Path(name).suffix else f"{name}.jpg"], reading, Listing([])
-        )
-        size = [
-            numbers.read(tree.findtext(f"size/{s}") or "0", str(file)) for s in ("width", "height")
-        ]
+        image = _image_of(file, tree, reading)
+        images.append(image)
+        width = numbers.read(_text(tree, "size/width") or "0", str(file))
+        height = numbers.read(_text(tree, "size/height") or "0", str(file))
         for at, entry in enumerate(tree.iterfind("object"), 1):
             place = f"{file}, object {at}"
-            sides = (entry.findtext(f"bndbox/{side}") for side in ("xmin", "ymin", "xmax", "ymax"))
-            left, top, right, bottom = (numbers.read((side or "").strip(), place) for side in sides)
-            box = left - 1, top - 1, right - left + 1, bottom - top + 1  # VOC counts pixels from 1.
-            box = sieve.sizes.fitted(box, images[-1], *size)
-            more = {
-                a.findtext("name"): (a.findtext("value") or "").strip()
-                for a in entry.iter("attribute")
-            }
-            if sieve.keeps(place, box, None, [(entry.findtext("name") or "").strip()]):
-                source = Source(
-                    images[-1], box, None, numbers.read(more.get("rotation") or "0", place)
-                )
-                identity, track = (label(more.get(key, "")) for key in ("identity", "track_id"))
-                listing.records.append(Record(source, identity, "", track))
+            box = sieve.sizes.fitted(_box(entry, numbers, place), image, width, height)
+            if sieve.keeps(place, box, class_names=[_text(entry, "name")]):
+                attributes = {_text(a, "name"): _text(a, "value") for a in entry.iter("attribute")}
+                turn = numbers.read(attributes.get("rotation") or "0", place)
+                identity = label(attributes.get("identity", ""))
+                track = label(attributes.get("track_id", ""))
+                listing.records.append(Record(Source(image, box, turn=turn), identity, track=track))
     numbers.check()
-    return finished(root, listing, sieve, images)
+    return sieve.finish(root, listing, images)
 
 
-def _parsed(file: Path) -> ElementTree.Element:
-    text = re.sub(r"^\s*(<\?xml[^>]*\?>)?", "", sheets.read_text(file))
+def _image_of(file: Path, tree: Element, reading: Reading) -> str:
+    name = _text(tree, "filename") or f"{file.stem}.jpg"
+    if not Path(name).suffix:
+        name += ".jpg"
+    unreported = Listing([])  # A note on where the image was found would repeat for every file.
+    return find_images(file, [name], reading, unreported)[0]
+
+
+def _box(entry: Element, numbers: Numbers, place: str) -> Box:
+    """VOC counts pixels from 1, and a box includes its last row and column."""
+    left, top, right, bottom = (
+        numbers.read(_text(entry, f"bndbox/{side}"), place)
+        for side in ("xmin", "ymin", "xmax", "ymax")
+    )
+    return left - 1, top - 1, right - left + 1, bottom - top + 1
+
+
+def _text(element: Element, path: str) -> str:
+    return (element.findtext(path) or "").strip()
+
+
+def _parse(file: Path) -> Element:
+    # The text is decoded already, so its declaration of an encoding is dropped.
+    text = re.sub(r"^\s*(<\?xml[^>]*\?>)?", "", read_text(file))
     require(
         "<!ENTITY" not in text, f"{file} defines entities, which no VOC file needs. Remove them."
     )

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import yaml
 
-from reid.data.boxes import Sieve, finished, from_corners, is_video
+from reid.data.boxes import Sieve, is_video
+from reid.data.corners import from_corners
 from reid.data.folder import read_folder
 from reid.data.records import Box, Listing, Reading, Record, Source
 from reid.data.walk import IMAGE_SUFFIXES, all_files
@@ -100,7 +101,7 @@ def read_yolo(
             )
     if outlines:
         listing.notes.append(f"{outlines:,} outlines are read as the boxes around them.")
-    return finished(root, listing, sieve, images)
+    return sieve.finish(root, listing, images)
 
 
 def _labels_of(record: Record) -> str:

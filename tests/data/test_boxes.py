@@ -135,11 +135,52 @@ def test_trackers_files(tmp_path, messages, text, settings, count, words):
     assert words in messages.text
 
 
-def test_corners_are_noticed_and_sizes_are_not(tmp_path):
-    for form, found in (("{t},{k},{x},{y},{r},{b}", 1), (BOX + "1", 0)):
-        write(tmp_path / "clip.txt", mot(form))
-        findings = splits_of("mot", photos(tmp_path / "clip")).findings
-        assert ["dataset.corners=true" in finding.cure for finding in findings] == [True] * found
+CORNERS = "{t},{k},{x},{y},{r},{b}"
+
+
+@pytest.mark.parametrize("header", ["", "frame,id,x,y,w,h\n", "frame,id,x1,y1,x2,y2\n"])
+def test_a_trackers_corners_are_read_as_corners(tmp_path, messages, header):
+    write(tmp_path / "clip.txt", header + mot(CORNERS))
+    splits = read("mot", photos(tmp_path / "clip"))
+    assert len(splits.train) == 18 and splits.tracking.corners and not splits.findings
+    assert "are read as corners" in messages.text
+
+
+def test_a_given_value_of_corners_wins(tmp_path):
+    write(tmp_path / "clip.txt", mot(CORNERS))
+    splits = splits_of("mot", photos(tmp_path / "clip"), "dataset.corners=false")
+    assert splits.train[0].source.box == (20, 60, 36, 92) and not splits.tracking.corners
+
+
+def test_clips_with_corners_and_clips_with_sizes_are_refused_together(tmp_path):
+    for shade, (name, text) in enumerate((("a", mot(CORNERS)), ("b", mot()))):
+        photos(tmp_path / name, shade)
+        write(tmp_path / f"{name}.txt", text)
+    with pytest.raises(UserError, match=r"a\.txt end in right.*b\.txt in a width"):
+        splits_of("mot", tmp_path)
+
+
+@pytest.mark.parametrize("name", ["csv", "coco"])
+def test_corners_in_a_list_or_in_coco_are_read_as_corners(tmp_path, messages, name):
+    photos(tmp_path)
+    rows = [(t + 1, [x, y, x + w, y + h]) for t in range(FRAMES) for _, x, y, w, h in boxes(t)]
+    tree = {
+        "images": [{"id": t + 1, "file_name": f"{t + 1}.png"} for t in range(FRAMES)],
+        "annotations": [{"image_id": image, "bbox": box} for image, box in rows],
+    }
+    sheet = "path,bbox\n" + "".join(f'{image}.png,"{box}"\n' for image, box in rows)
+    file = write(tmp_path / "boxes", sheet if name == "csv" else json.dumps(tree))
+    assert len(read(name, file).train) == 18 and "are read as corners" in messages.text
+
+
+def test_boxes_that_fit_either_way_are_refused_until_the_user_says(tmp_path):
+    photos(tmp_path)
+    rows = [f"1.png,{4 * n},{5 * n},{4 * n + 16},{5 * n + 32}" for n in range(9)]
+    file = write(tmp_path / "list.csv", "\n".join(["path,x,y,w,h", *rows]))
+    with pytest.raises(UserError, match=r"dataset.corners=false.*dataset.corners=true"):
+        splits_of("csv", file)
+    for value, box in (("true", (4, 5, 16, 32)), ("false", (4, 5, 20, 37))):
+        assert splits_of("csv", file, f"dataset.corners={value}").train[1].source.box == box
 
 
 def coco(folder):
