@@ -32,6 +32,7 @@ _OTHER_NAMES = {
     "latitude": ("lat", "decimallatitude"),
     "longitude": ("lon", "lng", "long", "decimallongitude"),
 }
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|ergebnis):?", re.IGNORECASE)
 _TIMELAPSE = {"path": "File", "folder": "RelativePath"}  # That program's names for the columns.
 
 
@@ -73,7 +74,11 @@ def read_spreadsheet(
     reader = _RowReader(layout.sheet, reading)
     entries = []
     for place, cells in layout.sheet.body(layout.has_header):
-        entries.append(reader.read({ours: cells[at] for ours, at in positions.items()}, place))
+        row = {ours: cells[at] for ours, at in positions.items()}
+        if reader.is_total(row):
+            listing.notes.append(f"Passed over {place}, which is a row of totals.")
+        else:
+            entries.append(reader.read(row, place))
     reader.numbers.check()
     require(entries, f"{path} has a header but no rows. Add one row for each image.")
     reader.sightings.report(listing)
@@ -241,6 +246,12 @@ class _RowReader:
         self.numbers = Numbers(sheet.delimiter)
         self.sightings = Sightings()
 
+    def is_total(self, row: dict[str, str]) -> bool:
+        """Whether this is the row that a spreadsheet adds under a table, and no image."""
+        if not _TOTAL.fullmatch(row["path"]):
+            return False
+        return not os.path.isfile(self._source(row).path)
+
     def read(self, row: dict[str, str], place: str) -> _Entry:
         require(row["path"], f"{place} has no path. Fill it in, or delete the row.")
         require(
@@ -254,14 +265,17 @@ class _RowReader:
                 f"validation, translate it as in 'dataset.splits={{{split}:train}}', or pass the "
                 "column over with 'dataset.ignore=[split]'."
             )
-        name = f"{row['folder']}/{row['path']}" if row.get("folder") else row["path"]
-        source = locate(self.folder, name, self.suffix)
+        source = self._source(row)
         if "time" in row or "date" in row or "latitude" in row:
             date, time, latitude, longitude = (row.get(column, "") for column in _WHEN_AND_WHERE)
             self.sightings.add(source.path, place, time, latitude, longitude, date)
         record = Record(source, identity, camera, track, self.splits[split.casefold()])
         named_corners = "right" in row and not row.get("box")
         return _Entry(place, record, self._box(row, place, named_corners), named_corners)
+
+    def _source(self, row: dict[str, str]) -> Source:
+        name = f"{row['folder']}/{row['path']}" if row.get("folder") else row["path"]
+        return locate(self.folder, name, self.suffix)
 
     def _box(self, row: dict[str, str], place: str, named_corners: bool) -> Box | None:
         if row.get("box"):

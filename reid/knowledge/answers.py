@@ -70,6 +70,7 @@ def read_file(path: Path) -> tuple[list[Answer], list[str], Saved | None]:
     answers, bad, shown, saved, home = [], [], list[Shown](), None, path.absolute().parent
     for place, cells in sheet.body():
         row = dict(zip(names, cells, strict=True))
+        row["answer"] = sheets.plain_name(row["answer"]).rstrip(".") or row["answer"]
         a, b, word, name, *contents = (row.get(key, "") for key in COLUMNS)
         a, b, name = (
             *(c and str(locate(home, c)) for c in (a, b)),

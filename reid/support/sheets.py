@@ -24,6 +24,7 @@ _FORMULA = re.compile(r"'*[=+\-@\t\r\n]")
 _NUMBER = re.compile(r"\d+([.,]\d+)?(e[+-]?\d+)?", re.IGNORECASE)
 _LARGEST_NUMBER = 1e9  # No pixel, frame or track has a higher number. Chosen by hand.
 _THOUSANDS_COMMA = re.compile(r"-?[1-9]\d{0,2},\d{3}")
+_THOUSANDS_POINT = re.compile(r"(?!1\.000)-?[1-9]\.\d{3}")  # 1.000 is more likely a score.
 _MONTH = (  # English, and German's short forms.
     r"(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
     r"|oct(ober)?|nov(ember)?|dec(ember)?|mär|mrz|mai|okt|dez)\.?"
@@ -118,7 +119,10 @@ class Numbers:
         return value
 
     def _may_be_thousands(self, cell: str) -> bool:
-        return bool(_THOUSANDS_COMMA.fullmatch(cell))
+        if _THOUSANDS_COMMA.fullmatch(cell):
+            return True
+        # Spreadsheets save with semicolons in the languages that write 1.234 for 1234.
+        return self._delimiter == ";" and bool(_THOUSANDS_POINT.fullmatch(cell))
 
     def check(self) -> None:
         """After the last number: refuse a file in which a mark might separate thousands."""

@@ -15,6 +15,7 @@ from reid.data.mot import _detections, mot_rows
 from reid.data.public import market_record, msmt_list
 from reid.data.records import Listing, Reading, Source
 from reid.data.spreadsheet import read_spreadsheet
+from reid.knowledge.answers import read_answers
 from reid.support import sheets
 from reid.support.runs import read_config
 
@@ -118,6 +119,7 @@ def test_other_column_names_can_be_mapped_and_unread_ones_are_named(file):
         ("path,left,top\na.jpg,1,2", "part of a box"),
         ("path;x;y;w;h\na.jpg;1,234;0;5;5", "decimals or thousands"),
         ("path;x;y;w;h\na.jpg;1.200;0,5;5;5", "'1.200'.*decimals or thousands"),
+        ("path;x;y;w;h\na.jpg;1.200;0;5;5", "'1.200'.*decimals or thousands"),
         ("path,x,y,w,h\na.jpg,0.1,0.1,0.5,0.5", "in pixels"),
         ("path,x,y,w,h\na.jpg,nan,0,5,5", "not a usable number"),
         ("PK\x03\x04", "CSV UTF-8"),
@@ -212,6 +214,28 @@ def test_a_title_is_no_row_and_a_row_is_no_header(file, text):
 def test_a_list_without_a_header_may_start_with_an_empty_label(file):
     file.write_text("a.jpg,\nb.jpg,Bo")
     assert [r.identity for r in read_spreadsheet(file, {"identity": "2"}).records] == ["", "Bo"]
+
+
+@pytest.mark.parametrize("form", ["```csv\n{}```\n", "{}Total,1.125,2,30,40\n"])
+def test_a_fence_or_a_row_of_totals_is_no_image(file, form):
+    file.write_text(form.format("path,x,y,w,h\na.jpg,1.125,2,30,40\n"))
+    (record,) = read_spreadsheet(file).records
+    assert record.source == Source(f"{file.parent}/a.jpg", (1.125, 2, 30, 40))
+
+
+@pytest.mark.parametrize("word", ["Same", "same.", "ｓａｍｅ"])
+def test_an_answer_is_read_however_it_is_typed(file, word):
+    file.write_text(f"```\nAnswer;B;A\n{word};2.jpg;1.jpg\n```", "utf-8")
+    (answer,), problems = read_answers(file)
+    assert answer[:3] == (f"{file.parent}/1.jpg", f"{file.parent}/2.jpg", "same") and not problems
+
+
+def test_a_point_among_semicolons_is_decimal_unless_it_may_group_thousands(file):
+    file.write_text("1;3;1.125;20.5;30;40;1.000")
+    assert parse_mot(file) == [(1, 3, (1.125, 20.5, 30, 40))]
+    file.write_text("1;3;1.125;20;30;40;1.000")
+    with pytest.raises(UserError, match=r"'1\.125'.*decimals or thousands"):
+        parse_mot(file)
 
 
 def test_mot_frames_are_not_negative(file):
