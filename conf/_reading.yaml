@@ -18,3 +18,4 @@ min_score: null      # Leave out boxes with a lower score; null is only 0, or 0.
 classes: null        # The classes to keep, by name or number; null is all, or MegaDetector's animal.
 shape: null          # YOLO: box, outline or pose; null reads it from the labels, if they are clear.
 corners: null        # Whether boxes end in right and bottom edges, not a size; null reads the data.
+turn_boxes: null     # COCO, VOC: turn boxes with photos that EXIF turns; null reads the data.

@@ -9,6 +9,7 @@ from typing import Any
 
 from reid.data.decode import upright_size
 from reid.data.records import Box, LeftOut, Listing, Reading
+from reid.data.sideways import settle_sideways
 from reid.data.sightings import Sightings
 from reid.data.video import frame_size
 from reid.data.walk import VIDEO_SUFFIXES
@@ -72,11 +73,6 @@ class Sizes:
     def report(self, listing: Listing) -> None:
         if some := list(self._scaled.values()):
             listing.notes.append(f"Scaled the boxes of {len(some):,} images, such as {some[0]}.")
-        if some := list(self.sideways.values()):
-            listing.warn(
-                f"{len(some):,} images lie on their side for their boxes, such as {some[0]}.",
-                "If the doctor's contact sheet shows the wrong places, export the upright images.",
-            )
 
 
 class Sieve:
@@ -85,6 +81,7 @@ class Sieve:
     def __init__(self, reading: Reading, min_score: float | None) -> None:
         self.classes = None if reading.classes is None else set(map(plain_name, reading.classes))
         self.min_score = min_score
+        self._turn_boxes = reading.turn_boxes
         self.left_out = LeftOut()
         self.sizes = Sizes()
         self.sightings = Sightings()
@@ -133,6 +130,7 @@ class Sieve:
 
     def finish(self, origin: Path, listing: Listing, images: Sequence[str] = ()) -> Listing:
         """Report, count those of `images` that have no box, and refuse a listing without any."""
+        settle_sideways(listing, self.sizes.sideways, self._turn_boxes)
         self.report(listing)
         if bare := sorted(set(images) - {record.source.path for record in listing.records}):
             listing.notes.append(

@@ -22,6 +22,7 @@ from reid.support.console import log
 
 MAX_PIXELS = 80_000_000
 CHUNK = 64
+SIDEWAYS = (5, 6, 7, 8)  # The EXIF orientations that swap width and height.
 _ENDED = "the video ends before this frame"
 Size = tuple[int, int]  # height, width
 T = TypeVar("T")
@@ -48,11 +49,20 @@ class _Picture(NamedTuple):
     content: bytes
 
 
+def exif_orientation(path: str) -> int | None:
+    """The EXIF tag that says how to turn the stored pixels upright, if the file has one."""
+    try:
+        with Image.open(path, formats=_FORMATS) as image:
+            return image.getexif().get(ExifTags.Base.Orientation)
+    except Exception:  # Damaged files raise nearly anything inside the decoders.
+        return None
+
+
 def upright_size(path: str) -> tuple[int, int] | None:
     """Width and height from the file's header, or None if it does not open."""
     try:
         with Image.open(path, formats=_FORMATS) as image:
-            turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+            turned = image.getexif().get(ExifTags.Base.Orientation) in SIDEWAYS
             return (image.height, image.width) if turned else image.size
     except Exception:  # Damaged files raise nearly anything inside the decoders.
         return None

@@ -162,6 +162,7 @@ class Reading:
     ignore: list[str] = field(default_factory=list)
     unknown: list[str] | None = None
     corners: bool | None = None
+    turn_boxes: bool | None = None
     classes: list[str] | None = None
     min_visibility: float = 0.25
     first_frame: int | None = None

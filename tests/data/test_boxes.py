@@ -209,6 +209,41 @@ def test_coco(tmp_path, messages):
         assert words in messages.text
 
 
+def sideways_coco(folder, orientation, stored_box, annotated_box):
+    """A photo stored at 160×100, which its EXIF tag turns to 100×160."""
+    image, exif = Image.new("RGB", (160, 100), (0, 0, 200)), Image.Exif()
+    x, y, w, h = stored_box
+    ImageDraw.Draw(image).rectangle((x, y, x + w - 1, y + h - 1), (250, 0, 0))
+    exif[0x0112] = orientation
+    image.save(folder / "a.png", exif=exif)
+    tree = {
+        "images": [{"id": 1, "file_name": "a.png", "width": 160, "height": 100}],
+        "annotations": [{"image_id": 1, "bbox": annotated_box}],
+    }
+    return write(folder / "coco.json", json.dumps(tree))
+
+
+@pytest.mark.parametrize("orientation", [5, 6, 7, 8])
+def test_boxes_drawn_on_stored_pixels_are_turned_with_the_photo(tmp_path, orientation):
+    box = [120, 10, 30, 20]
+    assert not read("coco", sideways_coco(tmp_path, orientation, box, box)).findings
+
+
+def test_boxes_drawn_on_the_upright_photo_stay(tmp_path):
+    assert not read(
+        "coco", sideways_coco(tmp_path, 6, [120, 10, 30, 20], [70, 120, 20, 30])
+    ).findings
+
+
+def test_boxes_that_fit_either_way_up_are_refused_until_the_user_says(tmp_path):
+    file = sideways_coco(tmp_path, 6, [20, 10, 30, 20], [20, 10, 30, 20])
+    with pytest.raises(UserError, match=r"dataset\.turn_boxes=true"):
+        splits_of("coco", file)
+    read("coco", file, "dataset.turn_boxes=true")
+    (record,) = splits_of("coco", file, "dataset.turn_boxes=false").train
+    assert record.source.box == (20, 10, 30, 20)
+
+
 def test_megadetector_on_photos_that_exif_turns(tmp_path, messages):
     exif, images = Image.Exif(), []
     exif[0x0112] = 6
