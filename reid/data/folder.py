@@ -62,7 +62,7 @@ def in_splits(
         splits = [split_of(file.rpartition("/")[0], name.lower()) for file, name in pairs]
     if "train" not in splits and not {"query", "gallery"} <= set(splits):
         return files, [""] * len(files)
-    if not train_alone and _train_is_one_of_several(files, splits):
+    if not train_alone and _train_is_no_split(files, splits):
         listing.notes.append(
             "The folder named train is read like those beside it, since no other split is there. "
             "To use it alone, set dataset.train_alone=true."
@@ -81,12 +81,18 @@ def in_splits(
     return files, splits
 
 
-def _train_is_one_of_several(files: list[str], splits: list[str]) -> bool:
-    """Beside folders such as bus and ferry, train is more likely a subject or a place."""
-    pairs = list(zip(files, splits, strict=True))
-    only_train = all("train" in file.lower().split("/") for file, split in pairs if split)
-    other_folders = any("/" in file for file, split in pairs if not split)
-    return set(splits) == {"train", ""} and only_train and other_folders
+def _train_is_no_split(files: list[str], splits: list[str]) -> bool:
+    """Whether a folder named train is more likely a subject, a place or a part of the images.
+
+    That is so if no other split is there, but other folders are, or most images lie beside it.
+    """
+    if set(splits) != {"train", ""}:
+        return False
+    inside = [file for file, split in zip(files, splits, strict=True) if split]
+    outside = [file for file, split in zip(files, splits, strict=True) if not split]
+    if not all("train" in file.lower().split("/") for file in inside):  # bounding_box_train is one.
+        return False
+    return any("/" in file for file in outside) or len(outside) > len(inside)
 
 
 def _validation_apart(files: list[str], splits: list[str], listing: Listing) -> list[str]:

@@ -123,6 +123,7 @@ def test_every_nth_identity_and_a_validation_split_from_training_identities(mark
         (["cam1/a.jpg", "Camera 2/a.jpg"], ("", "2", "", ""), "give the camera"),
         (["anna/a.jpg", "bert/a.jpg"], ("", "", "", ""), "could be identities, cameras or tracks"),
         (["bus/a.jpg", "ferry/a.jpg", "train/a.jpg"], ("", "", "", ""), "dataset.train_alone"),
+        (["a.jpg", "b.jpg", "train/a.jpg"], ("", "", "", ""), "dataset.train_alone"),
         (["cover.jpg", "train/a.jpg"], ("", "", "", "train"), "Left out 1"),
         (["train/a.jpg", "test/a.jpg", "other/a.jpg"], ("", "", "", "test"), "Left out 1"),
     ],
