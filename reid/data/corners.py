@@ -106,5 +106,5 @@ def _in_shares(boxes: Sequence[Box], image_size: Callable[[int], ImageSize | Non
     return np.array(shares).reshape(-1, 4)
 
 
-def _share(flags: np.ndarray) -> float:
-    return float(flags.mean()) if len(flags) else 0.0
+def _share(flags: np.ndarray | np.bool) -> float:
+    return float(flags.mean()) if flags.size else 0.0

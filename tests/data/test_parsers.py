@@ -233,7 +233,7 @@ def test_an_answer_is_read_however_it_is_typed(file, word):
 def test_a_point_among_semicolons_is_decimal_unless_it_may_group_thousands(file):
     file.write_text("1;3;1.125;20.5;30;40;1.000")
     assert parse_mot(file) == [(1, 3, (1.125, 20.5, 30, 40))]
-    file.write_text("1;3;1.125;20;30;40;1.000")
+    file.write_text("1;3;1.125;20;30;40;1")
     with pytest.raises(UserError, match=r"'1\.125'.*decimals or thousands"):
         parse_mot(file)
 
