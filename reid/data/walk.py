@@ -17,7 +17,7 @@ _OPTIONAL = (".heic", ".heif", ".avif")
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", *_OPTIONAL)
 VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v", ".mpg", ".mts", ".wmv")
 _OTHER_PICTURES = ".gif .jxl .jp2 .ppm .pgm .psd .dng .cr2 .cr3 .nef .arw .orf .raf .rw2"
-_CURES = {
+_CURES = {  # By ending, for the pictures and videos that a folder's reader cannot use.
     **dict.fromkeys(_OTHER_PICTURES.split(), "Convert them to JPEG or PNG to use them."),
     **dict.fromkeys(VIDEO_SUFFIXES, "With a tracker's file, +dataset=mot reads a video."),
     **dict.fromkeys(_OPTIONAL, "Convert them to JPEG, or add the `heic` extra if it is missing."),
@@ -30,27 +30,38 @@ _HIDDEN = re.compile(
     r"|[^/]* Previews\.lrdata"
 )
 MAX_DEPTH = 32
-_SEARCH_DEPTH = 4
+_SEARCH_DEPTH = 4  # A public dataset is looked for in its root, and three levels under it.
+_TOO_MANY = f"The folder holds more than the limit of {MAX_ROWS:,} images. Name a part of it."
 
 
 def image_files(root: Path, listing: Listing | None = None) -> list[str]:
     """The sorted paths of all images under `root`. `listing` is told of the other files."""
-    images, others = list[str](), list[str]()
-    doubtful: dict[str, list[str]] = defaultdict(list)
+    images, others = sort_files(root)
+    if listing is not None:
+        warn_of_other_media(root, others, listing)
+        _note_other_files(others, listing)
+    return images
+
+
+def sort_files(root: Path) -> tuple[list[str], list[str]]:
+    """The sorted images under `root`, and the other files but for file managers' clutter."""
+    images, others = [], []
+    optional = defaultdict(list)  # By ending. They count as images if one of them opens.
     for file in all_files(root):
         name = file.lower()
         if name.endswith(_OPTIONAL):
-            doubtful[name[-5:]].append(file)
+            optional[os.path.splitext(name)[1]].append(file)
         elif name.endswith(IMAGE_SUFFIXES):
             images.append(file)
         elif not name.endswith(_CLUTTER):
             others.append(file)
-    for files in doubtful.values():
-        (images if any(upright_size(f"{root}/{file}") for file in files) else others).extend(files)
+    for files in optional.values():
+        if any(upright_size(f"{root}/{file}") for file in files):
+            images += files
+        else:
+            others += files
     require(len(images) <= MAX_ROWS, _TOO_MANY)
-    if listing is not None:
-        _pass_over(root, others, listing)
-    return sorted(images) if doubtful else images
+    return sorted(images), others
 
 
 def all_files(root: Path) -> list[str]:
@@ -77,24 +88,36 @@ def all_files(root: Path) -> list[str]:
     return sorted(found)
 
 
-def _pass_over(root: Path, files: list[str], listing: Listing) -> None:
-    by_kind = defaultdict(list)
+def warn_of_other_media(root: Path, files: list[str], listing: Listing) -> None:
+    """Warn of those `files` that are pictures or videos, since the user may expect them read."""
+    for ending, some in _by_ending(files):
+        if ending in _CURES:
+            why = ", since none of them opens" if ending in _OPTIONAL else ""
+            problem = f"Passed over {_counted(some)}, such as {root}/{some[0]}{why}."
+            listing.warn(problem, _CURES[ending])
+
+
+def _note_other_files(files: list[str], listing: Listing) -> None:
+    kinds = [
+        f"{_counted(some)} such as {some[0]}"
+        for ending, some in _by_ending(files)
+        if ending not in _CURES
+    ]
+    if kinds:
+        rest = f", and {len(kinds) - 5} more kinds" if len(kinds) > 5 else ""
+        listing.notes.append(f"Passed over what is no image: {', '.join(kinds[:5])}{rest}.")
+
+
+def _by_ending(files: list[str]) -> list[tuple[str, list[str]]]:
+    """Each ending in lower case with its files, the commonest first."""
+    groups = defaultdict(list)
     for file in files:
-        by_kind[os.path.splitext(file)[1].lower()].append(file)
-    plain = []
-    for kind, some in sorted(by_kind.items(), key=lambda item: -len(item[1])):
-        told = f"{len(some):,} {os.path.splitext(some[0])[1] or 'other'} file(s)"
-        if kind in _CURES:
-            why = ", since none of them opens" * (kind in _OPTIONAL)
-            listing.warn(f"Passed over {told}, such as {root}/{some[0]}{why}.", _CURES[kind])
-        else:
-            plain.append(f"{told} such as {some[0]}")
-    if plain:
-        rest = f", and {len(plain) - 5} more kinds" * (len(plain) > 5)
-        listing.notes.append(f"Passed over what is no image: {', '.join(plain[:5])}{rest}.")
+        groups[os.path.splitext(file)[1].lower()].append(file)
+    return sorted(groups.items(), key=lambda group: -len(group[1]))
 
 
-_TOO_MANY = f"The folder holds more than the limit of {MAX_ROWS:,} images. Name a part of it."
+def _counted(files: list[str]) -> str:
+    return f"{len(files):,} {os.path.splitext(files[0])[1] or 'other'} file(s)"
 
 
 def nearest_folders(root: Path, wanted: Callable[[Path], bool]) -> list[Path]:
@@ -103,11 +126,16 @@ def nearest_folders(root: Path, wanted: Callable[[Path], bool]) -> list[Path]:
     for _ in range(_SEARCH_DEPTH):
         if found := [folder for folder in level if wanted(folder)]:
             return sorted(found)
-        level = [Path(e.path) for folder in level for e in _entries(str(folder)) if _is_folder(e)]
+        level = [inner for folder in level for inner in _subfolders(folder)]
     return []
 
 
+def _subfolders(folder: Path) -> list[Path]:
+    return [Path(entry.path) for entry in _entries(str(folder)) if _is_folder(entry)]
+
+
 def _entries(folder: str) -> Iterator[os.DirEntry[str]]:
+    """The entries of a folder that are not hidden."""
     try:
         with os.scandir(folder) as entries:
             yield from (e for e in entries if e.name[0] != "." and not _HIDDEN.fullmatch(e.name))

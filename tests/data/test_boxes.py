@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw
 from reid import UserError
 from reid.data import decode as decoding
 from reid.data.records import Source
-from reid.data.yolo import _about
+from reid.data.yolo import _read_description
 from reid.retrieval.features import load_features
 from tests.data.test_layouts import splits_of
 from tests.helpers import command, read_csv, succeed
@@ -263,7 +263,7 @@ def test_megadetector_on_photos_that_exif_turns(tmp_path, messages):
 
 def test_class_names_stay_as_they_are_typed(tmp_path):
     write(tmp_path / "data.yaml", "names:\n  0: no\n  1:\n  2: 007")
-    assert _about(tmp_path)["names"] == {0: "no", 2: "007"}
+    assert _read_description(tmp_path).names == {0: "no", 2: "007"}
 
 
 @pytest.mark.parametrize(
@@ -273,7 +273,7 @@ def test_class_names_stay_as_they_are_typed(tmp_path):
 def test_bad_class_names_are_refused_with_the_cause(tmp_path, text, cause):
     write(tmp_path / "data.yaml", text)
     with pytest.raises(UserError, match=cause):
-        _about(tmp_path)["names"]
+        _read_description(tmp_path)
 
 
 @pytest.mark.parametrize("form", ["{c}", "{c} 0.8", "{c} {k}", "{c} 0.8 {k}", "{outline}"])
