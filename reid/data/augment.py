@@ -16,6 +16,13 @@ from reid.support.errors import within
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's, on a scale of 0 to 1
 
+# Aspects are drawn on a log scale: the width is multiplied by e^x and the height divided by it.
+_CROP_STRETCH = 0.1  # So a crop's aspect is within a factor of 1.22 of the image's. Chosen by hand.
+# Random erasing (Zhong et al., 2020) takes 2% to 40% of the area, at an aspect of 0.3 to 3.3.
+_ERASED_AREA = (0.02, 0.4)
+_ERASED_STRETCH = 0.6
+_LONGEST_ERASED = 0.9  # As a share of the image's side. Chosen by hand.
+
 
 @dataclass
 class AugmentConfig:
@@ -46,38 +53,58 @@ def prepare(pixels: Tensor, size: Size) -> Tensor:
 
 def draw(config: AugmentConfig, size: Size, count: int, rng: np.random.Generator) -> np.ndarray:
     """(count, 13): an affine map (6), colour factors (3) and an erased box (4) for each image."""
-    extent = np.array(size[::-1])  # x before y, as in a sampling grid
+    affine = _draw_affine(config, size, count, rng)
+    erased = _draw_erased(config.erase, size, count, rng)
+    colour = 1 + rng.uniform(-config.jitter, config.jitter, (count, 3))
+    return np.concatenate([affine.reshape(count, 6), colour, erased], 1).astype(np.float32)
 
-    def signed(limit: float, columns: int) -> np.ndarray:
-        return rng.uniform(-limit, limit, (count, columns))
 
-    # A crop keeps some of the area, at an aspect within a factor of 1.22 of the whole image's.
+def _draw_affine(
+    config: AugmentConfig, size: Size, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """(count, 2, 3): maps from output to input, with x and y from −1 to 1 as in a sampling grid."""
+    height, width = size
     area = rng.uniform(config.crop, 1, (count, 1))
-    stretch = np.exp(signed(0.1 if config.crop < 1 else 0, 1) * [1, -1])
-    scale = np.minimum(np.sqrt(area) * stretch, 1)
-    pad = round(config.shift * size[0])  # Whole pixels, so that a shift alone does not blur.
-    offset = (1 - scale) * signed(1, 2) + 2 * rng.integers(-pad, pad + 1, (count, 2)) / extent
-    scale[:, 0] *= np.where(config.flip & (rng.random(count) < 0.5), -1, 1)
-    angle = np.radians(signed(config.rotation, 1)[:, 0])
-    cos, sin, tall = np.cos(angle), np.sin(angle), size[0] / size[1]
-    turn = np.stack([cos, -sin * tall, sin / tall, cos], 1).reshape(count, 2, 2)
-    affine = np.concatenate([scale[:, :, None] * turn, offset[:, :, None]], 2)
+    stretch = _draw_stretch(_CROP_STRETCH if config.crop < 1 else 0, count, rng)
+    scale = np.minimum(np.sqrt(area) * stretch, 1)  # (count, 2)
 
-    # Random erasing (Zhong et al., 2020): 2% to 40% of the area, at an aspect of 0.3 to 3.3.
-    side = np.sqrt(rng.uniform(0.02, 0.4, (count, 1)) * extent.prod())
-    box = np.minimum(side * np.exp(signed(0.6, 1) * [1, -1]), 0.9 * extent)
-    box *= rng.random((count, 1)) < config.erase
+    crop_offset = (1 - scale) * rng.uniform(-1, 1, (count, 2))
+    pad = round(config.shift * height)  # Whole pixels, so that a shift alone does not blur.
+    shift = 2 * rng.integers(-pad, pad + 1, (count, 2)) / np.array([width, height])
+    offset = crop_offset + shift
+
+    flipped = config.flip & (rng.random(count) < 0.5)
+    scale[:, 0] *= np.where(flipped, -1, 1)
+
+    angle = np.radians(rng.uniform(-config.rotation, config.rotation, count))
+    cos, sin = np.cos(angle), np.sin(angle)
+    aspect = height / width  # The grid's units differ between x and y, which would shear a turn.
+    turn = np.stack([cos, -sin * aspect, sin / aspect, cos], 1).reshape(count, 2, 2)
+    return np.concatenate([scale[:, :, None] * turn, offset[:, :, None]], 2)
+
+
+def _draw_erased(chance: float, size: Size, count: int, rng: np.random.Generator) -> np.ndarray:
+    """(count, 4): left, top, right and bottom in pixels. The box is empty if nothing is erased."""
+    extent = np.array(size[::-1])  # width, height
+    side = np.sqrt(rng.uniform(*_ERASED_AREA, (count, 1)) * extent.prod())
+    box = np.minimum(side * _draw_stretch(_ERASED_STRETCH, count, rng), _LONGEST_ERASED * extent)
+    box = np.where(rng.random((count, 1)) < chance, box, 0)
     corner = rng.random((count, 2)) * (extent - box)
-    parts = [affine.reshape(count, 6), 1 + signed(config.jitter, 3), corner, corner + box]
-    return np.concatenate(parts, 1).astype(np.float32)
+    return np.concatenate([corner, corner + box], 1)
+
+
+def _draw_stretch(limit: float, count: int, rng: np.random.Generator) -> np.ndarray:
+    """(count, 2): factors for a width and a height that change the aspect and keep the area."""
+    return np.exp(rng.uniform(-limit, limit, (count, 1)) * [1, -1])
 
 
 def augment(pixels: Tensor, draws: Tensor, config: AugmentConfig, size: Size) -> Tensor:
     """uint8 (batch, h, w, 3) and the rows of `draw` → the model's input (batch, 3, *size)."""
     affine, colour, box = draws[:, :, None, None].split([6, 3, 4], 1)
     y, x = (torch.arange(side, device=draws.device) + 0.5 for side in size)
-    y = y[:, None]
-    u, v = 2 * x / size[1] - 1, 2 * y / size[0] - 1
+    y = y[:, None]  # Pixels' centres: x is (width,), and y is (height, 1).
+    u, v = 2 * x / size[1] - 1, 2 * y / size[0] - 1  # The same from −1 to 1.
+    # Each row of the affine map gives one coordinate in the input: (batch, height, width).
     grid = [affine[:, at] * u + (affine[:, at + 1] * v + affine[:, at + 2]) for at in (0, 3)]
 
     images = pixels.permute(0, 3, 1, 2).float()

@@ -2,6 +2,7 @@
 
 import glob
 import hashlib
+import itertools
 import re
 from collections import Counter
 from pathlib import Path
@@ -10,9 +11,11 @@ from reid.data.records import Listing, Track, Tracking
 from reid.data.walk import VIDEO_SUFFIXES, all_files, image_files
 from reid.support.errors import UserError, require
 
-_FOLDERS = ("labels", "tracks", "mot", "gt", "results", "annotations")  # Of files named as clips.
+# The usual folders for trackers' files that are named after their clips.
+_FOLDERS = ("labels", "tracks", "mot", "gt", "results", "annotations")
 _TEXT = (".txt", ".csv")
 _INSIDE = ("gt/gt.txt", "gt.txt", "tracks.txt", "det/det.txt")  # In the folder of a single clip.
+_TEXTS_TRIED = 100  # For a video of the same name. It was chosen by hand.
 
 
 def find_clips(root: Path, mot: Path | None, listing: Listing) -> list[tuple[Path, Path]]:
@@ -22,38 +25,47 @@ def find_clips(root: Path, mot: Path | None, listing: Listing) -> list[tuple[Pat
     if mot and not mot.is_dir():
         require(len(clips) == 1, f"{root} holds several clips. Name the one that {mot} belongs to.")
         return [(clips[0], mot)]
-    beside = [*root.parent.iterdir()] if root.is_file() else clips
-    videos = Counter(file.parent for file in beside if _is_video(file))
-    found = [(clip, _tracks_of(clip, mot, videos[clip.parent] == 1)) for clip in clips]
-    if lacking := [clip for clip, tracks in found if tracks is None]:
-        problem = f"Found no MOT file for {len(lacking):,} of {len(clips):,} clips"
-        problem += f", such as {lacking[0]}."
-        cure = f"Put {_name(lacking[0])}.txt " + (
-            f"into {mot}." if mot else "beside it, or name the file or its folder with dataset.mot."
+    beside = list(root.parent.iterdir()) if root.is_file() else clips
+    videos_in = Counter(file.parent for file in beside if _is_video(file))
+    found = {clip: _tracks_of(clip, mot, alone=videos_in[clip.parent] == 1) for clip in clips}
+    if lacking := [clip for clip, file in found.items() if file is None]:
+        problem = (
+            f"Found no MOT file for {len(lacking):,} of {len(clips):,} clips, such as {lacking[0]}."
         )
-        homes = filter(None, (mot, root.parent / "labels", root / "labels"))
-        if any(any(home.glob(f"{glob.escape(_name(lacking[0]))}_[0-9]*.txt")) for home in homes):
-            cure = "Its labels are Ultralytics', a file for each frame. Give +dataset=yolo, with "
-            cure += "the folder that holds the video and labels/ as dataset.root."
+        cure = _cure_for_no_file(_name(lacking[0]), root, mot)
         if len(lacking) == len(clips):
             raise UserError(f"{problem} {cure}")
         listing.warn(f"{problem} They are left out.", cure)
-    return [(clip, tracks) for clip, tracks in found if tracks]
+    return [(clip, file) for clip, file in found.items() if file]
+
+
+def _cure_for_no_file(name: str, root: Path, mot: Path | None) -> str:
+    for folder in (mot, root.parent / "labels", root / "labels"):
+        if folder and any(folder.glob(f"{glob.escape(name)}_[0-9]*.txt")):
+            return (
+                "Its labels are Ultralytics', a file for each frame. Give +dataset=yolo, with "
+                "the folder that holds the video and labels/ as dataset.root."
+            )
+    if mot:
+        return f"Put {name}.txt into {mot}."
+    return f"Put {name}.txt beside it, or name the file or its folder with dataset.mot."
 
 
 def is_tracked(path: Path) -> bool:
     """Whether this is a video, or plainly a folder of clips with their trackers' files."""
     if not path.is_dir():
         return _is_video(path)
-    truths = (path.glob(f"{'*/' * depth}gt/gt.txt") for depth in range(3))
-    texts = [file.with_suffix("") for file in path.glob("*.txt")][:100]
-    videos = (Path(f"{name}{kind}") for name in texts for kind in VIDEO_SUFFIXES)
-    return any(map(any, truths)) or any(video.is_file() for video in videos)
+    if any(any(path.glob(truth)) for truth in ("gt/gt.txt", "*/gt/gt.txt", "*/*/gt/gt.txt")):
+        return True
+    texts = itertools.islice(path.glob("*.txt"), _TEXTS_TRIED)
+    return any(text.with_suffix(ending).is_file() for text in texts for ending in VIDEO_SUFFIXES)
 
 
 def frames_of(folder: Path) -> dict[int, str]:
     """Frame number → file, by the last number in each name. Names may count from 0."""
-    folder, numbered = folder / "img1" if (folder / "img1").is_dir() else folder, {}
+    if (folder / "img1").is_dir():  # As in a MOTChallenge sequence.
+        folder = folder / "img1"
+    numbered = {}
     for file in image_files(folder):
         digits = re.findall(r"[0-9]{1,12}", Path(file).stem)
         require(
@@ -61,12 +73,12 @@ def frames_of(folder: Path) -> dict[int, str]:
             f"{folder / file} has no frame number of its own. Keep one clip's frames in a folder.",
         )
         numbered[int(digits[-1])] = f"{folder}/{file}"
-    shift = 0 in numbered
+    shift = 1 if 0 in numbered else 0
     return {number + shift: file for number, file in numbered.items()}
 
 
 def footage_hash(files: list[str]) -> bytes:
-    """The same for copies of a clip: a hash of a sample of its video, or of its frames."""
+    """A hash that copies of a clip share: of the first MiB of its video, or of a few frames."""
     state = hashlib.sha256(b"%d" % len(files))
     for file in map(Path, files[:: max(1, len(files) // 4)]):
         with file.open("rb") as opened:
@@ -75,6 +87,7 @@ def footage_hash(files: list[str]) -> bytes:
 
 
 def _clips_under(root: Path) -> list[Path]:
+    """Videos and MOTChallenge sequences; or without any, folders that have a tracker's file."""
     files = all_files(root)
     videos = [root / file for file in files if file.lower().endswith(VIDEO_SUFFIXES)]
     folders = {root / name for name in {file.rpartition("/")[0] for file in files}}
@@ -82,21 +95,33 @@ def _clips_under(root: Path) -> list[Path]:
     # A video inside a sequence shows the same frames, often with the boxes drawn in.
     videos = [video for video in videos if not sequences.intersection(video.parents)]
     if not videos and not sequences:
-        sequences = {f for f in folders if f.name not in _FOLDERS and _tracks_of(f, None, False)}
+        others = [folder for folder in folders if folder.name not in _FOLDERS]
+        sequences = {folder for folder in others if _tracks_of(folder, None, alone=False)}
     return sorted([*videos, *sequences])
 
 
 def _tracks_of(clip: Path, folder: Path | None, alone: bool) -> Path | None:
+    """A clip's MOT file, in `folder` or in a usual place. `alone`: no other video is beside it."""
+    places = _named_after(clip, folder) if folder else _usual_places(clip, alone)
+    return next(filter(Path.is_file, places), None)
+
+
+def _usual_places(clip: Path, alone: bool) -> list[Path]:
+    """Where a clip's MOT file may be, the likeliest first."""
     name, near = _name(clip), clip.parent
-    homes = (
-        [folder] if folder else [near, *(up / f for up in (near, near.parent) for f in _FOLDERS)]
-    )
-    usual = [home / f"{n}{kind}" for home in homes for n in (name, clip.name) for kind in _TEXT]
-    if not folder:
-        own = [near / name, *[near] * (alone and clip.is_file())]
-        usual[4:4] = [home / inside for home in own for inside in _INSIDE]
-        usual += [near / f"{name}_{word}{kind}" for word in _FOLDERS for kind in _TEXT]
-    return next((file for file in usual if file.is_file()), None)
+    places = _named_after(clip, near)
+    places += [near / name / inside for inside in _INSIDE]
+    if alone and clip.is_file():
+        places += [near / inside for inside in _INSIDE]
+    for parent in (near, near.parent):
+        for folder in _FOLDERS:
+            places += _named_after(clip, parent / folder)
+    return places + [near / f"{name}_{word}{ending}" for word in _FOLDERS for ending in _TEXT]
+
+
+def _named_after(clip: Path, folder: Path) -> list[Path]:
+    """clip.txt and clip.csv, then clip.mp4.txt and clip.mp4.csv."""
+    return [folder / f"{name}{ending}" for name in (_name(clip), clip.name) for ending in _TEXT]
 
 
 def _name(clip: Path) -> str:
@@ -120,6 +145,10 @@ def describe_track(track: Track, tracking: Tracking) -> str:
         return words
     first, last = tracking.spans[track]
     if times := tracking.seconds(camera, (first, last)):
-        start, end = (divmod(round(time), 60) for time in times)
-        return f"{words}, {start[0]}:{start[1]:02} to {end[0]}:{end[1]:02}"
+        return f"{words}, {_clock(times[0])} to {_clock(times[1])}"
     return f"{words}, frames {first} to {last}"
+
+
+def _clock(time: float) -> str:
+    minutes, seconds = divmod(round(time), 60)
+    return f"{minutes}:{seconds:02}"

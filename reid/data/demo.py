@@ -38,12 +38,16 @@ def read_demo(cache: Path) -> Listing:
 
 def draw_dataset(home: Path, train: int, test: int) -> None:
     """Write `train` + `test` identities in Market-1501's layout."""
+    train_folder, query_folder, gallery_folder = public.MARKET_FOLDERS
     for name in public.MARKET_FOLDERS:
         (home / name).mkdir(parents=True, exist_ok=True)
     for identity in range(1, train + test + 1):
         for camera in range(1, CAMERAS + 1):
             for shot in range(SHOTS):
-                folder = public.MARKET_FOLDERS[0 if identity <= train else 2 if shot else 1]
+                if identity <= train:
+                    folder = train_folder
+                else:
+                    folder = query_folder if shot == 0 else gallery_folder
                 name = f"{identity:04}_c{camera}s1_{shot:06}_00.png"
                 draw_figure(identity, camera, shot).save(home / folder / name)
 
@@ -56,12 +60,13 @@ def draw_figure(identity: int, camera: int, shot: int) -> Image.Image:
     wall = scene.integers(40, 216, 3) + pose.integers(-25, 26, 3)
     image = Image.new("RGB", (WIDTH, HEIGHT), tuple(wall.tolist()))
     pen = ImageDraw.Draw(image)
-    for _ in range(3):
+    for _ in range(3):  # Patches on the wall.
         left, top = int(pose.integers(-8, WIDTH)), int(pose.integers(-8, HEIGHT))
         pen.rectangle(
             (left, top, left + 9, top + 14), tuple((wall + pose.integers(-40, 41, 3)).tolist())
         )
 
+    # (x, y) is the top of the head, and `half` is half the width of the shoulders.
     x, y = WIDTH / 2 + pose.uniform(-3, 3), 4 + pose.uniform(-3, 3)
     half, waist, stride = look.uniform(6, 9), y + look.uniform(28, 34), pose.uniform(2, 6)
     for side in (-1, 1):

@@ -72,21 +72,28 @@ def training_images(splits: Splits, size: Size, config: DatasetConfig) -> Traini
     sources = originals + [copy for group in copies for copy in group]
     store = open_store(sources, natural_size(originals, size), cache_folder(config))
 
-    versions = np.full((len(originals), 1 + max(map(len, copies))), -1)
-    versions[:, 0] = np.arange(len(originals))
-    start = len(originals)
+    # Names often sort by identity, so the images are ordered by a hash of their pixels instead.
+    order = np.argsort(store.digests[: len(originals)], kind="stable")
+    order = order[~np.isin(order, list(store.problems))]
+    records = [config.visible(splits.train[image]) for image in order]
+    cameras = codes([record.camera for record in records])
+    return TrainingImages(store, _versions(copies, store)[order], cameras, track_codes(records))
+
+
+def _versions(copies: list[list[Source]], store: ImageStore) -> np.ndarray:
+    """(images, most versions): the store rows of each image and its readable copies, then −1.
+
+    The store holds all the originals, and then each image's copies in turn.
+    """
+    versions = np.full((len(copies), 1 + max(map(len, copies))), -1)
+    versions[:, 0] = np.arange(len(copies))
+    start = len(copies)
     for image, group in enumerate(copies):
         if group:
             rows = [row for row in range(start, start + len(group)) if row not in store.problems]
             versions[image, 1 : 1 + len(rows)] = rows
             start += len(group)
-
-    # Names often sort by identity. Ordered by their pixels, images give no hint of it away.
-    order = np.argsort(store.digests[: len(originals)], kind="stable")
-    order = order[~np.isin(order, list(store.problems))]
-    records = [config.visible(splits.train[image]) for image in order]
-    cameras = codes([record.camera for record in records])
-    return TrainingImages(store, versions[order], cameras, track_codes(records))
+    return versions
 
 
 def labelled_images(splits: Splits, size: Size, config: DatasetConfig) -> TestImages | None:

@@ -38,11 +38,14 @@ def cache_folder(config: DatasetConfig | None = None) -> Path:
 
 
 def format_of(path: Path) -> str:
+    """The format that a path most likely has. The reader of COCO takes MegaDetector's JSON too."""
     if path.name == "datapackage.json" or (path / "datapackage.json").is_file():
         return "camtrap"
     if is_tracked(path):
         return "mot"
-    return "folder" if path.is_dir() else "coco" if path.suffix.lower() == ".json" else "csv"
+    if path.is_dir():
+        return "folder"
+    return "coco" if path.suffix.lower() == ".json" else "csv"
 
 
 def read_listing(config: DatasetConfig) -> Listing:
@@ -109,8 +112,9 @@ def _forget_unknown(listing: Listing, given: list[str] | None) -> None:
             for record in listing.records
         ]
     if usual and given is None:
+        count = sum(sizes[name] for name in usual)
         listing.notes.append(
-            f'These identities are read as "not known", for {sum(sizes[n] for n in usual):,} '
+            f'These identities are read as "not known", for {count:,} '
             f"images: {usual}. If some are names, list only the others, or none, as in "
             '"dataset.unknown=[]".'
         )
@@ -137,7 +141,8 @@ def _check_tracks(listing: Listing) -> None:
     for record in listing.records:
         if record.track and record.identity:
             identities[record.camera, record.track].add(record.identity)
-    if mixed := [(track, names) for (_, track), names in identities.items() if len(names) > 1]:
+    mixed = [(track, names) for (_, track), names in identities.items() if len(names) > 1]
+    if mixed:
         track, names = mixed[0]
         listing.warn(
             f"{len(mixed):,} track(s) span several identities; {track!r} has {len(names)}. "

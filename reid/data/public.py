@@ -11,7 +11,9 @@ from reid.support.sheets import read_text
 
 MARKET_FOLDERS = ("bounding_box_train", "query", "bounding_box_test")
 VERI_FOLDERS = ("image_train", "image_query", "image_test")
+# The groups are the identity, the camera and the sequence, as in 0002_c1s1_000451_03.jpg.
 MARKET_NAME = re.compile(r"(-1|\d{1,9})_c(\d{1,9})(s\d+)?[_.]", re.IGNORECASE | re.ASCII)
+# The groups are the path, the camera in its name, and the identity after it.
 _MSMT_LINE = re.compile(
     r'"?((?:[^\s"]*/)?\d+_\d+_(\d{1,9})_[^\s"/]*\.\w+)"?[\s,;]+"?(\d{1,9})"?[\s,;]*', re.ASCII
 )
@@ -80,10 +82,13 @@ def market_record(path: str, split: str) -> Record | None:
     match = MARKET_NAME.match(path.rpartition("/")[2])
     if not match:
         return None
-    identity = str(int(match[1]))
-    # Identity 0 is a real person in the MSMT17 repack, whose names have no sequence number.
-    special = {"-1": JUNK, "0": DISTRACTOR if match[3] else "0"}
-    return Record(Source(path), special.get(identity, identity), str(int(match[2])), split=split)
+    number, camera, sequence = match.groups()
+    identity = str(int(number))
+    if identity == "-1":
+        identity = JUNK
+    elif identity == "0" and sequence:  # In the MSMT17 repack, without sequences, 0 is a person.
+        identity = DISTRACTOR
+    return Record(Source(path), identity, str(int(camera)), split=split)
 
 
 def _style(folder: Path) -> str | None:
@@ -96,6 +101,7 @@ def _style(folder: Path) -> str | None:
 
 
 def _home(root: Path, title: str, marker: str, wanted: Callable[[Path], bool]) -> Path:
+    """The one folder at or under `root` that is `wanted`. `marker` is what such a folder holds."""
     cure = f"Unpack {title} there, or set dataset.root (or $REID_DATA) to the folder that holds it."
     require(root.is_dir(), f"{root} is not a folder, so {title} was not found. {cure}")
     found = nearest_folders(root, wanted)
@@ -124,6 +130,7 @@ def _folders(home: Path, names: tuple[str, ...], camstyle: bool) -> Listing:
 
 
 def _with_copies(listing: Listing, home: Path, camstyle: bool) -> Listing:
+    """Say where the dataset is, and add the CamStyle copies of its training images if asked."""
     listing.notes.insert(0, f"The dataset is read from {home}.")
     folder = home / "bounding_box_train_camstyle"
     if camstyle and not folder.is_dir():

@@ -21,6 +21,7 @@ DISTRACTOR = "\0distractor"
 
 FORMATS = ("folder", "csv", "mot", "coco", "megadetector", "yolo", "voc", "camtrap")
 
+# The usual names of splits, for folders and in lists, and ours for each.
 SPLITS = {
     **dict.fromkeys(["train", "training", "bounding_box_train", "image_train"], "train"),
     **dict.fromkeys(["query", "queries", "probe", "image_query"], "query"),
@@ -50,10 +51,12 @@ class Source(NamedTuple):
         rest, _, box = rest.partition("#xywh=")
         path, _, frame = rest.partition("#frame=")
         try:
-            left, top, width, height = map(float, box.split(",")) if box else (0, 0, 0, 0)
-            cut = (left, top, width, height) if box else None
-            return cls(path, cut, int(frame or 0) or None, float(turn or 0))
-        except ValueError:
+            source = cls(path, frame=int(frame or 0) or None, turn=float(turn or 0))
+            if not box:
+                return source
+            left, top, width, height = map(float, box.split(","))
+            return source._replace(box=(left, top, width, height))
+        except ValueError:  # The marks are part of the file's name.
             return cls(text)
 
 
@@ -68,6 +71,8 @@ class Record(NamedTuple):
 
 
 class Finding(NamedTuple):
+    """A warning about a dataset, and what the user can do about it."""
+
     problem: str
     cure: str
 
@@ -93,16 +98,25 @@ class Tracking:
         return source.frame or self.frames[source.path]
 
     def seconds(self, camera: str, frames: Sequence[int]) -> list[float] | None:
+        """When these frames are shown, or None if the camera is no video."""
         times = self.times.get(camera, np.zeros(0))
         return times[np.clip(frames, 1, len(times)) - 1].tolist() if len(times) else None
 
     @functools.cached_property
     def short_names(self) -> dict[str, str]:
-        """Each clip's path below the folder that all share, without a video's ending."""
+        """Each clip's path below the folder that all share, without a video's ending.
+
+        Videos that differ only in their ending keep it.
+        """
         home = os.path.commonpath([os.path.dirname(clip) for clip in self.files] or [""])
-        stems = {c: os.path.splitext(c)[0] if os.path.isfile(c) else c for c in self.files}
-        twins = Counter(stems.values())
-        return {c: os.path.relpath(c if twins[s] > 1 else s, home) for c, s in stems.items()}
+        stems = {
+            clip: os.path.splitext(clip)[0] if os.path.isfile(clip) else clip for clip in self.files
+        }
+        uses = Counter(stems.values())
+        return {
+            clip: os.path.relpath(stem if uses[stem] == 1 else clip, home)
+            for clip, stem in stems.items()
+        }
 
 
 class Sighting(NamedTuple):
@@ -115,6 +129,8 @@ class Sighting(NamedTuple):
 
 @dataclass
 class Listing:
+    """A dataset's images, with all that its reader has to say about them."""
+
     records: list[Record]
     notes: list[str] = field(default_factory=list)  # What was inferred, for the user to check.
     copies: dict[Source, list[Source]] = field(default_factory=dict)  # CamStyle copies.
@@ -144,10 +160,12 @@ class LeftOut:
         self._first.setdefault(Finding(why, cure), place)
 
     def findings(self) -> list[Finding]:
-        return [
-            Finding(f"Left out {n:,} box(es) {r.problem}, the first at {self._first[r]}.", r.cure)
-            for r, n in self._counts.items()
-        ]
+        findings = []
+        for reason, count in self._counts.items():
+            first = self._first[reason]
+            problem = f"Left out {count:,} box(es) {reason.problem}, the first at {first}."
+            findings.append(Finding(problem, reason.cure))
+        return findings
 
 
 @dataclass(kw_only=True)
@@ -222,7 +240,8 @@ class DatasetConfig(Reading):
         if not self.tracks:
             record = record._replace(track="")
         if not self.cameras:
-            track = record.track and f"{record.camera}/{record.track}"
+            # Trackers restart their numbers in each camera, so the tracks must stay apart.
+            track = f"{record.camera}/{record.track}" if record.track else ""
             record = record._replace(camera="", track=track)
         return record
 
@@ -236,4 +255,6 @@ def codes(values: list[str]) -> np.ndarray:
 def track_codes(records: list[Record]) -> np.ndarray:
     """A number for each track, or −1. Trackers restart their numbers in each camera."""
     tracks = codes([f"{r.camera}\0{r.track}" if r.track else "" for r in records])
-    return tracks - (not all(r.track for r in records))
+    if all(record.track for record in records):
+        return tracks
+    return tracks - 1  # The empty name of an unknown track sorts first, and so has the code 0.

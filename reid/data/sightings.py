@@ -19,15 +19,16 @@ class Sightings:
     """Reads the times and places of one list, and accounts for those that it cannot."""
 
     def __init__(self) -> None:
-        self._found, self._unread = dict[str, Sighting](), dict[str, str]()
+        self._found: dict[str, Sighting] = {}  # By path.
+        self._unread: dict[str, str] = {}  # The first time, and the first place, that was not read.
 
     def add(
         self, path: str, origin: str, time: str, latitude: str, longitude: str, date: str = ""
     ) -> None:
         """`date` is for a list that gives it apart, though its `time` may hold it too."""
         when = f"{date} {time}".strip() if date else time
-        read = time_of(when) or (date and time_of(time))
-        found = self._found[path] = Sighting(read, *place_of(latitude, longitude))
+        found = Sighting(time_of(when) or time_of(time), *place_of(latitude, longitude))
+        self._found[path] = found
         if when and not found.time:
             self._unread.setdefault("time", f"{origin}: {when!r}")
         if (latitude or longitude) and found.latitude is None:
@@ -45,7 +46,8 @@ def time_of(text: str) -> str:
     text = re.sub(r" (\d:)", r" 0\1", text)  # A spreadsheet saves 08:30 as 8:30.
     with contextlib.suppress(ValueError):
         time = datetime.fromisoformat(text)
-        return time.isoformat() if len(text) > 10 else time.date().isoformat()
+        has_clock_time = len(text) > len("2025-03-01")
+        return time.isoformat() if has_clock_time else time.date().isoformat()
     for form in ("%d-%b-%Y %H:%M:%S", "%d-%b-%Y"):  # As Timelapse wrote them.
         with contextlib.suppress(ValueError):
             return datetime.strptime(text, form).isoformat()
@@ -53,7 +55,7 @@ def time_of(text: str) -> str:
 
 
 def place_of(latitude: str, longitude: str) -> tuple[float | None, float | None]:
-    """From decimal degrees; else nothing."""
+    """Latitude and longitude from decimal degrees, or None for both."""
     with contextlib.suppress(ValueError):
         north, east = (float(c.replace(",", ".").replace("−", "-")) for c in (latitude, longitude))
         if abs(north) <= 90 and abs(east) <= 180:
@@ -70,12 +72,14 @@ def from_exif(path: str) -> Sighting:
     except Exception:  # Damaged files raise nearly anything inside the decoders.
         return Sighting()
     time = time_of(str(taken or tags.get(ExifTags.Base.DateTime, "")))
-    return Sighting(
-        time, _degrees(place.get(2), place.get(1)), _degrees(place.get(4), place.get(3))
-    )
+    gps = ExifTags.GPS
+    latitude = _degrees(place.get(gps.GPSLatitude), place.get(gps.GPSLatitudeRef))
+    longitude = _degrees(place.get(gps.GPSLongitude), place.get(gps.GPSLongitudeRef))
+    return Sighting(time, latitude, longitude)
 
 
 def _degrees(parts: tuple[float, ...] | None, side: str | None) -> float | None:
+    """Decimal degrees from degrees, minutes and seconds, and a side such as "S"."""
     with contextlib.suppress(TypeError, ValueError, ZeroDivisionError):
         value = sum(float(part) / 60**at for at, part in enumerate(parts or ()))
         if parts and value <= 180:

@@ -20,8 +20,12 @@ from reid.support.console import log
 from reid.support.errors import require
 from reid.support.seeds import generator
 
-MAX_DRAWN_QUERIES = 5_000
-LEAST_TRACKS = 20
+# These were chosen by hand.
+MAX_DRAWN_QUERIES = 5_000  # Where there is no query split. It bounds the time of an evaluation.
+LEAST_IDENTITIES = 4  # With two images each, for any to be held out.
+LEAST_TRACKS = 20  # With three images each, for any to be held out ...
+LEAST_HELD_TRACKS = 5  # ... and then at least so many are.
+
 TRACK_SCORES = (
     "Scores come from held-out tracks: the start of each must find its own end. That cannot show "
     "whether an individual is recognised in another camera or on another day."
@@ -41,17 +45,14 @@ class Splits:
     sightings: dict[str, Sighting] = field(default_factory=dict)
 
     def counts(self) -> dict[str, dict[str, int]]:
+        parts = {"train": self.train, "query": self.query, "gallery": self.gallery}
         return {
             name: {
                 "images": len(records),
                 "identities": len(_identities(records)),
                 "cameras": len({record.camera for record in records} - {""}),
             }
-            for name, records in {
-                "train": self.train,
-                "query": self.query,
-                "gallery": self.gallery,
-            }.items()
+            for name, records in parts.items()
         }
 
 
@@ -67,64 +68,95 @@ def read_splits(config: DatasetConfig) -> Splits:
 
 
 def divide(listing: Listing, config: DatasetConfig) -> Splits:
-    parts: dict[str, list[Record]] = {
-        name: [] for name in ("train", "query", "gallery", "test", "validation")
-    }
-    for record in listing.records:
-        if record.identity != JUNK:
-            parts[record.split or "train"].append(record)
-    if junk := len(listing.records) - sum(map(len, parts.values())):
-        listing.notes.append(f"Left out {junk:,} junk images (identity -1).")
-
-    whole = parts["train"]
-    parts = {name: _thin(part, config.every, config.offset) for name, part in parts.items()}
-    train, held_out, basis = parts["train"], list[Record](), "test"
-    query, gallery = parts["query"], parts["gallery"] + parts["test"]
-    if config.validation or not _identities(gallery):
-        query, gallery, basis = [], parts["validation"], "validation"
-        if config.validation and not gallery and config.every > 1:
-            gallery = _thin(whole, config.every, (config.offset + 1) % config.every)
-        if _identities(gallery) and not _with_two_images(gallery):
-            listing.notes.append("No validation identity has two images, so they give no score.")
-        if not _with_two_images(gallery):
-            train, gallery = _hold_out(train, config.holdout)
-            held_out = gallery
-        if gallery:
-            _say_what_is_held_out(train, gallery, listing)
-    if _identities(gallery) and not _identities(query):
-        known = [record for record in gallery if record.identity not in ("", DISTRACTOR)]
-        query = known[:: math.ceil(len(known) / MAX_DRAWN_QUERIES)]
+    """Choose what trains and what is scored: the test split, else identities, else tracks."""
+    whole = _by_split(listing)
+    parts = {name: _thin(part, config.every, config.offset) for name, part in whole.items()}
+    splits = Splits(
+        train=parts["train"],
+        query=parts["query"],
+        gallery=parts["gallery"] + parts["test"],
+        copies=listing.copies,
+        findings=listing.findings,
+        tracking=listing.tracking,
+        sightings=listing.sightings,
+    )
+    if config.validation or not _identities(splits.gallery):
+        validation = parts["validation"]
+        if config.validation and not validation and config.every > 1:
+            # The next offset's identities serve, so that the training images stay the same.
+            validation = _thin(whole["train"], config.every, (config.offset + 1) % config.every)
+        _score_on_validation(splits, validation, config.holdout, listing)
+    if _identities(splits.gallery) and not _identities(splits.query):
+        known = [record for record in splits.gallery if record.identity not in ("", DISTRACTOR)]
+        splits.query = _drawn_queries(known)
     require(
-        query or not config.validation,
+        splits.query or not config.validation,
         "dataset.validation=true needs four training identities with two images each, and "
         "dataset.holdout above 0. Give identities, or leave the setting out.",
     )
-    if not query and config.tracks and not _identities(train):
-        train, held_out, query, gallery = _hold_out_tracks(train, config.track_holdout)
-        basis = "tracks"
-        listing.notes += [TRACK_SCORES] * bool(query)
+    if not splits.query and config.tracks and not _identities(splits.train):
+        _score_on_tracks(splits, config.track_holdout)
+        if splits.query:
+            listing.notes.append(TRACK_SCORES)
     if config.labelled < 1:
-        names = _identities(train)
-        count = round(config.labelled * len(names))
-        kept = {names[at] for at in generator(0, "labelled").permutation(len(names))[:count]}
-        train = [r if r.identity in kept else r._replace(identity="") for r in train]
-    if not query:
+        splits.train = _partly_labelled(splits.train, config.labelled)
+    if not splits.query:
         listing.notes.append("There are no identities to score on; the graph's health is reported.")
-    firsts = {id(record) for part in (train, query, gallery) for record in part[:1] + part[-1:]}
+    _note_unused(parts, splits, listing)
+    return splits
+
+
+def _by_split(listing: Listing) -> dict[str, list[Record]]:
+    """The records of each split, without junk. One that names no split trains."""
+    parts: dict[str, list[Record]] = {
+        name: [] for name in ("train", "query", "gallery", "test", "validation")
+    }
+    junk = 0
+    for record in listing.records:
+        if record.identity == JUNK:
+            junk += 1
+        else:
+            parts[record.split or "train"].append(record)
+    if junk:
+        listing.notes.append(f"Left out {junk:,} junk images (identity -1).")
+    return parts
+
+
+def _score_on_validation(
+    splits: Splits, validation: list[Record], holdout: float, listing: Listing
+) -> None:
+    """Make `validation` the gallery or, if it gives no score, identities taken from training."""
+    splits.basis, splits.query, splits.gallery = "validation", [], validation
+    if not _with_two_images(validation):
+        if _identities(validation):
+            listing.notes.append("No validation identity has two images, so they give no score.")
+        splits.train, splits.held_out = _hold_out(splits.train, holdout)
+        splits.gallery = splits.held_out
+    if splits.gallery:
+        _say_what_is_held_out(splits.train, splits.gallery, listing)
+
+
+def _drawn_queries(records: list[Record]) -> list[Record]:
+    """Evenly spaced records, up to the limit."""
+    return records[:: max(1, math.ceil(len(records) / MAX_DRAWN_QUERIES))]
+
+
+def _partly_labelled(records: list[Record], share: float) -> list[Record]:
+    """The records, of which only this share of the identities keep theirs."""
+    names = _identities(records)
+    count = round(share * len(names))
+    kept = {names[at] for at in generator(0, "labelled").permutation(len(names))[:count]}
+    return [r if r.identity in kept else r._replace(identity="") for r in records]
+
+
+def _note_unused(parts: dict[str, list[Record]], splits: Splits, listing: Listing) -> None:
+    """A split is used whole, and so stands at the start or at the end of one of the three lists."""
+    ends = []
+    for used in (splits.train, splits.query, splits.gallery):
+        ends += used[:1] + used[-1:]
     for name, part in parts.items():
-        if name != "train" and part and not {id(part[0]), id(part[-1])} & firsts:
+        if name != "train" and part and not any(end is part[0] or end is part[-1] for end in ends):
             listing.notes.append(f"The {len(part):,} images of the {name} split are not used.")
-    return Splits(
-        train,
-        query,
-        gallery,
-        listing.copies,
-        listing.findings,
-        listing.tracking,
-        held_out,
-        basis,
-        listing.sightings,
-    )
 
 
 def _say_what_is_held_out(train: list[Record], scored: list[Record], listing: Listing) -> None:
@@ -150,14 +182,17 @@ def _identities(records: list[Record]) -> list[str]:
 
 
 def _thin(records: list[Record], every: int, offset: int) -> list[Record]:
-    if every == 1 or not (kept := set(_identities(records)[offset::every])):
+    """The images of every n-th identity or, if that gives none, every n-th image."""
+    kept = set(_identities(records)[offset::every]) if every > 1 else set()
+    if not kept:
         return records[offset::every]
     return [record for record in records if record.identity in kept]
 
 
 def _hold_out(records: list[Record], share: float) -> tuple[list[Record], list[Record]]:
+    """The records that still train, and those of the identities that are held out."""
     usable = _with_two_images(records)
-    if len(usable) < 4 or not share:
+    if len(usable) < LEAST_IDENTITIES or not share:
         return records, []
     count = min(max(2, round(share * len(usable))), len(usable) - 1)
     held = {usable[at] for at in generator(0, "holdout").permutation(len(usable))[:count]}
@@ -165,20 +200,23 @@ def _hold_out(records: list[Record], share: float) -> tuple[list[Record], list[R
     return kept, [record for record in records if record.identity in held]
 
 
-def _hold_out_tracks(records: list[Record], share: float) -> tuple[list[Record], ...]:
-    """What trains and what does not; then the first and the last third of each held-out track."""
+def _score_on_tracks(splits: Splits, share: float) -> None:
+    """Hold out this share of the tracks: the first third of each must find its last third."""
+    splits.basis, splits.query, splits.gallery, splits.held_out = "tracks", [], [], []
     tracks = defaultdict(list)
-    for record in records if share else ():
+    for record in splits.train:
         if record.track:
             tracks[record.camera, record.track].append(record)
     usable = sorted(track for track, images in tracks.items() if len(images) >= 3)
-    count = max(5, round(share * len(usable))) * (len(usable) >= LEAST_TRACKS)
+    if len(usable) < LEAST_TRACKS or not share:
+        return
+    count = max(LEAST_HELD_TRACKS, round(share * len(usable)))
     held = {usable[at] for at in generator(0, "holdout").permutation(len(usable))[:count]}
-    query, gallery = list[Record](), list[Record]()
     for number, track in enumerate(sorted(held), 1):
         images = [record._replace(identity=str(number)) for record in tracks[track]]
-        query += images[: len(images) // 3]
-        gallery += images[-(len(images) // 3) :]
-    kept = [record for record in records if (record.camera, record.track) not in held]
-    left = [record for track in sorted(held) for record in tracks[track]]
-    return kept, left, query[:: math.ceil(len(query) / MAX_DRAWN_QUERIES) or 1], gallery
+        third = len(images) // 3
+        splits.query += images[:third]
+        splits.gallery += images[-third:]
+        splits.held_out += tracks[track]
+    splits.query = _drawn_queries(splits.query)
+    splits.train = [record for record in splits.train if (record.camera, record.track) not in held]

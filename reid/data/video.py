@@ -1,7 +1,9 @@
 """A video's frames, upright and under the numbers that a tracker gave them."""
 
+import bisect
 import contextlib
 from collections.abc import Iterator
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -11,9 +13,13 @@ from reid.support.console import log
 from reid.support.errors import UserError, optional_module
 
 
+def _av() -> ModuleType:
+    return optional_module("av", "video", "Reading a video")
+
+
 @contextlib.contextmanager
 def _opened(path: str) -> Iterator[Any]:
-    av = optional_module("av", "video", "Reading a video")
+    av = _av()
     try:
         with open(path, "rb") as file, av.open(file, metadata_errors="replace") as container:
             yield container
@@ -25,19 +31,23 @@ def _opened(path: str) -> Iterator[Any]:
 
 def play(path: str) -> Iterator[Any | str]:
     """Each frame in turn. A damaged one gives the reason, so that later ones keep their numbers."""
-    av, lost, told = optional_module("av", "video", "Reading a video"), list[int](), False
+    av = _av()
+    lost: list[int] = []  # The times of the packets that did not decode, in the stream's ticks.
+    is_first = True
     with _opened(path) as container:
         for packet in container.demux(video=0):
             try:
                 frames = packet.decode()
             except av.FFmpegError:
-                frames, lost = [], sorted([*lost, packet.pts or 0])
+                bisect.insort(lost, packet.pts or 0)
+                continue
             for frame in frames:
+                # Packets do not come in the order of their frames, so a lost one waits its turn.
                 while lost and (frame.pts is None or lost[0] <= frame.pts):
                     yield f"this frame of the video is damaged (at tick {lost.pop(0)})"
-                if frame.rotation and not told:
+                if frame.rotation and is_first:
                     log.info(f"{path} is stored turned by {frame.rotation}°; it is read upright.")
-                told = True
+                is_first = False
                 yield frame
 
 
@@ -47,16 +57,17 @@ def upright(frame: Any) -> Image.Image:
 
 
 def frame_size(path: str) -> tuple[int, int] | None:
+    """The upright width and height, or None if no frame plays."""
     with contextlib.suppress(UserError):
-        return next(
-            (upright(frame).size for frame in play(path) if not isinstance(frame, str)), None
-        )
+        for frame in play(path):
+            if not isinstance(frame, str):
+                return upright(frame).size
     return None
 
 
 def frame_rate(path: str) -> float:
     """Frames a second, or 0 if the video does not say. Decoding reports one that does not play."""
-    optional_module("av", "video", "Reading a video")
+    _av()  # Outside the block below, which would hide that it is not installed.
     with contextlib.suppress(UserError), _opened(path) as container:
         return float(container.streams.video[0].average_rate or 0)
     return 0.0
