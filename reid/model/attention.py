@@ -1,7 +1,7 @@
 """Attention as plain matrix products, for CPUs that train in bf16.
 
-There, the backward pass of torch's fused kernel takes about ten times as long as the products'.
-Its forward pass is the faster, so evaluation keeps it.
+On those, the backward pass of torch's fused attention kernel takes about ten times as long as that
+of the plain products. The fused forward pass is faster, so evaluation keeps using it.
 """
 
 from typing import Any
@@ -10,7 +10,7 @@ from torch import nn
 
 
 def unfuse_attention(model: nn.Module) -> None:
-    """Switch timm's attention layers while they train. Results stay the same, to rounding."""
+    """Make timm's attention layers use plain products in training. Only the rounding changes."""
     for layer in model.modules():
         if getattr(layer, "fused_attn", False):
             layer.register_forward_pre_hook(_choose_kernel)

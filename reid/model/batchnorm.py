@@ -1,6 +1,5 @@
-"""Two changes to BatchNorm layers: fixed groups of images, and rescaled convolutions."""
+"""BatchNorm over fixed groups of images, so that training does not depend on the number of GPUs."""
 
-import copy
 import functools
 from typing import Any
 
@@ -10,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 _KNOWN_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, BatchNormAct2d)
+_DEFAULT_MOMENTUM = 0.1  # It is torch's, and serves for a layer that has none.
 
 
 def norm_layers(model: nn.Module) -> dict[str, _BatchNorm]:
@@ -22,10 +22,10 @@ def can_group(model: nn.Module) -> bool:
 
 
 def use_groups(model: nn.Module, size: int) -> None:
-    """Take training statistics over each run of `size` images, as if each had its own GPU.
+    """Take training statistics over each `size` consecutive images, as if they had their own GPU.
 
-    The groups are a view of the batch, and a compiler fuses the arithmetic. Without one, it is
-    faster to give a large model one group at a time.
+    The groups are a view of the batch, and a compiler fuses the arithmetic. Without a compiler, it
+    is faster to give a large model one group at a time.
     """
     layer: Any
     for layer in norm_layers(model).values():
@@ -37,71 +37,29 @@ def use_groups(model: nn.Module, size: int) -> None:
 
 
 def stop_groups(model: nn.Module) -> None:
+    """Undo `use_groups`: give each layer the `forward` of its class again."""
     for layer in norm_layers(model).values():
         vars(layer).pop("forward", None)
 
 
 def _grouped_forward(layer: Any, size: int, eps: Tensor, x: Tensor) -> Tensor:
+    """`x` is (batch, channels) or (batch, channels, h, w), and `size` divides the batch."""
     if not layer.training or len(x) <= size:
         return type(layer).forward(layer, x)
-    groups, spatial = x.float().unflatten(0, (-1, size)), (1,) * (x.ndim - 2)
-    variance, mean = torch.var_mean(groups, (1, *range(3, groups.ndim)), correction=0, keepdim=True)
+    groups = x.float().unflatten(0, (-1, size))  # (groups, size, channels, ...)
+    images_and_pixels = (1, *range(3, groups.ndim))
+    variance, mean = torch.var_mean(groups, images_and_pixels, correction=0, keepdim=True)
+
     if layer.track_running_stats:
-        count, momentum = groups[0, :, 0].numel(), layer.momentum or 0.1
+        momentum = layer.momentum or _DEFAULT_MOMENTUM
+        count = groups[0, :, 0].numel()  # The values behind each mean.
         layer.running_mean.lerp_(mean.detach().mean(0).flatten(), momentum)
-        layer.running_var.lerp_(variance.detach().mean(0).flatten() * count / (count - 1), momentum)
+        unbiased_variance = variance.detach().mean(0).flatten() * count / (count - 1)
+        layer.running_var.lerp_(unbiased_variance, momentum)
+
     y = (groups - mean) * (variance + eps).rsqrt()
     if layer.affine:
-        y = torch.addcmul(layer.bias.view(-1, *spatial), y, layer.weight.view(-1, *spatial))
+        per_channel = (-1,) + (1,) * (x.ndim - 2)
+        y = torch.addcmul(layer.bias.view(per_channel), y, layer.weight.view(per_channel))
     y = y.flatten(0, 1).to(x.dtype)
     return layer.act(layer.drop(y)) if isinstance(layer, BatchNormAct2d) else y
-
-
-def probe_image(size: tuple[int, int]) -> Tensor:
-    """A fixed input, for comparing two forms of a model."""
-    return torch.linspace(0, 1e3, 3 * size[0] * size[1]).sin().view(1, 3, *size)
-
-
-@torch.no_grad()
-def conv_norm_pairs(model: nn.Module, probe: Tensor) -> dict[str, str]:
-    """The name of each convolution whose output goes straight into a BatchNorm, with that one's."""
-    pairs: dict[str, str] = {}
-    latest: list[Any] = [None, None]
-
-    def watch(name: str, layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-        if isinstance(layer, nn.Conv2d):
-            latest[:] = name, output
-        elif isinstance(layer, _BatchNorm) and inputs[0] is latest[1]:
-            pairs[latest[0]] = name
-
-    hooks = [m.register_forward_hook(functools.partial(watch, n)) for n, m in model.named_modules()]
-    model(probe)
-    for hook in hooks:
-        hook.remove()
-    return pairs
-
-
-@torch.no_grad()
-def rescale_convolutions(backbone: nn.Module, size: tuple[int, int]) -> nn.Module:
-    """A copy whose filters before each BatchNorm have a root-mean-square norm of 1.
-
-    The function stays the same, but Adam's steps count for more: timm's `a1` weights are about ten
-    times the usual size, and hardly move at the usual learning rate. If a backbone's function would
-    change, it is returned as it came.
-    """
-    if not norm_layers(backbone):
-        return backbone
-    scaled: Any = copy.deepcopy(backbone).eval()
-    probe = probe_image(size)
-    before = scaled(probe)
-    for names in conv_norm_pairs(scaled, probe).items():
-        convolution, norm = map(scaled.get_submodule, names)
-        scale = float(convolution.weight.flatten(1).square().sum(1).mean().sqrt()) or 1.0
-        for tensor in (*convolution.parameters(), norm.running_mean):
-            if tensor is not None:
-                tensor /= scale
-        if norm.running_var is not None:
-            norm.running_var /= scale**2
-        norm.eps /= scale**2
-    unchanged = (scaled(probe) - before).norm() <= 1e-3 * before.norm()
-    return scaled.train(backbone.training) if unchanged else backbone

@@ -1,6 +1,6 @@
 """The model: a backbone, pooling and a BatchNorm neck; and the one way to encode with it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,11 +11,13 @@ from torch import Tensor, nn
 
 from reid.model.backbones import create_backbone
 from reid.model.pooling import pool_stripes, unit
-from reid.model.stages import LAST, Output, stages_of
+from reid.model.stages import LAST_STAGE, Output, stages_of
 from reid.support.devices import autocast
 from reid.support.errors import UserError, one_of, require, within
 
-IMAGENET = [list(IMAGENET_DEFAULT_MEAN), list(IMAGENET_DEFAULT_STD)]
+IMAGENET_MEAN, IMAGENET_STD = list(IMAGENET_DEFAULT_MEAN), list(IMAGENET_DEFAULT_STD)
+_INITIAL_GEM_POWER = 3.0  # The usual start for a generalised mean. Training changes it.
+_MOST_STRIPES = 32  # Chosen by hand, as are the other limits of the settings.
 
 
 @dataclass
@@ -46,12 +48,14 @@ class ModelConfig:
             within("model.size", side, 16, 2048)
         within("model.last_stride", self.last_stride, 1, 2)
         within("model.bn_group", self.bn_group, 2)
-        require(
-            self.stripes is None
-            or (len(self.stripes) == 4 and min(self.stripes) >= 0 and 0 < max(self.stripes) <= 32),
-            "model.stripes is null, or a count up to 32 for each of the backbone's four stages, "
-            "such as [0,4,4,0]. One must be above 0.",
-        )
+        if self.stripes is not None:
+            require(
+                len(self.stripes) == LAST_STAGE
+                and min(self.stripes) >= 0
+                and 0 < max(self.stripes) <= _MOST_STRIPES,
+                f"model.stripes is null, or a count up to {_MOST_STRIPES} for each of the "
+                "backbone's four stages, such as [0,4,4,0]. One must be above 0.",
+            )
         within("model.frozen", self.frozen, 0, 3)
         within("model.drop_path", self.drop_path, 0, 0.9)
         within("model.whiten", self.whiten, 0.01)
@@ -68,12 +72,19 @@ class ModelConfig:
 class Encoder(nn.Module):
     """RGB images (batch, 3, *size), standardised as for ImageNet → unit features (batch, dim).
 
-    It has two parts. The prefix is the frozen start of the backbone, whose output for an image
+    It runs in two parts. The prefix is the frozen start of the backbone, whose output for an image
     never changes; it may be empty. The suffix is all the rest.
     """
 
+    stripes: dict[int, int]  # stage → its number of stripes. If empty, the final output is pooled.
+    split: int  # The number of stages in the prefix.
+    still: list[str]  # The backbone's modules that stay in evaluation mode during training.
+    # (2, 3, 1, 1): the factors and the offsets that turn ImageNet's standardisation into the
+    # backbone's own, if that differs.
     correction: Tensor | None
-    whitening: Tensor | None  # A mean, factors, then the axes to shrink. Set when training ends.
+    # (2 + axes, dim): a mean, a factor for each dimension, and then the axes to shrink. It is set
+    # when training ends.
+    whitening: Tensor | None
     training_prefix: Callable[[Tensor], Tensor] | None = None  # A faster form of `prefix`.
 
     def __init__(self, config: ModelConfig) -> None:
@@ -84,16 +95,20 @@ class Encoder(nn.Module):
         self.register_buffer("whitening", None)
         try:
             self._build_backbone()
+            self._cut_to_stripes()
+            self._freeze()
+            # A trial image shows what the backbone gives, and so how wide the neck must be.
+            self.eval()
             with torch.no_grad():
-                probes = list(self.eval()._outputs(self.prefix(torch.zeros(1, 3, *self.size))))
+                outputs = self._outputs(self.prefix(torch.zeros(1, 3, *self.size)))
         except (RuntimeError, AssertionError) as error:
             raise UserError(
                 f"model.backbone={config.backbone} does not take images of {config.size}: {error}. "
                 "Set model.size to a size that it takes."
             ) from error
-        gem = config.pooling == "gem" and probes[0][0].maps is not None
-        self.power = nn.Parameter(torch.tensor([3.0])) if gem else None
-        self.dim = self._pooled(probes).shape[1]
+        uses_gem = config.pooling == "gem" and outputs[0].maps is not None
+        self.power = nn.Parameter(torch.tensor([_INITIAL_GEM_POWER])) if uses_gem else None
+        self.dim = self._pooled(outputs).shape[1]
         self.neck = nn.BatchNorm1d(self.dim)
         self.neck.bias.requires_grad_(False)
         self.train()
@@ -108,27 +123,39 @@ class Encoder(nn.Module):
             drop_path=config.drop_path,
             ceil_pool=bool(config.ceil_pool),
         )
-        self.stages = stages = stages_of(self.backbone)
-        self.stripes = {stage: n for stage, n in enumerate(config.stripes or [], 1) if n}
+        self.stages = stages_of(self.backbone)
+
+    def _cut_to_stripes(self) -> None:
+        """Choose the stages that are pooled, and drop those that follow them."""
+        counts = self.config.stripes or []
+        self.stripes = {stage: count for stage, count in enumerate(counts, 1) if count}
         if self.stripes:
-            stages.require(max(self.stripes))
-            self.backbone = stages.cut(self.backbone, max(self.stripes))
-        elif stages.flat and config.pooling != "token":
-            self.stripes = {LAST: 1}
-        self.still: list[str] = []  # The modules that stay in evaluation mode.
-        self.split = 0  # The stages in the prefix.
-        if config.frozen:
-            stages.require(config.frozen)
-            require(
-                config.frozen <= max(self.stripes, default=LAST),
-                f"model.frozen={config.frozen} names a stage that model.stripes leaves out. "
-                "Lower it.",
-            )
-            for name in stages.parameters_up_to(self.backbone, config.frozen):
-                self.backbone.get_parameter(name).requires_grad_(False)
-            if config.freeze_statistics:
-                self.still = _frozen_modules(self.backbone)
-                self.split = min([config.frozen, *self.stripes]) * stages.splits
+            deepest = max(self.stripes)
+            self.stages.require_stage(deepest)
+            self.backbone = self.stages.cut(self.backbone, deepest)
+        elif self.stages.isotropic and self.config.pooling != "token":
+            # A transformer's final output is not a map, so take its last stage's as one stripe.
+            self.stripes = {LAST_STAGE: 1}
+
+    def _freeze(self) -> None:
+        """Stop the first stages from learning, and choose the prefix."""
+        self.still, self.split = [], 0
+        frozen = self.config.frozen
+        if not frozen:
+            return
+        self.stages.require_stage(frozen)
+        require(
+            frozen <= max(self.stripes, default=LAST_STAGE),
+            f"model.frozen={frozen} names a stage that model.stripes leaves out. Lower it.",
+        )
+        for name in self.stages.parameters_up_to(self.backbone, frozen):
+            self.backbone.get_parameter(name).requires_grad_(False)
+        if self.config.freeze_statistics:
+            self.still = _frozen_modules(self.backbone)
+            if self.stages.can_split:
+                # The prefix hands on one tensor, so it ends no later than the first pooled stage.
+                first_pooled = min(self.stripes, default=LAST_STAGE)
+                self.split = min(frozen, first_pooled)
 
     @property
     def device(self) -> torch.device:
@@ -150,44 +177,57 @@ class Encoder(nn.Module):
         if self.whitening is None:
             return features
         # The constants keep two dimensions, or OpenCV 4 would broadcast them along the batch.
-        features, axes = (features - self.whitening[:1]) * self.whitening[1:2], self.whitening[2:]
+        features = (features - self.whitening[:1]) * self.whitening[1:2]
+        axes = self.whitening[2:]
         return unit(features - features @ axes.T @ axes)
 
     def pool(self, images: Tensor) -> Tensor:
-        return self._pooled(list(self._outputs(self.prefix(images))))
+        """(batch, dim): the neck's input, which is not of unit length."""
+        return self._pooled(self._outputs(self.prefix(images)))
 
     def prefix(self, images: Tensor) -> Tensor:
+        """The output of the first `split` stages. Without any, it is the backbone's input."""
         if self.training and self.training_prefix:
             return self.training_prefix(images)
         if self.correction is not None:
-            images = torch.addcmul(self.correction[1], images, self.correction[0])
-        return self.stages.run(self.backbone, images, self.split) if self.split else images
+            factor, offset = self.correction[0], self.correction[1]
+            images = torch.addcmul(offset, images, factor)
+        if not self.split:
+            return images
+        return self.stages.run_prefix(self.backbone, images, self.split)
 
     def suffix(self, hidden: Tensor) -> Tensor:
-        return unit(self.neck(self._pooled(list(self._outputs(hidden)))))
+        """(batch, dim) unit features, from the output of `prefix`."""
+        return unit(self.neck(self._pooled(self._outputs(hidden))))
 
-    def _outputs(self, hidden: Tensor) -> Iterator[tuple[Output, int]]:
-        """The backbone's outputs that are pooled, each with its number of stripes."""
+    def _outputs(self, hidden: Tensor) -> list[Output]:
+        """Run the rest of the backbone, and give the outputs that are pooled."""
         if not self.stripes:
-            return iter([(self.stages.whole(self.backbone, hidden, self.split), 1)])
-        outputs = self.stages.outputs(self.backbone, hidden, self.split, list(self.stripes))
-        return zip(outputs, self.stripes.values(), strict=True)
+            return [self.stages.final_output(self.backbone, hidden, self.split)]
+        return self.stages.stage_outputs(self.backbone, hidden, self.split, list(self.stripes))
 
-    def _pooled(self, outputs: list[tuple[Output, int]]) -> Tensor:
-        """The stripes of each output in turn, then the last one's class token if it has one."""
-        parts = [pool_stripes(o.maps, n, self.power) for o, n in outputs if o.maps is not None]
-        if (vector := outputs[-1][0].vector) is not None:
+    def _pooled(self, outputs: list[Output]) -> Tensor:
+        """(batch, dim): each output's stripes in turn, then the last one's vector if it has one."""
+        counts = list(self.stripes.values()) if self.stripes else [1]
+        parts = [
+            pool_stripes(output.maps, count, self.power)
+            for output, count in zip(outputs, counts, strict=True)
+            if output.maps is not None
+        ]
+        vector = outputs[-1].vector
+        if vector is not None:
             parts.append(vector.float())
         return torch.cat(parts, 1) if len(parts) > 1 else parts[0]
 
 
 def _correction(config: ModelConfig) -> Tensor | None:
-    """The factor and the offset that turn ImageNet's standardisation into the backbone's own."""
-    own = [config.mean or IMAGENET[0], config.std or IMAGENET[1]]
-    if own == IMAGENET:
+    """The value of `Encoder.correction`."""
+    own_mean, own_std = config.mean or IMAGENET_MEAN, config.std or IMAGENET_STD
+    if own_mean == IMAGENET_MEAN and own_std == IMAGENET_STD:
         return None
-    (mean, std), (usual_mean, usual_std) = torch.tensor([own, IMAGENET])[..., None, None]
-    return torch.stack([usual_std / std, (usual_mean - mean) / std])
+    factor = torch.tensor(IMAGENET_STD) / torch.tensor(own_std)
+    offset = (torch.tensor(IMAGENET_MEAN) - torch.tensor(own_mean)) / torch.tensor(own_std)
+    return torch.stack([factor, offset]).view(2, 3, 1, 1)
 
 
 def _frozen_modules(backbone: nn.Module) -> list[str]:
@@ -208,16 +248,20 @@ def encode(
     precision: torch.dtype = torch.float32,
     advance: Callable[[int], None] = lambda count: None,
 ) -> Tensor:
-    """(rows, dim) features of `load(rows)`, in slices. `advance` may raise to stop between two."""
+    """(rows, dim) float32 features of `load(rows)`, computed `batch_size` rows at a time.
+
+    `advance` is told the size of each finished batch, and may raise to stop the pass.
+    """
     table = torch.empty(0)
+    padded_size = min(batch_size, len(rows))
     for start in range(0, len(rows), batch_size):
-        part = rows[start : start + batch_size]
-        # Every slice has one shape, since cuDNN plans afresh for each new one.
-        images = load(np.resize(part, min(batch_size, len(rows))))
+        batch = rows[start : start + batch_size]
+        # The last batch is padded with repeats, since cuDNN plans afresh for each new shape.
+        images = load(np.resize(batch, padded_size))
         with autocast(images.device, precision):
-            features = model(images)[: len(part)]
-        if not start:
+            features = model(images)[: len(batch)]
+        if start == 0:  # Only now are the width and the device known.
             table = features.new_empty((len(rows), features.shape[1]), dtype=torch.float32)
-        table[start : start + len(part)] = features
-        advance(len(part))
+        table[start : start + len(batch)] = features
+        advance(len(batch))
     return table

@@ -8,18 +8,21 @@ from typing import Any
 import safetensors.torch
 import torch
 
-from reid.model.batchnorm import norm_layers, probe_image
+from reid.model.batchnorm import norm_layers
 from reid.model.encoder import Encoder, ModelConfig
+from reid.model.probing import probe_image
 from reid.support.errors import UserError, require
 from reid.support.formats import MODEL
 from reid.support.runs import CONFIG, refuse_diverged
 from reid.support.trees import digest, save_tensors
 
 MODEL_FILE = "model.safetensors"
+# The end of a sentence that begins by naming a model.
 DIVERGED = (
     "gives features that are zero or not finite, so its training diverged. "
     "Train again with a lower learning rate."
 )
+_UNIT_TOLERANCE = 0.01  # How far a sound feature's length may be from 1. Chosen by hand.
 
 
 def weights_sha256(encoder: Encoder) -> str:
@@ -27,7 +30,10 @@ def weights_sha256(encoder: Encoder) -> str:
 
 
 def encoder_state(encoder: Encoder) -> dict[str, Any]:
-    """Rescaling changes each BatchNorm's eps, which a state dict does not hold."""
+    """All that `restore_encoder` needs: the settings, the weights and each BatchNorm's eps.
+
+    Rescaling changes eps, and a state dict does not hold it.
+    """
     return {
         "config": dataclasses.asdict(encoder.config),
         "eps": {name: layer.eps for name, layer in norm_layers(encoder).items()},
@@ -36,9 +42,9 @@ def encoder_state(encoder: Encoder) -> dict[str, Any]:
 
 
 def restore_encoder(state: dict[str, Any]) -> Encoder:
-    with torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[]):  # The caller's random numbers stay as they were.
         encoder = Encoder(ModelConfig(**state["config"]))
-    if "whitening" in state["weights"]:
+    if "whitening" in state["weights"]:  # The buffer must exist before it can be loaded.
         encoder.whitening = torch.empty_like(state["weights"]["whitening"])
     encoder.load_state_dict(state["weights"])
     for name, layer in norm_layers(encoder).items():
@@ -67,6 +73,7 @@ def is_model_file(path: Path) -> bool:
 
 
 def read_model_state(path: Path) -> dict[str, Any]:
+    """A model file's contents in the form of `encoder_state`, checked and brought up to date."""
     try:
         with safetensors.safe_open(path, "pt") as file:
             header = file.metadata() or {}
@@ -86,9 +93,11 @@ def load_model(run: Path, device: torch.device) -> Encoder:
     """The trained encoder of a run folder or a model file, ready to embed."""
     path = run if run.is_file() else run / MODEL_FILE
     refuse_diverged(run)
-    unfinished = (run / CONFIG).is_file()
-    cure = f"Finish it with `python -m reid.train resume={run}`." if unfinished else ""
-    require(path.is_file(), f"{run} holds no {MODEL_FILE}. {cure or 'Name a finished run.'}")
+    if not path.is_file():
+        cure = "Name a finished run."
+        if (run / CONFIG).is_file():
+            cure = f"Finish it with `python -m reid.train resume={run}`."
+        raise UserError(f"{run} holds no {MODEL_FILE}. {cure}")
     encoder = place(restore_encoder(read_model_state(path)), device).eval()
     require(is_sound(encoder), f"The model in {run} {DIVERGED}")
     return encoder
@@ -96,12 +105,13 @@ def load_model(run: Path, device: torch.device) -> Encoder:
 
 @torch.no_grad()
 def is_sound(encoder: Encoder) -> bool:
-    """Whether it gives a unit feature for a test image."""
+    """Whether it gives a unit feature for a test image, which a diverged model does not."""
     was_training = encoder.training
     feature = encoder.eval().embed(probe_image(encoder.size).to(encoder.device))
     encoder.train(was_training)
-    return bool(((feature.norm(dim=1) - 1).abs() < 0.01).all())
+    return bool(((feature.norm(dim=1) - 1).abs() < _UNIT_TOLERANCE).all())
 
 
 def place(encoder: Encoder, device: torch.device) -> Encoder:
+    """Move the encoder to the device, in channels-last layout."""
     return encoder.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -2,75 +2,107 @@
 
 import copy
 from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import torch
 from timm.layers import BatchNormAct2d
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_weights
 
-from reid.model.batchnorm import conv_norm_pairs, norm_layers, probe_image, stop_groups
+from reid.model.batchnorm import norm_layers, stop_groups
 from reid.model.encoder import Encoder
+from reid.model.probing import conv_norm_pairs, outputs_agree, probe_image
 from reid.model.winograd import use_fixed_winograd
 from reid.support.devices import CPU
+
+# A new BatchNorm changes nothing, which would hide a wrong fold. So folds are tried with these
+# values, which are arbitrary.
+_TRIAL_NORM = {"weight": 0.7, "bias": 0.1, "running_mean": -0.1}
+
+
+class _Fold(NamedTuple):
+    """The names of a convolution and of the BatchNorm that is folded into it."""
+
+    conv: str
+    norm: str
+    eps: float
 
 
 class FoldedEncoder:
     """`encoder` computes what the original does in evaluation, once `load` has given it weights."""
 
     def __init__(self, original: Encoder, device: torch.device, precision: torch.dtype) -> None:
-        self.encoder = copy.deepcopy(original).to(CPU).eval().requires_grad_(False)
-        stop_groups(self.encoder)
-        self._folds: dict[str, tuple[str, float]] = {}  # convolution → (its norm, that one's eps)
-        self._winograd = False  # Not while the folds are tried: `load` would keep stale filters.
-        self._fold_what_keeps_the_function()
+        plain = copy.deepcopy(original).to(CPU).eval().requires_grad_(False)
+        stop_groups(plain)
+        self.encoder, self._folds = _fold_if_output_is_kept(plain)
         for layer in castable_layers(self.encoder).values():
             layer.to(precision)
-        self._winograd = device.type == "cpu" and precision == torch.float32
         self.encoder.to(device)
+        self._uses_winograd = device.type == "cpu" and precision == torch.float32
 
     @torch.no_grad()
     def load(self, weights: Mapping[str, Tensor]) -> None:
         """Take the weights of a state dict of the original."""
-        weights = dict(weights)
-        for conv, (norm, eps) in self._folds.items():
-            mean, variance, scale, shift = (
-                weights.get(f"{norm}.{name}")
-                for name in ("running_mean", "running_var", "weight", "bias")
-            )
-            assert mean is not None and variance is not None
-            filters, bias = weights[f"{conv}.weight"], weights.get(f"{conv}.bias")
-            weights[f"{conv}.weight"], weights[f"{conv}.bias"] = fuse_conv_bn_weights(
-                filters, bias, mean, variance, eps, scale, shift
-            )
-        for name, tensor in self.encoder.state_dict().items():
-            tensor.copy_(weights[name])
-        if self._winograd:
+        _load_folded(self.encoder, self._folds, weights)
+        if self._uses_winograd:
             use_fixed_winograd(self.encoder)
 
-    @torch.no_grad()
-    def _fold_what_keeps_the_function(self) -> None:
-        """Folding is wrong where something else reads a convolution's output too, so try it."""
-        plain, probe = self.encoder, probe_image(self.encoder.size)
-        # A new norm changes nothing, which would hide a wrong fold.
-        for layer in norm_layers(plain).values():
-            for name, value in {"weight": 0.7, "bias": 0.1, "running_mean": -0.1}.items():
-                if (tensor := getattr(layer, name)) is not None:
-                    tensor.fill_(value)
-        self.encoder = copy.deepcopy(plain)
-        for conv_name, norm_name in conv_norm_pairs(plain, probe).items():
-            conv, norm = (self.encoder.get_submodule(name) for name in (conv_name, norm_name))
-            if type(conv) is nn.Conv2d and type(norm) in (nn.BatchNorm2d, BatchNormAct2d):
-                self._folds[conv_name] = norm_name, norm.eps  # type: ignore[assignment]
-                conv.bias = nn.Parameter(torch.zeros(conv.out_channels), requires_grad=False)
-                self.encoder.set_submodule(norm_name, getattr(norm, "act", nn.Identity()))
-        self.load(plain.state_dict())
-        expected = plain.pool(probe)
-        if not (self.encoder.pool(probe) - expected).norm() <= 1e-3 * expected.norm():
-            self.encoder, self._folds = plain, {}
+
+@torch.no_grad()
+def _fold_if_output_is_kept(plain: Encoder) -> tuple[Encoder, list[_Fold]]:
+    """A folded copy and its folds, or `plain` and none. Either needs its weights loaded again.
+
+    Folding is wrong where something besides the norm reads a convolution's output. Only a trial
+    shows whether a backbone does that.
+    """
+    for norm in norm_layers(plain).values():
+        for name, value in _TRIAL_NORM.items():
+            tensor = getattr(norm, name)
+            if tensor is not None:
+                tensor.fill_(value)
+    probe = probe_image(plain.size)
+    folded = copy.deepcopy(plain)
+    folds = _remove_norms(folded, conv_norm_pairs(plain, probe))
+    _load_folded(folded, folds, plain.state_dict())
+    if outputs_agree(folded.pool(probe), plain.pool(probe)):
+        return folded, folds
+    return plain, []
+
+
+def _remove_norms(encoder: Encoder, pairs: Mapping[str, str]) -> list[_Fold]:
+    """Take out each norm that can be folded, and give its convolution a bias."""
+    folds = []
+    for conv_name, norm_name in pairs.items():
+        conv = encoder.get_submodule(conv_name)
+        norm: Any = encoder.get_submodule(norm_name)
+        # A subclass may compute something else, so the types must be exactly these.
+        if type(conv) is nn.Conv2d and type(norm) in (nn.BatchNorm2d, BatchNormAct2d):
+            folds.append(_Fold(conv_name, norm_name, norm.eps))
+            conv.bias = nn.Parameter(torch.zeros(conv.out_channels), requires_grad=False)
+            # timm's BatchNormAct2d ends in an activation, which must stay.
+            encoder.set_submodule(norm_name, getattr(norm, "act", nn.Identity()))
+    return folds
+
+
+def _load_folded(encoder: Encoder, folds: list[_Fold], original: Mapping[str, Tensor]) -> None:
+    """Give an encoder that has these folds the weights of one that has none."""
+    weights = dict(original)
+    for conv, norm, eps in folds:
+        weights[f"{conv}.weight"], weights[f"{conv}.bias"] = fuse_conv_bn_weights(
+            conv_w=original[f"{conv}.weight"],
+            conv_b=original.get(f"{conv}.bias"),
+            bn_rm=original[f"{norm}.running_mean"],
+            bn_rv=original[f"{norm}.running_var"],
+            bn_eps=eps,
+            bn_w=original.get(f"{norm}.weight"),
+            bn_b=original.get(f"{norm}.bias"),
+        )
+    for name, tensor in encoder.state_dict().items():
+        tensor.copy_(weights[name])
 
 
 def fastest_form(encoder: Encoder, precision: torch.dtype = torch.float32) -> Encoder:
-    """For one pass over many images: on a CPU a folded copy, and elsewhere the encoder itself.
+    """The encoder for one pass over many images: a folded copy on a CPU, and elsewhere itself.
 
     A GPU would finish the pass in about the time that folding takes.
     """

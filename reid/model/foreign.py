@@ -1,4 +1,4 @@
-"""The names that other libraries give to the tensors of our encoder."""
+"""Translating the names that other libraries give to tensors into those of our encoder."""
 
 import re
 from collections import Counter
@@ -7,8 +7,10 @@ from collections.abc import Collection, Mapping
 import torch
 from torch import Tensor
 
-# Applied in order, to every name.
+# (pattern, replacement). Each is applied in turn to every name, so a later one sees what the
+# earlier ones made.
 _RENAMES: list[tuple[str, str]] = [
+    # What DataParallel and torch.compile put before a name.
     (r"^(module\.|_orig_mod\.)+", ""),
     # Necks and pooling: fast-reid, GSMLP-SMLC and MMCL, Cluster Contrast.
     (r"^(heads\.bottleneck\.0|heads\.bnneck|feat_bn|bottleneck)\.", "neck."),
@@ -17,6 +19,7 @@ _RENAMES: list[tuple[str, str]] = [
     (r"^base\.0\.", "conv1."),
     (r"^base\.1\.", "bn1."),
     *[(rf"^base\.{stage + 3}\.", f"layer{stage}.") for stage in range(1, 5)],
+    # The attribute that holds the backbone. The last rule puts ours in its place.
     (r"^(backbone|base|resnet|dinov2|vit|vision_model|visual|image_encoder)\.", ""),
     # Hugging Face Transformers: ResNet.
     (r"^embedder\.embedder\.convolution", "conv1"),
@@ -50,50 +53,82 @@ _RENAMES: list[tuple[str, str]] = [
     (r"\.(ln_|layer_norm)([12])\.", r".norm\2."),
     (r"attn\.in_proj_", "attn.qkv."),
     (r"(self_)?attn\.out_proj", "attn.proj"),
-    *[(f"self_attn.{part[0]}_proj", f"attn.{part}") for part in ("query", "key", "value")],
+    (r"self_attn\.q_proj", "attn.query"),
+    (r"self_attn\.k_proj", "attn.key"),
+    (r"self_attn\.v_proj", "attn.value"),
     (r"mlp\.c_fc", "mlp.fc1"),
     (r"mlp\.c_proj", "mlp.fc2"),
+    # All but the neck and the pooling's power belongs to the backbone.
     (r"^(?!neck\.|power$)", "backbone."),
 ]
+# Parts of names that only fast-reid's heads have.
+_FAST_REID_NAMES = ("heads.bottleneck.", "heads.bnneck.", "heads.pool_layer.", "heads.weight")
 
 
 def translate(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """Rename a state dict to ours. timm's, torchvision's and torchreid's need only a prefix."""
     renamed = {}
-    # CLIP's text half has the names of its image half, without `visual.`; the image half wins.
+    # CLIP's text half has the names of its image half, without `visual.`. The image half goes
+    # last, so that it overwrites the other.
     for name, tensor in sorted(state.items(), key=lambda item: "visual." in item[0]):
         for pattern, replacement in _RENAMES:
             name = re.sub(pattern, replacement, name)
         renamed[name] = tensor
-    for name in [name for name in renamed if ".attn.query." in name]:
-        parts = [name.replace("query", part) for part in ("query", "key", "value")]
-        if all(part in renamed for part in parts):
-            renamed[name.replace("query", "qkv")] = torch.cat([renamed.pop(p) for p in parts])
-    if renamed.get("backbone.cls_token", torch.empty(0, 0)).ndim == 1:  # It is CLIP's.
-        for name, shape in (
-            ("cls_token", (1, 1, -1)),
-            ("pos_embed", (1, -1, len(renamed["backbone.cls_token"]))),
-        ):
-            if f"backbone.{name}" in renamed:
-                renamed[f"backbone.{name}"] = renamed[f"backbone.{name}"].view(shape)
-        for part in ("weight", "bias"):
-            if (name := f"backbone.conv1.{part}") in renamed:
-                renamed[f"backbone.patch_embed.proj.{part}"] = renamed.pop(name)
+    _join_attention_projections(renamed)
+    _reshape_clip_embeddings(renamed)
     return renamed
 
 
+def _join_attention_projections(state: dict[str, Tensor]) -> None:
+    """timm keeps the query, key and value projections in one tensor, `qkv`."""
+    queries = [name for name in state if ".attn.query." in name]
+    for query in queries:
+        names = [query, query.replace("query", "key"), query.replace("query", "value")]
+        if all(name in state for name in names):
+            state[query.replace("query", "qkv")] = torch.cat([state.pop(name) for name in names])
+
+
+def _reshape_clip_embeddings(state: dict[str, Tensor]) -> None:
+    """CLIP's embeddings lack timm's leading dimensions, and it embeds patches by a `conv1`."""
+    class_token = state.get("backbone.cls_token")
+    if class_token is None or class_token.ndim != 1:  # The weights are not CLIP's.
+        return
+    channels = len(class_token)
+    state["backbone.cls_token"] = class_token.view(1, 1, channels)
+    if "backbone.pos_embed" in state:
+        state["backbone.pos_embed"] = state["backbone.pos_embed"].view(1, -1, channels)
+    for part in ("weight", "bias"):
+        if f"backbone.conv1.{part}" in state:
+            state[f"backbone.patch_embed.proj.{part}"] = state.pop(f"backbone.conv1.{part}")
+
+
 def find_prefix(state: Mapping[str, Tensor], needed: Collection[str]) -> str:
-    """What a file puts before its names, such as `encoder_q.`: the first that explains the most."""
-    starts = Counter(name[: dot.end()] for name in state for dot in re.finditer(r"\.", name))
-    likely = ["", *(start for start, count in starts.items() if count >= len(needed) / 2)]
-    return max(likely, key=lambda p: len(translate(without_prefix(state, p)).keys() & needed))
+    """What a file puts before the names of its backbone, such as `encoder_q.`; often nothing.
+
+    It is the prefix whose removal gives the most of the `needed` names. Of equals, the first wins.
+    """
+    counts: Counter[str] = Counter()
+    for name in state:
+        counts.update(name[: dot.end()] for dot in re.finditer(r"\.", name))
+    # Translating is slow, so try only the prefixes that could cover half of the backbone.
+    frequent = [prefix for prefix, count in counts.items() if count >= len(needed) / 2]
+
+    def names_found(prefix: str) -> int:
+        return len(translate(without_prefix(state, prefix)).keys() & needed)
+
+    return max(["", *frequent], key=names_found)
 
 
 def without_prefix(state: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
-    inside = {k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)}
-    return {k: v for k, v in state.items() if not k.startswith(prefix)} | inside
+    """The state with the prefix taken off the names that have it. Those win over any others."""
+    inside, outside = {}, {}
+    for name, tensor in state.items():
+        if name.startswith(prefix):
+            inside[name.removeprefix(prefix)] = tensor
+        else:
+            outside[name] = tensor
+    return outside | inside
 
 
 def is_from_fast_reid(state: Mapping[str, Tensor]) -> bool:
-    marks = ("heads.bottleneck.", "heads.bnneck.", "heads.pool_layer.", "heads.weight")
-    return any(mark in name for name in state for mark in marks)
+    return any(part in name for name in state for part in _FAST_REID_NAMES)

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+# Each IBN-ResNet's name → that of the plain timm ResNet from which it is made.
 IBN_RESNETS = {f"resnet{depth}_ibn_a": f"resnet{depth}" for depth in (18, 34, 50, 101)}
 
 

@@ -10,7 +10,10 @@ from torch import Tensor, nn
 
 # name → the share of the full width
 OSNETS = {"osnet_x1_0": 1.0, "osnet_x0_75": 0.75, "osnet_x0_5": 0.5, "osnet_x0_25": 0.25}
-WIDTHS, FEATURES = (64, 256, 384, 512), 512
+# The published sizes: the full channels of the stem and the three groups of blocks, and the length
+# of the feature.
+WIDTHS = (64, 256, 384, 512)
+FEATURES = 512
 
 
 class OSNet(nn.Sequential):
@@ -19,16 +22,16 @@ class OSNet(nn.Sequential):
     stage_names = ("conv2", "conv3", "conv4", "conv5")
 
     def __init__(self, name: str) -> None:
-        a, b, c, d = (round(width * OSNETS[name]) for width in WIDTHS)
+        stem, early, middle, late = (round(width * OSNETS[name]) for width in WIDTHS)
         layers: dict[str, nn.Module] = {
-            "conv1": _convolution(3, a, size=7, stride=2),
+            "conv1": _convolution(3, stem, size=7, stride=2),
             "maxpool": nn.MaxPool2d(3, 2, padding=1),
-            "conv2": nn.Sequential(_Block(a, b), _Block(b, b), _halving(b)),
-            "conv3": nn.Sequential(_Block(b, c), _Block(c, c), _halving(c)),
-            "conv4": nn.Sequential(_Block(c, d), _Block(d, d)),
-            "conv5": _convolution(d, d),
+            "conv2": nn.Sequential(_Block(stem, early), _Block(early, early), _halving(early)),
+            "conv3": nn.Sequential(_Block(early, middle), _Block(middle, middle), _halving(middle)),
+            "conv4": nn.Sequential(_Block(middle, late), _Block(late, late)),
+            "conv5": _convolution(late, late),
             "pool": nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten()),
-            "fc": nn.Sequential(nn.Linear(d, FEATURES), nn.BatchNorm1d(FEATURES), nn.ReLU()),
+            "fc": nn.Sequential(nn.Linear(late, FEATURES), nn.BatchNorm1d(FEATURES), nn.ReLU()),
         }
         super().__init__(OrderedDict(layers))
 
@@ -39,9 +42,9 @@ class _Block(nn.Module):
         inner = outputs // 4
         self.conv1 = _convolution(inputs, inner)
         self.conv2a = _light(inner)
-        self.conv2b, self.conv2c, self.conv2d = (
-            nn.Sequential(*(_light(inner) for _ in range(depth))) for depth in (2, 3, 4)
-        )
+        self.conv2b = _stream(inner, depth=2)
+        self.conv2c = _stream(inner, depth=3)
+        self.conv2d = _stream(inner, depth=4)
         self.gate = _named(
             pool=nn.AdaptiveAvgPool2d(1),
             fc1=nn.Conv2d(inner, inner // 16, 1),
@@ -82,6 +85,10 @@ def _light(channels: int) -> nn.Module:
         bn=nn.BatchNorm2d(channels),
         relu=nn.ReLU(inplace=True),
     )
+
+
+def _stream(channels: int, depth: int) -> nn.Module:
+    return nn.Sequential(*(_light(channels) for _ in range(depth)))
 
 
 def _halving(channels: int) -> nn.Module:

@@ -6,26 +6,48 @@ a last transform gives a 4×4 tile of the output. cuDNN has this method; torch o
 """
 
 import functools
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-# Outside these limits, the transforms cost more than they save.
-MIN_CHANNELS, MAX_SIDE, MIN_PIXELS = 128, 32, 512  # The pixels are those of a whole batch.
+# Outside these limits, which were set by hand, the transforms cost more than they save.
+MIN_CHANNELS = 128
+MAX_SIDE = 32
+MIN_PIXELS = 512  # Over a whole batch.
+
+
+def _evaluation_matrix(terms: int) -> np.ndarray:
+    """(6, terms): takes a polynomial's coefficients to its values at 0, ±1, ±2 and infinity."""
+    at_finite_points = np.vander([0, 1, -1, 2, -2], terms, increasing=True)
+    at_infinity = np.eye(terms)[-1]  # The value there is the leading coefficient.
+    return np.vstack([at_finite_points, at_infinity])
+
+
+# The three transforms along one side, which the paper calls G, Bᵀ and Aᵀ.
+_FILTER_1D = _evaluation_matrix(3)  # (6, 3)
+_INPUT_1D = np.linalg.inv(_evaluation_matrix(6)).T  # (6, 6)
+_OUTPUT_1D = _evaluation_matrix(4).T  # (4, 6)
+
+_FILTER_TRANSFORM = torch.tensor(np.kron(_FILTER_1D, _FILTER_1D)).float()  # (36, 9)
+_OUTPUT_TRANSFORM = torch.tensor(_OUTPUT_1D).float()  # (4, 6)
 
 
 def use_winograd(model: nn.Module) -> None:
-    """Switch the convolutions that can gain in training. Results stay the same, to rounding."""
+    """Make the convolutions that gain by it use this method in training. Only rounding changes."""
     for layer in _suitable_layers(model):
         layer.forward = functools.partial(_learning_forward, layer)
 
 
 def use_fixed_winograd(model: nn.Module) -> None:
-    """The same for a model that only encodes. Call it again whenever its weights have changed."""
+    """The same for a model that only encodes, whose filters are transformed once, here.
+
+    Call it again whenever the weights have changed.
+    """
     for layer in _suitable_layers(model):
-        layer.forward = functools.partial(_fixed_forward, layer, transformed(layer.weight))
+        layer.forward = functools.partial(_fixed_forward, layer, transform_filters(layer.weight))
 
 
 def _suitable_layers(model: nn.Module) -> list[Any]:
@@ -44,7 +66,7 @@ def _suitable_layers(model: nn.Module) -> list[Any]:
 def _learning_forward(layer: nn.Conv2d, x: Tensor) -> Tensor:
     if not layer.training or torch.compiler.is_compiling() or not _gains_on(x):
         return nn.Conv2d.forward(layer, x)
-    return convolve(x, transformed(layer.weight), layer.bias)
+    return convolve(x, transform_filters(layer.weight), layer.bias)
 
 
 def _fixed_forward(layer: nn.Conv2d, filters: Tensor, x: Tensor) -> Tensor:
@@ -52,48 +74,66 @@ def _fixed_forward(layer: nn.Conv2d, filters: Tensor, x: Tensor) -> Tensor:
 
 
 def _gains_on(x: Tensor) -> bool:
-    return x.is_cpu and max(x.shape[2:]) <= MAX_SIDE and x.numel() >= MIN_PIXELS * x.shape[1]
+    batch, _, height, width = x.shape
+    return x.is_cpu and max(height, width) <= MAX_SIDE and batch * height * width >= MIN_PIXELS
 
 
-def transformed(weight: Tensor) -> Tensor:
+def transform_filters(weight: Tensor) -> Tensor:
     """(outputs, inputs, 3, 3) → (36, inputs, outputs)"""
-    return (_FILTER @ weight.permute(3, 2, 1, 0).reshape(9, -1)).view(36, -1, len(weight))
+    taps = weight.permute(3, 2, 1, 0).reshape(9, -1)
+    return (_FILTER_TRANSFORM @ taps).view(36, -1, len(weight))
 
 
 def convolve(x: Tensor, filters: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`conv2d(x, weight, bias, padding=1)`, channels last, from `transformed(weight)`."""
+    """`conv2d(x, weight, bias, padding=1)`, channels last, from `transform_filters(weight)`.
+
+    In the shapes below, the map is cut into R rows and C columns of tiles.
+    """
     batch, channels, height, width = x.shape
-    down, up = _along(height)
-    across = _along(width)[0]
+    outputs = filters.shape[2]
+    vertical, horizontal = _side_transforms(height), _side_transforms(width)
     if x.requires_grad:  # The layers before this one are slow on a gradient in another layout.
         x = x.view_as(x)
         x.register_hook(lambda gradient: gradient.contiguous(memory_format=torch.channels_last))
-    lines = x.permute(2, 3, 0, 1).reshape(height, width, -1)
-    lines = across.expand(height, -1, -1) @ lines  # (h, 6 × tiles across, batch × channels)
-    tiles = down.expand(6, -1, -1) @ lines.view(height, 6, -1).transpose(0, 1)
-    products = tiles.view(36, -1, channels) @ filters
-    lines = up.expand(6, -1, -1) @ products.view(6, len(down), -1)
-    y = (_OUTPUT @ lines.flatten(1)).view(4, height, -1, batch, filters.shape[2])
-    y = y.permute(3, 1, 2, 0, 4).flatten(2, 3)[:, :, :width].contiguous()
-    return (y if bias is None else y.add_(bias)).permute(0, 3, 1, 2)
+
+    # Transform the input along its width, and then along its height.
+    lines = x.permute(2, 3, 0, 1).reshape(height, width, -1)  # (h, w, batch × channels)
+    lines = horizontal.to_tiles.expand(height, -1, -1) @ lines  # (h, 6 × C, batch × channels)
+    lines = lines.view(height, 6, -1).transpose(0, 1)  # (6, h, C × batch × channels)
+    tiles = vertical.to_tiles.expand(6, -1, -1) @ lines  # (6, 6 × R, C × batch × channels)
+
+    products = tiles.view(36, -1, channels) @ filters  # (36, R × C × batch, outputs)
+
+    # Transform back along the height, and then along the width.
+    products = products.view(6, len(vertical.to_tiles), -1)  # (6, 6 × R, C × batch × outputs)
+    lines = vertical.to_pixels.expand(6, -1, -1) @ products  # (6, h, C × batch × outputs)
+    y = _OUTPUT_TRANSFORM @ lines.flatten(1)
+    y = y.view(4, height, -1, batch, outputs)  # (4, h, C, batch, outputs)
+    y = y.permute(3, 1, 2, 0, 4).flatten(2, 3)  # (batch, h, C × 4, outputs)
+    y = y[:, :, :width].contiguous()
+    if bias is not None:
+        y.add_(bias)
+    return y.permute(0, 3, 1, 2)
 
 
-def _powers(count: int) -> np.ndarray:
-    """Evaluates a polynomial with so many coefficients at 0, ±1, ±2 and infinity."""
-    return np.vstack([np.vander([0, 1, -1, 2, -2], count, increasing=True), np.eye(count)[-1]])
+class _SideTransforms(NamedTuple):
+    """The transforms of all the tiles along one side of a map, each as one matrix."""
 
-
-_FILTER = torch.tensor(np.kron(_powers(3), _powers(3))).float()  # (36, 9)
-_OUTPUT = torch.tensor(_powers(4).T).float()  # (4, 6)
+    to_tiles: Tensor  # (6 × tiles, side)
+    to_pixels: Tensor  # (side, 6 × tiles)
 
 
 @functools.cache
-def _along(side: int) -> tuple[Tensor, Tensor]:
-    """Along one side: from pixels to (6 × tiles) with the padding, and from those to pixels."""
-    count = -(-side // 4)
-    inward, outward = np.zeros((6, count, 4 * count + 2)), np.zeros((4 * count, 6, count))
-    for tile in range(count):
-        inward[:, tile, 4 * tile : 4 * tile + 6] = np.linalg.inv(_powers(6)).T
-        outward[4 * tile : 4 * tile + 4, :, tile] = _powers(4).T
-    both = inward[:, :, 1 : side + 1].reshape(-1, side), outward[:side].reshape(side, -1)
-    return torch.from_numpy(both[0].astype("float32")), torch.from_numpy(both[1].astype("float32"))
+def _side_transforms(side: int) -> _SideTransforms:
+    tiles = math.ceil(side / 4)
+    to_tiles = np.zeros((6, tiles, 4 * tiles + 2))
+    to_pixels = np.zeros((4 * tiles, 6, tiles))
+    for tile in range(tiles):
+        to_tiles[:, tile, 4 * tile : 4 * tile + 6] = _INPUT_1D
+        to_pixels[4 * tile : 4 * tile + 4, :, tile] = _OUTPUT_1D
+    # The padding is zeros, so the columns that would read it are left out.
+    unpadded = to_tiles[:, :, 1 : side + 1].reshape(-1, side)
+    cropped = to_pixels[:side].reshape(side, -1)
+    return _SideTransforms(
+        torch.from_numpy(unpadded.astype("float32")), torch.from_numpy(cropped.astype("float32"))
+    )

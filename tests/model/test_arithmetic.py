@@ -1,8 +1,11 @@
 """The routines with gradients or algorithms of their own, against the plain ones."""
 
+from unittest import mock
+
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch import nn
 from torch.nn import functional as F
 
 from reid.model import winograd
@@ -17,47 +20,45 @@ def random(seed, *shapes):
 
 
 def assert_alike(ours, plain, inputs):
-    """In value and in every gradient."""
-    (weights,) = random(0, plain.shape)
-    for found, expected in zip(
-        *([y, *torch.autograd.grad(y, inputs, weights)] for y in (ours, plain)), strict=True
-    ):
-        torch.testing.assert_close(
-            found, expected, atol=1e-4 * (1 + expected.abs().max().item()), rtol=0
-        )
+    """Compare two results in value, and in their gradients for each of the inputs."""
+    (output_gradient,) = random(0, plain.shape)
+
+    def value_and_gradients(result):
+        return [result, *torch.autograd.grad(result, inputs, output_gradient)]
+
+    for found, expected in zip(value_and_gradients(ours), value_and_gradients(plain), strict=True):
+        tolerance = 1e-4 * (1 + expected.abs().max().item())
+        torch.testing.assert_close(found, expected, atol=tolerance, rtol=0)
 
 
 @given(seed=seeds, height=sides, width=sides)
 def test_winograds_convolution(seed, height, width):
-    x, weight = inputs = random(seed, (2, 3, height, width), (5, 3, 3, 3))
-    assert_alike(
-        winograd.convolve(x, winograd.transformed(weight)), F.conv2d(x, weight, padding=1), inputs
-    )
+    x, weight = random(seed, (2, 3, height, width), (5, 3, 3, 3))
+    found = winograd.convolve(x, winograd.transform_filters(weight))
+    assert_alike(found, F.conv2d(x, weight, padding=1), [x, weight])
 
 
 def test_only_the_convolutions_that_suit_are_switched(monkeypatch):
-    calls, convolve = [], winograd.convolve
-    monkeypatch.setattr(winograd, "convolve", lambda *a: calls.append(1) or convolve(*a))
-    options = [
-        {},
-        {"dilation": 2, "padding": 2},
-        {"groups": 2},
-        {"padding_mode": "reflect"},
-        {"stride": 2},
-    ]
-    model = torch.nn.Sequential(
-        *(torch.nn.Conv2d(128, 128, 3, **{"padding": 1} | o) for o in options)
+    convolve = mock.Mock(wraps=winograd.convolve)
+    monkeypatch.setattr(winograd, "convolve", convolve)
+    model = nn.Sequential(
+        nn.Conv2d(128, 128, 3, padding=1),  # Only this one suits.
+        nn.Conv2d(128, 128, 3, padding=2, dilation=2),
+        nn.Conv2d(128, 128, 3, padding=1, groups=2),
+        nn.Conv2d(128, 128, 3, padding=1, padding_mode="reflect"),
+        nn.Conv2d(128, 128, 3, padding=1, stride=2),
     )
     (x,) = random(0, (8, 128, 8, 8))
     expected = model(x)
     winograd.use_winograd(model)
     assert_alike(model(x), expected, [x, *model.parameters()])
-    model.eval()(x)
-    assert calls == [1]
+    model.eval()(x)  # Evaluation keeps torch's own convolution.
+    assert convolve.call_count == 1
 
 
 def test_fixed_filters_follow_the_weights_when_they_are_fixed_again():
-    layer, (x,) = torch.nn.Conv2d(128, 128, 3, padding=1).eval(), random(0, (8, 128, 8, 8))
+    layer = nn.Conv2d(128, 128, 3, padding=1).eval()
+    (x,) = random(0, (8, 128, 8, 8))
     with torch.no_grad():
         for _ in range(2):
             layer.weight.mul_(-2)
@@ -69,7 +70,8 @@ def test_fixed_filters_follow_the_weights_when_they_are_fixed_again():
 
 @given(seed=seeds, height=sides, stripes=st.integers(1, 5), power=st.floats(1, 5))
 def test_generalised_means_of_stripes(seed, height, stripes, power):
-    (maps,), power = random(seed, (2, 3, height, 4)), torch.tensor([power], requires_grad=True)
+    (maps,) = random(seed, (2, 3, height, 4))
+    power = torch.tensor([power], requires_grad=True)
     plain = F.adaptive_avg_pool2d(maps.clamp(min=1e-6).pow(power), (stripes, 1)).pow(1 / power)
     plain = plain[..., 0].mT.flatten(1)
     assert_alike(pool_stripes(maps, stripes, power), plain, [maps, power])

@@ -18,30 +18,45 @@ from reid.telemetry.timeline import Timeline
 from reid.training.distributed import World
 from reid.training.learner import Learner
 from tests.helpers import SMALL_VIT, fit, settings_of, succeed
-from tests.model.test_encoder import config, images
+from tests.model.helpers import ConvolutionReadTwice, config, images
 from tests.training.test_resume import stop_at
 
 FAMILIES = [
-    *("resnet18", "resnet18_ibn_a", "osnet_x0_25", "vit_tiny_patch16_224"),
-    *("swin_tiny_patch4_window7_224", "convnext_atto"),
+    "resnet18",
+    "resnet18_ibn_a",
+    "osnet_x0_25",
+    "vit_tiny_patch16_224",
+    "swin_tiny_patch4_window7_224",
+    "convnext_atto",
 ]
 
 
+def some_loss(features, numbers):
+    """Any function of the features serves, if its gradient is not zero."""
+    return features[0, ::2].sum()
+
+
+def count_norms(encoder):
+    return sum("running_var" in name for name in encoder.state_dict())
+
+
 @pytest.mark.parametrize("backbone", FAMILIES)
-@pytest.mark.parametrize(
-    "more", ["", "model.stripes=[0,2,3,0] model.frozen=1 train.recompute=true"]
-)
-def test_a_step_at_256_by_128(backbone, more):
-    size = ["model.size=[256,128]", "train.batch_size=2", "train.precision=fp32"]
-    settings = settings_of(f"model.backbone={backbone}", "optim.name=sgd", *size, *more.split())
+@pytest.mark.parametrize("cut_and_frozen", [False, True])
+def test_a_step_at_256_by_128(backbone, cut_and_frozen):
+    arguments = ["model.size=[256,128]", "train.batch_size=2", "train.precision=fp32"]
+    if cut_and_frozen:
+        arguments += ["model.stripes=[0,2,3,0]", "model.frozen=1", "train.recompute=true"]
+    settings = settings_of(f"model.backbone={backbone}", "optim.name=sgd", *arguments)
     encoder = place(Encoder(settings.model), CPU)
     before = {name: p.detach().clone() for name, p in encoder.backbone.named_parameters()}
     passes = [(images(2, (256, 128)), torch.arange(2))]
     learner = Learner(encoder, settings, World(), Timeline())
-    features, loss = learner.step(passes, lambda found, _: found[0, ::2].sum(), 1.0)
+    features, loss = learner.step(passes, some_loss, 1.0)
     assert loss.isfinite() and features.shape == (2, encoder.dim)
     moved = [not torch.equal(p, before[name]) for name, p in encoder.backbone.named_parameters()]
-    assert moved[0] == (not more) and sum(moved) > len(moved) / 3
+    stem_moved = moved[0]
+    assert stem_moved != cut_and_frozen
+    assert sum(moved) > len(moved) / 3
 
 
 @pytest.mark.parametrize("backbone", ["eva02_tiny_patch14_224", "vit_base_patch32_clip_224"])
@@ -74,9 +89,8 @@ def test_a_small_transformer_trains_repeatably_and_exports(tiny, tmp_path):
     runtime = pytest.importorskip("onnxruntime")
     succeed("export", f"run={tmp_path / 'whole'}", f"out={tmp_path}")
     model, inputs = reid.load(tmp_path / "whole"), images(3, (32, 16))
-    (found,) = runtime.InferenceSession(tmp_path / "model.onnx").run(
-        None, {"images": inputs.numpy()}
-    )
+    session = runtime.InferenceSession(tmp_path / "model.onnx")
+    (found,) = session.run(None, {"images": inputs.numpy()})
     np.testing.assert_allclose(found, model.embed(inputs).detach(), atol=1e-4)
 
 
@@ -99,20 +113,12 @@ def test_a_folded_encoder_gives_the_same_features_with_fewer_norms(backbone):
     torch.testing.assert_close(
         folded.encoder(images()), encoder.eval()(images()), atol=1e-4, rtol=0
     )
-    ours, theirs = (
-        sum("running_var" in k for k in e.state_dict()) for e in (folded.encoder, encoder)
-    )
-    assert ours < theirs / 2
+    assert count_norms(folded.encoder) < count_norms(encoder) / 2
 
 
 def test_a_convolution_that_is_read_twice_is_not_folded():
-    class Shortcut(torch.nn.Sequential):
-        def forward(self, x):
-            x = self[0](x)
-            return x + self[1](x)
-
     encoder = Encoder(config())
-    encoder.backbone.maxpool = Shortcut(torch.nn.Conv2d(64, 64, 1), torch.nn.BatchNorm2d(64))
+    encoder.backbone.maxpool = ConvolutionReadTwice(64, 64, 1)
     folded = FoldedEncoder(encoder, CPU, torch.float32)
     encoder(images())
     folded.load(encoder.state_dict())
@@ -132,7 +138,7 @@ def test_attention_trains_unfused_on_a_cpu_in_bf16_with_the_same_gradients():
         settings = settings_of(*backbone, "model.size=[64,32]", f"train.precision={precision}")
         learner = Learner(Encoder(settings.model), settings, World(), Timeline())
         passes = [(images(8, (64, 32)), torch.arange(8))]
-        learner.step(passes, lambda found, _: found[0, ::2].sum(), 0.0)
+        learner.step(passes, some_loss, 0.0)
         return learner.gradients.flat, learner.encoder
 
     (plain, fused), (ours, unfused) = gradients("fp32"), gradients("bf16")
@@ -146,11 +152,12 @@ def test_attention_trains_unfused_on_a_cpu_in_bf16_with_the_same_gradients():
 def test_megadescriptor_loads_from_its_hubs_file(tmp_path, monkeypatch):
     """With random weights, in the form of its pytorch_model.bin."""
     source = timm.create_model("swin_tiny_patch4_window7_224", num_classes=0).eval()
-    torch.save(source.state_dict(), file := tmp_path / "pytorch_model.bin")
+    file = tmp_path / "pytorch_model.bin"
+    torch.save(source.state_dict(), file)
     cache = {("BVRA/MegaDescriptor-T-224", file.name): str(file)}
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *key: cache.get(key))
-    config = settings_of("model=megadescriptor", "model.feature=pooled").model
-    images = torch.randn(1, 3, 224, 224)
+    settings = settings_of("model=megadescriptor", "model.feature=pooled")
+    inputs = torch.randn(1, 3, 224, 224)
     with torch.no_grad():
-        found = create_encoder(config, 0).eval().embed(images)
-        assert torch.cosine_similarity(found, source(images)) > 0.999
+        found = create_encoder(settings.model, 0).eval().embed(inputs)
+        assert torch.cosine_similarity(found, source(inputs)) > 0.999

@@ -1,5 +1,6 @@
+"""The encoder: its shapes, pooling, freezing, BatchNorm groups, rescaling and weights."""
+
 import copy
-import dataclasses
 import os
 import pickle
 import re
@@ -13,20 +14,14 @@ from torch.nn import functional as F
 
 from reid import UserError
 from reid.model import pretrained
-from reid.model.backbones import STAGES
-from reid.model.batchnorm import norm_layers, rescale_convolutions, use_groups
+from reid.model.backbones import RESNET_STAGES
+from reid.model.batchnorm import norm_layers, use_groups
 from reid.model.encoder import Encoder, encode
 from reid.model.files import load_model, save_model
+from reid.model.rescaling import rescale_convolutions
 from reid.support.devices import CPU
 from tests.helpers import fit, settings_of
-
-
-def config(**changes):
-    return dataclasses.replace(settings_of().model, **changes)
-
-
-def images(count=8, size=(64, 32)):
-    return torch.randn(count, 3, *size, generator=torch.Generator().manual_seed(0))
+from tests.model.helpers import LIBRARIES, ConvolutionReadTwice, config, images
 
 
 @pytest.mark.parametrize(
@@ -63,12 +58,18 @@ def test_stripes_are_adaptive_pooling_of_the_stages(backbone, stripes):
         pretrained.create_encoder(config(backbone=backbone, pooling="average", stripes=s), 0).eval()
         for s in (None, stripes)
     )
-    maps, expected = [], []
-    for stage in STAGES:
-        whole.backbone.get_submodule(stage).register_forward_hook(lambda *a: maps.append(a[2]))
+    stage_maps = []
+
+    def keep_output(module, inputs, output):
+        stage_maps.append(output)
+
+    for stage in RESNET_STAGES:
+        whole.backbone.get_submodule(stage).register_forward_hook(keep_output)
     whole(images())
-    for found, count in zip(maps, stripes, strict=True):
-        expected += F.adaptive_avg_pool2d(found, (count, 1))[..., 0].unbind(2) if count else []
+    expected = []
+    for maps, count in zip(stage_maps, stripes, strict=True):
+        if count:
+            expected += F.adaptive_avg_pool2d(maps, (count, 1))[..., 0].unbind(2)
     torch.testing.assert_close(striped.pool(images()), torch.cat(expected, 1))
     assert striped(images()).shape[1] == striped.dim
     assert hasattr(striped.backbone, "layer4") == bool(stripes[3])
@@ -128,9 +129,8 @@ def test_rescaling_keeps_the_function_and_survives_a_file(tmp_path):
     encoder.backbone = rescale_convolutions(encoder.backbone, encoder.size)
     for layer in encoder.modules():
         if isinstance(layer, nn.Conv2d):
-            assert layer.weight.flatten(1).square().sum(1).mean().item() == pytest.approx(
-                1, abs=1e-4
-            )
+            mean_squared_norm = layer.weight.flatten(1).square().sum(1).mean().item()
+            assert mean_squared_norm == pytest.approx(1, abs=1e-4)
     save_model(encoder, tmp_path / "model.safetensors")
     started = pretrained.create_encoder(config(weights=str(tmp_path)), 1).eval()
     for again in (encoder, load_model(tmp_path, CPU), started):
@@ -138,40 +138,14 @@ def test_rescaling_keeps_the_function_and_survives_a_file(tmp_path):
 
 
 def test_rescaling_leaves_alone_a_backbone_that_it_would_change():
-    class Shortcut(nn.Sequential):
-        def forward(self, x):
-            x = self[0](x)
-            return x + self[1](x)
-
-    backbone = Shortcut(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4))
+    backbone = ConvolutionReadTwice(3, 4, 3)
     assert rescale_convolutions(backbone, (16, 16)) is backbone
 
 
-def sequential(name):
-    for stage, part in enumerate(
-        ["conv1", "bn1", None, None, "layer1", "layer2", "layer3", "layer4"]
-    ):
-        name = name.replace(f"backbone.{part}.", f"module.base.{stage}.")
-    return name.replace("neck.", "module.feat_bn.").replace("power", "module.gap.p")
-
-
-FOREIGN = {
-    "torchreid": ("state_dict", lambda n: n.replace("backbone.", "module.")),
-    "fast-reid": (
-        "model",
-        lambda n: n.replace("neck.", "heads.bottleneck.0.").replace("power", "heads.pool_layer.p"),
-    ),
-    "GSMLP-SMLC": (
-        "state_dict",
-        lambda n: n.replace("backbone.", "base.").replace("neck.", "feat_bn."),
-    ),
-    "Cluster Contrast": ("state_dict", sequential),
-}
-
-
-@pytest.mark.parametrize("library", FOREIGN)
+@pytest.mark.parametrize("library", LIBRARIES)
 def test_other_trainers_weights_load_with_an_account(tmp_path, library, messages):
-    theirs, (wrapper, rename) = Encoder(config(ceil_pool=library == "fast-reid")), FOREIGN[library]
+    wrapper, rename = LIBRARIES[library]
+    theirs = Encoder(config(ceil_pool=library == "fast-reid"))
     theirs(images())
     state = {rename(name): tensor for name, tensor in theirs.state_dict().items()}
     state = {**state, "classifier.weight": torch.ones(3)}

@@ -14,7 +14,7 @@ from reid import UserError
 from reid.model.encoder import Encoder
 from reid.model.pretrained import create_encoder
 from tests.helpers import SMALL_VIT, fit, settings_of
-from tests.model.test_encoder import FOREIGN, config, images
+from tests.model.helpers import LIBRARIES, config, images
 
 
 def loaded(path, **changes):
@@ -39,12 +39,11 @@ def test_scores_and_arguments_beside_the_weights_are_passed_over(tmp_path, extra
 @pytest.mark.parametrize("prefix", ["encoder_q.", "model.net.", "module.online.0."])
 @pytest.mark.parametrize("library", ["torchreid", "Cluster Contrast"])
 def test_any_prefix_is_found_and_named(tmp_path, prefix, library, messages):
-    theirs, other, rename = Encoder(config()), Encoder(config()), FOREIGN[library][1]
-    state = {
-        start + rename(name).removeprefix("module."): tensor
-        for start, model in ((prefix, theirs), ("encoder_k.", other))
-        for name, tensor in model.state_dict().items()
-    }
+    theirs, other = Encoder(config()), Encoder(config())
+    state = {}
+    for start, model in ((prefix, theirs), ("encoder_k.", other)):
+        for name, tensor in model.state_dict().items():
+            state[start + LIBRARIES[library].rename(name).removeprefix("module.")] = tensor
     torch.save(state, tmp_path / "w.pth")
     assert_same_backbone(loaded(tmp_path / "w.pth"), theirs)
     assert f"under {prefix.removeprefix('module.')}" in messages.text.replace("module.", "")
@@ -54,7 +53,8 @@ def test_any_prefix_is_found_and_named(tmp_path, prefix, library, messages):
 def test_fast_reids_ibn_resnet_keeps_its_function(tmp_path):
     theirs = Encoder(config(backbone="resnet18_ibn_a")).eval()
     theirs.backbone.maxpool = nn.MaxPool2d(3, 2, ceil_mode=True)
-    state = {FOREIGN["fast-reid"][1](name): t for name, t in theirs.state_dict().items()}
+    rename = LIBRARIES["fast-reid"].rename
+    state = {rename(name): tensor for name, tensor in theirs.state_dict().items()}
     assert {"backbone.layer3.1.bn1.IN.weight", "backbone.layer4.0.bn1.weight"} <= set(state)
     torch.save({"model": state}, tmp_path / "w.pth")
     ours = loaded(tmp_path / "w.pth", backbone="resnet18_ibn_a")
@@ -66,13 +66,35 @@ def test_fast_reids_ibn_resnet_keeps_its_function(tmp_path):
 def test_osnet_has_the_published_names_and_size():
     with torch.device("meta"):
         net = Encoder(config(backbone="osnet_x1_0")).backbone
-    names = {"conv1.conv.weight", "conv2.0.conv2d.3.conv2.weight", "conv2.2.0.bn.bias"}
-    assert names | {"conv4.1.gate.fc2.bias", "conv5.conv.weight", "fc.1.bias"} <= set(
-        net.state_dict()
-    )
+    some_names = {
+        "conv1.conv.weight",
+        "conv2.0.conv2d.3.conv2.weight",
+        "conv2.2.0.bn.bias",
+        "conv4.1.gate.fc2.bias",
+        "conv5.conv.weight",
+        "fc.1.bias",
+    }
+    assert some_names <= set(net.state_dict())
     assert round(sum(p.numel() for p in net.parameters()) / 1e6, 1) == 2.2  # As in the paper.
 
 
+def renamed(name, rules):
+    """Apply each pattern → replacement in turn."""
+    for pattern, replacement in rules.items():
+        name = re.sub(pattern, replacement, name)
+    return name
+
+
+# Each table takes timm's names to another project's.
+HUGGING_FACE_RESNET = {
+    "^conv1": "embedder.embedder.convolution",
+    "^bn1": "embedder.embedder.normalization",
+    r"^layer(\d)": lambda m: f"encoder.stages.{int(m[1]) - 1}.layers",
+    r"\.conv(\d)": lambda m: f".layer.{int(m[1]) - 1}.convolution",
+    r"\.bn(\d)": lambda m: f".layer.{int(m[1]) - 1}.normalization",
+    "downsample.0": "shortcut.convolution",
+    "downsample.1": "shortcut.normalization",
+}
 HUGGING_FACE_VIT = {
     "cls_token": "embeddings.cls_token",
     "pos_embed": "embeddings.position_embeddings",
@@ -113,10 +135,9 @@ def test_transformers_load_under_their_projects_names(tmp_path, library, message
         if "qkv" in name and library in ("DINOv2", "ViT"):
             names = (name.replace("qkv", part) for part in ("query", "key", "value"))
             parts = dict(zip(names, tensor.chunk(3), strict=True))
-        for new, part in parts.items():
-            for pattern, replacement in TRANSFORMERS[library].items():
-                new = re.sub(pattern, replacement, new)
-            state[new] = part.squeeze().clone() if "CLIP" in library else part.clone()
+        for part_name, part in parts.items():
+            stored = part.squeeze() if "CLIP" in library else part
+            state[renamed(part_name, TRANSFORMERS[library])] = stored.clone()
     if library == "CLIP":  # Its text half.
         state |= {
             "positional_embedding": torch.ones(77, 8),
@@ -129,19 +150,11 @@ def test_transformers_load_under_their_projects_names(tmp_path, library, message
 
 
 def test_hugging_faces_resnet_names(tmp_path):
-    theirs, state = Encoder(config()), {}
-    for name, tensor in theirs.backbone.state_dict().items():
-        for pattern, replacement in {
-            "^conv1": "embedder.embedder.convolution",
-            "^bn1": "embedder.embedder.normalization",
-            r"^layer(\d)": lambda m: f"encoder.stages.{int(m[1]) - 1}.layers",
-            r"\.conv(\d)": lambda m: f".layer.{int(m[1]) - 1}.convolution",
-            r"\.bn(\d)": lambda m: f".layer.{int(m[1]) - 1}.normalization",
-            "downsample.0": "shortcut.convolution",
-            "downsample.1": "shortcut.normalization",
-        }.items():
-            name = re.sub(pattern, replacement, name)
-        state[f"resnet.{name}"] = tensor
+    theirs = Encoder(config())
+    state = {
+        f"resnet.{renamed(name, HUGGING_FACE_RESNET)}": tensor
+        for name, tensor in theirs.backbone.state_dict().items()
+    }
     safetensors.torch.save_file(state, tmp_path / "w.safetensors")
     assert_same_backbone(loaded(tmp_path / "w.safetensors"), theirs)
 
