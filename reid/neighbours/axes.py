@@ -5,7 +5,12 @@ from torch import Tensor
 
 
 def main_axes(rows: Tensor, start: Tensor, rounds: int) -> Tensor:
-    """(d, k) orthonormal axes from any k, by subspace iteration (Halko et al., 2011)."""
+    """(d, k) orthonormal axes that nearly span the k principal axes of the (N, d) rows.
+
+    They are found by subspace iteration (Halko et al., 2011) from `start`, which is any k
+    directions, (d, k). The rows are not centred here.
+    """
+    axes = start
     for _ in range(rounds):
-        start = torch.linalg.qr(rows.T @ (rows @ start)).Q
-    return start
+        axes = torch.linalg.qr(rows.T @ (rows @ axes)).Q
+    return axes

@@ -1,49 +1,14 @@
-"""The primitives of a search in FAISS on a CPU, and the choice among the backends."""
+"""Choosing among the search's backends: FAISS on a CPU, FAISS on a GPU, and torch."""
 
 import functools
 import sys
-from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor
 
-from reid.neighbours.faiss_gpu import FaissGpuBackend, probe
-from reid.neighbours.torch_backend import Best, TorchBackend
+from reid.neighbours.faiss_cpu import FaissCpuBackend
+from reid.neighbours.faiss_gpu import FaissGpuBackend, why_unusable
+from reid.neighbours.torch_backend import TorchBackend
 from reid.support.console import log
-
-
-class FaissCpuBackend(TorchBackend):
-    """FAISS's BLAS and heaps. `IndexFlatIP` is made of the same two, but cannot use symmetry."""
-
-    name = "faiss-cpu"
-
-    def __init__(self) -> None:
-        import faiss
-
-        self.faiss = faiss
-
-    def products(self, queries: Tensor, keys: Tensor) -> Tensor:
-        a, b = queries.contiguous().numpy(), keys.contiguous().numpy()
-        # FAISS offers its matrix product only inside squared distances: |a|² + |b|² − 2·a·b.
-        scores = self.faiss.pairwise_distances(a, b)
-        scores -= np.einsum("ij,ij->i", a, a)[:, None]
-        scores -= np.einsum("ij,ij->i", b, b)
-        scores *= -0.5
-        return torch.from_numpy(scores)
-
-    def dots(self, queries: Tensor, keys: Tensor, lists: Tensor) -> Tensor:
-        """FAISS reads each key where it lies, and torch would first copy it."""
-        scores = queries.new_empty(lists.shape)
-        arrays = [t.contiguous().numpy() for t in (scores, queries, keys, lists.clamp(min=0))]
-        pointers = map(self.faiss.swig_ptr, arrays)
-        self.faiss.fvec_inner_products_by_idx(*pointers, keys.shape[1], *lists.shape)
-        return scores.masked_fill_(lists < 0, -torch.inf)
-
-    def best(self, rows: int, k: int, device: torch.device) -> Best:
-        # The count is per thread. Never set another: FAISS and torch may share one OpenMP runtime.
-        self.faiss.omp_set_num_threads(torch.get_num_threads())
-        return _Heaps(self.faiss, rows, k)
 
 
 def choose_backend(name: str, device: torch.device) -> TorchBackend:
@@ -51,32 +16,19 @@ def choose_backend(name: str, device: torch.device) -> TorchBackend:
     if name == "torch":
         return TorchBackend()
     if sys.platform == "darwin":
-        return _instead("on macOS its OpenMP runtime clashes with torch's")
+        return _fall_back("on macOS its OpenMP runtime clashes with torch's")
     if device.type == "cuda":
-        problem = probe(device.index or 0)
-        return _instead(problem) if problem else FaissGpuBackend()
+        reason = why_unusable(device.index or 0)
+        return _fall_back(reason) if reason else FaissGpuBackend()
     if device.type != "cpu":
-        return _instead(f"it does not run on {device.type}")
+        return _fall_back(f"it does not run on {device.type}")
     try:
         return FaissCpuBackend()
     except ImportError as error:
-        return _instead(f"it does not import ({error})")
+        return _fall_back(f"it does not import ({error})")
 
 
-@functools.cache  # So that it is said once.
-def _instead(reason: str) -> TorchBackend:
+@functools.cache  # Each reason is logged only once.
+def _fall_back(reason: str) -> TorchBackend:
     log.warning(f"Searching with torch, not FAISS: {reason}. graph.backend=torch silences this.")
     return TorchBackend()
-
-
-class _Heaps:
-    def __init__(self, faiss: Any, rows: int, k: int) -> None:
-        self.heaps = faiss.ResultHeap(rows, k, keep_max=True)
-
-    def add(self, rows: Tensor, columns: Tensor, scores: Tensor) -> None:
-        self.heaps.add_result_subset(rows.numpy(), scores.contiguous().numpy(), columns.numpy())
-
-    def result(self) -> tuple[Tensor, Tensor]:
-        self.heaps.finalize()
-        scores, columns = torch.from_numpy(self.heaps.D), torch.from_numpy(self.heaps.I)
-        return scores.masked_fill_(columns < 0, -torch.inf), columns

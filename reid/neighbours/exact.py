@@ -1,22 +1,24 @@
-"""Exact top-k search of a set against itself, a tile at a time."""
+"""Exact top-k search by inner product, a tile of the score matrix at a time."""
 
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from reid.neighbours.faiss_gpu import MAX_K, FaissGpuBackend
-from reid.neighbours.torch_backend import TorchBackend
+from reid.neighbours.torch_backend import TorchBackend, TorchTopK
 
-TILE = 2048
-KEY_TILES = 8  # The tiles of keys that meet one tile of queries at once, where a row is whole.
+# Both sizes were chosen by hand.
+TILE = 2048  # The side of a square tile of scores.
+KEY_TILES = 8  # A search that does not use symmetry takes so many tiles of keys at once.
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Find each row's best `queries[i] · keys[j]` among the rows j of other groups.
+    """For each row i, find the k largest `queries[i] · keys[j]` among the rows j of other groups.
 
     That matrix of scores must be symmetric. It is when `queries` is `keys`.
     """
@@ -25,113 +27,173 @@ class Problem:
     keys: Tensor  # (N, d)
     groups: Tensor | None  # (N,); None puts each row in a group of its own
     k: int
-    signs: Tensor | None = None  # (d,) factors of the queries, which saves a second matrix
-    part: tuple[int, int] = (0, 1)  # Do only share n of so many. The shares' best are the answer.
+    signs: Tensor | None = None  # (d,) factors for every query, which saves storing their product
+    # (share, number of shares), where several ranks divide the work. Each finds the best in its own
+    # share, and the best of all their results is the answer.
+    part: tuple[int, int] = (0, 1)
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def asking(self, rows: Tensor) -> Tensor:
+        """(rows, d): a copy of these rows' queries, with the signs applied."""
         queries = self.queries.index_select(0, rows)
         return queries if self.signs is None else queries.mul_(self.signs)
 
     def turns(self) -> Iterator[bool]:
-        """For one piece of work after another, whether it is this share's."""
-        return itertools.cycle(turn == self.part[0] for turn in range(self.part[1]))
+        """For one piece of work after another, whether it falls to this share."""
+        share, shares = self.part
+        return itertools.cycle(turn == share for turn in range(shares))
 
     def hide_own_group(self, scores: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
-        """Without groups, `columns` must be in order: a row's one own score is looked up."""
+        """In a tile of scores, set to −inf those whose row and column are of one group.
+
+        Without groups, `columns` must be sorted: each row's one own score is then looked up, which
+        saves making a mask of the whole tile.
+        """
         if self.groups is not None:
             return scores.masked_fill_(self.groups[rows, None] == self.groups[columns], -torch.inf)
-        at = torch.searchsorted(columns, rows).clamp_(max=len(columns) - 1)[:, None]
-        own = scores.gather(1, at).masked_fill_(columns[at] == rows[:, None], -torch.inf)
-        return scores.scatter_(1, at, own)
+        positions = torch.searchsorted(columns, rows).clamp_(max=len(columns) - 1)[:, None]
+        is_own = columns[positions] == rows[:, None]
+        replacements = scores.gather(1, positions).masked_fill_(is_own, -torch.inf)
+        return scores.scatter_(1, positions, replacements)
+
+
+class _Block(NamedTuple):
+    """The rows along one side of a tile. Rows are sorted by group, so a block spans a range."""
+
+    rows: Tensor
+    first_group: int
+    last_group: int
 
 
 def search_exact(
     problem: Problem, backend: TorchBackend, check: Callable[[], None]
 ) -> tuple[Tensor, Tensor]:
-    """(scores, indices), each (N, k). A tile serves its columns too, which halves the work."""
+    """(scores, indices), each (N, k). `check` is called before each tile, and may raise to stop.
+
+    The scores are symmetric, so only the tiles on and above the diagonal are computed, and each
+    serves its columns as well as its rows.
+    """
     if isinstance(backend, FaissGpuBackend) and problem.k < MAX_K:
         return _search_whole_rows(problem, backend, check)
-    device, groups = problem.keys.device, problem.groups
-    order = (
-        torch.arange(len(problem), device=device) if groups is None else groups.argsort(stable=True)
-    )
-    blocks = order.split(TILE)
-    in_order = range(len(problem)) if groups is None else groups[order].tolist()
-    spans = [(in_order[at * TILE], in_order[at * TILE + len(b) - 1]) for at, b in enumerate(blocks)]
-    best = backend.best(len(problem), problem.k, device)
-    mine = problem.turns()
-    for i, rows in enumerate(blocks):
-        queries = problem.asking(rows)
-        for j in range(i, len(blocks)):
-            if spans[i][0] == spans[j][1] or not next(mine):  # In the first case, all one group.
+    blocks = _blocks_by_group(problem)
+    best = backend.running_top_k(len(problem), problem.k, problem.keys.device)
+    turns = problem.turns()
+    for index, block in enumerate(blocks):
+        queries = problem.asking(block.rows)
+        for other in blocks[index:]:
+            all_one_group = block.first_group == other.last_group
+            if all_one_group or not next(turns):
                 continue
             check()
-            scores = backend.products(queries, problem.keys.index_select(0, blocks[j]))
-            if spans[i][1] >= spans[j][0]:
-                problem.hide_own_group(scores, rows, blocks[j])
-            best.add(rows, blocks[j], scores)
-            if j > i:
-                best.add(blocks[j], rows, scores.T)
+            scores = backend.products(queries, problem.keys.index_select(0, other.rows))
+            if block.last_group >= other.first_group:  # The two blocks have a group in common.
+                problem.hide_own_group(scores, block.rows, other.rows)
+            best.add(block.rows, other.rows, scores)
+            if other is not block:
+                best.add(other.rows, block.rows, scores.T)
     return best.result()
 
 
+def _blocks_by_group(problem: Problem) -> list[_Block]:
+    """All rows, sorted by group and cut into blocks of `TILE`."""
+    if problem.groups is None:
+        order = torch.arange(len(problem), device=problem.keys.device)
+        sorted_groups = list(range(len(problem)))
+    else:
+        order = problem.groups.argsort(stable=True)
+        sorted_groups = problem.groups[order].tolist()
+    blocks = []
+    for start in range(0, len(problem), TILE):
+        groups = sorted_groups[start : start + TILE]
+        blocks.append(_Block(order[start : start + TILE], groups[0], groups[-1]))
+    return blocks
+
+
 def search_rows(problem: Problem, rows: Tensor) -> tuple[Tensor, Tensor]:
-    """The exact answer for a few rows."""
-    best = TorchBackend().best(len(rows), problem.k, rows.device)
-    queries, places = problem.asking(rows), torch.arange(len(rows), device=rows.device)
-    for start in range(0, len(problem), KEY_TILES * TILE):
-        keys = problem.keys[start : start + KEY_TILES * TILE]
+    """The exact answer for a few rows: (scores, indices), each (rows, k)."""
+    best = TorchTopK(len(rows), problem.k, rows.device)
+    queries = problem.asking(rows)
+    result_rows = torch.arange(len(rows), device=rows.device)
+    keys_at_once = KEY_TILES * TILE
+    for start in range(0, len(problem), keys_at_once):
+        keys = problem.keys[start : start + keys_at_once]
         columns = torch.arange(start, start + len(keys), device=rows.device)
-        best.add(places, columns, problem.hide_own_group(queries @ keys.T, rows, columns))
+        best.add(result_rows, columns, problem.hide_own_group(queries @ keys.T, rows, columns))
     return best.result()
 
 
 def search_gallery(
     queries: Tensor, keys: Tensor, k: int, backend: TorchBackend
 ) -> tuple[Tensor, Tensor]:
-    """Each query's best k ≤ len(keys) among keys that are another set."""
+    """(scores, indices), each (queries, k), where the keys are another set. Needs k ≤ len(keys)."""
     if isinstance(backend, FaissGpuBackend) and k <= MAX_K:
         return backend.top(queries, keys, k)
-    best = backend.best(len(queries), k, keys.device)
+    best = backend.running_top_k(len(queries), k, keys.device)
     for rows in torch.arange(len(queries), device=keys.device).split(TILE):
         for columns in torch.arange(len(keys), device=keys.device).split(TILE):
             best.add(rows, columns, backend.products(queries[rows], keys[columns]))
     return best.result()
 
 
+class _RangeSearch(NamedTuple):
+    """Rows that search the keys from `start` up to `stop`, in the keys' order by group."""
+
+    rows: Tensor
+    start: int
+    stop: int
+
+
 def _search_whole_rows(
     problem: Problem, backend: FaissGpuBackend, check: Callable[[], None]
 ) -> tuple[Tensor, Tensor]:
-    """FAISS's GPU kernel takes no mask, so each group searches the rows before it and after it.
+    """`search_exact` by FAISS's GPU kernel, which gives each row's best and never a tile of scores.
 
-    The keys are gathered in their groups' order a block at a time, since all may not fit twice.
+    The keys are copied into their groups' order a block at a time, since all may not fit twice.
     """
-    n, device, groups = len(problem), problem.keys.device, problem.groups
-    order = torch.arange(n, device=device)
-    jobs = [(order, 0, n)]
-    if groups is not None:
-        order = groups.argsort(stable=True)
-        ends = groups.unique(return_counts=True)[1].cumsum(0).tolist()
-        spans = zip([0, *ends], ends, strict=False)
-        jobs = [(order[a:b], low, high) for a, b in spans for low, high in ((0, a), (b, n))]
-    scores = torch.full((n, problem.k), -torch.inf, device=device)
-    indices = torch.full((n, problem.k), -1, device=device)
-    mine, width = problem.turns(), KEY_TILES * TILE
-    for first in range(0, n, width):
-        block = order[first : first + width]
-        keys = problem.keys.index_select(0, block)
-        for members, low, high in jobs:
-            start, end = max(low - first, 0), min(high - first, len(block))
-            for rows in itertools.compress(members.split(TILE) if start < end else (), mine):
-                check()
-                found, at = backend.top(
-                    problem.asking(rows), keys[start:end], min(problem.k + 1, end - start)
-                )
-                columns = block[at + start]
-                found.masked_fill_(columns == rows[:, None], -torch.inf)
-                scores[rows], kept = torch.cat([scores[rows], found], 1).topk(problem.k)
-                indices[rows] = torch.cat([indices[rows], columns], 1).gather(1, kept)
+    order, searches = _range_searches(problem)
+    scores = torch.full((len(problem), problem.k), -torch.inf, device=order.device)
+    indices = torch.full((len(problem), problem.k), -1, device=order.device)
+
+    def merge_best(rows: Tensor, keys: Tensor, key_rows: Tensor) -> None:
+        # Ask for one more than k, since a row may find itself.
+        found, positions = backend.top(problem.asking(rows), keys, min(problem.k + 1, len(keys)))
+        columns = key_rows[positions]
+        found.masked_fill_(columns == rows[:, None], -torch.inf)
+        scores[rows], kept = torch.cat([scores[rows], found], 1).topk(problem.k)
+        indices[rows] = torch.cat([indices[rows], columns], 1).gather(1, kept)
+
+    turns = problem.turns()
+    keys_at_once = KEY_TILES * TILE
+    for offset in range(0, len(problem), keys_at_once):
+        key_rows = order[offset : offset + keys_at_once]
+        keys = problem.keys.index_select(0, key_rows)
+        for search in searches:
+            start = max(search.start - offset, 0)
+            stop = min(search.stop - offset, len(keys))
+            if start >= stop:  # None of its keys are in this block.
+                continue
+            for rows in search.rows.split(TILE):
+                if next(turns):
+                    check()
+                    merge_best(rows, keys[start:stop], key_rows[start:stop])
     return scores, indices.masked_fill_(scores == -torch.inf, -1)
+
+
+def _range_searches(problem: Problem) -> tuple[Tensor, list[_RangeSearch]]:
+    """The rows' order by group, and the searches that together make up the problem.
+
+    The kernel takes no mask, so each group searches the keys before it and the keys after it.
+    """
+    n = len(problem)
+    if problem.groups is None:
+        order = torch.arange(n, device=problem.keys.device)
+        return order, [_RangeSearch(order, 0, n)]
+    order = problem.groups.argsort(stable=True)
+    _, sizes = problem.groups.unique(return_counts=True)
+    searches = []
+    for start, stop in itertools.pairwise([0, *sizes.cumsum(0).tolist()]):
+        members = order[start:stop]
+        searches += [_RangeSearch(members, 0, start), _RangeSearch(members, stop, n)]
+    return order, searches

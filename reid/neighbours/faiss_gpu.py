@@ -1,4 +1,4 @@
-"""FAISS's brute-force GPU search on the calling thread's stream, and the probe that guards it."""
+"""FAISS's brute-force GPU search on the calling thread's stream, and a trial that guards it."""
 
 import functools
 import subprocess
@@ -12,14 +12,18 @@ from reid.neighbours.torch_backend import TorchBackend
 from reid.support.console import log
 
 MAX_K = 2048  # Above this FAISS aborts the process.
-# FAISS takes 4,096 bytes of scratch a key. Beyond its own, each call would allocate and wait.
+# The scratch memory that FAISS gets, outside torch's allocator. By default it would take 1.5 GiB.
+SCRATCH_BYTES = 256 << 20
+# The keys in one call. FAISS needs 4,096 bytes of scratch for each; for more than it has, every
+# call would allocate memory and wait for the device.
 MAX_KEYS = 60_000
-SCRATCH_BYTES = 256 << 20  # Outside torch's allocator. FAISS would take 1.5 GiB.
 NEWEST_CARD = 9  # The major compute capability up to which FAISS's wheel has machine code.
+# How long the trial may take, without and with the driver compiling FAISS. Chosen by hand.
+_TRIAL_MINUTES, _COMPILING_MINUTES = 2, 15
 
 
 class FaissGpuBackend(TorchBackend):
-    """Belongs to the one thread that searches with it, as FAISS's resources do."""
+    """Only one thread may search with an instance, since FAISS's resources are not shared."""
 
     name = "faiss-gpu"
 
@@ -30,16 +34,17 @@ class FaissGpuBackend(TorchBackend):
         """The k largest inner products of each query, and where they are. Needs k ≤ len(keys)."""
         if len(keys) <= MAX_KEYS:
             return self._kernel(queries, keys, k)
-        found, places = [], []
+        block_scores, block_columns = [], []
         for start in range(0, len(keys), MAX_KEYS):
-            part = keys[start : start + MAX_KEYS]
-            scores, at = self._kernel(queries, part, min(k, len(part)))
-            found.append(scores)
-            places.append(at + start)
-        scores, best = torch.cat(found, 1).topk(k)
-        return scores, torch.cat(places, 1).gather(1, best)
+            block = keys[start : start + MAX_KEYS]
+            scores, columns = self._kernel(queries, block, min(k, len(block)))
+            block_scores.append(scores)
+            block_columns.append(columns + start)
+        scores, kept = torch.cat(block_scores, 1).topk(k)
+        return scores, torch.cat(block_columns, 1).gather(1, kept)
 
     def _kernel(self, queries: Tensor, keys: Tensor, k: int) -> tuple[Tensor, Tensor]:
+        """`top` for at most `MAX_KEYS` keys, as one call of FAISS on torch's own memory."""
         import faiss
 
         if self._resources is None:
@@ -49,17 +54,23 @@ class FaissGpuBackend(TorchBackend):
         queries, keys = queries.contiguous(), keys.contiguous()
         scores = queries.new_empty((len(queries), k))
         columns = torch.empty_like(scores, dtype=torch.int64)
+
         # faiss.contrib.torch_utils does the same, but patches FAISS for the whole process.
         call = faiss.GpuDistanceParams()
-        call.metric, call.k, call.dims = faiss.METRIC_INNER_PRODUCT, k, keys.shape[1]
-        call.vectors, call.numVectors = faiss.cast_integer_to_float_ptr(keys.data_ptr()), len(keys)
+        call.device = keys.device.index or 0
+        call.metric = faiss.METRIC_INNER_PRODUCT
+        call.k = k
+        call.dims = keys.shape[1]
+        call.vectors = faiss.cast_integer_to_float_ptr(keys.data_ptr())
+        call.numVectors = len(keys)
         call.queries = faiss.cast_integer_to_float_ptr(queries.data_ptr())
         call.numQueries = len(queries)
         call.vectorType = call.queryType = faiss.DistanceDataType_F32
         call.vectorsRowMajor = call.queriesRowMajor = True
         call.outDistances = faiss.cast_integer_to_float_ptr(scores.data_ptr())
         call.outIndices = faiss.cast_integer_to_idx_t_ptr(columns.data_ptr())
-        call.outIndicesType, call.device = faiss.IndicesDataType_I64, keys.device.index or 0
+        call.outIndicesType = faiss.IndicesDataType_I64
+
         stream = torch.cuda.current_stream(keys.device).cuda_stream
         self._resources.setDefaultStream(call.device, faiss.cast_integer_to_cudastream_t(stream))
         faiss.bfKnn(self._resources, call)
@@ -67,15 +78,15 @@ class FaissGpuBackend(TorchBackend):
 
 
 @functools.cache
-def probe(card: int) -> str | None:
+def why_unusable(card: int) -> str | None:
     """Why FAISS cannot search on a torch side stream of this card, or None if it can.
 
     The trial runs in a process of its own: FAISS aborts on errors, and may bring a CUDA runtime
     that is not torch's.
     """
-    minutes = 2
+    minutes = _TRIAL_MINUTES
     if torch.cuda.is_available() and torch.cuda.get_device_capability(card)[0] > NEWEST_CARD:
-        minutes = 15
+        minutes = _COMPILING_MINUTES
         log.info(
             "FAISS has no machine code for this card, so the driver may compile it now, which "
             "takes minutes the first time. graph.backend=torch skips that."
@@ -87,11 +98,13 @@ def probe(card: int) -> str | None:
         return f"its trial search on the GPU did not end in {minutes} minutes"
     if done.returncode == 0:
         return None
-    last = (done.stderr.strip().splitlines() or [f"exit status {done.returncode}"])[-1]
-    return f"its trial search on the GPU failed ({last[:200]})"
+    errors = done.stderr.strip().splitlines()
+    reason = errors[-1] if errors else f"exit status {done.returncode}"
+    return f"its trial search on the GPU failed ({reason[:200]})"
 
 
 def trial(card: int) -> None:
+    """Search on a side stream, and exit with a reason if the answer is wrong."""
     import faiss
 
     if not hasattr(faiss, "StandardGpuResources") or faiss.get_num_gpus() <= card:
@@ -100,7 +113,8 @@ def trial(card: int) -> None:
     with torch.cuda.device(card), torch.cuda.stream(torch.cuda.Stream(card)):
         keys = torch.randn(4096, 4096, device="cuda")
         backend.top(keys[:8], keys, 1)  # Setting up waits for the device, which would hide a race.
-        for _ in range(20):  # Work in flight: on any other stream, FAISS would read too early.
+        # Queue slow work on the keys. On any other stream, FAISS would read them too early.
+        for _ in range(20):
             keys = torch.nn.functional.normalize(keys @ torch.randn_like(keys))
         scores, _ = backend.top(keys[:256], keys, 8)
         if not torch.allclose(scores, (keys[:256] @ keys.T).topk(8).values, atol=2e-3):

@@ -18,7 +18,10 @@ from reid.support.devices import settled_clock
 from reid.support.errors import one_of, within
 from reid.support.seeds import generator
 
-EXACT_UP_TO = {"cpu": 50_000, "cuda": 500_000}  # Images, for graph.search=auto.
+# graph.search=auto is exact up to so many images. In a larger set, it is still exact within a group
+# of up to a sixth of that. All three numbers were chosen by hand.
+EXACT_UP_TO = {"cpu": 50_000, "cuda": 500_000}
+_GROUP_DIVISOR = 6
 
 
 def exact_up_to(device: torch.device) -> int:
@@ -27,6 +30,8 @@ def exact_up_to(device: torch.device) -> int:
 
 @dataclass
 class SearchConfig:
+    """The `graph` settings that concern the search."""
+
     backend: str
     search: str
     recall: float
@@ -49,8 +54,10 @@ class Neighbours:
 
 
 class Answer(NamedTuple):
-    scores: Tensor
-    indices: Tensor
+    """The solution of a `Problem`."""
+
+    scores: Tensor  # (N, k)
+    indices: Tensor  # (N, k)
     recall: float
 
 
@@ -66,10 +73,20 @@ class Search:
         check: Callable[[], None] = lambda: None,
         span: Callable[[], AbstractContextManager[object]] = nullcontext,
     ) -> None:
-        """`check` is called between tiles, and may raise. `span` surrounds each search."""
-        self.backend, self.mode, self.wanted_recall = backend, mode, recall
-        self.seed, self.check, self.span = seed, check, span
-        self.seconds, self.recall, self.approximate = 0.0, 1.0, False
+        """`mode` and `recall` are `graph.search` and `graph.recall`.
+
+        `check` is called between tiles, and may raise to stop. `span` surrounds each search.
+        """
+        self.backend = backend
+        self.mode = mode
+        self.wanted_recall = recall
+        self.seed = seed
+        self.check = check
+        self.span = span
+        # What the searches so far came to.
+        self.seconds = 0.0
+        self.recall = 1.0
+        self.approximate = False  # Whether any of them was tried approximately.
 
     @classmethod
     def configured(cls, config: SearchConfig, device: torch.device) -> "Search":
@@ -83,15 +100,16 @@ class Search:
         The queries are the features, times `signs` if those are given.
         """
         queries = features if queries is None else queries
-        return _self_first(self._run(Problem(queries, features, None, k - 1, signs), len(features)))
+        problem = Problem(queries, features, groups=None, k=k - 1, signs=signs)
+        return _self_first(self._run(problem, len(features)))
 
     def within(self, features: Tensor, groups: Tensor, k: int) -> Neighbours:
         """Each row itself, then its k − 1 nearest in its own group."""
         found = _empty(len(features), k - 1, features.device)
         for members in members_of(groups):
             if len(members) > 1:
-                part = features.index_select(0, members)
-                inner = self._run(Problem(part, part, None, k - 1), len(features))
+                own = features.index_select(0, members)
+                inner = self._run(Problem(own, own, groups=None, k=k - 1), len(features))
                 found.similarities[members] = inner.similarities
                 found.indices[members] = members[inner.indices].masked_fill(inner.indices < 0, -1)
         return _self_first(found)
@@ -100,30 +118,41 @@ class Search:
         """Each row's k nearest in the other groups. With `within`, this costs one search in all."""
         return self._run(Problem(features, features, groups, k), len(features))
 
-    def _run(self, problem: Problem, whole: int) -> Neighbours:
+    def _run(self, problem: Problem, set_size: int) -> Neighbours:
+        """Solve a problem on a set of `set_size` rows, or on one group of that set."""
         device = problem.keys.device
         if problem.k == 0:
             return _empty(len(problem), 0, device)
-        limit, began = exact_up_to(device), settled_clock(device)
-        large = self.mode == "auto" and whole > limit and len(problem) > limit // 6
+        approximate = self._should_approximate(problem, set_size)
+        wanted_recall = self.wanted_recall
+        if len(problem) != set_size:
+            # Within a group a high recall costs little, so miss only a third as many neighbours.
+            wanted_recall = (2 + wanted_recall) / 3
+
+        began = settled_clock(device)
         with self.span():
-            approximate = large or (self.mode == "approximate" and len(problem) >= 2 * SAMPLE)
-            # Within a group, a high recall costs little.
-            wanted = self.wanted_recall if len(problem) == whole else (2 + self.wanted_recall) / 3
-            found = self.answer(problem, wanted if approximate else None)
-            if found.recall < wanted:
+            found = self.answer(problem, wanted_recall if approximate else None)
+            if found.recall < wanted_recall:  # The approximate search gave up.
                 found = self.answer(problem, None)
-        self.approximate, self.recall = (
-            self.approximate or approximate,
-            min(self.recall, found.recall),
-        )
         self.seconds += settled_clock(device) - began
+        self.recall = min(self.recall, found.recall)
+        self.approximate = self.approximate or approximate
         return Neighbours(found.scores, found.indices)
 
+    def _should_approximate(self, problem: Problem, set_size: int) -> bool:
+        if self.mode == "auto":
+            limit = exact_up_to(problem.keys.device)
+            return set_size > limit and len(problem) > limit // _GROUP_DIVISOR
+        # The approximate search needs rows for its two samples.
+        return self.mode == "approximate" and len(problem) >= 2 * SAMPLE
+
     def answer(self, problem: Problem, recall: float | None) -> Answer:
-        """Exact, or approximate at this recall. That may give up, and then reports one of 0."""
+        """Search exactly if `recall` is None, and otherwise approximately.
+
+        An approximate search may give up, and its answer then has a recall of 0.
+        """
         if recall is None:
-            return Answer(*search_exact(problem, self.backend, self.check), 1.0)
+            return Answer(*search_exact(problem, self.backend, self.check), recall=1.0)
         rng = generator(self.seed, "search")
         return Answer(*search_approximate(problem, self.backend, recall, rng, self.check))
 
@@ -135,7 +164,11 @@ def _empty(rows: int, k: int, device: torch.device) -> Neighbours:
 
 
 def _self_first(others: Neighbours) -> Neighbours:
-    """Placed by index: among duplicates, a search could leave a row out of its own list."""
+    """Put each row at the head of its own list.
+
+    The search leaves the row out, and it is added here, because among identical images a search
+    could rank a row after its copies or drop it.
+    """
     own = torch.arange(len(others.indices), device=others.indices.device)[:, None]
     return Neighbours(
         F.pad(others.similarities, (1, 0), value=1.0), torch.cat([own, others.indices], 1)

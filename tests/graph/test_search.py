@@ -1,3 +1,5 @@
+"""The exact and the approximate search on each backend, against dense scores."""
+
 from unittest import mock
 
 import pytest
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 from torch.nn import functional as F
 
 from reid.neighbours import approximate, backends, exact, faiss_gpu, search
+from reid.neighbours.torch_backend import TorchBackend
 from reid.support.devices import thread_count
 from tests.helpers import BACKENDS, clustered, search_of, sets
 
@@ -38,6 +41,7 @@ def any_search(name):
 
 
 def assert_best(found, scores, k):
+    """The lists hold the k best of each row of the dense scores, with padding where it has few."""
     expected = F.pad(scores, (0, k), value=-torch.inf).topk(k).values
     torch.testing.assert_close(found.similarities, expected, atol=1e-5, rtol=0)
     assert torch.equal(found.indices < 0, expected == -torch.inf)
@@ -71,7 +75,7 @@ def test_a_search_leaves_the_thread_count_alone():
 
 
 def test_lists_by_camera_cost_about_half_of_one_full_search():
-    class Counting(backends.TorchBackend):
+    class Counting(TorchBackend):
         pairs = 0
 
         def products(self, queries, keys):
@@ -80,19 +84,19 @@ def test_lists_by_camera_cost_about_half_of_one_full_search():
 
     features, _, cameras = clustered(0, 640, cameras=8)
     finder = search.Search(Counting(), "exact")
-    finder.within(features, cameras, 6), finder.across(features, cameras, 21)
+    finder.within(features, cameras, 6)
+    finder.across(features, cameras, 21)
     assert finder.backend.pairs < 0.6 * 640**2
 
 
 def recall(found, expected):
-    return (
-        sum(len(a & b) for a, b in zip(sets(found.indices), sets(expected.indices), strict=True))
-        / found.indices.numel()
-    )
+    pairs = zip(sets(found.indices), sets(expected.indices), strict=True)
+    return sum(len(ours & true) for ours, true in pairs) / found.indices.numel()
 
 
 @pytest.fixture
 def large(monkeypatch):
+    """Features whose variance falls from one dimension to the next, and their cameras."""
     monkeypatch.setattr(exact, "TILE", 1024)
     features, _, cameras = clustered(1, 3000, 256, 75)
     return F.normalize(features / torch.arange(4, 260) ** 0.7), cameras
@@ -106,10 +110,9 @@ def test_approximate_search_reaches_the_recall_that_it_reports(backend, large):
         found = ask(finder)
         assert 0.9 <= finder.recall < 1
         assert recall(found, ask(search_of())) == pytest.approx(finder.recall, abs=0.02)
-        true_scores = (features @ features.T).gather(1, found.indices.clamp(min=0))[
-            found.indices >= 0
-        ]
-        torch.testing.assert_close(found.similarities[found.indices >= 0], true_scores)
+        real = found.indices >= 0
+        true_scores = (features @ features.T).gather(1, found.indices.clamp(min=0))
+        torch.testing.assert_close(found.similarities[real], true_scores[real])
 
 
 @pytest.mark.parametrize("backend", [*BACKENDS, "whole rows"])
@@ -117,12 +120,10 @@ def test_approximate_search_reaches_the_recall_that_it_reports(backend, large):
 def test_the_shares_of_an_exact_search_hold_its_answer(backend, seed, count, k, cameras):
     features, _, camera = clustered(seed, count, cameras=cameras)
     signs = torch.arange(features.shape[1]) % 2 * 2.0 - 1
-    shares = [
-        any_search(backend).answer(
-            exact.Problem(features, features, camera, k, signs, (n, 3)), None
-        )
-        for n in range(3)
-    ]
+    shares = []
+    for share in range(3):
+        problem = exact.Problem(features, features, camera, k, signs, part=(share, 3))
+        shares.append(any_search(backend).answer(problem, recall=None))
     scores, at = torch.cat([share.scores for share in shares], 1).topk(k)
     found = search.Neighbours(scores, torch.cat([s.indices for s in shares], 1).gather(1, at))
     same = camera[:, None] == camera
@@ -133,14 +134,14 @@ def test_the_shares_of_an_exact_search_hold_its_answer(backend, seed, count, k, 
 def test_both_backends_score_a_shortlist_alike(seed):
     keys, lists, _ = clustered(seed, 60, identities=20)
     lists = lists.view(10, 6) - 1
-    found, expected = (search_of(b).backend.dots(keys[:10], keys, lists) for b in BACKENDS)
+    found, expected = (search_of(b).backend.list_products(keys[:10], keys, lists) for b in BACKENDS)
     torch.testing.assert_close(found, expected)
 
 
 def test_a_long_scan_in_two_sweeps_finds_the_same(large, monkeypatch):
     monkeypatch.setattr(approximate, "_probes_needed", lambda *_: 9)
     expected = search_of(mode="approximate").nearest(large[0], 10)
-    monkeypatch.setattr(approximate, "_NEAR", 2)
+    monkeypatch.setattr(approximate, "_FIRST_SWEEP_CELLS", 2)
     assert recall(search_of(mode="approximate").nearest(large[0], 10), expected) > 0.999
 
 
@@ -167,7 +168,7 @@ def test_auto_switches_by_size(large, monkeypatch, limit, approximated):
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a computer where the probe fails")
 def test_a_failed_gpu_probe_falls_back_and_says_so_once(messages):
-    backends._instead.cache_clear()
+    backends._fall_back.cache_clear()
     names = [backends.choose_backend("faiss", torch.device("cuda", 0)).name for _ in range(2)]
     assert names == ["torch", "torch"]
     assert messages.text.count("Searching with torch") == 1
