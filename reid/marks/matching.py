@@ -1,12 +1,14 @@
 """Which images share marks, after HotSpotter (Crall et al., 2013).
 
-Each mark finds its nearest in one FAISS index, and a match scores its lead over the last of those.
-Two images score the matches that agree on one shift, turn and scale between them.
+The marks of all images go into one FAISS index, in which each finds its nearest. A match is worth
+its lead: how much nearer it is than the last of those neighbours. So a mark that looks like many
+others is worth little. Two images score the leads of the matches that agree on one transform
+between them, which is a shift, a turn and a change of scale.
 """
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,125 +19,234 @@ from reid.marks.points import Points
 from reid.neighbours.sparse import Sparse, ranges
 from reid.support.console import progress
 
-DEPTH, DIMS = 24, 64  # The neighbours of a mark, and the numbers that describe it in the index.
-GUESSES = 6  # The best matches of two images that are each tried as the shift between them.
-MOST_PARTNERS = 96
-_IMAGES_AT_ONCE, _SAMPLE = 32, 50_000
+# All these numbers were chosen by hand. Lengths are fractions of an image's side.
+NEIGHBOURS = 24  # Each mark looks up so many.
+DIMS = 64  # The numbers that describe a mark in the index.
+HYPOTHESES = 6  # So many of two images' best matches are each tried as the transform between them.
+LEAST_MATCHES = 3  # Two images with fewer matches have nothing in common.
+MOST_PARTNERS = 96  # An image keeps its scores with so many others.
+_MOST_SHOWN = 64  # `shared_marks` considers so many matches.
+
+# A match agrees with a hypothesis if it lies where that predicts, give or take a fixed slack and a
+# fraction of its distance from the hypothesis's own mark. If it is nearer to that mark than
+# `_SAME_SPOT`, it is no further evidence.
+_FIXED_SLACK, _RELATIVE_SLACK = 0.01, 0.15
+_SAME_SPOT = 0.01
+# The ratio of their turns and scales, as a complex number, must lie in this disc too. That allows
+# scales from 0.58 to 1.62 times the hypothesis's, or about 28 degrees either way.
+_RATIO_CENTRE, _RATIO_RADIUS = 1.1, 0.52
+
+# A match whose place and size differ by less than this has not moved. A mark with so many such
+# matches is background.
+_UNMOVED, _BACKGROUND_MATCHES = 0.02, 3
+
+_EXACT_BELOW = 5000  # Fewer marks than this are searched exactly.
+_SAMPLED_MARKS = 50_000  # The whitening and the index are fitted to about so many.
+_IMAGES_AT_ONCE = 32
 
 
-def match(points: list[Points]) -> Sparse:
-    """Symmetric scores between images."""
-    n, counts = len(points), torch.tensor([len(p.places) for p in points])
-    if (total := int(counts.sum())) <= DEPTH:
-        return Sparse(counts[:0], counts[:0], torch.zeros(0), n)
-    owners, places = torch.repeat_interleave(counts), np.concatenate([p.places for p in points])
-    sample = np.concatenate([p.descriptors[:: -(-total // _SAMPLE)] for p in points])
-    describe = Whitening(sample)
-    index = _index(describe(sample), total)
-    for block in _blocks(points, describe):
-        index.add(block)
-    parts, start = [], 0
-    with progress("Matching marks", total, "mark") as advance:
-        for block in _blocks(points, describe):
-            squares, found = map(torch.from_numpy, index.search(block, DEPTH))
-            matches = _leads(squares, found, start, owners, torch.from_numpy(places))
-            parts.append(_best_partners(_scores(*matches, owners, torch.from_numpy(places), n)))
-            start += len(block)
-            advance(len(block))
-    one = Sparse.joined(parts)
-    ends = torch.cat([one.rows, one.columns]), torch.cat([one.columns, one.rows])
-    return Sparse.summed(*ends, one.values.repeat(2), n)
+class _Marks(NamedTuple):
+    """The marks of all images, numbered in one sequence."""
+
+    images: Tensor  # (marks,): the image that each is in
+    places: Tensor  # (marks, 4), as in `Points`
+    image_count: int
 
 
-class Whitening:
+class _Matches(NamedTuple):
+    """Each tensor is (matches,)."""
+
+    marks: Tensor  # The mark that searched.
+    others: Tensor  # The mark that it found, in another image.
+    leads: Tensor
+
+
+class _Whitening:
     """Shortens descriptors, and damps the directions that nearly all marks share."""
 
     def __init__(self, sample: np.ndarray) -> None:
         rows = torch.from_numpy(sample).float()
-        variances, axes = torch.linalg.eigh(rows.T.cov())
-        self.mean, self.axes = rows.mean(0), axes[:, -DIMS:] / (variances[-DIMS:].abs() + 1) ** 0.25
+        variances, axes = torch.linalg.eigh(rows.T.cov())  # The strongest come last.
+        self.mean = rows.mean(0)
+        # A full whitening would divide by the square root. The fourth root goes half as far.
+        self.axes = axes[:, -DIMS:] / (variances[-DIMS:].abs() + 1) ** 0.25
 
     def __call__(self, descriptors: np.ndarray) -> np.ndarray:
+        """(marks, 128) → (marks, DIMS) of unit length."""
         return F.normalize((torch.from_numpy(descriptors) - self.mean) @ self.axes).numpy()
 
 
-def agreeing(first: Tensor, second: Tensor, guess: Tensor, other: Tensor) -> Tensor:
-    """Whether each `other` match lies where its `guess` says. The first two are matches' places."""
-    a, b = (torch.complex(side[:, 0], side[:, 1]) for side in (first, second))
-    turn = torch.polar(second[:, 2] / first[:, 2], second[:, 3] - first[:, 3])
-    step = (a[other] - a[guess]) * turn[guess]
-    reach, ratio = step.abs(), turn[other] / turn[guess]
-    placed = (b[guess] + step - b[other]).abs() < 0.01 + 0.15 * reach
-    return placed & (reach > 0.01) & ((ratio - 1.1).abs() < 0.52)
+def match(points: list[Points]) -> Sparse:
+    """Symmetric (images, images) scores, from the marks of each image."""
+    counts = torch.tensor([len(own.places) for own in points])
+    total = int(counts.sum())
+    if total <= NEIGHBOURS:
+        nowhere = torch.zeros(0, dtype=torch.int64)
+        return Sparse(nowhere, nowhere, torch.zeros(0), len(points))
+    places = torch.from_numpy(np.concatenate([own.places for own in points]))
+    marks = _Marks(torch.repeat_interleave(counts), places, len(points))
+
+    stride = math.ceil(total / _SAMPLED_MARKS)
+    sample = np.concatenate([own.descriptors[::stride] for own in points])
+    whiten = _Whitening(sample)
+    index = _empty_index(whiten(sample), total)
+    for block in _whitened_blocks(points, whiten):
+        index.add(block)
+
+    parts, first_mark = [], 0
+    with progress("Matching marks", total, "mark") as advance:
+        for block in _whitened_blocks(points, whiten):
+            squared_distances, neighbours = map(torch.from_numpy, index.search(block, NEIGHBOURS))
+            matches = _usable_matches(marks, first_mark, neighbours, squared_distances)
+            parts.append(_best_partners(_score_image_pairs(marks, matches)))
+            first_mark += len(block)
+            advance(len(block))
+    return _plus_transpose(Sparse.joined(parts))
 
 
-def _index(sample: np.ndarray, total: int) -> Any:
+def _empty_index(sample: np.ndarray, total: int) -> Any:
+    """A FAISS index that suits `total` marks, trained on the sample."""
     import faiss
 
     faiss.omp_set_num_threads(torch.get_num_threads())
-    if total < 5000:
+    if total < _EXACT_BELOW:
         return faiss.IndexFlatL2(DIMS)
+    # An inverted file of about 2·√total cells, each with 16 of the sample or more on average. It
+    # keeps four bits for every two dimensions, in FAISS's "fast scan" layout.
     cells = min(int(2 * math.sqrt(total)), len(sample) // 16)
     index = faiss.index_factory(DIMS, f"IVF{cells},PQ{DIMS // 2}x4fs")
-    index.nprobe, index.cp.niter, index.cp.min_points_per_centroid, index.pq.cp.niter = 12, 4, 1, 6
+    index.nprobe = 12
+    index.cp.niter = 4  # The rounds of k-means for the cells.
+    index.pq.cp.niter = 6  # And those for the codes.
+    index.cp.min_points_per_centroid = 1  # Otherwise FAISS warns of a small sample.
     index.train(sample)
     return index
 
 
-def _blocks(points: list[Points], describe: Whitening) -> Iterator[np.ndarray]:
+def _whitened_blocks(points: list[Points], whiten: _Whitening) -> Iterator[np.ndarray]:
+    """The descriptors of a few whole images at a time."""
     for start in range(0, len(points), _IMAGES_AT_ONCE):
-        block = np.concatenate([p.descriptors for p in points[start : start + _IMAGES_AT_ONCE]])
+        block = np.concatenate([own.descriptors for own in points[start : start + _IMAGES_AT_ONCE]])
         if len(block):
-            yield describe(block)
+            yield whiten(block)
 
 
-def _leads(
-    squares: Tensor, found: Tensor, start: int, owners: Tensor, places: Tensor
-) -> tuple[Tensor, Tensor, Tensor]:
-    """(mark, its match, the lead): a mark's best match in each other image."""
-    own = torch.arange(start, start + len(found))
-    distances, theirs = squares.clamp(0, 4).sqrt(), owners[found]
-    ordered, order = theirs.sort(dim=1, stable=True)
-    again = F.pad(ordered[:, 1:] == ordered[:, :-1], (1, 0))
-    usable = ~again.scatter(1, order, again) & (theirs != owners[own, None]) & (found >= 0)
+def _usable_matches(
+    marks: _Marks, first_mark: int, neighbours: Tensor, squared_distances: Tensor
+) -> _Matches:
+    """Each mark's best match in each other image, unless it is background.
+
+    The last two arguments are (marks, NEIGHBOURS), nearest first, for the marks from `first_mark`.
+    """
+    own = torch.arange(first_mark, first_mark + len(neighbours))
+    their_images = marks.images[neighbours]
+    in_another_image = (their_images != marks.images[own, None]) & (neighbours >= 0)
+    usable = in_another_image & _first_in_row(their_images)
+
     # A mark that stays in its place from image to image is a fixed camera's background.
-    still = usable & ((places[found, :3] - places[own, None, :3]).abs().amax(2) < 0.02)
-    leads = (distances[:, -1:] - distances) * (usable & ~still & (still.sum(1, keepdim=True) < 3))
-    rows, columns = (leads > 0).nonzero(as_tuple=True)
-    return own[rows], found[rows, columns], leads[rows, columns]
+    movement = (marks.places[neighbours, :3] - marks.places[own, None, :3]).abs().amax(2)
+    unmoved = usable & (movement < _UNMOVED)
+    is_background = unmoved.sum(1, keepdim=True) >= _BACKGROUND_MATCHES
+    usable &= ~unmoved & ~is_background
+
+    distances = squared_distances.clamp(0, 4).sqrt()  # Unit vectors are at most 2 apart.
+    leads = distances[:, -1:] - distances
+    rows, columns = (usable & (leads > 0)).nonzero(as_tuple=True)
+    return _Matches(own[rows], neighbours[rows, columns], leads[rows, columns])
 
 
-def _scores(a: Tensor, b: Tensor, leads: Tensor, owners: Tensor, places: Tensor, n: int) -> Sparse:
-    keys = owners[a] * n + owners[b]
-    order = (keys - leads.double() / 3).argsort(stable=True)  # A pair's best matches go first.
-    keys, counts = keys[order].unique_consecutive(return_counts=True)
-    starts, leads, several = counts.cumsum(0) - counts, leads[order], counts > 2
-    keys, starts, counts = keys[several], starts[several], counts[several]
-    pair, guesses = ranges(starts, counts.clamp(max=GUESSES))
-    guess, other = ranges(starts[pair], counts[pair])
-    good = agreeing(places[a[order]], places[b[order]], guesses[guess], other)
-    sums = torch.zeros(len(guesses)).index_add_(0, guess, good * leads[other])
-    scores = torch.zeros(len(keys)).scatter_reduce_(0, pair, sums, "amax")
-    return Sparse(keys // n, keys % n, scores, n).where(scores > 0)
+def _first_in_row(values: Tensor) -> Tensor:
+    """For each entry of a matrix, whether it is the first in its row to have its value."""
+    ordered, order = values.sort(dim=1, stable=True)
+    repeats = F.pad(ordered[:, 1:] == ordered[:, :-1], (1, 0))
+    return ~repeats.scatter(1, order, repeats)
+
+
+def _score_image_pairs(marks: _Marks, matches: _Matches) -> Sparse:
+    """For two images, the largest sum of the leads that agree with one of their hypotheses."""
+    n = marks.image_count
+    pair_keys = marks.images[matches.marks] * n + marks.images[matches.others]
+    # Sort by pair, and within a pair by falling lead. A lead is at most 2, so a third of it never
+    # reaches the next pair's key.
+    order = (pair_keys - matches.leads.double() / 3).argsort(stable=True)
+    leads = matches.leads[order]
+    first_places = marks.places[matches.marks[order]]
+    second_places = marks.places[matches.others[order]]
+
+    pairs, counts = pair_keys[order].unique_consecutive(return_counts=True)
+    starts = counts.cumsum(0) - counts
+    enough = counts >= LEAST_MATCHES
+    pairs, starts, counts = pairs[enough], starts[enough], counts[enough]
+
+    # Each of a pair's first matches is a hypothesis, and is tested on every match of that pair.
+    pair_of, hypotheses = ranges(starts, counts.clamp(max=HYPOTHESES))  # (hypotheses,)
+    hypothesis_of, tested = ranges(starts[pair_of], counts[pair_of])  # (tests,)
+    agrees = _agrees(first_places, second_places, hypotheses[hypothesis_of], tested)
+    support = torch.zeros(len(hypotheses)).index_add_(0, hypothesis_of, agrees * leads[tested])
+    scores = torch.zeros(len(pairs)).scatter_reduce_(0, pair_of, support, "amax")
+    return Sparse(pairs // n, pairs % n, scores, n).where(scores > 0)
+
+
+def _agrees(first: Tensor, second: Tensor, hypothesis: Tensor, tested: Tensor) -> Tensor:
+    """(tests,): whether the match `tested[i]` fits the transform of the match `hypothesis[i]`.
+
+    `first` and `second` are (matches, 4): the places of each match's marks in the two images.
+    """
+    # Positions are complex numbers here, so that one product both turns and scales them.
+    first_x, first_y, first_size, first_angle = first.unbind(1)
+    second_x, second_y, second_size, second_angle = second.unbind(1)
+    source, target = torch.complex(first_x, first_y), torch.complex(second_x, second_y)
+    transforms = torch.polar(second_size / first_size, second_angle - first_angle)
+
+    predicted_offset = (source[tested] - source[hypothesis]) * transforms[hypothesis]
+    distance = predicted_offset.abs()
+    error = (target[hypothesis] + predicted_offset - target[tested]).abs()
+    is_in_place = error < _FIXED_SLACK + _RELATIVE_SLACK * distance
+    ratio = transforms[tested] / transforms[hypothesis]
+    turns_alike = (ratio - _RATIO_CENTRE).abs() < _RATIO_RADIUS
+    return is_in_place & turns_alike & (distance > _SAME_SPOT)
 
 
 def _best_partners(scores: Sparse) -> Sparse:
-    order = (scores.rows - scores.values.double() / (scores.values.sum() + 1)).argsort(stable=True)
-    ranks = order.argsort() - torch.searchsorted(scores.rows, scores.rows)
-    return scores.where(ranks < MOST_PARTNERS)
+    """Keep the `MOST_PARTNERS` highest scores of each row."""
+    # Sort by row, and within a row by falling score. The fractions are all below 1.
+    fractions = scores.values.double() / (scores.values.sum() + 1)
+    order = (scores.rows - fractions).argsort(stable=True)
+    row_starts = torch.searchsorted(scores.rows, scores.rows)
+    rank_in_row = order.argsort() - row_starts
+    return scores.where(rank_in_row < MOST_PARTNERS)
+
+
+def _plus_transpose(scores: Sparse) -> Sparse:
+    rows = torch.cat([scores.rows, scores.columns])
+    columns = torch.cat([scores.columns, scores.rows])
+    return Sparse.summed(rows, columns, scores.values.repeat(2), scores.size)
 
 
 def shared_marks(first: Points, second: Points) -> tuple[list[int], list[int]]:
-    """For a person to see: the marks of two images that choose each other, and agree in place."""
-    if not (len(first.places) and len(second.places)):
+    """The marks that two images share, to show to a person: their numbers in each, pair by pair.
+
+    They are marks that are each other's nearest, and that agree on one transform.
+    """
+    if len(first.places) == 0 or len(second.places) == 0:
         return [], []
-    mine, theirs = (torch.from_numpy(p.descriptors).float() for p in (first, second))
-    distances = torch.cdist(mine, theirs)
-    least, b = distances.min(1)
-    a = least.argsort()
-    a = a[distances.argmin(0)[b[a]] == a][:64]
-    guess, other = torch.cartesian_prod(torch.arange(len(a)), torch.arange(len(a))).T
-    places = torch.from_numpy(first.places)[a], torch.from_numpy(second.places)[b[a]]
-    good = agreeing(*places, guess, other).view(len(a), -1)
-    kept = a[good[good.sum(1).argmax()]]
-    return (kept.tolist(), b[kept].tolist()) if len(kept) >= 3 else ([], [])
+    distances = torch.cdist(
+        torch.from_numpy(first.descriptors).float(), torch.from_numpy(second.descriptors).float()
+    )
+    least_distances, nearest_in_second = distances.min(1)
+    nearest_in_first = distances.argmin(0)
+    in_first = least_distances.argsort()
+    is_mutual = nearest_in_first[nearest_in_second[in_first]] == in_first
+    in_first = in_first[is_mutual][:_MOST_SHOWN]
+    in_second = nearest_in_second[in_first]
+
+    # Every match is a hypothesis, and is tested on every match.
+    matches = torch.arange(len(in_first))
+    hypothesis, tested = torch.cartesian_prod(matches, matches).T
+    first_places = torch.from_numpy(first.places)[in_first]
+    second_places = torch.from_numpy(second.places)[in_second]
+    agrees = _agrees(first_places, second_places, hypothesis, tested).view(len(matches), -1)
+    kept = agrees[agrees.sum(1).argmax()]
+    if kept.sum() < LEAST_MATCHES:
+        return [], []
+    return in_first[kept].tolist(), in_second[kept].tolist()

@@ -1,5 +1,8 @@
 """Patterned coats on a few fixed backgrounds, which a toy model cannot tell apart."""
 
+from pathlib import Path
+from typing import NamedTuple
+
 import numpy as np
 import pytest
 import torch
@@ -16,34 +19,45 @@ from reid.pages.pictures import rings_of
 from tests.helpers import TINY, command, fit, read_csv, read_json, succeed
 from tests.training.test_resume import stop_at
 
+ANIMALS, BACKGROUNDS = 8, 3
+
 
 def pattern(seed, side):
+    """A square of blurred blotches, which is the same for the same seed."""
     noise = np.random.default_rng(seed).integers(0, 256, (side // 5, side // 5), np.uint8)
     return Image.fromarray(noise).resize((side, side)).filter(ImageFilter.GaussianBlur(1))
 
 
 def draw_coats(home, count):
-    """Returns the arguments of a run on them."""
+    """Save `count` photos, named ANIMAL_NUMBER.png, and return the arguments of a run on them."""
     home.mkdir(exist_ok=True)
     rng = np.random.default_rng(0)
     for number in range(count):
-        scene, side = pattern(100 + number // 8 % 3, 140), int(rng.integers(76, 92))
-        coat = pattern(number % 8, 84).resize((side, side)).rotate(rng.uniform(-6, 6))
+        animal, background = number % ANIMALS, number // ANIMALS % BACKGROUNDS
+        scene = pattern(100 + background, 140)
+        side = int(rng.integers(76, 92))
+        coat = pattern(animal, 84).resize((side, side)).rotate(rng.uniform(-6, 6))
         scene.paste(coat, tuple(rng.integers(15, 45, 2).tolist()))
-        scene.save(home / f"{number % 8}_{number}.png")
+        scene.save(home / f"{animal}_{number}.png")
     data = "+dataset=folder", f"dataset.root={home}", "dataset.pattern=(?P<identity>\\d)_"
     return [*data, "preset=animals", "dataset.holdout=0", *TINY]
+
+
+class Coats(NamedTuple):
+    folder: Path
+    arguments: list[str]  # Those of a run on the photos.
 
 
 @pytest.fixture(scope="module")
 def coats(tmp_path_factory):
     home = tmp_path_factory.mktemp("coats")
-    return home, draw_coats(home, 96)
+    return Coats(home, draw_coats(home, 96))
 
 
 @pytest.fixture(scope="module")
 def marked(coats, tmp_path_factory):
-    return fit(coats[1], tmp_path_factory.mktemp("marked"))
+    """The summary of a run that used the marks."""
+    return fit(coats.arguments, tmp_path_factory.mktemp("marked"))
 
 
 def test_marks_group_by_animal_and_not_by_background(marked, tmp_path):
@@ -53,19 +67,22 @@ def test_marks_group_by_animal_and_not_by_background(marked, tmp_path):
             "cluster", f"run={marked['out']}", f"graph.marks={marks}", f"out={tmp_path / marks}"
         )
     good, poor = (read_json(tmp_path / name / "summary.json") for name in ("auto", "false"))
-    assert min(good["pair_precision"], good["pair_recall"]) > 0.9 > 2 * poor["pair_precision"]
+    assert good["pair_precision"] > 0.9 and good["pair_recall"] > 0.9
+    assert poor["pair_precision"] < 0.45
 
 
 def test_a_resumed_and_a_blocking_run_end_alike(coats, marked, tmp_path):
-    stop_at(6, coats[1], tmp_path / "cut")
+    stop_at(6, coats.arguments, tmp_path / "cut")
     lag = marked["generations"][1]["installed_step"] - marked["generations"][1]["requested_step"]
-    blocking = fit(coats[1], tmp_path / "blocking", "refresh.mode=blocking", f"refresh.lag={lag}")
+    blocking = fit(
+        coats.arguments, tmp_path / "blocking", "refresh.mode=blocking", f"refresh.lag={lag}"
+    )
     resumed = reid.fit(f"resume={tmp_path / 'cut'}")
     assert resumed["weights_sha256"] == blocking["weights_sha256"] == marked["weights_sha256"]
 
 
 def test_a_run_is_scored_with_and_without_them(coats, tmp_path):
-    summary = fit(coats[1], tmp_path, "dataset.holdout=0.4", "train.epochs=1")
+    summary = fit(coats.arguments, tmp_path, "dataset.holdout=0.4", "train.epochs=1")
     assert summary["final_with_marks"]["mAP"] > summary["final"]["mAP"] + 0.2
 
 
@@ -76,13 +93,17 @@ def test_a_method_without_clusters_sees_them_too(coats, marked, tmp_path):
 
 def test_scores_and_searches_with_marks(coats, marked, tmp_path):
     run, pattern = f"run={marked['out']}", "pattern=(?P<identity>\\d)_"
-    succeed("embed", run, f"images={coats[0]}", pattern, f"out={tmp_path}")
-    scores = []
-    for more in ([], ["marks=true"], ["marks=true", "rerank=true"]):
-        succeed("evaluate", f"features={tmp_path / 'features.npz'}", *more, f"out={tmp_path}")
-        scores.append(read_json(tmp_path / "metrics.json")["mAP"])
-    assert scores[0] < 0.6 and min(scores[1:]) > 0.9
-    files = f"query={coats[0] / '3_3.png'}", f"gallery={coats[0]}", pattern
+    succeed("embed", run, f"images={coats.folder}", pattern, f"out={tmp_path}")
+
+    def mean_ap(*options):
+        succeed("evaluate", f"features={tmp_path / 'features.npz'}", *options, f"out={tmp_path}")
+        return read_json(tmp_path / "metrics.json")["mAP"]
+
+    assert mean_ap() < 0.6
+    assert mean_ap("marks=true") > 0.9
+    assert mean_ap("marks=true", "rerank=true") > 0.9
+
+    files = f"query={coats.folder / '3_3.png'}", f"gallery={coats.folder}", pattern
     succeed("search", run, *files, "marks=true", "false_match_rate=0.05", f"out={tmp_path}")
     rows = read_csv(tmp_path / "matches.csv")
     assert {row["identity"] for row in rows[:5]} == {"3"} and rows[0]["match"] == "1"
@@ -90,14 +111,15 @@ def test_scores_and_searches_with_marks(coats, marked, tmp_path):
     assert "same as 3" in page and "--hue:67" in page
 
     np.savez(tmp_path / "bare.npz", features=np.eye(4), identities=[1, 1, 2, 2])
-    assert (
-        "no `paths`" in command("evaluate", f"features={tmp_path / 'bare.npz'}", "marks=true").err
-    )
+    refusal = command("evaluate", f"features={tmp_path / 'bare.npz'}", "marks=true")
+    assert "no `paths`" in refusal.err
 
 
 def test_rings_lie_on_the_coat(coats):
-    ((first, second),) = rings_of([(str(coats[0] / "3_3.png"), str(coats[0] / "3_11.png"))], True)
-    assert len(first) == len(second) > 5 and 10 < np.min(first) < np.max(first) < 95
+    pair = str(coats.folder / "3_3.png"), str(coats.folder / "3_11.png")
+    ((first, second),) = rings_of([pair], True)
+    assert len(first) == len(second) > 5
+    assert 10 < np.min(first) < np.max(first) < 95  # In percent of the image.
 
 
 def test_small_crops_are_not_searched_for_marks(run):
@@ -106,8 +128,10 @@ def test_small_crops_are_not_searched_for_marks(run):
 
 def test_marks_that_stay_within_cameras_do_not_count():
     rows = torch.arange(40)
-    scores = Sparse(rows, rows ^ 1, torch.ones(40), 40)
-    assert follow_cameras(scores, rows // 20) and not follow_cameras(scores, rows % 2)
+    partners = rows ^ 1  # 0 and 1 match, 2 and 3 match, and so on.
+    scores = Sparse(rows, partners, torch.ones(40), 40)
+    assert follow_cameras(scores, rows // 20)  # Every pair is within one camera.
+    assert not follow_cameras(scores, rows % 2)  # Every pair crosses cameras.
 
 
 @given(st.lists(st.integers(5, 12), min_size=2, max_size=5))
