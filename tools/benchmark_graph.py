@@ -9,6 +9,7 @@ python tools/benchmark_graph.py --features features.npz --search approximate --a
 import argparse
 import tempfile
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +39,21 @@ METHODS = [
     "threshold",
 ]
 TIMED_QUERIES = 4096  # One of FAISS's own blocks of queries.
+K = 30  # The neighbours in the plain search, and the most whose recall is measured.
+RECALL_ROWS = 1000
+
+
+@dataclass
+class Measurement:
+    """What building one method's graph came to."""
+
+    seconds: float
+    search_seconds: float
+    peak_bytes: int
+    labels: np.ndarray | None  # None for a method without clusters.
+    estimated_recall: float  # The search's own estimate.
+    true_recall: float
+    recall_depth: int
 
 
 def setup(name: str, search: str, backend: str) -> tuple[Method, GraphConfig]:
@@ -52,55 +68,82 @@ def plain_search_seconds(features: np.ndarray) -> float:
     """Timed on a sample of the queries, and scaled to all of them."""
     import faiss
 
-    index, sample = faiss.IndexFlatIP(features.shape[1]), features[:TIMED_QUERIES]
+    index = faiss.IndexFlatIP(features.shape[1])
     index.add(features)
-    index.search(sample[:64], 30)
-    return seconds(lambda: index.search(sample, 30)) * len(features) / len(sample)
+    sample = features[:TIMED_QUERIES]
+    index.search(sample[:64], K)  # To warm up.
+    return seconds(lambda: index.search(sample, K)) * len(features) / len(sample)
 
 
-def build(path: Path, name: str, search: str, backend: str) -> dict:
-    data, (method, config) = load_features(path), setup(name, search, backend)
+def measure(path: Path, name: str, search: str, backend: str) -> Measurement:
+    """Build one method's graph and targets from the features in a file."""
+    data = load_features(path)
+    method, config = setup(name, search, backend)
     began = time.perf_counter()
     graph = graph_of(data, config, CPU)
     labels = method.build(graph).labels
-    found = {
-        "seconds": time.perf_counter() - began,
-        "search": graph.search.seconds,
-        "peak": peak_memory_bytes(),
-    }
-    labels = None if labels is None else labels.numpy()
-    return found | {"labels": labels, "recall": graph.search.recall, **true_recall(graph)}
+    elapsed, peak_bytes = time.perf_counter() - began, peak_memory_bytes()
+    recall, depth = true_recall(graph)
+    return Measurement(
+        seconds=elapsed,
+        search_seconds=graph.search.seconds,
+        peak_bytes=peak_bytes,
+        labels=None if labels is None else labels.numpy(),
+        estimated_recall=graph.search.recall,
+        true_recall=recall,
+        recall_depth=depth,
+    )
 
 
-def true_recall(graph: Graph) -> dict[str, float]:
-    """Recall of up to 30 neighbours in the method's lists, by plain products on 1,000 rows."""
-    rows = torch.from_numpy(np.random.default_rng(1).permutation(len(graph))[:1000])
-    name = "all" if "all" in graph.found else "other"
-    lists, hits = graph.found[name].indices[:, :30], []
-    for part in rows.split(100):
-        scores = graph.features[part] @ graph.features.T
-        if name == "other":
-            scores[graph.cameras[part, None] == graph.cameras] = -torch.inf
-        hits.append((scores.topk(lists.shape[1]).indices[:, :, None] == lists[part, None]).any(2))
-    return {"true_recall": float(torch.cat(hits).float().mean()), "depth": lists.shape[1]}
+def true_recall(graph: Graph) -> tuple[float, int]:
+    """The recall of the method's lists by plain products on a sample, and the depth it is for."""
+    sample = torch.from_numpy(np.random.default_rng(1).permutation(len(graph))[:RECALL_ROWS])
+    across_cameras = "all" not in graph.found
+    lists = graph.found["other" if across_cameras else "all"].indices[:, :K]
+    depth = lists.shape[1]
+    hits = []
+    for rows in sample.split(100):
+        scores = graph.features[rows] @ graph.features.T
+        if across_cameras:
+            scores[graph.cameras[rows, None] == graph.cameras] = -torch.inf
+        true_neighbours = scores.topk(depth).indices
+        hits.append((true_neighbours[:, :, None] == lists[rows, None]).any(2))
+    return float(torch.cat(hits).float().mean()), depth
 
 
 def exact_labels(
     data: Features, name: str, backend: str, graphs: dict[bool, Graph]
 ) -> torch.Tensor:
-    """One exact search by camera serves all the methods that see the same features."""
+    """The method's clusters after an exact search.
+
+    `graphs` keeps one searched graph for each value of `graph.enrich`, since that decides the
+    features. All the methods that see the same features share it.
+    """
     method, config = setup(name, "exact", backend)
     if config.enrich not in graphs:
-        graph = graphs[config.enrich] = graph_of(data, config, CPU)
-        parts = graph.in_own_camera(30), graph.in_other_cameras(30)
-        scores, at = torch.cat([part.similarities for part in parts], 1).topk(30)
-        graph.found["all"] = Neighbours(
-            scores, torch.cat([part.indices for part in parts], 1).gather(1, at)
-        )
+        graph = graph_of(data, config, CPU)
+        # The lists over all cameras follow from these two, which saves a third search.
+        own, other = graph.in_own_camera(K), graph.in_other_cameras(K)
+        similarities, kept = torch.cat([own.similarities, other.similarities], 1).topk(K)
+        indices = torch.cat([own.indices, other.indices], 1).gather(1, kept)
+        graph.found["all"] = Neighbours(similarities, indices)
+        graphs[config.enrich] = graph
     return method.build(graphs[config.enrich]).labels
 
 
-def main() -> None:
+def describe(name: str, found: Measurement, plain_seconds: float) -> str:
+    line = (
+        f"{name:17}{found.seconds:7.1f} s (search {found.search_seconds:.1f})  "
+        f"{found.seconds / plain_seconds:.3f} ×  {found.peak_bytes / 2**30:.2f} GiB  "
+        f"recall@{found.recall_depth} {found.true_recall:.3f} "
+        f"(its own estimate {found.estimated_recall:.3f})"
+    )
+    if found.labels is not None:
+        line += f"  {found.labels.max() + 1:,} clusters"
+    return line
+
+
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
@@ -113,36 +156,35 @@ def main() -> None:
     parser.add_argument(
         "--agreement", nargs="*", help="compare clusters with exact ones; all, or these"
     )
-    options = parser.parse_args()
+    return parser.parse_args()
 
-    data = (
-        load_features(options.features)
-        if options.features
-        else synthetic_features(options.images, options.dim)
-    )
-    unit, graphs = plain_search_seconds(data.features), {}
+
+def main() -> None:
+    options = parse_options()
+    if options.features:
+        data = load_features(options.features)
+    else:
+        data = synthetic_features(options.images, options.dim)
+    # `--agreement` without names gives an empty list, and means all the methods.
+    compared = [] if options.agreement is None else options.agreement or options.methods
+
+    plain_seconds = plain_search_seconds(data.features)
     print(
         f"{len(data):,} × {data.features.shape[1]:,}, {options.search}; one plain search: "
-        f"{unit:.1f} s",
+        f"{plain_seconds:.1f} s",
         flush=True,
     )
+    exact_graphs: dict[bool, Graph] = {}
     with tempfile.TemporaryDirectory() as folder:
-        data.save(Path(folder, "features.npz"))
+        path = Path(folder, "features.npz")
+        data.save(path)
         for name in options.methods:
-            found = isolated(
-                build, Path(folder, "features.npz"), name, options.search, options.backend
-            )
-            line = (
-                f"{name:17}{found['seconds']:7.1f} s (search {found['search']:.1f})  "
-                f"{found['seconds'] / unit:.3f} ×  {found['peak'] / 2**30:.2f} GiB  "
-                f"recall@{found['depth']} {found['true_recall']:.3f} (its own estimate "
-                f"{found['recall']:.3f})"
-            )
-            if (labels := found["labels"]) is not None:
-                line += f"  {labels.max() + 1:,} clusters"
-                if options.agreement == [] or name in (options.agreement or []):
-                    exact = exact_labels(data, name, options.backend, graphs)
-                    line += f", adjusted Rand {adjusted_rand(torch.from_numpy(labels), exact):.4f}"
+            found = isolated(measure, path, name, options.search, options.backend)
+            line = describe(name, found, plain_seconds)
+            if found.labels is not None and name in compared:
+                exact = exact_labels(data, name, options.backend, exact_graphs)
+                agreement = adjusted_rand(torch.from_numpy(found.labels), exact)
+                line += f", adjusted Rand {agreement:.4f}"
             print(line, flush=True)
 
 

@@ -17,10 +17,14 @@ from reid.support.devices import CPU
 from reid.training.build import Request
 
 METHODS = ["camera_proxy", "cluster_contrast", "gsmlp", "mmcl", "ssml", "knn", "threshold"]
+SLEEP_SECONDS = 0.001
 
 
 def delays(method: str, data: Features) -> np.ndarray:
-    """Through a whole refresh. Its encoder is tiny, and realistic features replace its table."""
+    """How late each wake was during one whole refresh, in milliseconds.
+
+    The refresh's encoder is tiny, and `data`'s realistic features replace the table that it makes.
+    """
     pixels = np.random.default_rng(0).integers(256, size=(len(data), 16, 16, 3), dtype=np.uint8)
     overrides = [
         f"method={method}",
@@ -40,13 +44,15 @@ def delays(method: str, data: Features) -> np.ndarray:
     worker = Worker("refresh", CPU, max(1, torch.get_num_threads() - 1))
     # Not the first generation, in which some methods build no graph.
     request = Request(1, trainer.encoder.state_dict(), None, None)
-    future, wakes = worker.submit(lambda r: trainer.builder(r, worker.check), request), []
+    future = worker.submit(lambda request: trainer.builder(request, worker.check), request)
+    wakes = []
     while not future.done():
         wakes.append(time.perf_counter())
-        time.sleep(0.001)
+        time.sleep(SLEEP_SECONDS)
     future.result()
     worker.close()
-    return 1e3 * np.diff([*wakes, time.perf_counter()]) - 1
+    intervals = np.diff([*wakes, time.perf_counter()])
+    return 1e3 * (intervals - SLEEP_SECONDS)
 
 
 def main() -> None:

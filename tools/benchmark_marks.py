@@ -22,35 +22,62 @@ from reid.marks.cache import marks_of
 from reid.support.files import read_json
 from reid.telemetry.resources import peak_memory_bytes
 
+# For the trial of backgrounds, in pixels: the side of a scene, the longer side of the animal in it,
+# and how far the animal may be from the middle.
+SCENE_SIDE, ANIMAL_SIDE, JITTER = 180, 130, 15
 
-def seconds_for(photos: list[Path], count: int, home: Path) -> float:
-    rng, sources = np.random.default_rng(0), []
-    for at in range(count):
-        with Image.open(path := photos[at % len(photos)]) as image:
+
+def seconds_for(photos: list[Path], count: int, cache: Path) -> float:
+    """The time to find and match the marks of `count` random crops of the photos."""
+    rng = np.random.default_rng(0)
+    sources = []
+    for number in range(count):
+        path = photos[number % len(photos)]
+        with Image.open(path) as image:
             left, top = rng.uniform(0, 0.15, 2) * image.size
-            part = left, top, 0.85 * image.width, 0.85 * image.height
-        sources.append(Source(str(path), part))
+            box = left, top, 0.85 * image.width, 0.85 * image.height
+        sources.append(Source(str(path), box))
+    # These stand for the images' hashes. They differ for each count, so nothing is in the cache.
+    contents = np.arange(count) + count
     began = time.perf_counter()
-    marks_of(sources, np.arange(count) + count, home, upright=True)
+    marks_of(sources, contents, cache, upright=True)
     return time.perf_counter() - began
 
 
-def pair_f1(photos: list[Path], grounds: list[Image.Image], home: Path) -> float:
-    """Of the first groups of a run on animals that are pasted on these grounds at random."""
+def paste_on_backgrounds(photos: list[Path], backgrounds: list[Image.Image], out: Path) -> None:
+    """Put each photo on a random background, and save it in its individual's folder in `out`."""
     rng = np.random.default_rng(0)
-    for at, path in enumerate(photos):
-        scene, animal = grounds[rng.integers(len(grounds))].copy(), Image.open(path)
-        scale = 130 / max(animal.size)
+    for number, path in enumerate(photos):
+        scene = backgrounds[rng.integers(len(backgrounds))].copy()
+        animal = Image.open(path)
+        scale = ANIMAL_SIDE / max(animal.size)
         animal = animal.resize([round(side * scale) for side in animal.size])
-        scene.paste(animal, [(180 - side) // 2 + rng.integers(-15, 16) for side in animal.size])
-        (home / "photos" / path.parent.name).mkdir(parents=True, exist_ok=True)
-        scene.save(home / "photos" / path.parent.name / f"{at}.jpg", quality=92)
+        centred = [(SCENE_SIDE - side) // 2 for side in animal.size]
+        scene.paste(animal, [offset + rng.integers(-JITTER, JITTER + 1) for offset in centred])
+        folder = out / path.parent.name
+        folder.mkdir(parents=True, exist_ok=True)
+        scene.save(folder / f"{number}.jpg", quality=92)
+
+
+def pair_f1(photos: list[Path], backgrounds: list[Image.Image], home: Path) -> float:
+    """The pair F1 of an untrained run's groups, with the animals pasted on these backgrounds."""
+    paste_on_backgrounds(photos, backgrounds, home / "photos")
     data = f"dataset.root={home / 'photos'}", "dataset.pattern=(?P<identity>[^/]+)/"
-    short = "+experiment=cpu", "preset=animals", "dataset.holdout=0", "train.epochs=0"
-    run = reid.fit("+dataset=folder", *data, *short, out=home / "run")["out"]
+    untrained = "+experiment=cpu", "preset=animals", "dataset.holdout=0", "train.epochs=0"
+    run = reid.fit("+dataset=folder", *data, *untrained, out=home / "run")["out"]
     find_individuals(compose("cluster", [f"run={run}", f"out={home / 'found'}"]))
     found = read_json(home / "found" / "summary.json")
     return 2 / (1 / found["pair_precision"] + 1 / found["pair_recall"])
+
+
+def compare_backgrounds(photos: list[Path], backgrounds: list[Path], scratch: Path) -> None:
+    size = (SCENE_SIDE, SCENE_SIDE)
+    trials = {
+        "real": [Image.open(path).convert("RGB").resize(size) for path in backgrounds],
+        "grey": [Image.new("RGB", size, "grey")],
+    }
+    for name, images in trials.items():
+        print(f"Pair F1 on {name} backgrounds: {pair_f1(photos, images, scratch / name):.2f}")
 
 
 def main() -> None:
@@ -65,14 +92,10 @@ def main() -> None:
         for count in options.counts:
             seconds = seconds_for(photos, count, Path(scratch))
             print(f"{count:,} photos: {seconds:.1f} s, peak {peak_memory_bytes() / 2**30:.1f} GiB")
-        real = [Image.open(path).convert("RGB").resize((180, 180)) for path in options.backgrounds]
-        chosen = sorted({path.parent for path in photos})[: options.individuals]
-        for name, grounds in {"real": real, "grey": [Image.new("RGB", (180, 180), "grey")]}.items():
-            if real:
-                score = pair_f1(
-                    [p for p in photos if p.parent in chosen], grounds, Path(scratch, name)
-                )
-                print(f"Pair F1 on {name} backgrounds: {score:.2f}")
+        if options.backgrounds:
+            folders = sorted({path.parent for path in photos})[: options.individuals]
+            chosen = [path for path in photos if path.parent in folders]
+            compare_backgrounds(chosen, options.backgrounds, Path(scratch))
 
 
 if __name__ == "__main__":
