@@ -115,10 +115,15 @@ def fastest_form(encoder: Encoder, precision: torch.dtype = torch.float32) -> En
 
 def fold_frozen_prefix(encoder: Encoder, precision: torch.dtype) -> None:
     """Let training run the frozen start of the encoder as a folded copy, since it never changes."""
-    if encoder.split:
-        folded = fastest_form(encoder, precision)
-        # A function, unlike a method, is shared by the encoder's copies and is in no state dict.
-        encoder.training_prefix = lambda images: folded.prefix(images)
+    if not encoder.split:
+        return
+    folded = FoldedEncoder(encoder, encoder.device, precision)
+    prefix_only = folded.encoder
+    # Drop the later stages before loading, or their weights and Winograd filters would be kept.
+    prefix_only.backbone = prefix_only.stages.cut(prefix_only.backbone, prefix_only.split)
+    folded.load(encoder.state_dict())
+    # A copy of the encoder shares this function. A bound method would be copied with its weights.
+    encoder.training_prefix = lambda images: prefix_only.prefix(images)
 
 
 def castable_layers(encoder: Encoder) -> dict[str, nn.Module]:

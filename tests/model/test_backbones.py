@@ -1,5 +1,6 @@
 """The backbones of the field behind the one adapter."""
 
+import inspect
 import pickle
 
 import numpy as np
@@ -11,7 +12,7 @@ import reid
 from reid.data.augment import MEAN, STD
 from reid.model.encoder import Encoder
 from reid.model.files import place
-from reid.model.folding import FoldedEncoder
+from reid.model.folding import FoldedEncoder, fold_frozen_prefix
 from reid.model.pretrained import create_encoder
 from reid.support.devices import CPU
 from reid.telemetry.timeline import Timeline
@@ -123,6 +124,21 @@ def test_a_convolution_that_is_read_twice_is_not_folded():
     encoder(images())
     folded.load(encoder.state_dict())
     torch.testing.assert_close(folded.encoder(images()), encoder.eval()(images()))
+
+
+@pytest.mark.parametrize("arguments", [[], SMALL_VIT], ids=["resnet", "transformer"])
+def test_a_folded_prefix_keeps_only_the_frozen_stages(arguments):
+    encoder = Encoder(settings_of(*arguments, "model.frozen=1").model)
+    inputs = images(2, encoder.size)
+    expected = encoder.prefix(inputs)
+    fold_frozen_prefix(encoder, torch.float32)
+    torch.testing.assert_close(encoder.prefix(inputs), expected, atol=1e-4, rtol=0)
+
+    def weights_of(model):
+        return sum(parameter.numel() for parameter in model.backbone.parameters())
+
+    folded = inspect.getclosurevars(encoder.training_prefix).nonlocals["prefix_only"]
+    assert weights_of(folded) < weights_of(encoder) / 2
 
 
 def test_an_encoder_in_training_can_be_pickled():
