@@ -32,15 +32,15 @@ class ModelConfig:
     feature: str
     rescale: bool
     bn_group: int | None
-    stripes: list[int] | None = None
-    frozen: int = 0
-    freeze_statistics: bool = False
-    drop_path: float = 0.0
-    mean: list[float] | None = None
-    std: list[float] | None = None
-    ceil_pool: bool | None = None
-    whiten: float | None = None
-    whiten_until: int | None = None
+    stripes: list[int] | None
+    frozen: int
+    freeze_statistics: bool
+    drop_path: float
+    mean: list[float] | None
+    std: list[float] | None
+    ceil_pool: bool | None
+    whiten: float | None
+    whiten_until: int | None
 
     def __post_init__(self) -> None:
         require(len(self.size) == 2, "model.size is [height,width], such as model.size=[256,128].")
