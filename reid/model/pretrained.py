@@ -78,7 +78,8 @@ def _expected_settings(config: ModelConfig, file: WeightsFile) -> Mapping[str, A
 def locate_weights(config: ModelConfig, download: bool = True) -> Path | None:
     """The file that `model.weights` means, downloaded if it is not in the cache.
 
-    Without `download`, a file that could be fetched from the hub gives None.
+    Without `download`, a file that could be fetched from Hugging Face gives None. torchvision's
+    files are downloaded in any case.
     """
     name = config.weights or ""
     if name != "pretrained" and _looks_like_a_path(name):
