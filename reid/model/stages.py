@@ -100,7 +100,7 @@ class Stages:
             "intermediates_only": True,
             "norm": True,
         }
-        if self.isotropic and getattr(net, "num_prefix_tokens", 0):
+        if self.isotropic and getattr(net, "num_prefix_tokens", 0) > 0:
             found = net.forward_intermediates(x, return_prefix_tokens=True, **options)
             return [Output(maps, prefix_tokens[:, 0]) for maps, prefix_tokens in found]
         return [Output(maps) for maps in net.forward_intermediates(x, **options)]
