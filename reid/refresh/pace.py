@@ -1,4 +1,4 @@
-"""A lag that follows the clock: the shortest that hides a refresh, with a margin."""
+"""Timing each refresh, and finding from that the shortest lag that hides the next."""
 
 import math
 import statistics
@@ -6,19 +6,22 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-MARGIN = 1.4
+# These four were chosen by hand, and have been tried only against a simulated clock.
+MARGIN = 1.4  # A lag is this many times the steps that are allowed for its build.
 STARVED = 0.3  # A worker starves if it keeps less than this share of its speed beside training.
 # Two lags must differ by this share for their stalls to show the worker's speed.
 LEAST_DIFFERENCE = 0.15
+# A probe allows this share of the last lag. With the margin on top, its lag is 0.7 of that one.
+PROBE = 0.5
 
 
 class Timing(NamedTuple):
-    """Of one build, in seconds."""
+    """How long one build took, and the training steps around it, in seconds."""
 
-    beside: float  # It ran for so long beside training ...
-    waited: float  # ... and then for so long while training waited.
-    step: float  # A training step beside it.
-    step_alone: float  # One before or after it.
+    beside: float  # The time that it ran beside training.
+    waited: float  # The time that it then ran while training waited for it.
+    step: float  # A training step beside the build.
+    step_alone: float  # A training step while the worker was idle.
 
 
 class Pace:
@@ -33,44 +36,50 @@ class Pace:
         clock: Callable[[], float] = time.perf_counter,
     ) -> None:
         self._measured, self._clock = measured, clock
-        self._began, self._ended = 0.0, math.inf  # The latest build.
-        self._steps: list[tuple[float, float]] = []  # (start, end), since the last install
-        self._start: float | None = None  # Of the step under way.
+        self._build_began = 0.0
+        self._build_ended = math.inf  # It is infinite while the build runs.
+        self._step_began: float | None = None  # It is None between two steps.
+        self._steps: list[tuple[float, float]] = []  # (start, end) of each since the last install
 
     def step_begins(self) -> None:
-        self._start = self._clock()
+        self._step_began = self._clock()
 
     def step_ends(self) -> None:
-        if self._start is not None:
-            self._steps.append((self._start, self._clock()))
-        self._start = None
+        if self._step_began is not None:
+            self._steps.append((self._step_began, self._clock()))
+        self._step_began = None
 
     def build_begins(self) -> None:
-        self._began, self._ended = self._clock(), math.inf
+        self._build_began, self._build_ended = self._clock(), math.inf
 
     def build_ends(self) -> None:
         """The worker calls this."""
-        self._ended = self._clock()
+        self._build_ended = self._clock()
 
     def installed(self, generation: int) -> None:
         steps, self._steps = self._steps, []
         if not steps:  # The first generation, or one that a resume installs at once.
             return
-        beside, alone = list[float](), list[float]()
+        began, ended = self._build_began, self._build_ended
+        beside, alone = [], []
         for start, end in steps:
-            (beside if self._began <= start < self._ended else alone).append(end - start)
-        waited = max(0.0, self._ended - max(self._began, steps[-1][1]))
+            if began <= start < ended:
+                beside.append(end - start)
+            else:
+                alone.append(end - start)
+        _, last_step_ended = steps[-1]
+        waited = max(0.0, ended - max(began, last_step_ended))
         timing = Timing(
-            beside=self._ended - self._began - waited,
+            beside=ended - began - waited,
             waited=waited,
-            step=_usual(beside or alone),
-            step_alone=_usual(alone or beside),
+            step=_typical(beside or alone),
+            step_alone=_typical(alone or beside),
         )
         self._measured(generation, timing)
 
 
-def _usual(seconds: list[float]) -> float:
-    """The median passes over steps that compiled, or that an evaluation followed."""
+def _typical(seconds: list[float]) -> float:
+    """The median, kept above 0. It ignores the odd step that compiled or ended in an evaluation."""
     return max(statistics.median(seconds), 1e-9)
 
 
@@ -83,12 +92,12 @@ class Allowance:
     longer lag would make the targets stale and hide little.
 
     A longer lag that hides nothing more may also mean that the work has grown. So starving is sure
-    only once a shorter lag has shown it too, and one is tried if none comes by itself.
+    only once a shorter lag has shown it too. If none comes by itself, one is tried as a probe.
     """
 
     def __init__(self) -> None:
-        self.speed = 1.0  # The worker's beside training, over its speed alone.
-        self.is_sure = False  # Of that speed.
+        self.speed = 1.0  # The worker's speed beside training, as a share of its speed alone.
+        self.is_sure = False  # Whether the timings so far establish that speed.
         self._late: Timing | None = None  # The last build, if training waited for it.
 
     @property
@@ -96,15 +105,21 @@ class Allowance:
         return self.speed < STARVED
 
     def after(self, timing: Timing) -> int:
-        before = self._late
+        """Take in a build's timing, and return the steps to allow for the next, without margin."""
+        earlier = self._late
         self._late = timing if timing.waited else None
         if not timing.waited:
             self.speed, self.is_sure = 1.0, False
-        elif before and not math.isclose(before.beside, timing.beside, rel_tol=LEAST_DIFFERENCE):
-            speed = (before.waited - timing.waited) / (timing.beside - before.beside)
-            self.speed = min(max(0.0, speed), 1.0)
-            self.is_sure = not self.starves or timing.beside < before.beside
-        elif before and not self.is_sure:  # Late twice at one lag, so try a shorter one.
-            return math.ceil(timing.beside / timing.step / 2)
-        own_work = self.speed * timing.beside + timing.waited
-        return math.ceil((own_work if self.starves else own_work / self.speed) / timing.step)
+        elif earlier and not math.isclose(earlier.beside, timing.beside, rel_tol=LEAST_DIFFERENCE):
+            self._estimate_speed(earlier, timing)
+        elif earlier and not self.is_sure:  # It was late twice at one lag, which shows no speed.
+            return math.ceil(PROBE * timing.beside / timing.step)
+        seconds_alone = self.speed * timing.beside + timing.waited
+        allowed = seconds_alone if self.starves else seconds_alone / self.speed
+        return math.ceil(allowed / timing.step)
+
+    def _estimate_speed(self, earlier: Timing, later: Timing) -> None:
+        """Compare two late builds that had different lags."""
+        speed = (earlier.waited - later.waited) / (later.beside - earlier.beside)
+        self.speed = min(max(0.0, speed), 1.0)
+        self.is_sure = not self.starves or later.beside < earlier.beside

@@ -48,8 +48,8 @@ class Refresher(Generic[Request, Result]):
         `pace` reports how long each build lasts, so that you can set later `schedule.lags`.
         """
         self.schedule = schedule
-        self.installed = 0  # How many generations are in; so also the number of the next.
-        self.request: Request | None = None  # The one in flight.
+        self.installed = 0  # The count of installed generations, and so the next one's number.
+        self.request: Request | None = None  # The request whose generation is not installed yet.
         self.stalls: dict[int, float] = {}  # generation → seconds that training stood still for it
         self._snapshot, self._build, self._install = snapshot, build, install
         self._poll, self._span = poll, span
@@ -65,6 +65,7 @@ class Refresher(Generic[Request, Result]):
 
     @property
     def pending(self) -> bool:
+        """Whether a generation has been requested, and is not installed yet."""
         return self._future is not None
 
     def advance(self, step: int) -> None:
@@ -96,7 +97,7 @@ class Refresher(Generic[Request, Result]):
             self._wait(self._future, then_install=False)
 
     def raise_priority(self) -> bool:
-        """For `pace` to call if the worker starves. False if it has all that it can be given."""
+        """Give a starving worker training's priority. Returns whether that changed anything."""
         return self._worker.raise_priority()
 
     def resume(self, installed: int, request: Request | None) -> None:
@@ -127,6 +128,7 @@ class Refresher(Generic[Request, Result]):
 
     @contextmanager
     def _stalling(self) -> Iterator[None]:
+        """Count the block's time as a stall for the coming generation."""
         generation, began = self.installed, time.perf_counter()
         with self._span("stall" if generation else "first_generation"):
             yield

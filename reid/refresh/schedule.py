@@ -1,5 +1,6 @@
 """When each generation is requested and installed."""
 
+import math
 from dataclasses import dataclass, field
 
 from reid.support.errors import one_of, require, within
@@ -14,7 +15,8 @@ class Schedule:
     lag: int
     mode: str = "async"  # "blocking" waits for a generation as soon as it has asked for it.
     warmup: int = 0  # So many generations after the first have no lag.
-    lags: dict[int, int] = field(default_factory=dict, hash=False)  # Generations with their own.
+    # generation → its own lag, which takes the place of `lag`
+    lags: dict[int, int] = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
         one_of("refresh.mode", self.mode, "async", "blocking")
@@ -29,7 +31,7 @@ class Schedule:
 
     @property
     def generations(self) -> int:
-        return -(-self.steps // self.every)
+        return math.ceil(self.steps / self.every)
 
     def install_step(self, generation: int) -> int:
         return generation * self.every

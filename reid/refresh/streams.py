@@ -10,7 +10,8 @@ import torch
 from reid.support.trees import tensors_in
 
 T = TypeVar("T")
-HIGH, LOW = -1, 0  # 0 is the lowest priority there is, so training must leave the default stream.
+# Stream priorities. The default stream has the lowest, so training needs a stream of its own.
+HIGH, LOW = -1, 0
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Parcel(Generic[T]):
 
 
 def publish(value: T, device: torch.device) -> Parcel[T]:
+    """Wrap a value for another stream, which may use it once the work queued so far is done."""
     if device.type != "cuda":
         return Parcel(value, None)
     # Recorded before the parcel exists: waiting for an event that is not yet recorded is a no-op.

@@ -14,6 +14,7 @@ from reid.support.devices import thread_count
 
 In = TypeVar("In")
 Out = TypeVar("Out")
+POLL_SECONDS = 0.05  # Chosen by hand, so that Ctrl-C during a stall seems to act at once.
 
 
 class Cancelled(Exception):
@@ -35,9 +36,10 @@ class Worker:
     ) -> None:
         self._device, self._threads = device, threads or torch.get_num_threads()
         self._stream = streams.new_stream(device, streams.LOW)
-        self._second, self._priority = None, streams.LOW
+        self._priority = streams.LOW
+        self._second_stream = None
         if second_device and second_device != device:
-            self._second = streams.new_stream(second_device, streams.LOW)
+            self._second_stream = streams.new_stream(second_device, streams.LOW)
         self._cancelled = threading.Event()
         self._pool = ThreadPoolExecutor(1, thread_name_prefix=name)
 
@@ -53,7 +55,8 @@ class Worker:
         """
         if self._stream is None or self._priority == streams.HIGH:
             return False
-        self._stream, self._priority = streams.new_stream(self._device, streams.HIGH), streams.HIGH
+        self._stream = streams.new_stream(self._device, streams.HIGH)
+        self._priority = streams.HIGH
         return True
 
     def submit(self, job: Callable[[In], Out], argument: In) -> Future[Parcel[Out]]:
@@ -64,7 +67,7 @@ class Worker:
 
     def wait(self, future: Future[Parcel[Out]], poll: Callable[[], None] = lambda: None) -> None:
         """Block until a job is done, and raise its exception here. `poll` may raise to give up."""
-        while not concurrent.futures.wait([future], timeout=0.05).done:
+        while not concurrent.futures.wait([future], timeout=POLL_SECONDS).done:
             poll()
         future.result()
 
@@ -72,7 +75,7 @@ class Worker:
         return streams.receive(future.result(), self._device)
 
     def check(self) -> None:
-        """For jobs to call between slices of work."""
+        """Raise `Cancelled` once the worker is closed. Jobs call it between slices of work."""
         if self._cancelled.is_set():
             raise Cancelled
 
@@ -86,6 +89,7 @@ class Worker:
             torch.no_grad(),
             thread_count(self._threads),
             streams.running_on(self._stream),
-            streams.running_on(self._second),
+            streams.running_on(self._second_stream),
         ):
-            return streams.publish(job(streams.receive(parcel, self._device)), self._device)
+            argument = streams.receive(parcel, self._device)
+            return streams.publish(job(argument), self._device)
