@@ -32,6 +32,7 @@ from reid.support.devices import CPU
 from reid.telemetry.timeline import Timeline
 from reid.training.distributed import World
 from reid.training.trainer import Trainer
+from reid.training.whitening import drop_stale_whitening
 
 ROOT = Path(__file__).parents[1]
 METHODS = ["camera_proxy", "cluster_contrast", "gsmlp", "mmcl", "ssml", "knn", "threshold"]
@@ -81,6 +82,7 @@ def method_of(name, **changes):
 def trainer_of(*overrides, device=CPU, world=None):
     settings = settings_of(*overrides)
     encoder = place(create_encoder(settings.model, settings.seed), device)
+    drop_stale_whitening(encoder, settings)
     images = training_images(read_splits(settings.dataset), encoder.size, settings.dataset)
     return Trainer(
         settings, create_method(settings.method), images, encoder, world or World(), Timeline()

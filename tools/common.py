@@ -26,6 +26,7 @@ from reid.telemetry.timeline import Timeline
 from reid.training.budget import fit_memory
 from reid.training.distributed import World
 from reid.training.trainer import Trainer
+from reid.training.whitening import drop_stale_whitening
 
 MSMT_TRAIN, MSMT_QUERY, MSMT_GALLERY = 32_621, 11_659, 82_161
 MSMT_ALL = MSMT_TRAIN + MSMT_QUERY + MSMT_GALLERY
@@ -81,6 +82,7 @@ def make_trainer(overrides: list[str], images: TrainingImages | None = None) -> 
     """The trainer of `python -m reid.train` with these arguments, with no logs or evaluation."""
     settings = training_settings(compose("train", overrides))
     device, encoder = pick_device(settings.device), create_encoder(settings.model, settings.seed)
+    drop_stale_whitening(encoder, settings)
     if images is None:
         images = training_images(read_splits(settings.dataset), encoder.size, settings.dataset)
         settings, _ = fit_memory(settings, encoder, images, 1, device)

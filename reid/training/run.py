@@ -46,7 +46,7 @@ from reid.training.settings import Settings
 from reid.training.signals import StopSignals
 from reid.training.summary import announce, hardware, summarise
 from reid.training.trainer import Trainer
-from reid.training.whitening import whiten_model, whitened
+from reid.training.whitening import drop_stale_whitening, whiten_model, whitened
 
 
 def train(settings: Settings, method: Method, out: Path, resume: bool = False) -> dict[str, Any]:
@@ -110,10 +110,8 @@ class Run:
                 encoder = restore_encoder(self.saved["encoder"])
             else:
                 encoder = create_encoder(settings.model, settings.seed)
-            # An earlier run's whitening fits its weights only until they move, if they ever do.
             self._first_whitening = encoder.whitening
-            if settings.schedule().steps:
-                encoder.whitening = None
+            drop_stale_whitening(encoder, settings)
         with self.timeline.span("decode"):
             self.images = training_images(splits, encoder.size, settings.dataset)
             self.test = (

@@ -13,6 +13,7 @@ from reid.graph.whitening import SAMPLE, shrinking_axes
 from reid.model.encoder import Encoder, encode
 from reid.model.folding import fastest_form
 from reid.support.devices import graph_device
+from reid.training.settings import Settings
 from reid.training.trainer import Trainer
 
 
@@ -46,6 +47,12 @@ def whiten_model(trainer: Trainer) -> None:
     sums = table.new_zeros((int(labels.max()) + 1, table.shape[1])).index_add_(0, labels, table)
     axes = shrinking_axes(table - (sums / labels.bincount()[:, None])[labels], damping)
     model.whitening = torch.cat([torch.stack([mean, factors]), axes]).to(model.device)
+
+
+def drop_stale_whitening(encoder: Encoder, settings: Settings) -> None:
+    """Remove a whitening that came with the weights, unless the run will leave them as they are."""
+    if settings.schedule().steps:
+        encoder.whitening = None
 
 
 @contextlib.contextmanager

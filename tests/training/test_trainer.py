@@ -17,7 +17,7 @@ from reid.support.errors import UserError
 from reid.support.trees import tensors_in
 from reid.telemetry.journal import read_lines
 from reid.training.build import Builder
-from tests.helpers import METHODS, fit, trainer_of
+from tests.helpers import METHODS, ROOT, fit, trainer_of
 
 FAMILIES = [
     ["method=camera_proxy"],
@@ -300,3 +300,12 @@ def test_running_out_of_memory_names_the_settings(tiny, tmp_path, monkeypatch):
 def test_only_a_short_enough_run_is_whitened(tiny, tmp_path, until, whitened):
     fit(tiny, tmp_path, "train.epochs=1", f"model.whiten_until={until}")
     assert (reid.load(tmp_path).whitening is not None) == whitened
+
+
+def test_the_tools_trainer_drops_a_loaded_whitening_as_a_run_does(tiny, run, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "tools")
+    from common import make_trainer
+
+    assert reid.load(run).whitening is not None
+    arguments = [*tiny, f"model.weights={run}", "model.whiten=null", "train.epochs=1"]
+    assert finish(make_trainer(arguments)) == fit(arguments, tmp_path)["weights_sha256"]
