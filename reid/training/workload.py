@@ -11,56 +11,74 @@ from reid.methods.base import Method
 from reid.model.encoder import Encoder
 from reid.neighbours.search import EXACT_UP_TO
 from reid.support.errors import within
-from reid.training.settings import RefreshConfig, Settings
+from reid.training.settings import Settings
 
 BACKWARD = 2  # A backward pass is twice the arithmetic of its forward pass.
-UNCOUNTED = 1.2  # Room in the lag for the rest of the graph, such as the Jaccard distance.
+# Room in the lag for the rest of the graph, such as the Jaccard distance. Chosen by hand.
+UNCOUNTED = 1.2
+# The lag assumes a cache of the default `refresh.cache_gib`, since a resume may change the real one.
+ASSUMED_CACHE_BYTES = 4 * 2**30
 
 
 class Work(NamedTuple):
-    """For one image."""
+    """What one image's forward pass takes."""
 
-    prefix: int  # Floating-point operations.
-    suffix: int
-    handed_on: int  # The numbers in the prefix's output; 0 if there is no prefix.
+    prefix: int  # The floating-point operations of the frozen prefix.
+    suffix: int  # Those of the rest of the model.
+    prefix_output: int  # The numbers in the prefix's output; 0 if there is no prefix.
+
+
+_counted: dict[str, Work] = {}  # an encoder's settings, as text → its work
 
 
 def work_of(encoder: Encoder) -> Work:
-    ghost = copy.deepcopy(encoder).to("meta").eval().requires_grad_(False)
-    with FlopCounterMode(display=False) as first:
-        hidden = ghost.prefix(torch.empty(1, 3, *encoder.size, device="meta"))
-    with FlopCounterMode(display=False) as second:
-        ghost.suffix(hidden)
-    handed_on = hidden.numel() if encoder.split else 0
-    return Work(first.get_total_flops(), second.get_total_flops(), handed_on)
+    """Counting takes a pass through a copy of the model, so each architecture is counted once."""
+    architecture = repr(encoder.config)
+    if architecture not in _counted:
+        _counted[architecture] = _count_work(encoder)
+    return _counted[architecture]
+
+
+def _count_work(encoder: Encoder) -> Work:
+    model = copy.deepcopy(encoder).to("meta").eval().requires_grad_(False)
+    with FlopCounterMode(display=False) as prefix:
+        hidden = model.prefix(torch.empty(1, 3, *encoder.size, device="meta"))
+    with FlopCounterMode(display=False) as suffix:
+        model.suffix(hidden)
+    prefix_output = hidden.numel() if encoder.split else 0
+    return Work(prefix.get_total_flops(), suffix.get_total_flops(), prefix_output)
 
 
 def prefix_output_size(encoder: Encoder) -> int:
-    """`Work.handed_on`, without a pass through a model that has no prefix."""
-    return work_of(encoder).handed_on if encoder.split else 0
+    """`Work.prefix_output`, without a pass through a model that has no prefix."""
+    return work_of(encoder).prefix_output if encoder.split else 0
 
 
 def cached_bytes(
-    settings: Settings, handed_on: int, images: int, ranks: int, precision: torch.dtype
+    settings: Settings, prefix_output: int, images: int, ranks: int, precision: torch.dtype
 ) -> int:
     """The size of one rank's cache of the frozen prefix; 0 if there is none, or it is too large."""
-    size = handed_on * precision.itemsize * -(-images // ranks)
+    size = prefix_output * precision.itemsize * math.ceil(images / ranks)
     return size if size <= settings.refresh.cache_gib * 2**30 else 0
 
 
 def refresh_steps(settings: Settings, method: Method, encoder: Encoder, images: int) -> int:
     """The steps whose arithmetic equals that of a refresh's encoding and searches.
 
-    On a CPU each gets half of the cores, so the refresh is about done by then.
-
-    It depends on nothing that a resume may change, so one command always trains the same model.
+    On a CPU, training and the refresh each get half of the cores, so a refresh lasts about so long.
+    The count depends on nothing that a resume may change, so one command always trains one model.
     """
     work = work_of(encoder)
-    cached = 0 < 4 * work.handed_on * images <= RefreshConfig.cache_gib * 2**30
+    cache_bytes = torch.float32.itemsize * work.prefix_output * images
+    prefix_is_cached = 0 < cache_bytes <= ASSUMED_CACHE_BYTES
+    encoding = work.suffix if prefix_is_cached else work.prefix + work.suffix
+
     searches = getattr(method, "searches", 1)
     within("The method's searches", searches, 0)
-    search = searches * 2 * encoder.dim * min(images, EXACT_UP_TO["cpu"])
-    refresh = images * (work.suffix + (0 if cached else work.prefix) + search)
+    # An exact search multiplies and adds once for each number of each other image.
+    searching = searches * 2 * encoder.dim * min(images, EXACT_UP_TO["cpu"])
+
+    refresh = images * (encoding + searching)
     step = settings.train.batch_size * (work.prefix + (1 + BACKWARD) * work.suffix)
     return math.ceil(refresh / max(1, step))
 

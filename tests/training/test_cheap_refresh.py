@@ -1,5 +1,7 @@
 """What makes a refresh cheap must leave its table as it is; and the lag that follows its size."""
 
+from unittest import mock
+
 import torch
 
 import reid
@@ -7,7 +9,7 @@ from reid.data.augment import prepare
 from reid.model.encoder import Encoder
 from reid.support.devices import CPU, thread_count
 from reid.support.runs import read_config
-from reid.training import table
+from reid.training import table, workload
 from reid.training.workload import refresh_steps
 from tests.helpers import fit, method_of, read_json, settings_of, trainer_of
 from tests.training.test_resume import stop_at
@@ -72,9 +74,8 @@ def test_the_lag_follows_the_work_of_a_refresh_over_that_of_a_step():
                 settings, method_of("camera_proxy"), Encoder(settings.model), images
             )
 
-    assert (
-        lag(6000) == 21
-    )  # 6,000 forward passes are 20 steps of 100, and the search adds a little.
+    # 6,000 forward passes are 20 steps of 100, and the search adds a little.
+    assert lag(6000) == 21
     assert lag(6000, "train.batch_size=200") == 11
     # A resume may change the cache's size, so that has no part in it.
     assert lag(6000, "model.frozen=2") == lag(6000, "model.frozen=2", "refresh.cache_gib=0") < 21
@@ -88,3 +89,10 @@ def test_a_run_keeps_the_lag_that_it_began_with(tiny, tmp_path):
     assert found["weights_sha256"] == expected["weights_sha256"]
     lag = read_config(tmp_path / "broken")["refresh"]["lag"]
     assert 0 < lag == 6 - found["generations"][1]["requested_step"]
+
+
+def test_a_run_counts_its_models_work_once(tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr(workload, "_counted", {})
+    monkeypatch.setattr(workload, "_count_work", count := mock.Mock(wraps=workload._count_work))
+    fit(tiny, tmp_path, *FROZEN, "threads=2", "train.teacher=0.9", "train.epochs=1")
+    assert count.call_count == 1
