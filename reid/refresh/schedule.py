@@ -36,6 +36,8 @@ class Schedule:
     def install_step(self, generation: int) -> int:
         return generation * self.every
 
+    def lag_of(self, generation: int) -> int:
+        return self.lags.get(generation, self.lag) if generation > self.warmup else 0
+
     def request_step(self, generation: int) -> int:
-        lag = self.lags.get(generation, self.lag) if generation > self.warmup else 0
-        return self.install_step(generation) - lag
+        return self.install_step(generation) - self.lag_of(generation)

@@ -69,7 +69,12 @@ class RefreshConfig:
         within("refresh.batch_size", self.batch_size, 1)
         within("refresh.cache_gib", self.cache_gib, 0)
 
+    def encodes(self, generation: int) -> bool:
+        """Whether this refresh encodes the images. The others start from the live memory."""
+        return generation % self.encode_every == 0
+
     def slice_on(self, device: torch.device) -> int:
+        """The images that a refresh encodes at a time."""
         return self.batch_size or (GPU_SLICE if device.type == "cuda" else CPU_SLICE)
 
 

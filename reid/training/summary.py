@@ -45,8 +45,6 @@ def summarise(
     training, stalled = history.training, lanes[TRAINING].get("stall", 0.0)
     seen = (trainer.step - history.compiling_steps) * trainer.settings.train.batch_size
     settings = flatten(dataclasses.asdict(trainer.settings))
-    one_queue = "Apple's GPU cannot refresh beside training. Raise refresh.every."
-    stall_cure = one_queue if device.type == "mps" else trainer.lags.cure
     summary: dict[str, Any] = {
         "steps": trainer.step,
         "skipped_steps": history.skipped_steps,
@@ -69,7 +67,7 @@ def summarise(
         "stall_share": stalled / training if training else 0.0,
         "lanes": lanes,
         "diagnosis": diagnose(
-            lanes, schedule.mode, schedule.lag, schedule.every, settings, stall_cure
+            lanes, schedule.mode, schedule.lag, schedule.every, settings, trainer.lags.cure
         )._asdict(),
         "generations": history.generations,
         **{key: scores for key in ("initial", "final") if (scores := getattr(history, key))},

@@ -74,7 +74,9 @@ class Trainer:
         # A compiled step would be compiled again for each thread count.
         on_cpu = self.device.type == build_device.type == "cpu" and not compiler.on
         self.cores = share_cores(settings, method, encoder, len(images), on_cpu and not measures)
-        self.lags = Lags(settings, self.schedule, world, lambda: self.refresher.raise_priority())
+        self.lags = Lags(
+            settings, self.schedule, world, self.device, lambda: self.refresher.raise_priority()
+        )
         self.refresher: Refresher[Request, Generation] = Refresher(
             self.schedule,
             self.snapshot,

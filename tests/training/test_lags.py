@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 
 import reid
 from reid.methods.camera_proxy import CameraProxy
-from reid.refresh.pace import Pace
+from reid.refresh.pace import Pace, Timing
+from reid.support.devices import CPU
 from reid.support.runs import read_config
 from reid.telemetry.diagnosis import diagnose
 from reid.training import trainer as training
@@ -84,15 +85,15 @@ def simulate(cost, speed=1.0, *arguments, pause=0, raised_speed=None):
         machine.speed = raised_speed if possible else machine.speed
         return possible
 
-    pace = Pace(Lags(config, schedule, World(), raise_priority).measured, lambda: machine.now)
+    lags = Lags(config, schedule, World(), CPU, raise_priority)
+    pace = Pace(lags.measured, lambda: machine.now)
     with reid.Refresher(schedule, int, lambda n, check: n, id, pace=pace) as refresher:
         machine.run(refresher)
         for step in range(schedule.steps):
             refresher.advance(step)
             machine.tick(1 + pause * (step % 25 == 20))
     numbers = range(schedule.generations)
-    lags = [schedule.install_step(n) - schedule.request_step(n) for n in numbers]
-    return lags, [machine.stalls[n] for n in numbers]
+    return [schedule.lag_of(n) for n in numbers], [machine.stalls[n] for n in numbers]
 
 
 @settings(max_examples=10)
@@ -214,6 +215,13 @@ def test_a_run_that_stalls_ends_by_naming_the_lag_that_would_have_hidden_it(tiny
     finish(trainer)
     lanes = {"training": {"forward": 18, "stall": 4}}
     assert "refresh.lag=4 " in diagnose(lanes, "async", 1, 6, {}, trainer.lags.cure).sentence
+
+
+def test_on_apples_gpu_the_cure_is_never_a_longer_lag():
+    config = cached_settings()
+    lags = Lags(config, config.schedule(), World(), torch.device("mps"), lambda: False)
+    lags.measured(1, Timing(beside=100, waited=50, step=1, step_alone=1))
+    assert "Raise refresh.every" in lags.cure and "refresh.lag" not in lags.cure
 
 
 @pytest.mark.parametrize(
