@@ -23,8 +23,8 @@ from reid.model.stages import stages_of
 from reid.retrieval.features import Features
 from reid.support.devices import autocast, pick_device
 from reid.telemetry.timeline import Timeline
-from reid.training.budget import fit_memory
 from reid.training.distributed import World
+from reid.training.savings import fit_memory
 from reid.training.trainer import Trainer
 from reid.training.whitening import drop_stale_whitening
 

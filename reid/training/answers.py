@@ -1,106 +1,109 @@
 """What each generation of a run knows: the answers are read again at every request."""
 
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
-
-from reid.data.images import TrainingImages
-from reid.data.splits import Splits
 from reid.knowledge.answers import Answer, read_answers
 from reid.knowledge.constraints import Constraints
 from reid.knowledge.opening import answers_in, is_catalogue, paths_in
-from reid.knowledge.subjects import Subjects, names_of, shared_frames
+from reid.knowledge.subjects import Subjects
 from reid.support.console import log
 from reid.support.errors import UserError, require
 from reid.support.files import read_json, write_json
-from reid.tracks.footage import Footage
-from reid.training.settings import Settings
 
 USED = "answers_used.json"
 
 
-def subjects_of(images: TrainingImages, splits: Splits, settings: Settings) -> Subjects:
-    """The one place where identities may reach training, if `train.labels` asks for it."""
-    by_source = {record.source: record for record in splits.train}
-    records, data = [by_source[source] for source in images.sources], settings.dataset
-    names = names_of(records) if settings.train.labels else [""] * len(records)
-    require(
-        any(names) or not settings.train.labels,
-        f"train.labels=true, but no training image of {data.root} has an identity. Give an "
-        "identity column or a group in dataset.pattern, or leave the setting out.",
-    )
-    together = []
-    if data.tracks and data.tracks_apart:
-        tracks = [(record.camera, record.track) for record in records]
-        together = shared_frames(images.sources, tracks, splits.tracking.together)
-    assert images.store.contents is not None
-    paths = [str(source) for source in images.sources] if settings.answers or any(names) else []
-    return Subjects(paths, images.store.contents[images.rows], images.tracks, names, together)
+class Change(NamedTuple):
+    """All the answers that hold from one generation on."""
 
-
-def footage_of(
-    images: TrainingImages, splits: Splits, subjects: Subjects, settings: Settings
-) -> Footage | None:
-    """Where tracks are mended. They then reach the graph from there, and not from `subjects`."""
-    if not (settings.dataset.mend and subjects.together and splits.tracking.boxes):
-        return None
-    by_source = {record.source: record for record in splits.train}
-    footage = Footage.of([by_source[s] for s in images.sources], splits.tracking, subjects.together)
-    subjects.tracks, subjects.together = np.full(len(images), -1), []
-    return footage
+    generation: int
+    answers: list[Answer]
 
 
 class Answers:
-    """The run's folder records the answers of every generation, so that a resume repeats them."""
+    """Call it with a generation's number, to get the constraints for that generation.
 
-    def __init__(self, subjects: Subjects, path: str | list[str] | None, out: Path) -> None:
-        self.subjects, self.path, self._record = subjects, paths_in(path), out / USED
+    The run's folder records the answers of every generation, so that a resume repeats them.
+    """
+
+    def __init__(self, subjects: Subjects, paths: str | list[str] | None, out: Path) -> None:
+        self.subjects, self.paths = subjects, paths_in(paths)
+        self._record = out / USED
         record = read_json(self._record) if self._record.exists() else {}
-        self._through: int = record.get("through", -1)  # The last generation that was requested.
-        self._changes: list[tuple[int, list[Answer]]] = [
-            (first, [Answer(*row) for row in rows]) for first, rows in record.get("changes", [])
+        self._last_requested: int = record.get("through", -1)
+        self._changes = [
+            Change(generation, [Answer(*row) for row in rows])
+            for generation, rows in record.get("changes", [])
         ]
-        self._settled: tuple[list[Answer], Constraints | None] | None = None
-        self._files: dict[Path, list[Answer]] = {}  # As each was last read whole.
+        # The latest constraints are kept, with the answers that they came from.
+        self._constraints: Constraints | None = None
+        self._constraints_from: list[Answer] | None = None
+        self._whole_files: dict[Path, list[Answer]] = {}  # Each file, as it was last seen whole.
         self._warned: set[str] = set()
 
     def __call__(self, generation: int) -> Constraints | None:
-        answers = next((rows for first, rows in self._changes[::-1] if first <= generation), [])
-        if self.path and generation > self._through:
-            if (fresh := self._read(answers)) != answers:
-                self._changes.append((generation, answers := fresh))
-                files = ", ".join(map(str, self.path))
-                log.info(f"Generation {generation} takes {len(answers):,} answers from {files}.")
-            self._through = generation
-            write_json(self._record, {"through": generation, "changes": self._changes}, None)
-        if self._settled is None or self._settled[0] != answers:
+        if self.paths and generation > self._last_requested:
+            self._record_answers(generation)
+        answers = self._recorded_for(generation)
+        if answers != self._constraints_from:
             known = self.subjects.knowing(answers)
-            self._settled = answers, known.constraints
+            self._constraints, self._constraints_from = known.constraints, answers
             self._warn(known.warnings)
-        return self._settled[1]
+        return self._constraints
+
+    def _recorded_for(self, generation: int) -> list[Answer]:
+        for change in reversed(self._changes):
+            if change.generation <= generation:
+                return change.answers
+        return []
+
+    def _record_answers(self, generation: int) -> None:
+        """Read the files for a generation that has never been requested."""
+        before = self._recorded_for(generation)
+        answers = self._read(before)
+        if answers != before:
+            self._changes.append(Change(generation, answers))
+            files = ", ".join(map(str, self.paths))
+            log.info(f"Generation {generation} takes {len(answers):,} answers from {files}.")
+        self._last_requested = generation
+        write_json(self._record, {"through": generation, "changes": self._changes}, None)
 
     def _read(self, before: list[Answer]) -> list[Answer]:
+        """The answers in the files, or those from `before` if any file cannot be used now."""
         try:
-            for path in self.path:  # Each by itself, so that one which is being copied shows.
-                self._refuse_a_part(path, before)
-            answers, warnings = answers_in(self.path)
+            for path in self.paths:
+                if not is_catalogue(path):
+                    self._require_whole(path, before)
+            answers, warnings = answers_in(self.paths)
         except UserError as error:
             answers = before
             warnings = [f"{error} Training goes on with the {len(before):,} answers that it has."]
         self._warn(warnings)
         return answers
 
-    def _refuse_a_part(self, path: Path, before: list[Answer]) -> None:
-        if not is_catalogue(path):
-            now, then = read_answers(path)[0], self._files.get(path, before * (len(self.path) == 1))
-            cut = len(now) < len(then) and [one[:3] for one in now] == [
-                one[:3] for one in then[: len(now)]
-            ]
-            require(not cut, f"{path} has lost its last answers, as if it were being copied.")
-            self._files[path] = now
+    def _require_whole(self, path: Path, before: list[Answer]) -> None:
+        """Refuse a file that holds only the start of what it held."""
+        now, _ = read_answers(path)
+        # After a resume, the recorded answers tell what a file held only if it is the sole one.
+        recorded = before if len(self.paths) == 1 else []
+        require(
+            not _is_cut_short(now, self._whole_files.get(path, recorded)),
+            f"{path} has lost its last answers, as if it were being copied.",
+        )
+        self._whole_files[path] = now
 
     def _warn(self, warnings: list[str]) -> None:
+        """Give each warning once a run."""
         for warning in warnings:
             if warning not in self._warned:
                 self._warned.add(warning)
                 log.warning(warning)
+
+
+def _is_cut_short(now: list[Answer], then: list[Answer]) -> bool:
+    """Only the pairs and their answers are compared, since the last row may lack its later cells."""
+    return len(now) < len(then) and all(
+        (new.a, new.b, new.answer) == (old.a, old.b, old.answer)
+        for new, old in zip(now, then, strict=False)
+    )

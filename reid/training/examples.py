@@ -3,77 +3,90 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
 
-from reid.data.images import TestImages, TrainingImages
-from reid.data.records import DatasetConfig
-from reid.data.splits import Splits
+from reid.data.images import TestImages
 from reid.data.store import ImageStore
 from reid.pages.html import counted, thumbnail
 from reid.retrieval.features import Features
 from reid.support.devices import CPU
 from reid.support.files import write_json
 from reid.support.runs import EXAMPLES, TABLE
+from reid.training.dataset import RunData
 from reid.training.trainer import Trainer
 
-GROUPS, QUERIES, WIDTH = 6, 3, 10
+# How much the report shows. These were chosen by hand.
+GROUPS = 6
+QUERIES = 3  # So many of the best queries, and as many of the worst.
+PICTURES_IN_A_ROW = 10
+
+Row = dict[str, Any]  # A title, and its pictures.
+
+
+class QueryExample(NamedTuple):
+    average_precision: float
+    query: int  # This and the matches are places among the test images.
+    matches: np.ndarray  # The most similar first.
 
 
 class QueryExamples:
-    """Watches an evaluation, and keeps the top answers of its best and worst queries."""
+    """Watches an evaluation, and keeps the top matches of its best and worst queries."""
 
     def __init__(self) -> None:
-        self.kept: list[tuple[float, int, np.ndarray]] = []  # (AP, query, answers), worst first
+        self.kept: list[QueryExample] = []  # The worst first.
 
     def __call__(
-        self, query: int, precision: float, scores: np.ndarray, gallery: np.ndarray
+        self, query: int, average_precision: float, scores: np.ndarray, gallery: np.ndarray
     ) -> None:
-        full = len(self.kept) == 2 * QUERIES
-        if full and self.kept[QUERIES - 1][0] <= precision <= self.kept[QUERIES][0]:
-            return
-        best = np.argsort(-scores, kind="stable")[: WIDTH - 1]
-        self.kept.append((precision, int(query), gallery[best[scores[best] > -np.inf]]))
-        self.kept.sort(key=lambda example: example[:2])
-        if full:
-            del self.kept[QUERIES]
+        is_full = len(self.kept) == 2 * QUERIES
+        if is_full:
+            best_of_worst, worst_of_best = self.kept[QUERIES - 1], self.kept[QUERIES]
+            low, high = best_of_worst.average_precision, worst_of_best.average_precision
+            if low <= average_precision <= high:
+                return
+        top = np.argsort(-scores, kind="stable")[: PICTURES_IN_A_ROW - 1]
+        top = top[scores[top] > -np.inf]  # The scoring rule has left the others out.
+        self.kept.append(QueryExample(average_precision, int(query), gallery[top]))
+        self.kept.sort(key=lambda example: (example.average_precision, example.query))
+        if is_full:
+            del self.kept[QUERIES]  # The middle one.
 
 
 def save_examples(
     out: Path, trainer: Trainer, test: TestImages | None, queries: QueryExamples
 ) -> None:
     """Write examples.json, so that a report needs neither the images nor the model."""
-    found: dict[str, list[dict[str, Any]]] = {"groups": [], "queries": []}
-    for title, members in _groups(trainer):
-        pictures = _pictures(trainer.images.store, trainer.images.rows[members[:WIDTH]])
-        found["groups"].append(
-            {"title": f"{title}: {counted(len(members), 'image')}", "pictures": pictures}
-        )
-    for precision, query, answers in reversed(queries.kept):
-        assert test is not None
-        pictures = _pictures(test.store, test.rows[[query, *answers]])
-        for picture, answer in zip(pictures[1:], answers, strict=True):
-            right = test.records[answer].identity == test.records[query].identity
-            picture["mark"] = "right" if right else "wrong"
-        found["queries"].append(
-            {"title": f"Average precision {precision:.0%}", "pictures": pictures}
-        )
-    write_json(out / EXAMPLES, found)
+    query_rows = [_query_row(test, example) for example in reversed(queries.kept)] if test else []
+    write_json(out / EXAMPLES, {"groups": _group_rows(trainer), "queries": query_rows})
 
 
-def _groups(trainer: Trainer) -> list[tuple[str, np.ndarray]]:
+def _group_rows(trainer: Trainer) -> list[Row]:
+    """Some groups of the last generation, evenly spread from the largest to the smallest."""
     if not trainer.refresher.installed:
         return []
-    grouping = trainer.generation.targets.grouping
-    members = grouping.members()
-    by_size = np.argsort([-len(rows) for rows in members], kind="stable")
-    return [(f"{grouping.title} {at}", members[at]) for at in _spread(by_size)]
+    grouping, images = trainer.generation.targets.grouping, trainer.images
+    groups = grouping.members()
+    by_size = np.argsort([-len(members) for members in groups], kind="stable")
+    spread = np.linspace(0, len(groups) - 1, min(GROUPS, len(groups))).astype(int)
+    rows = []
+    for number in by_size[spread]:
+        members = groups[number]
+        title = f"{grouping.title} {number}: {counted(len(members), 'image')}"
+        pictures = _pictures(images.store, images.rows[members[:PICTURES_IN_A_ROW]])
+        rows.append({"title": title, "pictures": pictures})
+    return rows
 
 
-def _spread(items: np.ndarray) -> np.ndarray:
-    return items[np.linspace(0, len(items) - 1, min(GROUPS, len(items))).astype(int)]
+def _query_row(test: TestImages, example: QueryExample) -> Row:
+    """A query, followed by its matches."""
+    pictures = _pictures(test.store, test.rows[[example.query, *example.matches]])
+    identity = test.records[example.query].identity
+    for picture, match in zip(pictures[1:], example.matches, strict=True):
+        picture["mark"] = "right" if test.records[match].identity == identity else "wrong"
+    return {"title": f"Average precision {example.average_precision:.0%}", "pictures": pictures}
 
 
 def _pictures(store: ImageStore, rows: np.ndarray) -> list[dict[str, str]]:
@@ -83,12 +96,14 @@ def _pictures(store: ImageStore, rows: np.ndarray) -> list[dict[str, str]]:
     ]
 
 
-def table_keeper(
-    out: Path, images: TrainingImages, splits: Splits, config: DatasetConfig
-) -> Callable[[Tensor], None]:
-    """What saves a table for others to look at. It holds no identity."""
-    by_source, contents = {record.source: record for record in splits.train}, images.store.contents
-    records = [config.visible(by_source[s])._replace(identity="", split="") for s in images.sources]
-    known = Features.of(records, np.zeros(0), str(out.absolute()))
-    known = replace(known, contents=None if contents is None else contents[images.rows])
-    return lambda table: replace(known, features=table.float().cpu().numpy()).save(out / TABLE)
+def table_saver(out: Path, data: RunData) -> Callable[[Tensor], None]:
+    """A function that saves a table as a feature file, for the app. The file holds no identity."""
+    visible = data.settings.dataset.visible
+    records = [visible(record)._replace(identity="", split="") for record in data.records]
+    described = Features.of(records, np.zeros(0), str(out.absolute()))
+
+    def save(table: Tensor) -> None:
+        features = table.float().cpu().numpy()
+        replace(described, features=features, contents=data.contents).save(out / TABLE)
+
+    return save

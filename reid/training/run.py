@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import gc
-import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,40 +10,33 @@ from typing import Any
 
 import torch
 
-from reid.data.images import account_for, labelled_images, training_images, unreadable_in
-from reid.data.listing import cache_folder
-from reid.data.records import codes
 from reid.data.splits import read_splits
-from reid.marks.cache import obstacle
 from reid.methods.base import Method
+from reid.model.encoder import Encoder
 from reid.model.files import MODEL_FILE, is_sound, place, restore_encoder, save_model
 from reid.model.pretrained import create_encoder
-from reid.neighbours.sparse import Sparse
 from reid.pages.report import REPORT, write_report
 from reid.refresh.streams import urgent_stream
-from reid.retrieval.embedding import embed_stored
-from reid.retrieval.features import Features
-from reid.retrieval.marks import with_marks
-from reid.retrieval.metrics import score
 from reid.support.console import log, progress
 from reid.support.devices import pick_device, thread_count
-from reid.support.errors import require
 from reid.support.files import read_json, write_json
-from reid.support.formats import MARKS
 from reid.support.runs import DIVERGENCE, SUMMARY, write_config
-from reid.support.trees import load_tree, save_tree
 from reid.telemetry.journal import Journal
 from reid.telemetry.timeline import Timeline
 from reid.telemetry.trackers import KINDS
-from reid.training import budget, folder
-from reid.training.answers import Answers, footage_of, subjects_of
+from reid.training import folder
+from reid.training.answers import Answers
 from reid.training.checkpoints import Checkpoints, load_newest
+from reid.training.dataset import RunData
 from reid.training.distributed import World, join_world, local_rank
-from reid.training.examples import QueryExamples, save_examples, table_keeper
+from reid.training.evaluator import Evaluator
+from reid.training.examples import save_examples, table_saver
+from reid.training.out_of_memory import explain_out_of_memory
 from reid.training.recorder import Diverged, Recorder
+from reid.training.savings import fit_memory
 from reid.training.settings import Settings
 from reid.training.signals import StopSignals
-from reid.training.summary import announce, hardware, summarise
+from reid.training.summary import announce_end, announce_start, summarise
 from reid.training.trainer import Trainer
 from reid.training.whitening import drop_stale_whitening, whiten_model, whitened
 
@@ -54,7 +46,7 @@ def train(settings: Settings, method: Method, out: Path, resume: bool = False) -
     device = pick_device(settings.device, local_rank())
     with contextlib.ExitStack() as stack:
         stack.callback(_release_memory, device)
-        stack.enter_context(budget.explain_out_of_memory(settings))
+        stack.enter_context(explain_out_of_memory(settings))
         stack.enter_context(_determinism(settings.deterministic, device))
         threads = stack.enter_context(thread_count(settings.threads))
         world = stack.enter_context(join_world(device))
@@ -77,7 +69,7 @@ def train(settings: Settings, method: Method, out: Path, resume: bool = False) -
 
 
 class Run:
-    """The only holder of identities. The trainer gets constraints, and only if the user asks."""
+    """A trainer with all that surrounds it: its data, logs, scores, checkpoints and signals."""
 
     def __init__(
         self,
@@ -89,91 +81,67 @@ class Run:
         world: World,
     ) -> None:
         self.settings, self.out, self.world, self.device = settings, out, world, device
-        self.timeline, self.signals = Timeline(), StopSignals(patient=world.size > 1)
-        # Several ranks must stop at the same step, so they look for signals only between steps.
-        self.poll = self._heed_signals if world.size == 1 else lambda: None
+        self.timeline = timeline = Timeline()
+        self.signals = StopSignals(patient=world.size > 1)
         self._saved_step: int | None = None
-        self._scored: Features | None = None
-        log.info(hardware(settings, device, world.size))
-        if settings.passes(world.size) < settings.train.accumulate:
-            log.warning(
-                f"train.accumulate={settings.train.accumulate} would split the "
-                f"{settings.bn_group(world.size)} images that share BatchNorm statistics, and so "
-                f"change the learning. A step takes {settings.passes(world.size)} pass(es) and "
-                "recomputes activations instead. A lower model.bn_group allows more passes."
-            )
-        with self.timeline.span("decode"):
+        announce_start(settings, device, world.size)
+        with timeline.span("decode"):
             splits = read_splits(settings.dataset)
-        with self.timeline.span("setup"):
-            self.saved = world.from_first(lambda: load_newest(out)) if resume else None
-            if self.saved:
-                encoder = restore_encoder(self.saved["encoder"])
+        with timeline.span("setup"):
+            self._resumed = world.from_first(lambda: load_newest(out)) if resume else None
+            if self._resumed:
+                encoder = restore_encoder(self._resumed["encoder"])
             else:
                 encoder = create_encoder(settings.model, settings.seed)
-            self._first_whitening = encoder.whitening
+            self._loaded_whitening = encoder.whitening  # The initial score still uses it.
             drop_stale_whitening(encoder, settings)
-        with self.timeline.span("decode"):
-            self.images = training_images(splits, encoder.size, settings.dataset)
-            self.test = (
-                labelled_images(splits, encoder.size, settings.dataset) if world.first else None
+        with timeline.span("decode"):
+            self.data = data = RunData(settings, splits, encoder.size, world)
+            data.check(out)
+            if self._resumed:
+                then, now = {"data": self._resumed["data"]}, {"data": data.fingerprint}
+                folder.refuse_changes(out, then, now)
+        with timeline.span("setup"):
+            test_images = len(data.test.rows) if data.test else 0
+            with_savings, self.plan = fit_memory(
+                settings, encoder, data.images, world.size, device, test_images
             )
-            self.basis, subjects = splits.basis, subjects_of(self.images, splits, settings)
-            footage = footage_of(self.images, splits, subjects, settings)
-            self.data = self.images.fingerprint()
-            if settings.train.labels:
-                names = codes(subjects.names).tobytes()
-                self.data["names"] = hashlib.sha256(names).hexdigest()[:12]
-            self._check_images()
-        with self.timeline.span("setup"):
-            tested = len(self.test.rows) if self.test else 0
-            frugal, self.plan = budget.fit_memory(
-                settings, encoder, self.images, world.size, device, tested
-            )
-            self.trainer = Trainer(
-                frugal,
-                method,
-                self.images,
-                place(encoder, device),
-                world,
-                self.timeline,
-                self.poll,
-                Answers(subjects, settings.answers, out) if world.first else lambda _: None,
-            )
-            self.trainer.lags.keep_in(out)
-            self.trainer.builder.footage = footage
-            if settings.log.table:
-                self.trainer.builder.watch = table_keeper(
-                    out, self.images, splits, settings.dataset
-                )
+            self.trainer = self._create_trainer(with_savings, method, place(encoder, device))
             self.model = self.trainer.objective.saved_encoder
+            stored = self._settings_to_store()
             self.journal = Journal(out if world.first else None)
-            # The lag is stored, but not the savings: a resume may have another card.
-            stored, found = dataclasses.asdict(settings), self.trainer.settings.refresh
-            stored["refresh"] |= {"lag": found.lag, "measure_lag": found.measure_lag}
             self.journal.track([name for name in KINDS if stored["log"][name]], stored)
-            self.recorder = Recorder(self.journal, self.timeline, device)
-            self.checkpoints = Checkpoints(out, settings.checkpoint.keep, device, self.timeline)
+            self.recorder = Recorder(self.journal, timeline, device)
+            self.evaluator = Evaluator(self.trainer, data.test, self.recorder, self._poll)
+            self.checkpoints = Checkpoints(out, settings.checkpoint.keep, device, timeline)
             if world.first:
                 write_config(out, stored)
         if world.first and self.trainer.schedule.steps:
-            with self.timeline.span("decode"):
-                self.trainer.builder.marks = self._marks()
+            with timeline.span("decode"):
+                self.trainer.builder.marks = data.marks(out, resuming=bool(self._resumed))
 
-    def _marks(self) -> Sparse | None:
-        """The run keeps a copy, so that a resume has the very same ones."""
-        path, images = self.out / "marks.safetensors", self.images
-        if self.saved:
-            return Sparse(**load_tree(path, MARKS)) if path.exists() else None
-        assert images.store.contents is not None
-        contents, cache = images.store.contents[images.rows], cache_folder(self.settings.dataset)
-        if found := self.settings.graph.marks_of(images.sources, contents, cache):
-            save_tree(path, found, MARKS)
-        return found
+    def _create_trainer(self, settings: Settings, method: Method, encoder: Encoder) -> Trainer:
+        data, world = self.data, self.world
+        # Only rank 0 builds graphs, so only it needs the answers.
+        known = Answers(data.subjects, settings.answers, self.out) if world.first else None
+        trainer = Trainer(
+            settings, method, data.images, encoder, world, self.timeline, self._poll, known
+        )
+        trainer.lags.keep_in(self.out)
+        trainer.builder.footage = data.footage
+        if settings.log.table:
+            trainer.builder.watch = table_saver(self.out, data)
+        return trainer
+
+    def _settings_to_store(self) -> dict[str, Any]:
+        """They have the trainer's lag, but no savings, since a resume may have another card."""
+        stored, refresh = dataclasses.asdict(self.settings), self.trainer.settings.refresh
+        stored["refresh"] |= {"lag": refresh.lag, "measure_lag": refresh.measure_lag}
+        return stored
 
     def to_the_end(self) -> dict[str, Any]:
-        trainer = self.trainer
         with (
-            trainer.refresher,
+            self.trainer.refresher,
             contextlib.closing(self.checkpoints),
             contextlib.closing(self.journal),
         ):
@@ -183,35 +151,24 @@ class Run:
                 self._checkpoint()
                 return self._finish() if self.world.first else {}
 
-    def _check_images(self) -> None:
-        stores = [self.images.store] + ([self.test.store] if self.test else [])
-        limit, listed = self.settings.dataset.max_unreadable, self.out if self.world.first else None
-        account_for(unreadable_in(*stores), sum(len(s.sources) for s in stores), limit, listed)
-        require(
-            len(self.images) >= 2 * self.world.size,
-            f"{self.settings.dataset.root} has {len(self.images)} readable training image(s). "
-            "Training needs at least two for each process.",
-        )
-        if self.saved:
-            folder.refuse_changes(self.out, {"data": self.saved["data"]}, {"data": self.data})
-
     def _start(self) -> None:
-        (self.out / DIVERGENCE).unlink(missing_ok=True)  # Another precision may cure it.
-        saved, self.saved = self.saved, None
-        if saved:
-            log.info(f"Resuming {self.out} at step {saved['step']:,}.")
-            self.recorder.load_state(saved)
-            self.trainer.load_state(saved)
+        # A run that diverged may go on in another precision.
+        (self.out / DIVERGENCE).unlink(missing_ok=True)
+        state, self._resumed = self._resumed, None  # So that its tensors can be freed.
+        if state:
+            log.info(f"Resuming {self.out} at step {state['step']:,}.")
+            self.recorder.load_state(state)
+            self.trainer.load_state(state)
             return
         self.journal.rewind({})
         self.journal.record("schedule", 0, 0, dataclasses.asdict(self.trainer.schedule))
         if self.settings.eval.initial:
-            with whitened(self.model, self._first_whitening):
-                self._evaluate()
+            with whitened(self.model, self._loaded_whitening):
+                self.evaluator.evaluate()
 
     def _loop(self) -> None:
         trainer, settings, total = self.trainer, self.settings, self.trainer.schedule.steps
-        if trainer.step == 0:
+        if trainer.step == 0:  # The wait for the first generation is no part of the training time.
             trainer.refresher.advance(0)
         self.recorder.before_steps(trainer.step)
         with progress("Training", total, "step", trainer.step) as advance:
@@ -220,49 +177,34 @@ class Run:
                     self.recorder.after_step(trainer, loss, advance)
                 self._heed_signals()
                 if trainer.step < total and settings.due(settings.eval.every, trainer.step):
-                    self._evaluate()
+                    self.evaluator.evaluate()
                 if trainer.step < total and self.checkpoints.due(settings, trainer.step):
                     self._checkpoint()
 
+    def _poll(self) -> None:
+        """Look for signals during a long wait, unless other ranks must stop at the same step."""
+        if self.world.size == 1:
+            self._heed_signals()
+
     def _heed_signals(self) -> None:
-        """Save, then stop or let the program's own handler decide."""
+        """After a signal, save. Then stop, or let the program's own handler decide."""
         while number := self.world.largest(self.signals.number):
             self._checkpoint()
             if self.checkpoints.flush():
                 log.info(f"Saved at step {self.trainer.step:,}. Go on with resume={self.out}")
             self.signals.pass_on(number)
 
-    def _evaluate(self, final: QueryExamples | None = None) -> None:
-        """`final` watches the last evaluation, for the report's pictures."""
-        if not self.test:
-            return
-        if self.settings.deterministic:  # Embedding turns TF32 off, for the worker too.
-            self.trainer.refresher.settle()
-        with self.trainer.span("evaluation"):
-            features = embed_stored(self.model, self.test, self.settings.eval.batch_size, self.poll)
-            scores = score(features, self.device, watch=final)
-            self._scored = features if final and self.trainer.builder.marks else None
-            self.recorder.scores(self.trainer.step, scores, final is not None)
-
-    def _score_with_marks(self) -> dict[str, Any] | None:
-        """For a run whose graph took marks, since a search with them does better still."""
-        data, generations = self._scored, self.recorder.history.generations
-        if data is None or obstacle(len(data)) or "marks_agreement" not in generations[-1]:
-            return None
-        with self.trainer.span("evaluation"):
-            cache, upright = cache_folder(self.settings.dataset), self.settings.graph.upright
-            return score(with_marks([data], cache, upright)[0], self.device)
-
     def _checkpoint(self) -> None:
-        """Once for each step, so that the last holds the model as it was before whitening."""
+        """Save each step only once, so that a signal at the very end saves no whitened model."""
         if self.world.first and self._saved_step != self.trainer.step:
             self._saved_step = self.trainer.step
             with self.trainer.span("checkpoint"):
                 self.recorder.flush(self.trainer)
-                data = {"data": self.data}
-                self.checkpoints.save(self.trainer.state() | self.recorder.state() | data)
+                state = self.trainer.state() | self.recorder.state()
+                self.checkpoints.save(state | {"data": self.data.fingerprint})
 
     def _finish(self) -> dict[str, Any]:
+        """Save the model, score it, and write the summary and the report."""
         with self.timeline.span("checkpoint"):
             self.checkpoints.flush()
             self.recorder.refuse_divergence(self.trainer, is_sound(self.model))
@@ -270,43 +212,41 @@ class Run:
             whiten_model(self.trainer)
         with self.timeline.span("checkpoint"):
             save_model(self.model, self.out / MODEL_FILE)
-        queries = QueryExamples()
-        self._evaluate(queries)
-        marked = self._score_with_marks()
+        features = self.evaluator.evaluate(final=True)
+        scores_with_marks = self.evaluator.score_with_marks(features)
         with self.timeline.span("logging"):
-            save_examples(self.out, self.trainer, self.test, queries)
+            save_examples(self.out, self.trainer, self.data.test, self.evaluator.queries)
             if self.device.type == "cuda":
                 torch.cuda.synchronize(self.device)
         self.recorder.flush(self.trainer, wait=True)
-        summary = summarise(self.trainer, self.recorder, self.plan, self.basis)
-        summary |= {"final_with_marks": marked} if marked else {}
-        if self.test:
-            summary["scored_identities"] = len({record.identity for record in self.test.records})
-        # Without a report, a resume sees what a kill left undone.
+        summary = summarise(self.trainer, self.recorder, self.data, self.plan, scores_with_marks)
+        # An earlier report goes first. If the run is killed below, a resume then writes a new one.
         (self.out / REPORT).unlink(missing_ok=True)
-        write_json(self.out / SUMMARY, summary)  # It marks the run as finished.
+        write_json(self.out / SUMMARY, summary)  # This marks the run as finished.
         write_report(self.out, self.out)
-        announce(summary, self.out)
+        announce_end(summary, self.out)
         return read_json(self.out / SUMMARY)
 
 
 @contextlib.contextmanager
 def _determinism(wanted: bool, device: torch.device) -> Iterator[None]:
-    before = torch.are_deterministic_algorithms_enabled(), torch.backends.cudnn.benchmark
+    """Have torch choose repeatable kernels if that is wanted, and else cuDNN's fastest."""
+    was_deterministic = torch.are_deterministic_algorithms_enabled()
+    was_benchmarking = torch.backends.cudnn.benchmark
     if wanted:
-        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS needs this for it.
         torch.use_deterministic_algorithms(True)
     torch.backends.cudnn.benchmark = device.type == "cuda" and not wanted
     try:
         yield
     finally:
         if wanted:
-            torch.use_deterministic_algorithms(before[0])
-        torch.backends.cudnn.benchmark = before[1]
+            torch.use_deterministic_algorithms(was_deterministic)
+        torch.backends.cudnn.benchmark = was_benchmarking
 
 
 def _release_memory(device: torch.device) -> None:
-    """The jobs of a sweep share one process."""
+    """Free what a run has left, since the jobs of a sweep share one process."""
     gc.collect()
     if device.type == "cuda" and torch.cuda.is_initialized():  # A refused run never starts CUDA.
         torch.cuda.empty_cache()

@@ -11,7 +11,7 @@ from reid.data.records import DatasetConfig
 from reid.graph.settings import GraphConfig
 from reid.model.encoder import ModelConfig
 from reid.refresh.schedule import Schedule
-from reid.support.devices import PRECISIONS
+from reid.support.devices import PRECISIONS, pick_device
 from reid.support.errors import advice, one_of, require, within
 from reid.support.runs import flatten
 from reid.training.optimiser import OptimConfig
@@ -68,6 +68,10 @@ class RefreshConfig:
         within("refresh.threads", self.threads, 1, 4096)
         within("refresh.batch_size", self.batch_size, 1)
         within("refresh.cache_gib", self.cache_gib, 0)
+
+    def device_beside(self, training_device: torch.device) -> torch.device:
+        """The device on which refreshes run."""
+        return pick_device(self.device, key="refresh.device") if self.device else training_device
 
     def encodes(self, generation: int) -> bool:
         """Whether this refresh encodes the images. The others start from the live memory."""

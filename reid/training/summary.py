@@ -1,4 +1,4 @@
-"""summary.json, and the first and closing words of a run."""
+"""summary.json, and the messages with which a run starts and ends."""
 
 import dataclasses
 from pathlib import Path
@@ -13,38 +13,54 @@ from reid.neighbours.backends import choose_backend
 from reid.pages.verdict import verdicts
 from reid.retrieval.metrics import describe
 from reid.support.console import log
-from reid.support.devices import device_name, graph_device, pick_device, pick_precision
+from reid.support.devices import device_name, graph_device, pick_precision
 from reid.support.runs import flatten
 from reid.telemetry.diagnosis import diagnose
 from reid.telemetry.resources import peak_memory_bytes
 from reid.telemetry.timeline import TRAINING
+from reid.training.budget import Plan
+from reid.training.dataset import RunData
 from reid.training.recorder import Recorder
 from reid.training.settings import Settings
 from reid.training.trainer import Trainer
 
 
-def hardware(settings: Settings, device: torch.device, ranks: int) -> str:
-    """The first words of a run."""
-    precision = pick_precision(settings.train.precision, device)
-    elsewhere = settings.refresh.device
-    place = pick_device(elsewhere, key="refresh.device") if elsewhere else device
-    backend = choose_backend(settings.graph.backend, graph_device(place))
+def announce_start(settings: Settings, device: torch.device, ranks: int) -> None:
+    """Name the hardware, and warn if a step will take fewer passes than were asked for."""
+    precision = _precision_name(pick_precision(settings.train.precision, device))
+    search_device = graph_device(settings.refresh.device_beside(device))
+    backend = choose_backend(settings.graph.backend, search_device)
     detail = device_name(device) if device.type == "cuda" else f"{settings.threads} thread(s)"
-    return (
-        f"Training on {device} ({detail}){f', in {ranks} processes,' * (ranks > 1)} in "
-        f"{str(precision).removeprefix('torch.')}. The search uses {backend.name} on "
-        f"{graph_device(place)}."
+    processes = f", in {ranks} processes," if ranks > 1 else ""
+    log.info(
+        f"Training on {device} ({detail}){processes} in {precision}. "
+        f"The search uses {backend.name} on {search_device}."
     )
+    if settings.passes(ranks) < settings.train.accumulate:
+        log.warning(
+            f"train.accumulate={settings.train.accumulate} would split the "
+            f"{settings.bn_group(ranks)} images that share BatchNorm statistics, and so "
+            f"change the learning. A step takes {settings.passes(ranks)} pass(es) and "
+            "recomputes activations instead. A lower model.bn_group allows more passes."
+        )
 
 
 def summarise(
-    trainer: Trainer, recorder: Recorder, plan: dict[str, int], basis: str = "test"
+    trainer: Trainer,
+    recorder: Recorder,
+    data: RunData,
+    plan: Plan,
+    scores_with_marks: dict[str, Any] | None,
 ) -> dict[str, Any]:
+    """The contents of summary.json."""
     timeline, history = recorder.timeline, recorder.history
     schedule, device, lanes = trainer.schedule, trainer.device, timeline.seconds()
     training, stalled = history.training, lanes[TRAINING].get("stall", 0.0)
-    seen = (trainer.step - history.compiling_steps) * trainer.settings.train.batch_size
+    timed_images = (trainer.step - history.compiling_steps) * trainer.settings.train.batch_size
     settings = flatten(dataclasses.asdict(trainer.settings))
+    diagnosis = diagnose(
+        lanes, schedule.mode, schedule.lag, schedule.every, settings, trainer.lags.cure
+    )
     summary: dict[str, Any] = {
         "steps": trainer.step,
         "skipped_steps": history.skipped_steps,
@@ -52,9 +68,9 @@ def summarise(
         "synthetic": trainer.settings.dataset.name == "demo",
         "device": device_name(device),
         "processes": trainer.world.size,
-        "precision": str(trainer.learner.precision).removeprefix("torch."),
+        "precision": _precision_name(trainer.learner.precision),
         "compiled": trainer.compiler.on,
-        "images_per_second": seen / training if training else 0.0,
+        "images_per_second": timed_images / training if training else 0.0,
         "peak_memory_bytes": peak_memory_bytes(),
         "planned_memory_bytes": plan,
         "seconds": {
@@ -66,22 +82,26 @@ def summarise(
         },
         "stall_share": stalled / training if training else 0.0,
         "lanes": lanes,
-        "diagnosis": diagnose(
-            lanes, schedule.mode, schedule.lag, schedule.every, settings, trainer.lags.cure
-        )._asdict(),
+        "diagnosis": diagnosis._asdict(),
         "generations": history.generations,
-        **{key: scores for key in ("initial", "final") if (scores := getattr(history, key))},
     }
+    if history.initial:
+        summary["initial"] = history.initial
     if history.final:
-        summary["scored_on"] = basis
+        summary["final"] = history.final
+        summary["scored_on"] = data.splits.basis
     if history.generations:
         summary |= judge(history.generations[-1], learned=True)
     if device.type == "cuda":
         summary["peak_device_memory_bytes"] = torch.cuda.max_memory_reserved(device)
+    if scores_with_marks:
+        summary["final_with_marks"] = scores_with_marks
+    if data.test:
+        summary["scored_identities"] = len({record.identity for record in data.test.records})
     return summary
 
 
-def announce(summary: dict[str, Any], out: Path) -> None:
+def announce_end(summary: dict[str, Any], out: Path) -> None:
     seconds = summary["seconds"]
     log.info("\n" + "\n".join(verdicts(summary)))
     log.info(
@@ -89,13 +109,15 @@ def announce(summary: dict[str, Any], out: Path) -> None:
         f"{summary['images_per_second']:,.0f} images a second, stalled for "
         f"{seconds['stalled']:.1f} s ({summary['stall_share']:.1%})."
     )
+    caveat = " (synthetic data)" if summary["synthetic"] else ""
     for key in ("initial", "final"):
         if key in summary:
-            log.info(
-                f"{key.title():8}{describe(summary[key])}"
-                + " (synthetic data)" * summary["synthetic"]
-            )
+            log.info(f"{key.title():8}{describe(summary[key])}{caveat}")
     if summary["generations"]:
         log.info(f"Graph   {health.describe(summary['generations'][-1])}")
     log.info(summary["diagnosis"]["sentence"])
     log.info(f"The model and the report are in {out}")
+
+
+def _precision_name(precision: torch.dtype) -> str:
+    return str(precision).removeprefix("torch.")

@@ -20,7 +20,7 @@ from reid.model.encoder import Encoder
 from reid.model.files import encoder_state
 from reid.refresh.pace import Pace
 from reid.refresh.refresher import Refresher
-from reid.support.devices import pick_device, upload
+from reid.support.devices import upload
 from reid.support.seeds import generator, torch_seeded
 from reid.support.trees import map_tensors
 from reid.telemetry.timeline import Timeline
@@ -35,7 +35,10 @@ from reid.training.workload import counted_lag
 
 
 class Trainer:
-    """Use it inside `with trainer.refresher:`, which ends the worker."""
+    """Trains an encoder against a memory, which a worker builds afresh for each generation.
+
+    Use it inside `with trainer.refresher:`, which ends the worker.
+    """
 
     generation: Generation
     memory: Memory
@@ -49,31 +52,32 @@ class Trainer:
         world: World,
         timeline: Timeline,
         poll: Callable[[], None] = lambda: None,
-        known: Callable[[int], Constraints | None] = lambda generation: None,
+        known: Callable[[int], Constraints | None] | None = None,
     ) -> None:
-        lag, measures = settings.refresh.lag, settings.measures_lag(encoder.device)
-        if lag is None and settings.refresh.mode == "async":
-            lag = counted_lag(settings, method, encoder, len(images))
-        refresh = replace(settings.refresh, lag=lag, measure_lag=measures)
-        settings = replace(settings, refresh=refresh)
-        self.settings, self.method, self.images, self.world = settings, method, images, world
+        """`poll` is called during a stall, and may raise. `known` gives a generation's constraints."""
+        self.settings = settings = _with_lag(settings, method, encoder, len(images))
+        self.method, self.images, self.world, self.known = method, images, world, known
         self.encoder, self.device, self.schedule = encoder, encoder.device, settings.schedule()
         self.span = functools.partial(timeline.span, device=self.device)
+        self.step = 0
+        self.missed: list[tuple[int, Tensor]] = []  # (step, features) since the pending snapshot
+
         with torch_seeded(settings.seed, "objective"):
             self.objective = objective_of(method, encoder, settings.train.teacher).to(self.device)
         self.learner = Learner(self.objective, settings, world, timeline)
-        self.compiler = compiler = self.learner.compiler
-        self._augment, self._blend = compiler.wrap(augment.augment), compiler.wrap(blend)
-        self._loss = compiler.wrap(self.objective.loss)
-        self.step, self.known = 0, known
-        self.missed: list[tuple[int, Tensor]] = []  # (step, features) since the pending snapshot
+        self.compiler = self.learner.compiler
+        self._augment = self.compiler.wrap(augment.augment)
+        self._blend = self.compiler.wrap(blend)
+        self._loss = self.compiler.wrap(self.objective.loss)
 
-        elsewhere, snapped = settings.refresh.device, self.objective.table_encoder
-        build_device = pick_device(elsewhere, key="refresh.device") if elsewhere else self.device
-        self.builder = Builder(settings, method, images, snapped, build_device, world, timeline)
+        build_device = settings.refresh.device_beside(self.device)
+        self.builder = Builder(
+            settings, method, images, self.objective.table_encoder, build_device, world, timeline
+        )
+        both_on_cpu = self.device.type == build_device.type == "cpu"
         # A compiled step would be compiled again for each thread count.
-        on_cpu = self.device.type == build_device.type == "cpu" and not compiler.on
-        self.cores = share_cores(settings, method, encoder, len(images), on_cpu and not measures)
+        may_share = both_on_cpu and not self.compiler.on and not settings.refresh.measure_lag
+        self.cores = share_cores(settings, method, encoder, len(images), may_share)
         self.lags = Lags(
             settings, self.schedule, world, self.device, lambda: self.refresher.raise_priority()
         )
@@ -103,7 +107,7 @@ class Trainer:
 
     @contextlib.contextmanager
     def _compiling(self) -> Iterator[None]:
-        """Around each step. One that compiles runs alone, and is a single span."""
+        """Surrounds each step. A step that compiles runs while the worker is idle, as one span."""
         if not self.compiler.is_warming_up:
             yield
             return
@@ -126,10 +130,14 @@ class Trainer:
                 self.missed.append((self.step, features))
 
     def batch(self, step: int) -> np.ndarray:
+        """The numbers of a step's images, for all ranks together."""
         return self.generation.batches.numpy()[step % self.schedule.every]
 
     def passes(self, batch: np.ndarray) -> Iterator[tuple[Tensor, Tensor]]:
-        """This rank's augmented inputs. Draws are for the whole batch, however it is divided."""
+        """This rank's augmented inputs and their image numbers, for each forward pass.
+
+        The random draws are made for the whole batch, so they do not depend on how it is divided.
+        """
         config, size = self.settings.augment, self.encoder.size
         with self.span("augment"):
             rng = generator(self.settings.seed, "augment", self.step)
@@ -154,13 +162,16 @@ class Trainer:
         return self.method.momentum_at(step / self.schedule.steps)
 
     def snapshot(self, generation: int) -> Request:
+        """Copy all that the build of this generation will read."""
+        constraints = self.known(generation) if self.known else None
         previous = self.generation.targets if generation else None
         scenes = self.generation.scenes if generation else None
-        rest = previous, scenes, self.known(generation)
-        if generation % self.settings.refresh.encode_every:
-            return Request(generation, None, self.memory.rows.clone(), *rest)
-        weights = map_tensors(torch.clone, self.objective.table_encoder.state_dict())
-        return Request(generation, weights, None, *rest)
+        weights = memory = None
+        if self.settings.refresh.encodes(generation):
+            weights = map_tensors(torch.clone, self.objective.table_encoder.state_dict())
+        else:
+            memory = self.memory.rows.clone()
+        return Request(generation, weights, memory, previous, scenes, constraints)
 
     def build(self, request: Request, check: Callable[[], None]) -> Generation:
         with self.cores.for_build(request.generation):
@@ -174,7 +185,9 @@ class Trainer:
             images = np.concatenate([self.batch(step) for step in steps])
             momenta = np.repeat([self.momentum(step) for step in steps], len(features[0]))
             memory.update(images, torch.cat(features), momenta)
-        self.compiler.may_resize([generation.targets, [] if self.method.per_image else memory.rows])
+        self.compiler.may_resize(generation.targets)
+        if not self.method.per_image:
+            self.compiler.may_resize(memory.rows)
         self.generation, self.memory, self.missed = generation, memory, []
 
     def state(self) -> dict[str, Any]:
@@ -199,6 +212,14 @@ class Trainer:
         if state["generation"]:
             self.install(Generation.restore(state["generation"]).to(self.device))
         self.missed = [(step, features.to(self.device)) for step, features in state["missed"]]
-        self.refresher.resume(
-            state["installed"], state["request"] and Request.restore(state["request"])
-        )
+        request = Request.restore(state["request"]) if state["request"] else None
+        self.refresher.resume(state["installed"], request)
+
+
+def _with_lag(settings: Settings, method: Method, encoder: Encoder, images: int) -> Settings:
+    """The settings with `refresh.lag` and `refresh.measure_lag` decided, where they were left open."""
+    lag = settings.refresh.lag
+    if lag is None and settings.refresh.mode == "async":
+        lag = counted_lag(settings, method, encoder, images)
+    refresh = replace(settings.refresh, lag=lag, measure_lag=settings.measures_lag(encoder.device))
+    return replace(settings, refresh=refresh)

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from reid.model.encoder import Encoder
-from reid.training import budget
+from reid.training import budget, savings
 from reid.training.folder import refuse_changes
 from tests.helpers import settings_of
 
@@ -22,8 +22,8 @@ def fitted(monkeypatch, free_gib, *arguments):
         encoder = Encoder(settings.model)
     images = mock.MagicMock(__len__=lambda _: IMAGES)
     images.store.nbytes = IMAGES * 256 * 128 * 3
-    monkeypatch.setattr(budget, "free_memory", lambda device: free_gib * budget.GIB)
-    settings, plan = budget.fit_memory(settings, encoder, images, 1, CUDA, TESTED)
+    monkeypatch.setattr(savings, "free_memory", lambda device: free_gib * budget.GIB)
+    settings, plan = savings.fit_memory(settings, encoder, images, 1, CUDA, TESTED)
     return settings, {name: size / budget.GIB for name, size in plan.items()}
 
 

@@ -1,0 +1,94 @@
+"""A run's data: its decoded images, and what is known of them before training."""
+
+import hashlib
+from pathlib import Path
+
+import numpy as np
+
+from reid.data.images import account_for, labelled_images, training_images, unreadable_in
+from reid.data.listing import cache_folder
+from reid.data.records import codes
+from reid.data.splits import Splits
+from reid.knowledge.subjects import Subjects, names_of, shared_frames
+from reid.neighbours.sparse import Sparse
+from reid.support.errors import require
+from reid.support.formats import MARKS
+from reid.support.trees import load_tree, save_tree
+from reid.tracks.footage import Footage
+from reid.training.distributed import World
+from reid.training.settings import Settings
+
+MARKS_FILE = "marks.safetensors"
+
+
+class RunData:
+    """The only holder of identities. The trainer gets constraints, and only if the user asks."""
+
+    def __init__(
+        self, settings: Settings, splits: Splits, size: tuple[int, int], world: World
+    ) -> None:
+        """`size` is the encoder's input size. Only rank 0 gets the test images."""
+        self.settings, self.splits, self.world = settings, splits, world
+        self.images = training_images(splits, size, settings.dataset)
+        self.test = labelled_images(splits, size, settings.dataset) if world.first else None
+        by_source = {record.source: record for record in splits.train}
+        self.records = [by_source[source] for source in self.images.sources]
+        assert self.images.store.contents is not None
+        self.contents = self.images.store.contents[self.images.rows]  # Each training image's hash.
+        self.subjects = self._subjects()
+        self.footage = self._footage()
+        if self.footage is not None:  # The graph takes its tracks from there, and mends them.
+            self.subjects.tracks, self.subjects.together = np.full(len(self.images), -1), []
+        self.fingerprint = self.images.fingerprint()  # A resume must find the same.
+        if settings.train.labels:
+            names = codes(self.subjects.names).tobytes()
+            self.fingerprint["names"] = hashlib.sha256(names).hexdigest()[:12]
+
+    def _subjects(self) -> Subjects:
+        """The one place where identities may reach training, if `train.labels` asks for it."""
+        settings, dataset, images = self.settings, self.settings.dataset, self.images
+        names = [""] * len(images)
+        if settings.train.labels:
+            names = names_of(self.records)
+            require(
+                any(names),
+                f"train.labels=true, but no training image of {dataset.root} has an identity. Give "
+                "an identity column or a group in dataset.pattern, or leave the setting out.",
+            )
+        together = []
+        if dataset.tracks and dataset.tracks_apart:
+            tracks = [(record.camera, record.track) for record in self.records]
+            together = shared_frames(images.sources, tracks, self.splits.tracking.together)
+        paths = [str(source) for source in images.sources] if settings.answers or any(names) else []
+        return Subjects(paths, self.contents, images.tracks, names, together)
+
+    def _footage(self) -> Footage | None:
+        """The clips' boxes and frames, if their tracks are to be mended."""
+        tracking, together = self.splits.tracking, self.subjects.together
+        if self.settings.dataset.mend and together and tracking.boxes:
+            return Footage.of(self.records, tracking, together)
+        return None
+
+    def check(self, out: Path) -> None:
+        """List the unreadable images in `out`, and refuse data with too few readable ones."""
+        dataset = self.settings.dataset
+        stores = [self.images.store, self.test.store] if self.test else [self.images.store]
+        total = sum(len(store.sources) for store in stores)
+        listed_in = out if self.world.first else None
+        account_for(unreadable_in(*stores), total, dataset.max_unreadable, listed_in)
+        require(
+            len(self.images) >= 2 * self.world.size,
+            f"{dataset.root} has {len(self.images)} readable training image(s). "
+            "Training needs at least two for each process.",
+        )
+
+    def marks(self, out: Path, resuming: bool) -> Sparse | None:
+        """Matches of local marks, if the graph takes any. `out` keeps them for a resume."""
+        path = out / MARKS_FILE
+        if resuming:
+            return Sparse(**load_tree(path, MARKS)) if path.exists() else None
+        cache = cache_folder(self.settings.dataset)
+        marks = self.settings.graph.marks_of(self.images.sources, self.contents, cache)
+        if marks:
+            save_tree(path, marks, MARKS)
+        return marks
