@@ -20,6 +20,7 @@ BACKEND: Any = "inductor"
 # The shortest run that `auto` compiles. It is an estimate: two minutes of compiling, against a
 # saving of 25 ms a step.
 LEAST_STEPS = 5_000
+CUDA_GRAPH_FIRST_STEPS = 3  # One step compiles, one warms up, and one records the graph.
 
 
 class Compiler:
@@ -29,18 +30,24 @@ class Compiler:
     """
 
     def __init__(self, config: TrainConfig, device: torch.device) -> None:
-        self.optional, on_cuda = config.compile == "auto", device.type == "cuda"
+        on_cuda = device.type == "cuda"
+        self.optional = config.compile == "auto"  # Whether a failure to compile is no error.
         self.cuda_graphs = config.cuda_graphs and on_cuda
-        wanted = self.cuda_graphs or config.epochs * config.steps >= LEAST_STEPS
-        self.on = on_cuda and wanted if self.optional else bool(config.compile)
-        self.steps, self.seconds = 0, 0.0  # Spent on warming up, by this process.
-        if self.on:  # The jobs of a sweep share a process, and torch's limit on recompiling.
+        if self.optional:
+            is_long = config.epochs * config.steps >= LEAST_STEPS
+            self.on = on_cuda and (is_long or self.cuda_graphs)
+        else:
+            self.on = bool(config.compile)
+        self.steps, self.seconds = 0, 0.0  # What this process has spent on warming up.
+        if self.on:  # The jobs of a sweep share a process, and so torch's limit on recompiling.
             torch.compiler.reset()
 
     @property
     def first_steps(self) -> int:
         """The steps that compile, warm up or record. No other thread may use torch meanwhile."""
-        return self.on * (3 if self.cuda_graphs else 1)
+        if not self.on:
+            return 0
+        return CUDA_GRAPH_FIRST_STEPS if self.cuda_graphs else 1
 
     @property
     def is_warming_up(self) -> bool:
@@ -48,32 +55,42 @@ class Compiler:
 
     @contextlib.contextmanager
     def warming_up(self) -> Iterator[None]:
-        """Around each of the first steps."""
+        """Surrounds each of the first steps, to count and time them."""
         if not self.steps:
             log.info("Compiling the step, which can take minutes. train.compile=false skips it.")
         began = time.perf_counter()
         yield
-        self.steps, self.seconds = self.steps + 1, self.seconds + time.perf_counter() - began
+        self.steps += 1
+        self.seconds += time.perf_counter() - began
         if self.on and not self.is_warming_up:
             log.info(f"Compiled in {self.seconds:,.0f} s.")
 
     def wrap(self, function: Callable[..., T], replay: bool = False) -> Callable[..., T]:
-        """With `replay`, the function has large, fixed shapes, and may run as a CUDA graph."""
+        """The function, compiled for as long as the compiler is on.
+
+        `replay` says that it has large, fixed shapes, and so may run as a CUDA graph.
+        """
         if not self.on:
             return function
         options = inductor_options(replay and self.cuda_graphs) if BACKEND == "inductor" else None
         compiled = torch.compile(function, backend=BACKEND, options=options)
-        return lambda *arguments: (compiled if self.on else function)(*arguments)
+
+        def call(*arguments: Any) -> T:
+            return compiled(*arguments) if self.on else function(*arguments)
+
+        return call
 
     def share(self, blocks: Iterable[nn.Module]) -> None:
         """Have blocks that differ only in their weights compiled once."""
-        for block in blocks if self.on else ():
-            block.forward = functools.partial(_as_region, block)
+        if self.on:
+            for block in blocks:
+                block.forward = functools.partial(_as_region, block)
 
     def may_resize(self, tree: object) -> None:
         """Compile these tensors' sizes as symbols, so that a new generation needs no new code."""
-        for tensor in tensors_in(tree) if self.on else ():
-            torch._dynamo.maybe_mark_dynamic(tensor, list(range(tensor.ndim)))
+        if self.on:
+            for tensor in tensors_in(tree):
+                torch._dynamo.maybe_mark_dynamic(tensor, list(range(tensor.ndim)))
 
     def begin_step(self) -> None:
         if self.on and self.cuda_graphs:

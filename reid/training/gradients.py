@@ -1,5 +1,6 @@
-"""The weights of one step and their gradients, handled many tensors to an operation."""
+"""A step's weights and gradients, laid out so that one operation handles many tensors."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -10,11 +11,14 @@ from reid.methods.objective import Objective
 from reid.model.batchnorm import norm_layers
 from reid.model.folding import castable_layers
 
+ALIGNMENT = 4  # In float32 numbers. Fused kernels are fastest at multiples of 16 bytes.
+
 
 class StepWeights:
-    """What an eager forward pass uses in place of some of the objective's own tensors.
+    """Copies of the weights in the run's precision, for an uncompiled forward pass to use.
 
-    Autocast would cast each weight, and each group's gradient of it, by an operation of its own.
+    They are all cast in one operation. Autocast would take one for each weight, and another for
+    each group's gradient of it.
     """
 
     def __init__(self, objective: Objective, precision: torch.dtype) -> None:
@@ -28,10 +32,11 @@ class StepWeights:
             name: torch.empty_like(own, dtype=precision).requires_grad_(own.requires_grad)
             for name, own in self._own.items()
         }
-        # A norm with a momentum never reads its count of batches.
-        norms = norm_layers(objective).items()
-        counts = [f"{name}.num_batches_tracked" for name, n in norms if n.momentum is not None]
-        self.stand_ins = {**self._cast, **dict.fromkeys(counts)}
+        # name → the tensor that takes its place in `functional_call`
+        self.stand_ins: dict[str, Tensor | None] = dict(self._cast)
+        for name, norm in norm_layers(objective).items():
+            if norm.momentum is not None:  # It never reads its count of batches, so skip counting.
+                self.stand_ins[f"{name}.num_batches_tracked"] = None
 
     @torch.no_grad()
     def cast(self) -> None:
@@ -44,34 +49,38 @@ class Gradients:
 
     def __init__(self, parameters: list[Tensor]) -> None:
         self.parameters = parameters
-        # Fused kernels are fastest on tensors that start at a multiple of 16 bytes.
-        self._lengths = [-(-parameter.numel() // 4) * 4 for parameter in parameters]
-        self.flat, self._spare = (parameters[0].new_zeros(sum(self._lengths)) for _ in range(2))
-        self._views, self._spare_views = self._views_of(self.flat), self._views_of(self._spare)
+        self._lengths = [ALIGNMENT * math.ceil(one.numel() / ALIGNMENT) for one in parameters]
+        self.flat = parameters[0].new_zeros(sum(self._lengths))
+        self._views = self._views_of(self.flat)
+        # Every gradient after a step's first is copied here, and then added in one operation.
+        self._spare = parameters[0].new_zeros(sum(self._lengths))
+        self._spare_views = self._views_of(self._spare)
         self._empty = True
 
     def begin(self) -> None:
+        """Start a step. Nothing is zeroed, since the first `add` overwrites the buffer."""
         self._empty = True
         for parameter, view in zip(self.parameters, self._views, strict=True):
             parameter.grad = view
 
-    def add(self, found: Sequence[Tensor]) -> None:
+    def add(self, gradients: Sequence[Tensor]) -> None:
         """Add one gradient for each parameter, in any precision."""
+        views = self._views if self._empty else self._spare_views
         # A foreach operation is one launch only where each of its lists has one type.
-        kinds: dict[torch.dtype, list[tuple[Tensor, Tensor]]] = defaultdict(list)
-        for view, one in zip(self._views if self._empty else self._spare_views, found, strict=True):
-            kinds[one.dtype].append((view, one))
-        for pairs in kinds.values():
-            torch._foreach_copy_([view for view, _ in pairs], [one for _, one in pairs])
+        places_by_type: dict[torch.dtype, list[int]] = defaultdict(list)
+        for at, gradient in enumerate(gradients):
+            places_by_type[gradient.dtype].append(at)
+        for places in places_by_type.values():
+            torch._foreach_copy_([views[at] for at in places], [gradients[at] for at in places])
         if not self._empty:
             self.flat += self._spare
         self._empty = False
 
-    def add_some(self, found: Sequence[Tensor | None]) -> None:
-        """After `add`: add the gradients that are there."""
-        for view, one in zip(self._views, found, strict=True):
-            if one is not None:
-                view += one
+    def add_some(self, gradients: Sequence[Tensor | None]) -> None:
+        """Add gradients that only some parameters have. `add` must have run in this step."""
+        for view, gradient in zip(self._views, gradients, strict=True):
+            if gradient is not None:
+                view += gradient
 
     def _views_of(self, flat: Tensor) -> list[Tensor]:
         parts = zip(flat.split(self._lengths), self.parameters, strict=True)

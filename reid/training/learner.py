@@ -1,4 +1,4 @@
-"""One optimiser step. It reads no value to the host, but on `mps`, so the host never waits."""
+"""One optimiser step. Except on `mps`, it reads no value to the host, so the host never waits."""
 
 import contextlib
 from collections.abc import Callable, Iterable
@@ -26,80 +26,106 @@ from reid.training.settings import Settings
 from reid.training.statistics import Statistics
 
 Criterion = Callable[[Any, Tensor], Loss]  # (the model's outputs, image numbers) → the loss
+GroupOutputs = tuple[Tensor, ...]  # The model's outputs for one part of a pass.
+
 # torch does not promise that its fused optimisers on Apple's GPU heed GradScaler's attributes. So
 # there, and only there, the host reads whether a step is sound.
 SKIPS_ON_THE_HOST = {"mps"}
+# The scale of the loss in fp16. Like GradScaler's, it halves at an overflow, and doubles over 2,000
+# sound steps. Its first value and its limit were chosen by hand.
+FIRST_SCALE, LARGEST_SCALE = 2.0**14, 2**24
+SCALE_BACKOFF, SCALE_GROWTH = 0.5, 2 ** (1 / 2000)
 
 
 class Learner:
-    """An objective with its optimiser. A step that is not finite changes nothing."""
+    """An objective with its optimiser.
+
+    A step is sound if its loss, its gradients and its BatchNorm statistics are all finite. Any
+    other step is skipped, and leaves the model and the optimiser as they were.
+    """
 
     def __init__(
         self, model: nn.Module, settings: Settings, world: World, timeline: Timeline
     ) -> None:
         """`model` is an objective, or an encoder alone."""
         self.objective = model if isinstance(model, Objective) else Objective(model, None)  # type: ignore[arg-type]
-        self.encoder, self.world, self.timeline = self.objective.train().encoder, world, timeline
-        self.device, self.passes = self.encoder.device, settings.passes(world.size)
+        self.objective.train()
+        self.encoder, self.world, self.timeline = self.objective.encoder, world, timeline
+        self.device = self.encoder.device
+        self.passes, self.bn_group = settings.passes(world.size), settings.bn_group(world.size)
         self.precision = pick_precision(settings.train.precision, self.device)
+        self.terms: dict[str, Tensor] = {}  # The last step's terms, if the loss names them.
+
         self.trained = {n: p for n, p in self.objective.named_parameters() if p.requires_grad}
         self.optimiser = create_optimiser(self.objective, settings.optim)
         if isinstance(self.optimiser, Muon):
             self.optimiser.half = self.precision == torch.bfloat16
         # fp16 needs its loss scaled up. GradScaler does the same, but keeps to itself which steps
         # it skipped, and the memory and the BatchNorm statistics must skip them too.
-        self.scale = torch.full(
-            (), 2.0**14 if self.precision == torch.float16 else 1.0, device=self.device
-        )
-        self.group = settings.bn_group(world.size)
-        use_groups(self.objective, self.group)
-        if settings.recomputes(world.size):
+        scale = FIRST_SCALE if self.precision == torch.float16 else 1.0
+        self.scale = torch.full((), scale, device=self.device)
+
+        recomputes = settings.recomputes(world.size)
+        self._choose_kernels(recomputes)
+        self.weights = StepWeights(self.objective, self.precision)
+        self.gradients = Gradients(list(self.trained.values()))
+        self.statistics = Statistics(self.objective)
+
+        self.compiler = Compiler(settings.train, self.device)
+        if self.device.type == "cpu" and not self.compiler.on:
+            fold_frozen_prefix(self.encoder, self.precision)
+        blocks_are_alike = not (self.encoder.config.drop_path or recomputes)
+        if isinstance(self.encoder.stages, Tokens) and blocks_are_alike:
+            self.compiler.share(self.encoder.backbone.get_submodule("blocks").children())
+        self._compiled = self.compiler.wrap(self._forward, replay=True)
+        self._can_group = can_group(self.objective)
+        backbone_norms = norm_layers(self.encoder.backbone).values()
+        self._backbone_has_norms = any(norm.training for norm in backbone_norms)
+
+    def _choose_kernels(self, recomputes: bool) -> None:
+        """Switch the model's layers to the forms that suit these settings and this device."""
+        use_groups(self.objective, self.bn_group)
+        if recomputes:
             self.encoder.stages.recompute(self.encoder.backbone)
         if self.device.type == "cpu" and self.precision == torch.float32:
             use_winograd(self.encoder)
         if self.device.type == "cpu" and self.precision == torch.bfloat16:
             unfuse_attention(self.encoder)
-        self.weights = StepWeights(self.objective, self.precision)
-        self.gradients = Gradients(list(self.trained.values()))
-        self.statistics = Statistics(self.objective)
-        self.compiler = Compiler(settings.train, self.device)
-        if self.device.type == "cpu" and not self.compiler.on:
-            fold_frozen_prefix(self.encoder, self.precision)
-        alike = not (self.encoder.config.drop_path or settings.recomputes(world.size))
-        if isinstance(self.encoder.stages, Tokens) and alike:
-            self.compiler.share(self.encoder.backbone.get_submodule("blocks").children())
-        self._compiled = self.compiler.wrap(self._forward, replay=True)
-        self.terms: dict[str, Tensor] = {}  # The last step's, if the loss names them.
-        self._can_group = can_group(self.objective)
-        self._many_norms = any(n.training for n in norm_layers(self.encoder.backbone).values())
 
     def step(
         self, passes: Iterable[tuple[Tensor, Tensor]], criterion: Criterion, lr: float
     ) -> tuple[Tensor, Tensor]:
         """Learn from this rank's (inputs, image numbers), one pair for each forward pass.
 
-        Returns the whole batch's features and its loss; zeros and NaN if the step was skipped.
+        Returns the whole batch's features (batch, dim) and its loss. If the step was skipped, they
+        are zeros and NaN.
         """
         self.compiler.begin_step()
         self.gradients.begin()
-        origin, moves = self.statistics.read(), list[Tensor]()
+        origin = self.statistics.read()
+        moves: list[Tensor] = []  # How far each call of the model would move the statistics.
+        features, losses = [], []
         try:
-            results = [self._learn(*one, criterion, origin, moves) for one in passes]
+            for inputs, images in passes:
+                pass_features, pass_loss = self._learn(inputs, images, criterion, origin, moves)
+                features.append(pass_features)
+                losses.append(pass_loss)
         except BaseException:
             self.statistics.write(origin)
             raise
         with self._span("optimiser"), torch.no_grad():
-            features, losses = zip(*results, strict=True)
-            loss, move = (self.world.mean(torch.stack(x).mean(0)) for x in (losses, moves))
+            loss = self.world.mean(torch.stack(losses).mean(0))
+            move = self.world.mean(torch.stack(moves).mean(0))
             if self.terms:
-                self.terms, loss = dict(zip(self.terms, loss, strict=True)), loss.sum()
-            length = torch.linalg.vector_norm(self.world.mean(self.gradients.flat))
-            sound = (loss + move.sum() + length).isfinite()
+                self.terms = dict(zip(self.terms, loss, strict=True))
+                loss = loss.sum()
+            gradient_norm = torch.linalg.vector_norm(self.world.mean(self.gradients.flat))
+            sound = (loss + move.sum() + gradient_norm).isfinite()
             self._optimise(lr, sound)
             self.statistics.write(torch.where(sound, origin + move, origin))
             self.objective.after_step(sound)
-            everyone = self.world.gather(torch.cat(features))
-            return torch.where(sound, everyone, 0), torch.where(sound, loss, torch.nan)
+            whole_batch = self.world.gather(torch.cat(features))
+            return torch.where(sound, whole_batch, 0), torch.where(sound, loss, torch.nan)
 
     def _learn(
         self,
@@ -109,48 +135,72 @@ class Learner:
         origin: Tensor,
         moves: list[Tensor],
     ) -> tuple[Tensor, Tensor]:
-        """Add one pass's gradients, and return its features and its loss, or the loss's terms.
-
-        Without a compiler, the model takes one BatchNorm group at a time, so that no layer has to
-        join the groups by a copy. The loss sees the whole pass either way.
-        """
-        compiled, parameters = self.compiler.on, self.gradients.parameters
-        together = self._can_group and (compiled or not self._many_norms)
+        """Add one pass's gradients, and return its features and its loss."""
         with self._span("forward"):
-            if not (compiled or moves):
-                self.weights.cast()
-            groups = []
-            for part in inputs.split(len(inputs) if together else self.group):
-                before = self.statistics.read() if moves else origin
-                groups.append(self._compiled(part) if compiled else self._eager(part))
-                moves.append(self.statistics.move(origin, before, self.statistics.read()))
-            with torch.no_grad():
-                joined = [torch.cat(parts).float() for parts in zip(*groups, strict=True)]
-            learning = [at for at, output in enumerate(groups[0]) if output.requires_grad]
-            leaves = [joined[at].requires_grad_() for at in learning]
-            loss = criterion(tuple(joined) if len(joined) > 1 else joined[0], images)
-            if isinstance(loss, dict):
-                self.terms, loss = dict(loss), torch.stack(list(loss.values()))
+            groups = self._forward_in_groups(inputs, origin, moves)
+            outputs = _joined(groups)
+            loss = self._loss(criterion, outputs, images)
         with self._span("backward"):
-            total = loss.sum() if self.terms else loss
-            found = torch.autograd.grad(
-                total, [*leaves, *parameters], self.scale / self.passes, allow_unused=True
-            )
-            used = {at: g.chunk(len(groups)) for at, g in zip(learning, found) if g is not None}  # noqa: B905
-            stand_ins = {} if compiled else self.weights.stand_ins
-            weights: Any = [stand_ins.get(name, own) for name, own in self.trained.items()]
-            for number, outputs in enumerate(groups):
-                ends, given = [outputs[at] for at in used], [g[number] for g in used.values()]
-                gradients = torch.autograd.grad(ends, weights, given, materialize_grads=True)
-                self.gradients.add(gradients)
-            self.gradients.add_some(found[len(leaves) :])  # Of layers that the loss itself calls.
-        return joined[0].detach(), loss.detach()
+            self._backward(loss, outputs, groups)
+        return outputs[0].detach(), loss.detach()
 
-    def _forward(self, inputs: Tensor) -> tuple[Tensor, ...]:
+    def _forward_in_groups(
+        self, inputs: Tensor, origin: Tensor, moves: list[Tensor]
+    ) -> list[GroupOutputs]:
+        """Run the model on one pass, and add to `moves` how each call moved the statistics.
+
+        Uncompiled, a backbone with BatchNorm takes one group at a time, so that no layer has to
+        join the groups by a copy. Other models take the whole pass in one call.
+        """
+        compiled = self.compiler.on
+        is_first_pass = not moves
+        if is_first_pass and not compiled:
+            self.weights.cast()
+        in_one_call = self._can_group and (compiled or not self._backbone_has_norms)
+        groups = []
+        for part in inputs.split(len(inputs) if in_one_call else self.bn_group):
+            before = self.statistics.read() if moves else origin
+            groups.append(self._compiled(part) if compiled else self._eager(part))
+            moves.append(self.statistics.move(origin, before, self.statistics.read()))
+        return groups
+
+    def _loss(self, criterion: Criterion, outputs: list[Tensor], images: Tensor) -> Tensor:
+        """The loss of a whole pass: a scalar, or a vector of its terms if it names them."""
+        loss = criterion(tuple(outputs) if len(outputs) > 1 else outputs[0], images)
+        if isinstance(loss, dict):
+            self.terms = dict(loss)
+            return torch.stack(list(loss.values()))
+        return loss
+
+    def _backward(self, loss: Tensor, outputs: list[Tensor], groups: list[GroupOutputs]) -> None:
+        """Add a pass's gradients, from the loss to the joined outputs and on through each group."""
+        learning = [at for at, output in enumerate(outputs) if output.requires_grad]
+        gradients = torch.autograd.grad(
+            loss.sum() if self.terms else loss,
+            [*(outputs[at] for at in learning), *self.gradients.parameters],
+            self.scale / self.passes,
+            allow_unused=True,
+        )
+        of_outputs, of_parameters = gradients[: len(learning)], gradients[len(learning) :]
+        # an output that the loss uses → its gradient, in one chunk for each group
+        chunks = {
+            at: gradient.chunk(len(groups))
+            for at, gradient in zip(learning, of_outputs, strict=True)
+            if gradient is not None
+        }
+        stand_ins = {} if self.compiler.on else self.weights.stand_ins
+        weights: Any = [stand_ins.get(name, own) for name, own in self.trained.items()]
+        for number, group in enumerate(groups):
+            used = [group[at] for at in chunks]
+            upstream = [chunks[at][number] for at in chunks]
+            self.gradients.add(torch.autograd.grad(used, weights, upstream, materialize_grads=True))
+        self.gradients.add_some(of_parameters)  # These reach layers that the loss itself calls.
+
+    def _forward(self, inputs: Tensor) -> GroupOutputs:
         with autocast(self.device, self.precision):
             return _as_tuple(self.objective(inputs))
 
-    def _eager(self, inputs: Tensor) -> tuple[Tensor, ...]:
+    def _eager(self, inputs: Tensor) -> GroupOutputs:
         stand_ins: Any = self.weights.stand_ins
         with autocast(self.device, self.precision):
             return _as_tuple(functional_call(self.objective, stand_ins, inputs, tie_weights=False))
@@ -158,18 +208,19 @@ class Learner:
     def _optimise(self, lr: float, sound: Tensor) -> None:
         for group in self.optimiser.param_groups:
             group["lr"] = lr * group["scale"]
-        half = self.precision == torch.float16
+        is_scaled = self.precision == torch.float16
         if self.device.type not in SKIPS_ON_THE_HOST:
             # Fused optimisers read these two attributes, which is how GradScaler talks to them.
             vars(self.optimiser).update(
-                found_inf=(~sound).float(), grad_scale=self.scale if half else None
+                found_inf=(~sound).float(), grad_scale=self.scale if is_scaled else None
             )
             self.optimiser.step()
         elif sound:
             self.gradients.flat /= self.scale
             self.optimiser.step()
-        if half:
-            self.scale = (self.scale * torch.where(sound, 2 ** (1 / 2000), 0.5)).clamp(1, 2**24)
+        if is_scaled:
+            factor = torch.where(sound, SCALE_GROWTH, SCALE_BACKOFF)
+            self.scale = (self.scale * factor).clamp(1, LARGEST_SCALE)
 
     def state(self) -> dict[str, Any]:
         return {
@@ -187,5 +238,15 @@ class Learner:
         return self.timeline.span(name, device=self.device)
 
 
-def _as_tuple(outputs: Outputs) -> tuple[Tensor, ...]:
+def _joined(groups: list[GroupOutputs]) -> list[Tensor]:
+    """Each of the model's outputs for the whole pass, in float32, as the leaf of a new graph."""
+    outputs = []
+    for parts in zip(*groups, strict=True):
+        with torch.no_grad():
+            output = torch.cat(parts).float()
+        outputs.append(output.requires_grad_(parts[0].requires_grad))
+    return outputs
+
+
+def _as_tuple(outputs: Outputs) -> GroupOutputs:
     return (outputs,) if isinstance(outputs, Tensor) else tuple(outputs)

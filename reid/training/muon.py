@@ -8,16 +8,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-MOMENTUM, ROUNDS = 0.9, 5
-_QUINTIC = (3.4445, -4.7750, 2.0315)
+MOMENTUM = 0.9  # The same as for `optim.name=sgd`.
+# The rounds of Newton–Schulz iteration and their polynomial, as in torch.optim.Muon.
+ROUNDS = 5
+COEFFICIENTS = (3.4445, -4.7750, 2.0315)
+# An update gets the root mean square of AdamW's usual one (Liu et al., 2025), so that one learning
+# rate serves both.
+UPDATE_RMS = 0.2
 
 
 class Muon(torch.optim.AdamW):
-    """Muon for the groups marked `orthogonal`, and fused AdamW for the others.
-
-    An update has the root mean square of AdamW's usual one, 0.2 (Liu et al., 2025), so that one
-    learning rate serves both.
-    """
+    """Muon for the groups marked `orthogonal`, and fused AdamW for the others."""
 
     half = False  # Whether to orthogonalise in bf16, as published. Many CPUs would only emulate it.
 
@@ -30,10 +31,12 @@ class Muon(torch.optim.AdamW):
         finally:
             self.param_groups = groups
         for group in groups:
-            for parameter in group["params"] if group["orthogonal"] else ():
-                self._update(parameter, group["lr"], group["weight_decay"])
+            if group["orthogonal"]:
+                for parameter in group["params"]:
+                    self._update(parameter, group["lr"], group["weight_decay"])
 
     def _update(self, parameter: Any, lr: float, decay: float) -> None:
+        # The learner sets these two for any fused optimiser, as GradScaler would.
         skipped, scale = getattr(self, "found_inf", None), getattr(self, "grad_scale", None)
         sound = parameter.new_ones((), dtype=torch.bool) if skipped is None else skipped == 0
         gradient = parameter.grad if scale is None else parameter.grad / scale
@@ -43,8 +46,9 @@ class Muon(torch.optim.AdamW):
         torch.where(sound, gradient.add(velocity, alpha=MOMENTUM), velocity, out=velocity)
         matrix = gradient.add(velocity, alpha=MOMENTUM).flatten(1)  # Nesterov's look ahead.
         update = orthogonalised(matrix, self.half).reshape(parameter.shape)
-        update *= 0.2 * max(matrix.shape) ** 0.5
-        parameter.sub_(torch.where(sound, update.add_(parameter, alpha=decay), 0), alpha=lr)
+        update *= UPDATE_RMS * max(matrix.shape) ** 0.5
+        update.add_(parameter, alpha=decay)
+        parameter.sub_(torch.where(sound, update, 0), alpha=lr)
 
 
 def orthogonalised(matrix: Tensor, half: bool = False) -> Tensor:
@@ -53,7 +57,7 @@ def orthogonalised(matrix: Tensor, half: bool = False) -> Tensor:
         return orthogonalised(matrix.T, half).T
     x = matrix / matrix.norm().clamp(min=1e-12)
     x = x.bfloat16() if half else x
-    a, b, c = _QUINTIC
+    a, b, c = COEFFICIENTS
     for _ in range(ROUNDS):
         gram = x @ x.T
         x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)

@@ -13,6 +13,9 @@ from reid.support.errors import one_of, within
 from reid.training.muon import Muon
 
 Moments = dict[str, dict[str, Tensor]]  # a parameter's name → the optimiser's state for it
+# conf/train.yaml states both of these.
+SGD_MOMENTUM = 0.9
+STEP_DECAY = 0.1
 
 
 @dataclass
@@ -40,44 +43,58 @@ class OptimConfig:
 
 
 def create_optimiser(model: nn.Module, config: OptimConfig) -> torch.optim.Optimizer:
-    """For an objective or an encoder. Fused, since only those skip a step without the host."""
-    encoder: Any = getattr(model, "encoder", model)
-    depths, matrices = encoder.stages.depths(encoder.backbone), _hidden_matrices(encoder)
-    depth_of = {encoder.backbone.get_parameter(name): depth for name, depth in depths.items()}
-    deepest, tokens = max(depths.values()), _tokens(encoder.backbone)
-    decay_all = config.name in ("adam", "sgd") if config.decay_norms is None else config.decay_norms
+    """The optimiser for an objective or an encoder.
 
-    alike: dict[tuple[float, float, bool], list[Tensor]] = defaultdict(list)
-    for parameter in (p for p in model.parameters() if p.requires_grad):
-        scale = 1.0
-        if parameter in depth_of:
-            scale = config.backbone_lr_scale * config.layer_decay ** (deepest - depth_of[parameter])
-        decays = decay_all or (parameter.ndim > 1 and parameter not in tokens)
-        orthogonal = config.name == "muon" and parameter in matrices
-        alike[scale, config.weight_decay * decays, orthogonal].append(parameter)
-    groups = [
-        {"params": parameters, "scale": scale, "weight_decay": decay, "orthogonal": orthogonal}
-        for (scale, decay, orthogonal), parameters in alike.items()
-    ]
+    It is fused, since only a fused one can skip a step without the host reading a value.
+    """
+    groups = _parameter_groups(model, config)
     if config.name != "sgd":
         kinds = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "muon": Muon}
         return kinds[config.name](groups, config.lr, fused=True)
-    optimiser = torch.optim.SGD(groups, config.lr, 0.9, nesterov=True, fused=True)
-    for parameters in alike.values():
-        for one in parameters:  # If its first step is skipped, torch leaves these unset.
-            optimiser.state[one]["momentum_buffer"] = torch.zeros_like(one)
+    optimiser = torch.optim.SGD(groups, config.lr, SGD_MOMENTUM, nesterov=True, fused=True)
+    for group in groups:
+        for parameter in group["params"]:  # If its first step is skipped, torch leaves these unset.
+            optimiser.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
     return optimiser
+
+
+def _parameter_groups(model: nn.Module, config: OptimConfig) -> list[dict[str, Any]]:
+    """The parameters that learn, grouped by how. `scale` multiplies a group's learning rate."""
+    encoder: Any = getattr(model, "encoder", model)
+    backbone = encoder.backbone
+    depths = encoder.stages.depths(backbone)
+    deepest = max(depths.values())
+    scales = {}
+    for name, depth in depths.items():
+        layer_scale = config.layer_decay ** (deepest - depth)
+        scales[backbone.get_parameter(name)] = config.backbone_lr_scale * layer_scale
+    matrices, tokens = _hidden_matrices(backbone), _tokens(backbone)
+    decay_all = config.name in ("adam", "sgd") if config.decay_norms is None else config.decay_norms
+
+    alike: dict[tuple[float, float, bool], list[Tensor]] = defaultdict(list)
+    for parameter in model.parameters():
+        if parameter.requires_grad:
+            is_weight = parameter.ndim > 1 and parameter not in tokens
+            decay = config.weight_decay if decay_all or is_weight else 0.0
+            orthogonal = config.name == "muon" and parameter in matrices
+            alike[scales.get(parameter, 1.0), decay, orthogonal].append(parameter)
+    return [
+        {"params": parameters, "scale": scale, "weight_decay": decay, "orthogonal": orthogonal}
+        for (scale, decay, orthogonal), parameters in alike.items()
+    ]
 
 
 def _tokens(backbone: nn.Module) -> set[Tensor]:
     """Class tokens, position embeddings and the like, as timm names them."""
-    marks: set[str] = getattr(backbone, "no_weight_decay", set)()
-    return {p for name, p in backbone.named_parameters() if any(mark in name for mark in marks)}
+    if not hasattr(backbone, "no_weight_decay"):
+        return set()
+    words: set[str] = backbone.no_weight_decay()  # type: ignore[operator]
+    return {p for name, p in backbone.named_parameters() if any(word in name for word in words)}
 
 
-def _hidden_matrices(encoder: Any) -> set[Tensor]:
-    """Muon's share: convolutions and linear layers, but not the first or depthwise ones."""
-    layers = [m for m in encoder.backbone.modules() if isinstance(m, nn.Conv2d | nn.Linear)]
+def _hidden_matrices(backbone: nn.Module) -> set[Tensor]:
+    """Muon moves the weights of convolutions and linear layers, but no first or grouped one."""
+    layers = [layer for layer in backbone.modules() if isinstance(layer, nn.Conv2d | nn.Linear)]
     return {layer.weight for layer in layers[1:] if getattr(layer, "groups", 1) == 1}
 
 
@@ -90,15 +107,19 @@ def load_moments(
 ) -> None:
     for name, values in moments.items():
         parameter = trained[name]
-        # A fused optimiser pairs elements by their place in memory, and files keep no strides.
-        optimiser.state[parameter] = {
-            key: torch.empty_like(parameter).copy_(v) if v.ndim else v.to(parameter.device)
-            for key, v in values.items()
-        }
+        optimiser.state[parameter] = {key: _like(parameter, one) for key, one in values.items()}
+
+
+def _like(parameter: Tensor, stored: Tensor) -> Tensor:
+    """A stored moment in its parameter's layout, or a stored count of steps on its device.
+
+    A fused optimiser pairs elements by their place in memory, and files keep no strides.
+    """
+    return torch.empty_like(parameter).copy_(stored) if stored.ndim else stored.to(parameter.device)
 
 
 def learning_rate(config: OptimConfig, step: int, steps_per_epoch: int, total: int) -> float:
     warmed = min(1.0, (step + 1) / max(1.0, config.warmup * total))
     if config.schedule == "step":
-        return config.lr * warmed * 0.1 ** (step // (steps_per_epoch * config.decay_every))
+        return config.lr * warmed * STEP_DECAY ** (step // (steps_per_epoch * config.decay_every))
     return config.lr * warmed * (1 + math.cos(math.pi * step / total)) / 2
