@@ -91,7 +91,7 @@ def against_bare_loops(overrides: list[str]) -> dict[str, float]:
 
         @torch.no_grad()
         def bare_forward() -> None:
-            with autocast(device, builder.precision):
+            with autocast(device, builder.maker.precision):
                 for _ in range(0, len(trainer.images), size):
                     encoder.eval()(slice_of_images)
 

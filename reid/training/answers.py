@@ -102,7 +102,7 @@ class Answers:
 
 
 def _is_cut_short(now: list[Answer], then: list[Answer]) -> bool:
-    """Only the pairs and their answers are compared, since the last row may lack its later cells."""
+    """Only pairs and their answers are compared, since the last row may lack its later cells."""
     return len(now) < len(then) and all(
         (new.a, new.b, new.answer) == (old.a, old.b, old.answer)
         for new, old in zip(now, then, strict=False)

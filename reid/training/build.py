@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,39 +32,48 @@ from reid.tracks.footage import Footage
 from reid.training.distributed import World
 from reid.training.settings import Settings
 from reid.training.shared_search import SharedSearch
-from reid.training.table import TableMaker
+from reid.training.table import Check, TableMaker
 
 
 @dataclass(frozen=True)
 class Request:
-    """Copies that training never touches again. It holds `weights` or `memory`."""
+    """All that a build reads, as copies that training never touches again.
+
+    It holds either `weights` or `memory`.
+    """
 
     generation: int
     weights: dict[str, Tensor] | None  # For a table overhaul, which encodes every image.
     memory: Tensor | None  # For a graph re-initialisation, which starts from the live memory.
-    previous: Targets | None
-    scenes: Tensor | None = None  # The previous generation's.
+    previous: Targets | None  # The previous generation's targets ...
+    scenes: Tensor | None = None  # ... and its scenes.
     constraints: Constraints | None = None  # All that is known of identities.
 
     @classmethod
     def restore(cls, tree: dict[str, Any]) -> "Request":
-        kinds = {"previous": Targets, "constraints": Constraints}
-        return cls(
-            **tree | {key: kind(**tree[key]) for key, kind in kinds.items() if tree.get(key)}
-        )
+        """A request from a checkpoint, which stores each dataclass as a dict."""
+        fields = dict(tree)
+        if tree["previous"]:
+            fields["previous"] = Targets(**tree["previous"])
+        if tree.get("constraints"):
+            fields["constraints"] = Constraints(**tree["constraints"])
+        return cls(**fields)
 
 
 @dataclass(frozen=True)
 class Generation:
-    rows: Tensor  # The new memory. Training owns it from the install on.
+    """The result of one refresh: all that training needs until the next."""
+
+    rows: Tensor  # (slots, dim) the new memory. Training owns it from the install on.
     targets: Targets
     slots: Tensor  # A host copy of the targets' slots, so that an install waits for no device.
-    batches: Tensor  # (refresh.every, batch) images, on the host.
+    batches: Tensor  # (refresh.every, batch) image numbers, on the host.
     report: dict[str, Any]
     scenes: Tensor | None = None  # (N,) on the host, where they stand in for cameras.
 
     @classmethod
     def restore(cls, tree: dict[str, Any]) -> "Generation":
+        """A generation from a checkpoint or from another rank, where it is a dict."""
         return cls(**{**tree, "targets": Targets(**tree["targets"])})
 
     def to(self, device: torch.device) -> "Generation":
@@ -72,7 +82,10 @@ class Generation:
 
 
 class Builder:
-    """Once made, it belongs to the worker. All it keeps is the same for every request."""
+    """Turns a request into a generation: a table, then a graph, then targets and batches.
+
+    Once made, it belongs to the worker. It keeps only what is the same for every request.
+    """
 
     def __init__(
         self,
@@ -90,80 +103,98 @@ class Builder:
             "has no row for each image. Leave it at 1, and raise refresh.every instead.",
         )
         self.settings, self.method, self.images = settings, method, images
-        self.device, self.home = device, encoder.device
         self.world, self.timeline, self.schedule = world, timeline, settings.schedule()
+        self.device = device  # Images are encoded here.
+        self.graph_device = graph_device(device)
+        self.training_device = encoder.device
         self.maker = TableMaker(settings, images, encoder, device, world)
-        self.encoder, self.precision = self.maker.folded.encoder, self.maker.precision
-        self.place = place = graph_device(device)
-        self.backend = choose_backend(settings.graph.backend, place)
-        self.cameras, self.tracks = upload(images.cameras, place), upload(images.tracks, place)
-        wanted = settings.graph.enrich and not images.cameras.any()
-        self.most_scenes = settings.graph.scenes if wanted else 0
-        self.marks: Sparse | None = None  # Whoever has found them puts them here, before a request.
-        self.footage: Footage | None = None  # So too for clips whose tracks are to be mended.
-        self.watch: Callable[[Tensor], None] = lambda table: None  # Sees each sound table.
+        self.backend = choose_backend(settings.graph.backend, self.graph_device)
+        self.cameras = upload(images.cameras, self.graph_device)
+        self.tracks = upload(images.tracks, self.graph_device)
+        needs_scenes = settings.graph.enrich and not images.cameras.any()
+        self.most_scenes = settings.graph.scenes if needs_scenes else 0
         self.colour: Tensor | None = None  # Standardised, and kept for as long as it has a share.
+        # A run may set these three before its first request.
+        self.marks: Sparse | None = None
+        self.footage: Footage | None = None  # For clips whose tracks are to be mended.
+        self.watch: Callable[[Tensor], None] = lambda table: None  # It sees each repaired table.
 
-    def __call__(self, request: Request, check: Callable[[], None]) -> Generation:
-        began, settings, number = settled_clock(self.device), self.settings, request.generation
+    def __call__(self, request: Request, check: Check) -> Generation:
+        began = settled_clock(self.device)
         request = map_tensors(lambda tensor: tensor.to(self.device), request)
-        with self.timeline.span("encode", REFRESH, self.device):
+        with self._span("encode"):
             table = self.table(request, check)
-            fresh = self._aids(number)[0] and self.colour is None
-            colour = self.maker.colour(check).to(self.place) if fresh else None
-        encoded = settled_clock(self.device) - began
-        search = SharedSearch(
-            self.world,
-            self.place,
-            self.backend,
-            settings.graph.search,
-            settings.graph.recall,
-            settings.seed + number,
-            check,
-            lambda: self.timeline.span("search", REFRESH, self.device),
-        )
-        if fresh:
-            self.colour = colour  # Rank 0 standardises it below; the others hold no rows.
-        with self.timeline.span("graph", REFRESH, self.device):
-            made: Any = search.lead(
-                lambda: self._generation(
-                    request, table, self._graph(request, table, colour, search)
-                )
-            )
+            colour_share, _ = self._aids(request.generation)
+            raw_colour = None
+            if colour_share and self.colour is None:
+                # Rank 0 standardises this below. The others get no rows, but note that it is done.
+                raw_colour = self.colour = self.maker.colour(check).to(self.graph_device)
+        encode_seconds = settled_clock(self.device) - began
+        search = self._search(request.generation, check)
+
+        def on_first_rank() -> Generation:
+            graph = self._graph(request, table, raw_colour, search)
+            return self._generation(request, table, graph)
+
+        with self._span("graph"):
+            made: Any = search.lead(on_first_rank)
         generation = made if isinstance(made, Generation) else Generation.restore(made)
         seconds = settled_clock(self.device) - began
-        generation.report.update(seconds=seconds, encode_seconds=encoded)
-        return generation.to(self.home)
+        generation.report.update(seconds=seconds, encode_seconds=encode_seconds)
+        return generation.to(self.training_device)
 
-    def table(self, request: Request, check: Callable[[], None]) -> Tensor:
+    def table(self, request: Request, check: Check) -> Tensor:
+        """The features (images, dim): freshly encoded, or the request's copy of the memory."""
         if request.weights is None:
             assert request.memory is not None
-            return request.memory.to(self.place)
-        title = "" if request.generation else "Encoding"  # Later ones hide behind training's bar.
-        return self.maker.table(request.weights, title, check).to(self.place)
+            return request.memory.to(self.graph_device)
+        # Only the first encoding has a progress bar. Later ones run beside training's.
+        title = "Encoding" if request.generation == 0 else ""
+        return self.maker.table(request.weights, title, check).to(self.graph_device)
+
+    def _span(self, name: str) -> AbstractContextManager[None]:
+        return self.timeline.span(name, REFRESH, self.device)
 
     def _aids(self, generation: int) -> tuple[float, float | None]:
+        """Colour's share and the whitening's damping, for this generation's graph."""
         return self.settings.graph.aids(self.schedule.install_step(generation), self.schedule.steps)
+
+    def _search(self, generation: int, check: Check) -> SharedSearch:
+        return SharedSearch(
+            self.world,
+            self.graph_device,
+            self.backend,
+            self.settings.graph.search,
+            self.settings.graph.recall,
+            seed=self.settings.seed + generation,
+            check=check,
+            span=lambda: self._span("search"),
+        )
+
+    def _scenes(self, request: Request, table: Tensor, check: Check) -> Tensor | None:
+        """Each image's scene, where scenes stand in for cameras.
+
+        They are found once and handed on, since training removes what shows them.
+        """
+        if not self.most_scenes or self.footage:  # A clip is one scene.
+            return None
+        if request.scenes is not None:
+            return request.scenes.to(self.graph_device)
+        return find_scenes(table, self.most_scenes, generator(self.settings.seed, "scenes"), check)
 
     def _graph(
         self, request: Request, table: Tensor, raw_colour: Tensor | None, search: Search
     ) -> Graph:
-        settings, broken, scenes = self.settings, repair(table), None
+        settings = self.settings
+        broken = repair(table)
         self.watch(table)
-        # Scenes are found once and handed on, since training removes what shows them.
-        most_scenes = 0 if self.footage else self.most_scenes  # A clip is one scene.
-        if most_scenes and request.scenes is not None:
-            scenes = request.scenes.to(self.place)
-        elif most_scenes:
-            rng = generator(settings.seed, "scenes")
-            scenes = find_scenes(table, most_scenes, rng, search.check)
-        share, whiten = self._aids(request.generation)
-        if not share:
+        scenes = self._scenes(request, table, search.check)
+        colour_share, damping = self._aids(request.generation)
+        if not colour_share:
             self.colour = None
         elif raw_colour is not None:
-            self.colour = standardised_colour(
-                raw_colour, self.cameras if scenes is None else scenes
-            )
+            domains = self.cameras if scenes is None else scenes
+            self.colour = standardised_colour(raw_colour, domains)
         graph = assemble(
             table,
             self.cameras,
@@ -171,8 +202,8 @@ class Builder:
             search,
             enrich=settings.graph.enrich,
             scenes=scenes,
-            whiten=whiten,
-            colour=None if self.colour is None else Colour(self.colour, share),
+            whiten=damping,
+            colour=None if self.colour is None else Colour(self.colour, colour_share),
             epoch=self.schedule.install_step(request.generation) / settings.train.steps,
             broken=broken,
             constraints=request.constraints,
@@ -182,29 +213,36 @@ class Builder:
         return mended(graph, self.footage) if self.footage else graph
 
     def _generation(self, request: Request, table: Tensor, graph: Graph) -> Generation:
-        number, targets = request.generation, build_targets(self.method, graph)
-        rng, size = generator(self.settings.seed, "batches", number), self.settings.train.batch_size
-        batches = self.method.batches(
-            targets, min(self.schedule.every, self.schedule.steps), size, rng
-        )
-        rows, warnings = mean_rows(table, targets.slots), health.warnings(graph, targets)
-        if len(rows) * getattr(self.method, "instances", 1) < size:
+        targets = build_targets(self.method, graph)
+        rng = generator(self.settings.seed, "batches", request.generation)
+        steps = min(self.schedule.every, self.schedule.steps)
+        batches = self.method.batches(targets, steps, self.settings.train.batch_size, rng)
+        rows = mean_rows(table, targets.slots)
+        report = self._report(request, graph, targets, len(rows))
+        scenes = None if graph.scenes is None else graph.scenes.cpu()
+        if scenes is not None:
+            report["scenes"] = int(scenes.max()) + 1
+        slots = targets.slots.cpu()
+        return Generation(rows, targets, slots, torch.from_numpy(batches), report, scenes)
+
+    def _report(
+        self, request: Request, graph: Graph, targets: Targets, memory_rows: int
+    ) -> dict[str, Any]:
+        """A generation's entry in the logs and the summary."""
+        number, batch_size = request.generation, self.settings.train.batch_size
+        warnings = health.warnings(graph, targets)
+        if memory_rows * getattr(self.method, "instances", 1) < batch_size:
             warnings.append(
-                f"The memory's {len(rows)} rows are too few for a batch of {size}, so they "
+                f"The memory's {memory_rows} rows are too few for a batch of {batch_size}, so they "
                 "repeat within it. Lower train.batch_size."
             )
-        last = number == self.schedule.generations - 1
-        report = {
+        is_last = number == self.schedule.generations - 1
+        return {
             "generation": number,
             "refresh": "graph" if request.weights is None else "table",
             "installed_step": self.schedule.install_step(number),
             "search": self.backend.name,
             "search_seconds": graph.search.seconds,
-            **health.statistics(graph, targets, request.previous, with_evidence=last),
+            **health.statistics(graph, targets, request.previous, with_evidence=is_last),
             "warnings": warnings,
         }
-        if (scenes := graph.scenes) is not None:
-            scenes = scenes.cpu()
-            report["scenes"] = int(scenes.max()) + 1
-        slots = targets.slots.cpu()
-        return Generation(rows, targets, slots, torch.from_numpy(batches), report, scenes)

@@ -13,11 +13,14 @@ from reid.support.trees import DamagedFile, load_tree, save_tree
 from reid.telemetry.timeline import WRITER, Timeline
 from reid.training.settings import Settings
 
-# A fast card's epoch takes seconds, which is about what a disk needs for a checkpoint.
+# The least time between checkpoints on a GPU, chosen by hand. A fast card's epoch takes seconds,
+# which is about what a disk needs for a checkpoint.
 GPU_SECONDS_APART = 300
 
 
 class Checkpoints:
+    """Writes a run's checkpoints on a thread of their own, and keeps the newest `keep` of them."""
+
     def __init__(self, run: Path, keep: int, device: torch.device, timeline: Timeline) -> None:
         self.run, self.keep, self.timeline = run, keep, timeline
         self._worker = Worker("reid-checkpoint", device)
@@ -30,7 +33,8 @@ class Checkpoints:
         if settings.checkpoint.every is not None:
             return settings.due(settings.checkpoint.every, step)
         since = self.timeline.now() - self._last_saved
-        return settings.due(1, step) and since >= self._seconds_apart
+        epoch_has_ended = settings.due(1, step)
+        return epoch_has_ended and since >= self._seconds_apart
 
     def save(self, state: dict[str, Any]) -> None:
         """Start writing a state that nothing else will change, once the last one is written."""
@@ -56,10 +60,11 @@ class Checkpoints:
         path = self.run / "checkpoints" / f"step-{state['step']:09}.safetensors"
         with self.timeline.span("write", WRITER):
             for leftover in (*path.parent.glob(".tmp*"), *path.parent.glob(".*.partial")):
-                leftover.unlink()  # Of a write that was killed.
+                leftover.unlink()  # A write that was killed has left it.
             save_tree(path, state)
-            # Later ones can only be damaged ones that a resume passed over.
-            for old in [other for other in _newest_first(self.run) if other <= path][self.keep :]:
+            # One of a later step can only be a damaged one that a resume passed over.
+            up_to_now = [other for other in _newest_first(self.run) if other <= path]
+            for old in up_to_now[self.keep :]:
                 old.unlink()
 
 

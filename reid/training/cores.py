@@ -21,34 +21,39 @@ from reid.training.workload import refresh_steps
 
 @dataclass(frozen=True)
 class Cores:
+    """Gives the thread count for each step and each build."""
+
     schedule: Schedule
     threads: int
-    busy: int  # The steps that a refresh lasts; 0 if the threads are not shared.
+    shared_steps: int  # The steps that a refresh lasts; 0 if the threads are never shared.
     encode_every: int
 
     def for_step(self, step: int) -> AbstractContextManager[object]:
         coming = step // self.schedule.every + 1
-        if self._shared(coming) and 0 <= step - self.schedule.request_step(coming) < self.busy:
+        since_request = step - self.schedule.request_step(coming)
+        if self._is_shared(coming) and 0 <= since_request < self.shared_steps:
             return thread_count(self.threads - self.threads // 2)
         return contextlib.nullcontext()
 
     def for_build(self, generation: int) -> AbstractContextManager[object]:
-        if self._shared(generation):
+        if self._is_shared(generation):
             return thread_count(self.threads // 2)
         return contextlib.nullcontext()
 
-    def _shared(self, generation: int) -> bool:
-        """Only where the lag can hide an encoding at half speed. Else training waits for it."""
-        schedule = self.schedule
-        lag = schedule.install_step(generation) - schedule.request_step(generation)
-        encodes = generation < schedule.generations and not generation % self.encode_every
-        return encodes and 0 < self.busy <= lag
+    def _is_shared(self, generation: int) -> bool:
+        """A build shares the threads only if it encodes, and its lag hides that at half speed.
+
+        With a shorter lag, training would stand still while the worker used half of the cores.
+        """
+        encodes = generation < self.schedule.generations and generation % self.encode_every == 0
+        return encodes and 0 < self.shared_steps <= self.schedule.lag_of(generation)
 
 
 def share_cores(
-    settings: Settings, method: Method, encoder: Encoder, images: int, possible: bool
+    settings: Settings, method: Method, encoder: Encoder, images: int, may_share: bool
 ) -> Cores:
     refresh, schedule, threads = settings.refresh, settings.schedule(), torch.get_num_threads()
-    shared = possible and threads > 1 and schedule.lag and not refresh.threads
-    busy = refresh_steps(settings, method, encoder, images) if shared else 0
-    return Cores(schedule, threads, min(busy, schedule.every), refresh.encode_every)
+    shared_steps = 0
+    if may_share and threads > 1 and schedule.lag and not refresh.threads:
+        shared_steps = min(refresh_steps(settings, method, encoder, images), schedule.every)
+    return Cores(schedule, threads, shared_steps, refresh.encode_every)

@@ -25,10 +25,16 @@ TIMEOUT = datetime.timedelta(hours=1)
 
 @dataclass(frozen=True)
 class World:
+    """This process's place among the ranks, and the ways in which they talk.
+
+    `mean` and `gather` go through the default group, which is NCCL on CUDA and so is for the main
+    thread only. The methods named `worker_…` are for the refresh's threads.
+    """
+
     rank: int = 0
     size: int = 1
-    host_group: Any = None  # gloo, for the training thread's flags, so that no card waits for them
-    worker_group: Any = None  # gloo, for the refresh worker: NCCL is for the main thread only
+    host_group: Any = None  # A gloo group for the main thread's flags, so that no card waits.
+    worker_group: Any = None  # A gloo group for the refresh's threads.
 
     @property
     def first(self) -> bool:
@@ -36,9 +42,13 @@ class World:
 
     def share(self, count: int) -> slice:
         """This rank's contiguous part of `count` things."""
-        return slice(self.rank * count // self.size, (self.rank + 1) * count // self.size)
+        return self._share_of(self.rank, count)
+
+    def _share_of(self, rank: int, count: int) -> slice:
+        return slice(rank * count // self.size, (rank + 1) * count // self.size)
 
     def mean(self, tensor: Tensor) -> Tensor:
+        """Average the tensor over the ranks, in place."""
         if self.size > 1:
             dist.all_reduce(tensor)
             tensor /= self.size
@@ -60,31 +70,39 @@ class World:
         return _broadcast(make, self.first, self.host_group) if self.size > 1 else make()
 
     def worker_collect(self, make: Callable[[], list[Tensor]]) -> list[list[Tensor]]:
-        """On the workers: each makes tensors of the same shapes, and rank 0 gets every rank's."""
+        """Have each worker make tensors of the same shapes, and bring them all to rank 0.
+
+        Returns a list for each tensor: every rank's on rank 0, and an empty one on the others.
+        """
         try:
             made = [tensor.cpu().contiguous() for tensor in make()]
         except BaseException:
-            _largest(1, self.worker_group)  # Or the others would wait for ours.
+            _largest(1, self.worker_group)  # Tell the others, or they would wait for our tensors.
             raise
-        if _largest(0, self.worker_group):
+        another_failed = _largest(0, self.worker_group)
+        if another_failed:
             raise Cancelled("The refresh of another rank stopped.")
-        found = [[torch.empty_like(t) for _ in range(self.size * self.first)] for t in made]
-        for tensor, parts in zip(made, found, strict=True):
+        collected = []
+        for tensor in made:
+            parts = [torch.empty_like(tensor) for _ in range(self.size)] if self.first else []
             dist.gather(tensor, parts or None, 0, self.worker_group)
-        return found
+            collected.append(parts)
+        return collected
 
     def worker_gather(self, make: Callable[[slice], Tensor], count: int) -> Tensor:
-        """On the workers: each makes its share of `count` rows, and rank 0 gets all of them."""
+        """Have each worker make its share of `count` rows. Only rank 0 gets them all."""
         if self.size == 1:
             return make(slice(0, count))
-        sizes = [(r + 1) * count // self.size - r * count // self.size for r in range(self.size)]
-        padding = (0, 0, 0, max(sizes) - sizes[self.rank])
-        (parts,) = self.worker_collect(lambda: [F.pad(make(self.share(count)), padding)])
-        kept = [part[:size] for part, size in zip(parts, sizes, strict=False)]
-        return torch.cat(kept) if kept else torch.empty(0)
+        shares = [self._share_of(rank, count) for rank in range(self.size)]
+        sizes = [share.stop - share.start for share in shares]
+        padding = (0, 0, 0, max(sizes) - sizes[self.rank])  # Rows that make the shapes equal.
+        (parts,) = self.worker_collect(lambda: [F.pad(make(shares[self.rank]), padding)])
+        if not self.first:
+            return torch.empty(0)
+        return torch.cat([part[:size] for part, size in zip(parts, sizes, strict=True)])
 
     def worker_broadcast(self, tensor: Tensor | None, shape: list[int]) -> Tensor:
-        """On the workers: rank 0's float32 tensor. The others give None."""
+        """Give every worker rank 0's float32 tensor. The others pass None."""
         data = torch.empty(shape) if tensor is None else tensor.cpu().contiguous()
         dist.broadcast(data, 0, self.worker_group)
         return data if tensor is None else tensor
@@ -105,9 +123,10 @@ def join_world(device: torch.device) -> Iterator[World]:
     if device.type == "cuda":
         torch.cuda.set_device(device)
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=TIMEOUT)
-    groups = [dist.new_group(backend="gloo", timeout=TIMEOUT) for _ in range(2)]
-    yield World(dist.get_rank(), dist.get_world_size(), *groups)
-    # Not after an error: this waits for the other ranks, and exiting is what tells them.
+    host_group = dist.new_group(backend="gloo", timeout=TIMEOUT)
+    worker_group = dist.new_group(backend="gloo", timeout=TIMEOUT)
+    yield World(dist.get_rank(), dist.get_world_size(), host_group, worker_group)
+    # An error skips this on purpose. It waits for the other ranks, and only our exit tells them.
     dist.destroy_process_group()
 
 
@@ -118,7 +137,10 @@ def _largest(value: int, group: Any) -> int:
 
 
 def _broadcast(make: Callable[[], T], first: bool, group: Any) -> T:
-    """The structure goes as JSON, and each tensor as it is: packing would hold up other threads."""
+    """Send rank 0's result to the others: its structure as JSON, and then each of its tensors.
+
+    Packing the tensors into one message would hold up the process's other threads.
+    """
     try:
         text, tensors = take_apart(make()) if first else ("", {})
     except BaseException:
@@ -126,14 +148,16 @@ def _broadcast(make: Callable[[], T], first: bool, group: Any) -> T:
         raise
     kinds = {name: (str(t.dtype).removeprefix("torch."), t.shape) for name, t in tensors.items()}
     header = json.dumps([text, kinds]).encode()
-    length = _largest(len(header) * first, group)
+    length = _largest(len(header) if first else 0, group)
     if not length:
         raise Cancelled("Rank 0 stopped; its own message says why.")
-    data = torch.frombuffer(bytearray(header if first else length), dtype=torch.uint8)
+    buffer = bytearray(header) if first else bytearray(length)
+    data = torch.frombuffer(buffer, dtype=torch.uint8)
     dist.broadcast(data, 0, group)
     text, kinds = json.loads(data.numpy().tobytes())
     for name, (dtype, shape) in kinds.items():
-        tensor = tensors.setdefault(name, torch.empty(shape, dtype=getattr(torch, dtype)))
-        if tensor.numel():
-            dist.broadcast(tensor.view(-1).view(torch.uint8), 0, group)
+        if not first:
+            tensors[name] = torch.empty(shape, dtype=getattr(torch, dtype))
+        if tensors[name].numel():
+            dist.broadcast(tensors[name].view(-1).view(torch.uint8), 0, group)
     return put_together(text, tensors)

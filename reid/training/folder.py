@@ -11,13 +11,36 @@ from reid.support.files import holding
 from reid.support.runs import CONFIG, SUMMARY, flatten
 
 # What a resume may change: places, hardware and reporting, but nothing that defines the run.
+# Each entry is the start of a setting's dotted key.
 MAY_CHANGE = (
-    *("device", "threads", "deterministic", "eval.", "checkpoint.", "log."),
-    *("dataset.root", "dataset.cache", "dataset.mot", "dataset.max_unreadable"),
-    *("dataset.image_folder", "answers"),
-    *("train.accumulate", "train.recompute", "train.compile", "train.store", "train.precision"),
-    *("refresh.threads", "refresh.device", "refresh.batch_size", "graph.backend"),
-    *("train.cuda_graphs", "train.save_memory", "refresh.cache_gib", "refresh.measure_lag"),
+    # Where files are.
+    "answers",
+    "dataset.cache",
+    "dataset.image_folder",
+    "dataset.mot",
+    "dataset.root",
+    # The hardware, and how it is used.
+    "deterministic",
+    "device",
+    "graph.backend",
+    "refresh.batch_size",
+    "refresh.cache_gib",
+    "refresh.device",
+    "refresh.measure_lag",
+    "refresh.threads",
+    "threads",
+    "train.accumulate",
+    "train.compile",
+    "train.cuda_graphs",
+    "train.precision",
+    "train.recompute",
+    "train.save_memory",
+    "train.store",
+    # What is checked, scored, saved and logged.
+    "checkpoint.",
+    "dataset.max_unreadable",
+    "eval.",
+    "log.",
 )
 
 

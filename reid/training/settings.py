@@ -16,8 +16,11 @@ from reid.support.errors import advice, one_of, require, within
 from reid.support.runs import flatten
 from reid.training.optimiser import OptimConfig
 
+# The images that share BatchNorm statistics. The published clustering methods have 64 on each GPU.
 USUAL_BN_GROUP = 64
-# Images in a slice of encoding: few enough for a CPU's caches, and many for each launch on a GPU.
+LEAST_BN_GROUP = 16  # A batch is not divided into smaller groups unasked. Chosen by hand.
+# The images in a slice of encoding, chosen by hand: few enough for a CPU's caches, and many for
+# each launch on a GPU.
 CPU_SLICE, GPU_SLICE = 64, 512
 
 
@@ -43,9 +46,10 @@ class TrainConfig:
         within("train.accumulate", self.accumulate, 1)
         one_of("train.precision", self.precision, "auto", *PRECISIONS)
         one_of("train.store", self.store, "auto", "host", "device")
+        choices: dict[str, bool | str] = {"auto": "auto", "true": True, "false": False}
         word = str(self.compile).lower()
-        one_of("train.compile", word, "auto", "true", "false")
-        self.compile = word if word == "auto" else word == "true"
+        one_of("train.compile", word, *choices)
+        self.compile = choices[word]
         within("train.teacher", self.teacher, 0, 1)
 
 
@@ -140,7 +144,7 @@ class Settings:
             self.train.labels or self.dataset.labelled == 1,
             "dataset.labelled chooses the identities that training reads. Add train.labels=true.",
         )
-        self.schedule()
+        self.schedule()  # This checks the refresh's settings.
 
     def schedule(self) -> Schedule:
         """A trainer works out a lag that is not given. Until then it counts as half of `every`."""
@@ -153,13 +157,16 @@ class Settings:
         )
 
     def measures_lag(self, device: torch.device) -> bool:
-        """Apple's GPU has one queue, so there no lag hides a refresh."""
+        """Whether each lag follows the timing of earlier refreshes, as by default on CUDA."""
         refresh = self.refresh
-        usual = refresh.lag is None and device.type == "cuda"
-        wanted = usual if refresh.measure_lag is None else refresh.measure_lag
-        return wanted and refresh.mode == "async" and not self.deterministic
+        if refresh.mode != "async" or self.deterministic:
+            return False
+        if refresh.measure_lag is None:
+            return refresh.lag is None and device.type == "cuda"
+        return refresh.measure_lag
 
     def advice(self, *cures: str) -> str:
+        """The cures as alternatives, without any that these settings have taken already."""
         return advice(flatten(asdict(self)), *cures)
 
     def due(self, every_epochs: float, step: int) -> bool:
@@ -168,10 +175,11 @@ class Settings:
 
     def passes(self, ranks: int) -> int:
         """The forward passes of a step on each rank. A BatchNorm group is never split."""
-        return math.gcd(self.train.accumulate, self._share(ranks) // self.bn_group(ranks))
+        groups = self._share(ranks) // self.bn_group(ranks)
+        return math.gcd(self.train.accumulate, groups)
 
     def recomputes(self, ranks: int) -> bool:
-        """Recomputing also saves the memory that `train.accumulate` asks for but cannot."""
+        """Whether activations are recomputed, as asked or in place of passes that cannot be had."""
         return self.train.recompute or self.passes(ranks) < self.train.accumulate
 
     def micro_batch(self, ranks: int) -> int:
@@ -179,9 +187,10 @@ class Settings:
         return self._share(ranks) // self.passes(ranks)
 
     def bn_group(self, ranks: int) -> int:
+        """The images that share BatchNorm statistics."""
         share, group = self._share(ranks), self.model.bn_group
         if group is None:
-            return usual_bn_group(share)
+            return _usual_bn_group(share)
         require(
             share % group == 0,
             f"model.bn_group={group} does not divide the {share} images of each process. "
@@ -190,6 +199,7 @@ class Settings:
         return group
 
     def _share(self, ranks: int) -> int:
+        """The images of a step on each rank."""
         parts, batch = ranks * self.train.accumulate, self.train.batch_size
         require(
             batch % parts == 0 and batch >= 2 * parts,
@@ -200,6 +210,6 @@ class Settings:
         return batch // ranks
 
 
-def usual_bn_group(images: int) -> int:
-    divisors = [size for size in range(16, USUAL_BN_GROUP + 1) if images % size == 0]
-    return max(divisors, default=images)
+def _usual_bn_group(images: int) -> int:
+    sizes = range(LEAST_BN_GROUP, USUAL_BN_GROUP + 1)
+    return max((size for size in sizes if images % size == 0), default=images)

@@ -8,6 +8,8 @@ from typing import Any, Self
 
 
 class Interrupted(KeyboardInterrupt):
+    """A signal has stopped the run. `status` is the exit status that shells use for that signal."""
+
     def __init__(self, number: int) -> None:
         super().__init__(signal.Signals(number).name)
         self.status = 128 + number
@@ -17,7 +19,7 @@ class StopSignals:
     """While this is entered, a signal is only noted. A second Ctrl-C stops at once."""
 
     def __init__(self, patient: bool = False) -> None:
-        """Be `patient` under torchrun, where one Ctrl-C reaches each rank twice."""
+        """If `patient`, a second Ctrl-C is only noted too. torchrun gives each rank two for one."""
         self.patient = patient
         self._noted: list[int] = []
         self._handlers: dict[int, Any] = {}
@@ -47,7 +49,7 @@ class StopSignals:
         handler = self._handlers.get(number)
         if number == signal.SIGINT or not callable(handler):
             raise Interrupted(number)
-        if number in self._noted:  # Else it reached only another rank.
+        if number in self._noted:  # It is not, if the signal reached only another rank.
             self._noted.remove(number)
         handler(number, None)
 

@@ -1,5 +1,6 @@
 """The encoding half of a refresh: from stored pixels to a table, and to colour descriptors."""
 
+import math
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -17,7 +18,7 @@ from reid.training.distributed import World
 from reid.training.settings import Settings
 from reid.training.workload import cached_bytes, prefix_output_size
 
-Check = Callable[[], None]
+Check = Callable[[], None]  # It is called between slices of work, and raises to cancel the rest.
 
 
 class TableMaker:
@@ -38,20 +39,25 @@ class TableMaker:
         self.precision = pick_precision(settings.train.precision, device)
         self.folded = FoldedEncoder(encoder, device, self.precision)
         self.slice = settings.refresh.slice_on(device)
-        handed_on = prefix_output_size(encoder)
-        needed = cached_bytes(settings, handed_on, len(images), world.size, self.precision)
-        self.keeps_prefix = needed > 0 and needed < free_memory(device) / 2
+        prefix_output = prefix_output_size(encoder)
+        needed = cached_bytes(settings, prefix_output, len(images), world.size, self.precision)
+        self.keeps_prefix = 0 < needed < free_memory(device) / 2
         self._prefixes: dict[int, Tensor] = {}  # a slice's first store row → its prefix's output
 
     def table(self, weights: Mapping[str, Tensor], title: str, check: Check) -> Tensor:
+        """The features (images, dim) under these weights. An empty `title` shows no progress."""
         self.folded.load(weights)
-        return self._pass(self.folded.encoder.suffix, self._prefix, self.precision, title, check)
+        return self._encode_all(
+            self.folded.encoder.suffix, self._prefix, self.precision, title, check
+        )
 
     def colour(self, check: Check) -> Tensor:
-        return self._pass(colour_descriptor, self._pixels, torch.float32, "", check)
+        """The colour descriptors (images, COLOUR_DIM)."""
+        return self._encode_all(colour_descriptor, self._pixels, torch.float32, "", check)
 
     def _prefix(self, rows: np.ndarray) -> Tensor:
-        if (hidden := self._prefixes.get(rows[0])) is None:
+        hidden = self._prefixes.get(rows[0])
+        if hidden is None:
             inputs = prepare(self._pixels(rows), self.folded.encoder.size)
             with autocast(self.device, self.precision):
                 hidden = self.folded.encoder.prefix(inputs)
@@ -62,7 +68,7 @@ class TableMaker:
     def _pixels(self, rows: np.ndarray) -> Tensor:
         return self.images.store.read(rows, self.device)
 
-    def _pass(
+    def _encode_all(
         self,
         model: Callable[[Tensor], Tensor],
         load: Callable[[np.ndarray], Tensor],
@@ -72,13 +78,15 @@ class TableMaker:
     ) -> Tensor:
         def my_share(share: slice) -> Tensor:
             rows = self.images.rows[share]
-            even = -(-len(rows) // -(-len(rows) // self.slice))  # So the last has little padding.
+            # Slices of equal size leave the last one little padding.
+            slices = math.ceil(len(rows) / self.slice)
+            size = math.ceil(len(rows) / slices)
             with progress(title, len(rows), "image") as advance:
 
                 def between_slices(count: int) -> None:
                     check()
                     advance(count)
 
-                return encode(model, load, rows, even, precision, between_slices)
+                return encode(model, load, rows, size, precision, between_slices)
 
         return self.world.worker_gather(my_share, len(self.images))

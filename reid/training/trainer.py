@@ -54,7 +54,10 @@ class Trainer:
         poll: Callable[[], None] = lambda: None,
         known: Callable[[int], Constraints | None] | None = None,
     ) -> None:
-        """`poll` is called during a stall, and may raise. `known` gives a generation's constraints."""
+        """`poll` is called during a stall, and may raise.
+
+        `known` takes a generation's number, and gives the constraints for its graph.
+        """
         self.settings = settings = _with_lag(settings, method, encoder, len(images))
         self.method, self.images, self.world, self.known = method, images, world, known
         self.encoder, self.device, self.schedule = encoder, encoder.device, settings.schedule()
@@ -217,7 +220,7 @@ class Trainer:
 
 
 def _with_lag(settings: Settings, method: Method, encoder: Encoder, images: int) -> Settings:
-    """The settings with `refresh.lag` and `refresh.measure_lag` decided, where they were left open."""
+    """The settings with `refresh.lag` and `refresh.measure_lag` decided, if they were not."""
     lag = settings.refresh.lag
     if lag is None and settings.refresh.mode == "async":
         lag = counted_lag(settings, method, encoder, images)

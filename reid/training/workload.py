@@ -16,7 +16,7 @@ from reid.training.settings import Settings
 BACKWARD = 2  # A backward pass is twice the arithmetic of its forward pass.
 # Room in the lag for the rest of the graph, such as the Jaccard distance. Chosen by hand.
 UNCOUNTED = 1.2
-# The lag assumes a cache of the default `refresh.cache_gib`, since a resume may change the real one.
+# The lag assumes the default `refresh.cache_gib`, since a resume may change the real one.
 ASSUMED_CACHE_BYTES = 4 * 2**30
 
 

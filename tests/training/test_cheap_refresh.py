@@ -56,7 +56,7 @@ def test_the_size_of_the_cache_changes_no_thread_count(tiny):
     arguments = [*tiny, *FROZEN, "train.steps=40", "refresh.lag=20"]
     with thread_count(2):
         kept, not_kept = (trainer_of(*arguments, f"refresh.cache_gib={size}") for size in (1, 0))
-    assert kept.cores == not_kept.cores and kept.cores.busy
+    assert kept.cores == not_kept.cores and kept.cores.shared_steps
 
 
 def test_colour_is_computed_once(tiny, monkeypatch):

@@ -69,7 +69,7 @@ def test_steps_advance_in_the_middle_of_a_build(tiny):
     with trainer.refresher:
         steps = trainer.steps()
         next(steps)
-        trainer.builder.encoder.neck.register_forward_hook(
+        trainer.builder.maker.folded.encoder.neck.register_forward_hook(
             lambda *_: inside.set() or (go_on.wait(60) and None)
         )
         next(steps)
