@@ -2,6 +2,8 @@
 
 import contextlib
 import datetime
+import functools
+import itertools
 import json
 import os
 from collections.abc import Callable, Iterator
@@ -21,6 +23,7 @@ T = TypeVar("T")
 # A rank that dies closes its sockets, which ends the others at once. This limit is for one that
 # hangs, and must leave rank 0 the time to evaluate or to build a large graph.
 TIMEOUT = datetime.timedelta(hours=1)
+_run_numbers = itertools.count()  # One process may train several runs, one after another.
 
 
 @dataclass(frozen=True)
@@ -122,12 +125,23 @@ def join_world(device: torch.device) -> Iterator[World]:
         return
     if device.type == "cuda":
         torch.cuda.set_device(device)
-    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=TIMEOUT)
+    store, rank, size = _rendezvous()
+    # The store outlives a run. So each run has keys of its own there, or a rank that is early for
+    # the next would read the others' old addresses, and wait at them.
+    own_keys = dist.PrefixStore(f"run{next(_run_numbers)}", store)
+    backend = "nccl" if device.type == "cuda" else "gloo"
+    dist.init_process_group(backend, store=own_keys, rank=rank, world_size=size, timeout=TIMEOUT)
     host_group = dist.new_group(backend="gloo", timeout=TIMEOUT)
     worker_group = dist.new_group(backend="gloo", timeout=TIMEOUT)
-    yield World(dist.get_rank(), dist.get_world_size(), host_group, worker_group)
+    yield World(rank, size, host_group, worker_group)
     # An error skips this on purpose. It waits for the other ranks, and only our exit tells them.
     dist.destroy_process_group()
+
+
+@functools.cache
+def _rendezvous() -> tuple[dist.Store, int, int]:
+    """The store through which the ranks find each other, this process's rank, and their count."""
+    return next(dist.rendezvous("env://", timeout=TIMEOUT))
 
 
 def _largest(value: int, group: Any) -> int:

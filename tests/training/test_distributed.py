@@ -1,10 +1,12 @@
 """Two processes under torchrun, over gloo on the loopback interface."""
 
+import json
 import os
 import socket
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -12,31 +14,17 @@ import torch
 
 from reid.support.trees import load_tree
 from reid.telemetry.journal import read_lines
-from tests.helpers import ROOT, fit, read_json
+from tests.helpers import ROOT, blocks, fit, read_json
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's loopback interface")
 
-# Trains as the command does, and has every rank save what it installed and ended with.
-SCRIPT = """
-import os, sys, torch, reid
-from reid.neighbours import exact
-from reid.training.trainer import Trainer
-
-exact.TILE = 16  # So that even these few images are searched by both ranks.
-steps, folder = Trainer.steps, sys.argv[1]
-
-def watched(self):
-    installed = []
-    for loss in steps(self):
-        installed.append(self.generation.report["generation"])
-        yield loss
-    state = {"memory": self.memory.rows, **self.objective.state_dict()}
-    torch.save((state, installed), f"{folder}/{os.environ['RANK']}.pt")
-
-Trainer.steps = watched
-reid.fit(*sys.argv[2:], out=f"{folder}/two")
-"""
 SAME = ["model.bn_group=8", "optim.name=sgd", "log.every=1", "train.steps=2", "refresh.lag=1"]
+METHODS = {
+    "camera_proxy": "method=camera_proxy",
+    "gsmlp": "method=gsmlp refresh.encode_every=2 train.accumulate=2 model.bn_group=4",
+    # The docs' method with a head and a teacher.
+    "distilled": "method._target_=distilled.Distilled +method.teacher=0.9 +method.head_weight=1",
+}
 
 
 def free_port():
@@ -50,129 +38,80 @@ def torchrun(*arguments):
     return [sys.executable, "-m", "torch.distributed.run", *rendezvous, *map(str, arguments)]
 
 
-@pytest.fixture(autouse=True)
-def loopback(monkeypatch):
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+@pytest.fixture(scope="module", autouse=True)
+def loopback():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GLOO_SOCKET_IFNAME", "lo")
+        yield
 
 
-@pytest.mark.parametrize(
-    "method",
-    [
-        ["method=camera_proxy"],
-        ["method=gsmlp", "refresh.encode_every=2", "train.accumulate=2", "model.bn_group=4"],
-        ["a head and a teacher"],
-    ],
-)
-def test_two_processes_match_one(tiny, tmp_path, method, distilled):
-    method = method if "=" in method[0] else distilled
-    (tmp_path / "script.py").write_text(SCRIPT)
-    arguments = [*tiny, *SAME, *method]
-    done = subprocess.run(
-        torchrun(tmp_path / "script.py", tmp_path, *arguments),
-        capture_output=True,
-        text=True,
-        timeout=300,
+@pytest.fixture(scope="module")
+def two(tiny, tmp_path_factory):
+    """Runs ranks.py once. Gives its folder, its trainings' arguments, and what each rank saw."""
+    folder = tmp_path_factory.mktemp("ranks")
+    (folder / "distilled.py").write_text(blocks(ROOT / "docs" / "extending.md", "python")[1])
+    trainings = {name: [*tiny, *SAME, *more.split()] for name, more in METHODS.items()}
+    lags = [*tiny, "train.steps=6", "train.epochs=4", "refresh.measure_lag=true"]
+    (folder / "jobs.json").write_text(json.dumps({"train": trainings, "lags": lags}))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", f"{ROOT}{os.pathsep}{folder}", prepend=os.pathsep)
+        command = torchrun(ROOT / "tests" / "training" / "ranks.py", folder)
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as launcher:
+            try:
+                _, errors = launcher.communicate(timeout=300)
+            finally:
+                launcher.terminate()  # Unlike a kill, this has it end the ranks too.
+    assert launcher.returncode == 0, errors[-3000:]
+    seen = [torch.load(folder / f"rank{rank}.pt") for rank in (0, 1)]
+    return SimpleNamespace(folder=folder, trainings=trainings, seen=seen)
+
+
+def losses_of(run):
+    return [line["loss"] for line in read_lines(run / "metrics.jsonl") if "loss" in line]
+
+
+def earliest_kept_weights(run):
+    state = load_tree(min((run / "checkpoints").iterdir()))
+    weights = state["encoder"]["weights"] | state["learner"]["objective"]
+    return {name: tensor for name, tensor in weights.items() if tensor.is_floating_point()}
+
+
+def test_the_same_processes_train_one_run_after_another(two):
+    for name in [*METHODS, "lags"]:
+        assert read_json(two.folder / name / "summary.json")["processes"] == 2
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_two_processes_match_one(two, method, tmp_path, monkeypatch):
+    first, second = (seen[method] for seen in two.seen)
+    assert first["installed"] == second["installed"] == [0, 0, 1, 1, 2, 2]
+    torch.testing.assert_close(first["state"], second["state"], atol=0, rtol=0)
+
+    monkeypatch.syspath_prepend(two.folder)
+    together, alone = two.folder / method, tmp_path
+    fit(two.trainings[method], alone, "train.accumulate=1")
+    assert len(losses_of(together)) == 6
+    assert losses_of(together)[:4] == pytest.approx(losses_of(alone)[:4], rel=1e-3)
+    torch.testing.assert_close(
+        earliest_kept_weights(together), earliest_kept_weights(alone), atol=1e-3, rtol=1e-3
     )
-    assert done.returncode == 0, done.stderr[-3000:]
-    fit(arguments, tmp_path / "one", "train.accumulate=1")
-
-    (first, installed), (second, installed_too) = (
-        torch.load(path) for path in sorted(tmp_path.glob("*.pt"))
-    )
-    assert installed == installed_too == [0, 0, 1, 1, 2, 2]
-    assert all(torch.equal(first[name], second[name]) for name in first)
-    assert read_json(tmp_path / "two" / "summary.json")["processes"] == 2
-
-    one, two = (
-        [r["loss"] for r in read_lines(tmp_path / n / "metrics.jsonl") if "loss" in r]
-        for n in ("one", "two")
-    )
-    assert len(two) == 6 and two[:4] == pytest.approx(one[:4], rel=1e-3)
-    states = (load_tree(min((tmp_path / n / "checkpoints").iterdir())) for n in ("one", "two"))
-    one, two = (state["encoder"]["weights"] | state["learner"]["objective"] for state in states)
-    for name in (name for name in one if one[name].is_floating_point()):
-        torch.testing.assert_close(two[name], one[name], atol=1e-3, rtol=1e-3)
 
 
-SEARCH_SCRIPT = """
-import torch
-from reid.neighbours import exact
-from reid.neighbours.search import Search
-from reid.support.devices import CPU
-from reid.training.distributed import join_world
-from reid.training.shared_search import SharedSearch
-from tests.helpers import clustered, search_of
-
-exact.TILE = 256
-features, _, cameras = clustered(1, 3000, 256, 75)
-features = torch.nn.functional.normalize(features / torch.arange(4, 260) ** 0.7)
-backend, rows = search_of("faiss").backend, []
-asking = exact.Problem.asking
-exact.Problem.asking = lambda self, some: rows.append(len(some)) or asking(self, some)
-
-def ask(search):
-    found = [search.nearest(features, 9), search.across(features, cameras, 9)]
-    found.append(search.within(features, cameras, 5))
-    return [lists.indices.sort().values for lists in found]  # Ties may stand in either order.
-
-with join_world(CPU) as world:
-    for mode in ("exact", "approximate"):
-        shared = SharedSearch(world, CPU, backend, mode, 0.9)
-        rows.clear()
-        found = shared.lead(lambda: ask(shared))
-        assert sum(rows) > 3000, "this rank did not search"
-        assert all(map(torch.equal, found, ask(Search(backend, mode, 0.9)))), mode
-
-    def doomed():
-        if not world.first:
-            raise ZeroDivisionError
-    shared = SharedSearch(world, CPU, backend, "exact", 0.9, 0, doomed)
-    try:
-        shared.lead(lambda: ask(shared))
-    except Exception as error:
-        print(f"rank {world.rank}: {type(error).__name__}")
-"""
+@pytest.mark.parametrize("mode", ["exact", "approximate"])
+def test_two_ranks_share_the_search_and_find_the_neighbours_of_one(two, mode):
+    for seen in two.seen:
+        found = seen["search"][mode]
+        assert found["rows"] > 3000, "this rank did not search"
+        torch.testing.assert_close(found["shared"], found["alone"], atol=0, rtol=0)
 
 
-def test_two_ranks_share_the_search_and_find_the_neighbours_of_one(tmp_path, monkeypatch):
-    (tmp_path / "script.py").write_text(SEARCH_SCRIPT)
-    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
-    done = subprocess.run(
-        torchrun(tmp_path / "script.py"), capture_output=True, text=True, timeout=300
-    )
-    assert done.returncode == 0, done.stderr[-3000:]
-    assert "rank 0: Cancelled" in done.stdout and "rank 1: ZeroDivisionError" in done.stdout
+def test_a_rank_that_fails_in_a_search_cancels_the_other(two):
+    assert [seen["search"]["error"] for seen in two.seen] == ["Cancelled", "ZeroDivisionError"]
 
 
-# The second rank's refreshes are the slower ones at first, and then the first rank's.
-LAG_SCRIPT = """
-import os, sys, reid
-from reid.training.lags import Lags
-
-costs = {"0": [1, 1, 4, 1], "1": [1, 2, 1, 1]}[os.environ["RANK"]]
-measured = Lags.measured
-
-def on_this_rank(self, generation, timing):
-    measured(self, generation, timing._replace(beside=costs[generation], waited=0, step=1))
-    print(f"rank {self.world.rank} has {self.schedule.lags}", flush=True)
-
-Lags.measured = on_this_rank
-reid.fit(*sys.argv[1:])
-"""
-
-
-def test_two_ranks_agree_on_each_lag(tiny, tmp_path):
-    (tmp_path / "script.py").write_text(LAG_SCRIPT)
-    arguments = [*tiny, "train.steps=6", "train.epochs=4", "refresh.measure_lag=true"]
-    done = subprocess.run(
-        torchrun(tmp_path / "script.py", *arguments, f"out={tmp_path / 'run'}"),
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
-    assert done.returncode == 0, done.stderr[-3000:]
-    assert all(f"rank {rank} has {{2: 2, 3: 5}}" in done.stdout for rank in (0, 1))
-    generations = read_json(tmp_path / "run" / "summary.json")["generations"]
+def test_two_ranks_agree_on_each_lag(two):
+    assert [seen["lags"] for seen in two.seen] == [{2: 2, 3: 5}] * 2
+    generations = read_json(two.folder / "lags" / "summary.json")["generations"]
     assert [g["requested_step"] for g in generations[2:]] == [10, 13]
 
 
