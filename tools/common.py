@@ -17,6 +17,7 @@ from reid.data.images import TrainingImages, training_images
 from reid.data.splits import read_splits
 from reid.data.store import ImageStore
 from reid.model.backbones import create_backbone
+from reid.model.encoder import Encoder
 from reid.model.files import place
 from reid.model.pretrained import create_encoder
 from reid.model.stages import stages_of
@@ -28,44 +29,52 @@ from reid.training.savings import fit_memory
 from reid.training.trainer import Trainer
 from reid.training.whitening import drop_stale_whitening
 
+# The images in each split of MSMT17.
 MSMT_TRAIN, MSMT_QUERY, MSMT_GALLERY = 32_621, 11_659, 82_161
 MSMT_ALL = MSMT_TRAIN + MSMT_QUERY + MSMT_GALLERY
+MSMT_IMAGES_EACH = 31  # The mean for one of its training identities.
+
+# The make-up of synthetic features. These were chosen by hand.
+VISITS = 5  # An identity makes so many, each to one camera.
+SIZE_SPREAD = 0.7  # The sizes of identities and of cameras are log-normal, with this sigma.
+FAMILY_SIZE = 20  # The mean number of identities that look alike.
+WEIGHTS = {"family": 0.5, "identity": 0.55, "camera": 0.3, "visit": 0.35, "image": 0.5}
 
 
 def synthetic_features(
-    count: int, dim: int, cameras: int = 15, seed: int = 0, each: int = 31
+    count: int, dim: int, cameras: int = 15, seed: int = 0, each: int = MSMT_IMAGES_EACH
 ) -> Features:
-    """`features_for` identities of `each` images on average, which is MSMT17's figure.
-
-    Identities and cameras differ in size. An identity makes five visits, each to one camera.
-    """
+    """Features (count, dim) of identities that have `each` images on average."""
     rng = np.random.default_rng(seed)
     people = max(2, count // each)
-    sizes, traffic = rng.lognormal(0, 0.7, people), rng.lognormal(0, 0.7, cameras)
+    sizes, traffic = rng.lognormal(0, SIZE_SPREAD, people), rng.lognormal(0, SIZE_SPREAD, cameras)
     identity = rng.choice(people, count, p=sizes / sizes.sum())
-    visit = rng.integers(5, size=count)
-    camera = rng.choice(cameras, (people, 5), p=traffic / traffic.sum())[identity, visit]
-    return features_for(identity, camera, 5 * identity + visit, dim, rng)
+    visit = rng.integers(VISITS, size=count)
+    camera_of_visit = rng.choice(cameras, (people, VISITS), p=traffic / traffic.sum())
+    camera = camera_of_visit[identity, visit]
+    return features_for(identity, camera, VISITS * identity + visit, dim, rng)
 
 
 def features_for(
     identity: np.ndarray, camera: np.ndarray, visit: np.ndarray, dim: int, rng: np.random.Generator
 ) -> Features:
-    """Features with a trained model's structure, for images with these numbers from 0.
+    """Features like a trained model's, for images with these identities, cameras and visits.
 
-    Each is a sum of parts for its family of look-alikes, its identity, its camera, its visit and
-    itself, under a spectrum whose variance falls as 1/rank.
+    All three are numbered from 0. A feature is a sum of random vectors for its image's family of
+    look-alikes, its identity, its camera, its visit and the image itself. Its dimensions are then
+    scaled so that their variances fall as 1/rank.
     """
     people = identity.max() + 1
-    family = rng.integers(max(1, people // 20), size=people)[identity]
+    family = rng.integers(max(1, people // FAMILY_SIZE), size=people)[identity]
     source = torch.Generator().manual_seed(int(rng.integers(2**31)))
-    parts = [
-        (weight * torch.randn(owner.max() + 1, dim, generator=source), torch.from_numpy(owner))
-        for weight, owner in ((0.5, family), (0.55, identity), (0.3, camera), (0.35, visit))
-    ]
+    owners = {"family": family, "identity": identity, "camera": camera, "visit": visit}
+    parts = []
+    for name, owner in owners.items():
+        vectors = WEIGHTS[name] * torch.randn(owner.max() + 1, dim, generator=source)
+        parts.append((vectors, torch.from_numpy(owner)))
     spectrum = (torch.randperm(dim, generator=source) + 10.0) ** -0.5
-    features = torch.randn(len(identity), dim, generator=source).mul_(0.5)
-    for rows in torch.arange(len(identity)).split(4096):
+    features = torch.randn(len(identity), dim, generator=source).mul_(WEIGHTS["image"])
+    for rows in torch.arange(len(identity)).split(4096):  # In blocks, to keep the peak memory low.
         summed = features[rows] + sum(vectors[owner[rows]] for vectors, owner in parts)
         features[rows] = F.normalize(summed * spectrum)
     return Features(features.numpy(), identities=identity, cameras=camera)
@@ -90,23 +99,28 @@ def make_trainer(overrides: list[str], images: TrainingImages | None = None) -> 
     return Trainer(settings, method, images, place(encoder, device), World(), Timeline())
 
 
+def _plain_backbone(encoder: Encoder) -> torch.nn.Module:
+    """The encoder's backbone as timm makes it, with the same weights and the same frozen layers."""
+    config = encoder.config
+    net = create_backbone(config.backbone, encoder.size, config.last_stride)
+    if config.stripes:
+        net = stages_of(net).cut(net, max(encoder.stripes))
+    net.load_state_dict(encoder.backbone.state_dict(), strict=False)
+    for name, parameter in encoder.backbone.named_parameters():
+        with contextlib.suppress(AttributeError):  # The plain one may lack a pooling layer.
+            net.get_parameter(name).requires_grad_(parameter.requires_grad)
+    for name in encoder.still:
+        net.get_submodule(name).eval()
+    return net.to(encoder.device, memory_format=torch.channels_last)
+
+
 def bare_model(trainer: Trainer, head: bool = False) -> Callable[[], None]:
     """One step of a plain timm model with the trainer's layers: forward, backward and fused Adam.
 
     It has no augmentation, BatchNorm groups, memory or checks, and nearly no loss. It pools by a
     plain average, or with `head` by GeM and a neck as re-identification models usually write them.
     """
-    config, device = trainer.settings.model, trainer.device
-    net = create_backbone(config.backbone, trainer.encoder.size, config.last_stride)
-    if config.stripes:
-        net = stages_of(net).cut(net, max(trainer.encoder.stripes))
-    net.load_state_dict(trainer.encoder.backbone.state_dict(), strict=False)
-    for name, parameter in trainer.encoder.backbone.named_parameters():
-        with contextlib.suppress(AttributeError):  # A pooling layer of the backbone's own.
-            net.get_parameter(name).requires_grad_(parameter.requires_grad)
-    for name in trainer.encoder.still:
-        net.get_submodule(name).eval()
-    net.to(device, memory_format=torch.channels_last)
+    net, device = _plain_backbone(trainer.encoder), trainer.device
     power = torch.full((1,), 3.0, device=device, requires_grad=True)
     neck = torch.nn.BatchNorm1d(trainer.encoder.dim, device=device)
     trained = [p for p in (*net.parameters(), power, neck.weight) if p.requires_grad]

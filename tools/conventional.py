@@ -19,9 +19,13 @@ from reid.data.augment import MEAN, STD
 from reid.support.devices import autocast
 from reid.training.trainer import Trainer
 
+LOADER_WORKERS = 4  # The public trainers' default.
+
 
 @dataclasses.dataclass
 class Jpegs(Dataset):
+    """Decodes and transforms an image each time that it is asked for."""
+
     paths: list[str]
     transform: Callable[[Image.Image], Tensor]
 
@@ -43,28 +47,37 @@ class Batches:
         return iter(self.rows)
 
 
-def conventional_steps(trainer: Trainer, stalls: list[float]) -> Iterator[float]:
-    """Yields each step's loss, and adds the seconds of each refresh to `stalls`."""
-    device, size, settings = trainer.device, trainer.encoder.size, trainer.settings
-    paths = [source.path for source in trainer.images.sources]
-    finish = [transforms.ToTensor(), transforms.Normalize(MEAN, STD)]
-    shake = [transforms.RandomHorizontalFlip(), transforms.Pad(10), transforms.RandomCrop(size)]
-    plain = transforms.Compose([transforms.Resize(size), *finish])
-    augmented = transforms.Compose(
-        [transforms.Resize(size), *shake, *finish, transforms.RandomErasing()]
-    )
-    shared = {}
-    if device.type == "cuda":  # Four workers are the public trainers' default.
-        workers = min(4, os.cpu_count() or 1)
-        shared = {
-            "num_workers": workers,
+def _loaders(trainer: Trainer, batches: Batches) -> tuple[DataLoader, DataLoader]:
+    """One that gives every image plainly, for a refresh, and one that gives augmented batches."""
+    size, paths = trainer.encoder.size, [source.path for source in trainer.images.sources]
+    resize = transforms.Resize(size)
+    to_input = [transforms.ToTensor(), transforms.Normalize(MEAN, STD)]
+    flip_and_shift = [
+        transforms.RandomHorizontalFlip(),
+        transforms.Pad(10),
+        transforms.RandomCrop(size),
+    ]
+    plain = transforms.Compose([resize, *to_input])
+    augmented = transforms.Compose([resize, *flip_and_shift, *to_input, transforms.RandomErasing()])
+    options = {}
+    if trainer.device.type == "cuda":
+        options = {
+            "num_workers": min(LOADER_WORKERS, os.cpu_count() or 1),
             "pin_memory": True,
             "persistent_workers": True,
             "multiprocessing_context": "spawn",
         }
-    batches = Batches()
-    everything = DataLoader(Jpegs(paths, plain), settings.refresh.slice_on(device), **shared)
-    training = DataLoader(Jpegs(paths, augmented), batch_sampler=batches, **shared)
+    slice_size = trainer.settings.refresh.slice_on(trainer.device)
+    return (
+        DataLoader(Jpegs(paths, plain), slice_size, **options),
+        DataLoader(Jpegs(paths, augmented), batch_sampler=batches, **options),
+    )
+
+
+def conventional_steps(trainer: Trainer, stalls: list[float]) -> Iterator[float]:
+    """Yields each step's loss, and adds the seconds of each refresh to `stalls`."""
+    device, batches = trainer.device, Batches()
+    everything, training = _loaders(trainer, batches)
     iter(training)  # Start its workers now, so that the first step is not charged for it.
 
     def move(images: Tensor) -> Tensor:

@@ -19,7 +19,7 @@ import time
 import traceback
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
 # So that a checkout needs no install, here or in the processes that we start.
@@ -40,11 +40,33 @@ SHORT = ["train.epochs=3", "train.steps=4", "train.batch_size=16", "dataset.ever
 COMPILED = ["train.compile=true"]
 CHOICES = {name: given for contest in timing.CONTESTS.values() for name, given in contest.items()}
 RECIPES = {"default": [], "stripes": ["+experiment=stripes"]}
-PARTS = [
+WAYS = ["async", "blocking", "conventional"]
+SYNTHETIC_PARTS = [
     *("search", "tests", "stream_sanitizer", "sync_debug", *CHOICES, "async", "blocking"),
     *("compiled_sync_debug", "compiled_races"),
-    *("conventional", "refresh_train", "refresh_all", "transformer", "bare_loops", "train"),
+    *("conventional", "refresh_train", "refresh_all", "transformer", "bare_loops"),
 ]
+PARTS = [*SYNTHETIC_PARTS, "train"]
+
+
+class Scale(NamedTuple):
+    """The size of the synthetic jobs."""
+
+    training_images: int
+    all_images: int
+    image_size: tuple[int, int]
+    timed_steps: int
+    settings: list[str]
+
+
+MSMT = Scale(MSMT_TRAIN, MSMT_ALL, (256, 128), timed_steps=100, settings=["train.steps=400"])
+TINY = Scale(
+    training_images=124,
+    all_images=248,
+    image_size=(32, 16),
+    timed_steps=2,
+    settings=["model=tiny", "model.size=[32,16]", "train.steps=2", "train.batch_size=8"],
+)
 
 
 def parts_of(
@@ -53,23 +75,24 @@ def parts_of(
     """Each part's work. The later ones use the fastest settings that earlier ones have found."""
     device = pick_device(options.device)
     shared = [f"device={options.device}", f"dataset.cache={scratch}"]
-    counts, size = ((124, 248), (32, 16)) if options.tiny else ((MSMT_TRAIN, MSMT_ALL), (256, 128))
-    small = ["model=tiny", "model.size=[32,16]", "train.steps=2", "train.batch_size=8"]
+    scale = TINY if options.tiny else MSMT
 
     @functools.cache
-    def images() -> list[str]:
-        timing.make_dataset(scratch / "images", counts[0], size)
+    def dataset() -> list[str]:
+        timing.make_dataset(scratch / "images", scale.training_images, scale.image_size)
         return ["dataset=folder", f"dataset.root={scratch / 'images'}", "dataset.holdout=0"]
 
     def job(*more: str) -> list[str]:
-        usual = ["model.weights=null", "train.epochs=5", "train.steps=400"]  # As for MSMT17.
-        return [*shared, *images(), *usual, *small * options.tiny, *more]
+        return [*shared, *dataset(), "model.weights=null", "train.epochs=5", *scale.settings, *more]
 
     def best() -> list[str]:
         return timing.winning_overrides(results)
 
     def speed(*more: str) -> dict[str, float]:
-        return timing.step_speed(job(*more), 2 if options.tiny else 100)
+        return timing.step_speed(job(*more), scale.timed_steps)
+
+    def timed_job(way: str) -> dict[str, float]:
+        return timing.timed_job(way, job(*best()), scratch)
 
     def train() -> dict[str, Any]:
         given = [f"dataset.root={options.data}", f"model.weights={options.weights}", *best()]
@@ -77,13 +100,18 @@ def parts_of(
         found = {}
         for name in options.recipes:
             arguments = ["+dataset=market", *shared, *given, *RECIPES[name], *options.settings]
-            summary = reid.fit(*arguments, out=options.run and options.run / name)
+            summary = reid.fit(*arguments, out=options.run / name if options.run else None)
             found[name] = {key: summary.get(key) for key in keys}
         return found.get("default", {}) | {"recipes": found}
 
-    # The sanitizer cannot be switched off again, and cuBLAS must be made repeatable before its
-    # first call. So on a GPU those parts get a process of their own.
-    apart = isolated if device.type == "cuda" else lambda work, arguments: work(arguments)
+    def apart(work: Callable[[list[str]], str], arguments: list[str]) -> str:
+        """On a GPU, do the work in a process of its own.
+
+        The sanitizer cannot be switched off again, and cuBLAS must be made repeatable before its
+        first call.
+        """
+        return isolated(work, arguments) if device.type == "cuda" else work(arguments)
+
     return {
         "search": lambda: safety.check_search(device),
         "tests": lambda: safety.run_tests(device),
@@ -92,12 +120,9 @@ def parts_of(
         "compiled_sync_debug": lambda: safety.run_without_syncs(shared + SHORT + COMPILED),
         "compiled_races": lambda: apart(safety.run_both_modes, shared + SHORT + COMPILED),
         **{name: functools.partial(speed, *given) for name, given in CHOICES.items()},
-        **{
-            way: lambda way=way: timing.timed_job(way, job(*best()), scratch)
-            for way in ("async", "blocking", "conventional")
-        },
-        "refresh_train": lambda: timing.refresh_seconds(job(*best()), counts[0]),
-        "refresh_all": lambda: timing.refresh_seconds(job(*best()), counts[1]),
+        **{way: functools.partial(timed_job, way) for way in WAYS},
+        "refresh_train": lambda: timing.refresh_seconds(job(*best()), scale.training_images),
+        "refresh_all": lambda: timing.refresh_seconds(job(*best()), scale.all_images),
         "transformer": lambda: speed(*timing.TRANSFORMER, *timing.EAGER),  # Compare with `eager`.
         "bare_loops": lambda: against_bare_loops(job(*best())),
         "train": train,
@@ -120,11 +145,13 @@ def read_options() -> argparse.Namespace:
     parser.add_argument("--recipes", nargs="+", choices=RECIPES, help="those that `train` compares")
     parser.add_argument("--run", type=Path, help="the folder for its runs; new ones under runs/")
     options, settings = parser.parse_known_args()
-    options.settings, real = settings, options.data or options.weights or settings
-    own_recipe = any("experiment=" in setting for setting in settings)
-    options.recipes = options.recipes or list(RECIPES)[: 1 if own_recipe else None]
-    options.wanted = options.parts or PARTS[: None if real else -1]
-    if (real or "train" in options.wanted) and not (options.data and options.weights):
+    options.settings = settings
+    if not options.recipes:
+        has_own_recipe = any("experiment=" in setting for setting in settings)
+        options.recipes = ["default"] if has_own_recipe else list(RECIPES)
+    wants_real_data = bool(options.data or options.weights or settings)
+    options.wanted = options.parts or (PARTS if wants_real_data else SYNTHETIC_PARTS)
+    if (wants_real_data or "train" in options.wanted) and not (options.data and options.weights):
         parser.error("Training on real data needs both --data and --weights.")
     if options.device.startswith("cuda") and not torch.cuda.is_available():
         parser.error("torch sees no GPU. Use --device cpu --tiny to try the logic without one.")
@@ -145,26 +172,26 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         parts = parts_of(options, Path(folder), results)
         for name in options.wanted:
-            late = time.perf_counter() - began > 60 * options.minutes
-            try:
-                if late and not options.parts and name != "train":
-                    results["skipped"].append(name)
-                else:
+            is_late = time.perf_counter() - began > 60 * options.minutes
+            was_asked_for = bool(options.parts) or name == "train"
+            if is_late and not was_asked_for:
+                results["skipped"].append(name)
+            else:
+                try:
                     results[name] = parts[name]()
-            except Exception:
-                results[name] = {"error": traceback.format_exc()[-4000:]}
-                results["failed"].append(name)
+                except Exception:
+                    results[name] = {"error": traceback.format_exc()[-safety.ERROR_LENGTH :]}
+                    results["failed"].append(name)
             results["seconds"] = time.perf_counter() - began
             results["overrides"] = timing.winning_overrides(results)
             write_json(options.out, results)  # After every part, in case time runs out.
-            print(
-                f"{results['seconds']:4.0f} s  {name}: {results.get(name, 'skipped')}", flush=True
-            )
+            outcome = results.get(name, "skipped")
+            print(f"{results['seconds']:4.0f} s  {name}: {outcome}", flush=True)
     if results["skipped"]:
         print(f"Time ran out. Run the rest with --parts {' '.join(results['skipped'])}")
     if results["overrides"]:
         print(f"The fastest settings here: {' '.join(results['overrides'])}")
-    return int(bool(results["failed"]))
+    return 1 if results["failed"] else 0
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import threading
 from collections import deque
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import torch
 from common import make_trainer
@@ -18,8 +19,10 @@ import reid
 from reid.doctor.machine import trial_search
 from reid.refresh.streams import urgent_stream
 from reid.refresh.worker import Worker
+from reid.training.build import Builder
 
 ROOT = Path(__file__).resolve().parents[1]
+ERROR_LENGTH = 4000  # The results keep so many characters from the end of a failure's output.
 
 
 def check_search(device: torch.device) -> dict[str, Any]:
@@ -36,28 +39,20 @@ def check_search(device: torch.device) -> dict[str, Any]:
 def run_tests(device: torch.device) -> str:
     if importlib.util.find_spec("pytest") is None:
         raise RuntimeError("pytest is not installed")
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        "-p",
-        "no:cacheprovider",
-        "tests/test_devices.py",
-    ]
+    pytest = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
     choice = "cuda" if device.type == "cuda" else "cpu and search"
-    done = subprocess.run(
-        [*command, "-k", choice], cwd=ROOT, capture_output=True, text=True, check=False
-    )
+    command = [*pytest, "tests/test_devices.py", "-k", choice]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
     if done.returncode:
-        raise RuntimeError(done.stdout[-4000:])
+        raise RuntimeError(done.stdout[-ERROR_LENGTH:])
     return done.stdout.strip().splitlines()[-1]
 
 
 class ArgumentsWithData(_sanitizer.ArgumentHandler):
-    """torch knows a tensor without elements by its `id`, which two threads soon both have used.
+    """Hides tensors without elements from the sanitizer.
 
-    Every BatchNorm call makes such a tensor, so the sanitizer would report races that are none.
+    It knows such a tensor by its `id`, which two threads soon both have used. Every BatchNorm call
+    makes one, so the sanitizer would report races that are none.
     """
 
     def _handle_argument(self, value: Any, *arguments: Any, **options: Any) -> None:
@@ -67,37 +62,45 @@ class ArgumentsWithData(_sanitizer.ArgumentHandler):
 
 def run_sanitized(overrides: list[str]) -> str:
     """An asynchronous run with every kernel of both threads shown to torch's stream sanitizer."""
-    lock, kernels, sanitizer = threading.RLock(), [0], None
+    lock, operations, sanitizer = threading.RLock(), 0, None
     if "device=cpu" not in overrides:
         _sanitizer.ArgumentHandler = ArgumentsWithData
         sanitizer = _sanitizer.CUDASanitizerDispatchMode()
 
-    # A mode belongs to one thread, and the sanitizer has no lock.
     class Watched(TorchDispatchMode):
+        """A mode belongs to one thread. So each enters one of these, and they share a sanitizer."""
+
         def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            nonlocal operations
             with lock:
-                kernels[0] += 1
+                operations += 1
                 if sanitizer is None or func is torch.ops.aten.record_stream.default:
                     return func(*args, **(kwargs or {}))
                 return sanitizer.__torch_dispatch__(func, types, args, kwargs)
 
     trainer = make_trainer([*overrides, "graph.backend=torch"])  # It cannot see FAISS's kernels.
-    build = trainer.builder.__class__.__call__
+    build = Builder.__call__
 
     def watched_build(*arguments: Any) -> Any:
         with Watched():
             return build(*arguments)
 
-    trainer.builder.__class__ = type(
-        "WatchedBuilder", (trainer.builder.__class__,), {"__call__": watched_build}
-    )
-    with Watched(), urgent_stream(trainer.device), trainer.refresher:
+    with (
+        mock.patch.object(Builder, "__call__", watched_build),
+        Watched(),
+        urgent_stream(trainer.device),
+        trainer.refresher,
+    ):
         deque(trainer.steps(), 0)
-    return f"{kernels[0]:,} operations" + (", no race" if sanitizer else "; no sanitizer on a CPU")
+    verdict = ", no race" if sanitizer else "; no sanitizer on a CPU"
+    return f"{operations:,} operations{verdict}"
 
 
 def run_without_syncs(overrides: list[str]) -> str:
-    """Any wait for the card in a step raises. The mode is global, so the worker must be idle."""
+    """A run in which any wait for the card within a step raises.
+
+    torch's switch for that holds for all threads, so the run is blocking, and the worker idle.
+    """
     trainer = make_trainer([*overrides, "refresh.mode=blocking", "refresh.lag=2"])
     on_cuda = trainer.device.type == "cuda"
     set_mode = torch.cuda.set_sync_debug_mode if on_cuda else lambda mode: None
@@ -111,13 +114,15 @@ def run_without_syncs(overrides: list[str]) -> str:
                 next(steps)
             finally:
                 set_mode("default")
-    return f"{trainer.step - 1} steps" + (
-        " without a wait" if on_cuda else "; nothing to wait for on a CPU"
-    )
+    verdict = " without a wait" if on_cuda else "; nothing to wait for on a CPU"
+    return f"{trainer.step - 1} steps{verdict}"
 
 
 def run_both_modes(overrides: list[str]) -> str:
-    """The sanitizer cannot see compiled kernels. A race among them would change the weights."""
+    """Compare an async run's weights with a blocking one's, which a race would make differ.
+
+    This checks compiled kernels, which the sanitizer cannot see.
+    """
     arguments = [*overrides, "deterministic=true", "refresh.lag=2", "eval.initial=false"]
     with tempfile.TemporaryDirectory() as folder:
         overlapped, in_turn = (
