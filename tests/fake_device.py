@@ -23,18 +23,20 @@ UNREPEATABLE = re.compile(
 
 
 class HostRead(AssertionError):
-    pass
+    """The host would have had to wait for the device."""
 
 
 class MixedDevices(AssertionError):
-    pass
+    """One operation got tensors from both the host and the device."""
 
 
 class RefusedByCuda(AssertionError):
-    pass
+    """CUDA would have raised for this operation."""
 
 
 class Remote(torch.Tensor):
+    """A tensor on the device. Its data is `inner`, on the CPU."""
+
     __torch_function__ = torch._C._disabled_torch_function_impl
 
     def __new__(cls, data):
@@ -70,6 +72,7 @@ class FakeDevice(TorchDispatchMode):
 
 
 def dispatch(func, args, kwargs, may_wait):
+    """Check one operation against the rules, and then run it on the CPU."""
     tensors = [leaf for leaf in tree_flatten((args, kwargs))[0] if isinstance(leaf, torch.Tensor)]
     remote = [tensor for tensor in tensors if isinstance(tensor, Remote)]
     local = [tensor for tensor in tensors if not isinstance(tensor, Remote) and tensor.ndim]
@@ -77,25 +80,31 @@ def dispatch(func, args, kwargs, may_wait):
         raise MixedDevices(str(func))
     if remote and refused(func, args, kwargs):
         raise RefusedByCuda(str(func))
-    asked = kwargs.get("device")
-    stays = bool(remote) if asked is None else asked.type == DEVICE.type
-    if func.overloadpacket is aten.copy_:
-        stays = isinstance(args[0], Remote)
-    if remote and not may_wait and (not stays or waits(func, args, kwargs)):
+    on_device = result_is_on_device(func, args, kwargs, bool(remote))
+    if remote and not may_wait and (not on_device or waits(func, args, kwargs)):
         raise HostRead(str(func))
 
-    owners = {id(tensor.inner): tensor for tensor in remote}
+    wrappers = {id(tensor.inner): tensor for tensor in remote}
     args, kwargs = tree_map(lambda x: x.inner if isinstance(x, Remote) else x, (args, kwargs))
-    result = func(*args, **({**kwargs, "device": torch.device("cpu")} if asked else kwargs))
+    if kwargs.get("device"):
+        kwargs = {**kwargs, "device": torch.device("cpu")}
+    result = func(*args, **kwargs)
 
     def wrap(value):
-        if not (stays and isinstance(value, torch.Tensor)):
+        if not (on_device and isinstance(value, torch.Tensor)):
             return value
-        return (
-            owners[id(value)] if id(value) in owners and func._schema.is_mutable else Remote(value)
-        )
+        if func._schema.is_mutable and id(value) in wrappers:  # It worked in place.
+            return wrappers[id(value)]
+        return Remote(value)
 
     return tree_map(wrap, result)
+
+
+def result_is_on_device(func, args, kwargs, has_remote_input):
+    if func.overloadpacket is aten.copy_:
+        return isinstance(args[0], Remote)
+    asked = kwargs.get("device")
+    return has_remote_input if asked is None else asked.type == DEVICE.type
 
 
 def refused(func, args, kwargs):

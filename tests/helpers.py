@@ -58,6 +58,7 @@ def vit_for_tests(pretrained=False, **options):
 
 
 def blocks(page, language):
+    """The code blocks of one language in a Markdown file."""
     return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
@@ -79,23 +80,21 @@ def method_of(name, **changes):
     return create_method(dict(_method_config(f"method={name}", *overrides)))
 
 
-def trainer_of(*overrides, device=CPU, world=None):
+def trainer_of(*overrides, device=CPU):
+    """The trainer of a run with these arguments, with no folder, logs or evaluation."""
     settings = settings_of(*overrides)
     encoder = place(create_encoder(settings.model, settings.seed), device)
     drop_stale_whitening(encoder, settings)
     images = training_images(read_splits(settings.dataset), encoder.size, settings.dataset)
-    return Trainer(
-        settings, create_method(settings.method), images, encoder, world or World(), Timeline()
-    )
+    return Trainer(settings, create_method(settings.method), images, encoder, World(), Timeline())
 
 
 def clustered(seed, count=160, dim=24, identities=12, cameras=3, noise=0.6):
     """Unit features around some centres, with their identities and cameras."""
     rng = np.random.default_rng(seed)
     identity, camera = rng.integers(identities, size=count), rng.integers(cameras, size=count)
-    points = (
-        rng.normal(size=(identities, dim))[identity] + 0.3 * rng.normal(size=(cameras, dim))[camera]
-    )
+    centres, shifts = rng.normal(size=(identities, dim)), rng.normal(size=(cameras, dim))
+    points = centres[identity] + 0.3 * shifts[camera]
     points += noise * rng.normal(size=points.shape)
     return F.normalize(torch.tensor(points).float()), torch.tensor(identity), torch.tensor(camera)
 
@@ -105,17 +104,17 @@ def search_of(backend="torch", mode="exact", device=CPU, **options):
 
 
 def graph_of(features, cameras=None, backend="torch", tracks=None):
-    features, unknown = features.clone(), torch.full((len(features),), -1, device=features.device)
-    cameras, tracks = (
-        unknown + 1 if cameras is None else cameras,
-        unknown if tracks is None else tracks,
-    )
-    return Graph(
-        features, cameras, tracks, repair(features), search_of(backend, device=features.device)
-    )
+    """A graph of a copy of the features. Without cameras there is one; without tracks, none."""
+    features, device = features.clone(), features.device
+    if cameras is None:
+        cameras = torch.full((len(features),), 0, device=device)
+    if tracks is None:
+        tracks = torch.full((len(features),), -1, device=device)
+    return Graph(features, cameras, tracks, repair(features), search_of(backend, device=device))
 
 
 def sets(lists):
+    """Each row of neighbours as a set, without the padding."""
     return [set(row) - {-1} for row in lists.tolist()]
 
 
@@ -141,6 +140,8 @@ def succeed(name, *arguments):
 
 
 def read_json(path):
+    """One of our JSON files, which must have its version and hold no NaN or infinity."""
+
     def refuse(constant):
         raise AssertionError(f"{path} holds {constant}")
 
@@ -157,7 +158,8 @@ def read_csv(path):
 def market_rows(market):
     """(path, identity, camera, split) for each image of the `market` fixture."""
     splits = {"bounding_box_train": "train", "query": "query", "bounding_box_test": "gallery"}
-    return [
-        (str(p), p.name[:4], p.name[6], splits[p.parent.name])
-        for p in sorted(market.glob("*/*.png"))
-    ]
+    rows = []
+    for path in sorted(market.glob("*/*.png")):
+        identity, camera = re.match(r"(.{4})_c(\d)", path.name).groups()
+        rows.append((str(path), identity, camera, splits[path.parent.name]))
+    return rows

@@ -64,13 +64,14 @@ def test_a_worker_moves_to_an_urgent_stream_without_a_race(monkeypatch, tmp_path
 @pytest.mark.parametrize("wait", WAITS)
 def test_the_checker_catches_the_removal_of_each_wait(monkeypatch, tmp_path, tiny, wait):
     checker = train_under_checker(monkeypatch, tmp_path, tiny, wait)
-    assert (WAITS[wait], wait[0]) in {race[:2] for race in checker.races}
+    waiting_stream, _ = wait
+    assert (WAITS[wait], waiting_stream) in {(race.earlier, race.later) for race in checker.races}
 
 
 @pytest.mark.parametrize("removed", [None, ("second", "stream")])
 def test_a_second_card_waits_for_what_was_put_on_it(monkeypatch, removed):
     checker = Checker(monkeypatch, removed)
-    checker.names[0] = iter(["refresh", "second"])
+    checker.names[streams.LOW] = iter(["refresh", "second"])
     with checker.running_on(checker.default):
         weights = torch.ones(3)
         worker = Worker("test", CUDA, 1, torch.device("cuda", 1))
@@ -80,11 +81,9 @@ def test_a_second_card_waits_for_what_was_put_on_it(monkeypatch, removed):
 
 
 def test_what_crosses_is_kept_from_the_allocator(monkeypatch):
-    checker, ours, hosts = (
-        Checker(monkeypatch),
-        mock.Mock(torch.Tensor, device=CUDA),
-        mock.Mock(torch.Tensor, device=torch.device("cpu")),
-    )
+    checker = Checker(monkeypatch)
+    ours = mock.Mock(torch.Tensor, device=CUDA)
+    hosts = mock.Mock(torch.Tensor, device=torch.device("cpu"))
     streams.receive(streams.publish({"a": [ours], "b": hosts}, CUDA), CUDA)
     ours.record_stream.assert_called_once_with(checker.default)
     hosts.record_stream.assert_not_called()
