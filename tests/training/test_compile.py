@@ -12,9 +12,12 @@ from tests.helpers import METHODS, SMALL_VIT, fit, settings_of, trainer_of
 
 CUDA = torch.device("cuda", 0)
 SMALL = ["model.backbone=micro", "train.steps=2", "model.bn_group=8", "optim.name=sgd"]
+# Only the first stage, which is quicker to trace. One test traces all four.
+SHALLOW = [*SMALL, "model.stripes=[1,0,0,0]"]
 
 
 def run(*arguments):
+    """Returns the trainer, its losses, and the shapes that its memory and targets have had."""
     trainer, losses, shapes = trainer_of(*arguments), [], set()
     with trainer.refresher:
         for loss in trainer.steps():
@@ -24,22 +27,40 @@ def run(*arguments):
     return trainer, losses, shapes
 
 
-@pytest.mark.parametrize("method", [*METHODS, "camera_proxy method.online=true train.teacher=0.9"])
-def test_the_step_compiles_whole_and_only_once(tiny, method, monkeypatch):
-    graphs, backend = [], torch._dynamo.lookup_backend("aot_eager" if " " in method else "eager")
-    monkeypatch.setattr(compiling, "BACKEND", lambda *a: graphs.append(a[0]) or backend(*a))
-    arguments = [*tiny, *SMALL, "optim.lr=0.01", *f"method={method}".split()]
+def collect_graphs(monkeypatch, backend_name):
+    """Compile with this back end. Returns a list to which each traced graph is added."""
+    graphs, backend = [], torch._dynamo.lookup_backend(backend_name)
+
+    def collecting(graph, inputs):
+        graphs.append(graph)
+        return backend(graph, inputs)
+
+    monkeypatch.setattr(compiling, "BACKEND", collecting)
+    return graphs
+
+
+@pytest.mark.parametrize(
+    ("more", "backend"),
+    [
+        *(pytest.param([*SHALLOW, f"method={name}"], "eager", id=name) for name in METHODS),
+        # aot_eager traces the backward pass too.
+        pytest.param([*SMALL, "method.online=true", "train.teacher=0.9"], "aot_eager", id="whole"),
+    ],
+)
+def test_the_step_compiles_whole_and_only_once(tiny, more, backend, monkeypatch):
+    graphs = collect_graphs(monkeypatch, backend)
+    arguments = [*tiny, *more, "optim.lr=0.01"]
     counters.clear()
     with torch._dynamo.config.patch(error_on_recompile=True):
         trainer, losses, shapes = run(*arguments, "train.compile=true")
     assert len(shapes) > 1 and trainer.refresher.installed == 3  # An install changed a shape.
     assert len(graphs) == 4 and not counters["graph_break"]
-    assert losses[:2] == pytest.approx(run(*arguments)[1][:2], rel=1e-3)
+    _, eager_losses, _ = run(*arguments)
+    assert losses[:2] == pytest.approx(eager_losses[:2], rel=1e-3)
 
 
 def test_a_transformers_blocks_are_traced_once_and_learn_the_same(tiny, monkeypatch):
-    graphs, backend = [], torch._dynamo.lookup_backend("aot_eager")
-    monkeypatch.setattr(compiling, "BACKEND", lambda *a: graphs.append(a[0]) or backend(*a))
+    graphs = collect_graphs(monkeypatch, "aot_eager")
     arguments = [*tiny, *SMALL, *SMALL_VIT, "model.frozen=0", "train.epochs=2", "optim.lr=0.01"]
     losses = run(*arguments, "train.compile=true")[1]
     calls = [node for node in graphs[1].graph.nodes if "invoke_subgraph" in str(node.target)]
@@ -62,15 +83,15 @@ def test_a_failed_compilation_falls_back_once_or_says_what_it_needs(
     monkeypatch.setattr(compiling, "BACKEND", backend)
     if not failing:
         with pytest.raises(UserError, match=r"train\.compile=false"):
-            run(*tiny, *SMALL, "train.compile=true")
-    expected = run(*tiny, *SMALL, "train.epochs=1")[0].encoder.state_dict()
+            run(*tiny, *SHALLOW, "train.compile=true")
+    expected = run(*tiny, *SHALLOW, "train.epochs=1")[0].encoder.state_dict()
 
     start = compiling.Compiler.__init__
     monkeypatch.setattr(compiling, "LEAST_STEPS", 1)
     monkeypatch.setattr(  # `auto` compiles only on CUDA.
         compiling.Compiler, "__init__", lambda self, config, _: start(self, config, CUDA)
     )
-    trainer = run(*tiny, *SMALL, "train.epochs=1", "train.compile=auto")[0]
+    trainer = run(*tiny, *SHALLOW, "train.epochs=1", "train.compile=auto")[0]
     assert not trainer.compiler.on and messages.text.count("goes on uncompiled") == 1
     for name, tensor in trainer.encoder.state_dict().items():
         if tensor.is_floating_point():
@@ -116,7 +137,7 @@ def test_compiling_is_announced_and_is_no_part_of_the_training_time(
         return graph
 
     monkeypatch.setattr(compiling, "BACKEND", slow)
-    summary = fit(tiny, tmp_path, *SMALL, "train.compile=true")
+    summary = fit(tiny, tmp_path, *SHALLOW, "train.compile=true")
     seconds, lane = summary["seconds"], summary["lanes"]["training"]
     assert min(seconds["compiling"], lane["compile"]) >= 4e5
     assert max(seconds["training"], lane["forward"]) < 1e5

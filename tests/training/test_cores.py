@@ -25,6 +25,7 @@ LONG = ["train.steps=8", "train.epochs=2"]  # A refresh of the tiny set lasts fo
     ],
 )
 def test_who_has_how_many_threads(tiny, monkeypatch, more, steps, builds):
+    """Each digit is the thread count of one step, or of one build."""
     seen = {Trainer: "", Builder: ""}
 
     def watch(kind, name):

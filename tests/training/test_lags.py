@@ -26,12 +26,18 @@ from tests.helpers import fit, read_json, settings_of, trainer_of
 from tests.training.test_resume import checkpoints, stop_at
 from tests.training.test_trainer import finish
 
-MEASURED = ["refresh.measure_lag=true", "train.steps=6", "train.epochs=5", "dataset.every=2"]
+MEASURED = [
+    *("refresh.measure_lag=true", "train.steps=6", "train.epochs=5"),
+    *("dataset.every=2", "model.backbone=micro", "train.batch_size=8"),
+]
 
 
 class Machine:
-    """A step takes one tick. A build takes `cost(generation)` ticks alone, and goes at `speed`
-    beside training. Whenever the clock passes a build's end, the worker is let go."""
+    """A simulated clock, which lets the worker go whenever it passes the end of a build.
+
+    A step takes one tick. A build takes `cost(generation)` ticks alone, and goes at `speed` beside
+    training.
+    """
 
     def __init__(self, cost, speed=1.0):
         self.cost, self.speed, self.now = cost, speed, 0.0
@@ -91,7 +97,7 @@ def simulate(cost, speed=1.0, *arguments, pause=0, raised_speed=None):
         machine.run(refresher)
         for step in range(schedule.steps):
             refresher.advance(step)
-            machine.tick(1 + pause * (step % 25 == 20))
+            machine.tick(1 + pause if step % 25 == 20 else 1)
     numbers = range(schedule.generations)
     return [schedule.lag_of(n) for n in numbers], [machine.stalls[n] for n in numbers]
 
@@ -183,8 +189,12 @@ def control_the_clock(patch, cost):
         start(self, *arguments)
         machine.run(self.refresher)
 
+    def ticking(self, batch):
+        self.machine.tick()
+        return learn(self, batch)
+
     patch.setattr(training.Trainer, "__init__", starting)
-    patch.setattr(training.Trainer, "learn", lambda s, batch: s.machine.tick() or learn(s, batch))
+    patch.setattr(training.Trainer, "learn", ticking)
 
 
 def lags_of(summary):
@@ -202,7 +212,8 @@ def test_a_resume_ends_with_the_same_weights(tiny, tmp_path, monkeypatch):
     assert reid.fit(f"resume={tmp_path / 'stopped'}")["weights_sha256"] == whole["weights_sha256"]
 
     # After a kill, steps are taken again. They keep their lags, however fast the machine is now.
-    killed, costs[:] = shutil.copytree(tmp_path / "whole", tmp_path / "killed"), [3] * 5
+    killed = shutil.copytree(tmp_path / "whole", tmp_path / "killed")
+    costs[:] = [3] * 5
     for path in (killed / "summary.json", *checkpoints(killed)[1:]):
         path.unlink()
     assert reid.fit(f"resume={killed}")["weights_sha256"] == whole["weights_sha256"]
@@ -242,7 +253,9 @@ def test_only_a_free_lag_on_cuda_is_measured(arguments, device, expected):
 
 
 def test_the_counted_lag_counts_a_second_search(tiny, run, monkeypatch):
-    search = 2 * 128 * 144  # For one image. Let encoding it cost as much, and so a step of 16 48×.
+    # Let encoding an image cost as much as searching for it. A step of 16 images then costs 48
+    # times that, so that one pass over the 144 images is worth three steps.
+    search = 2 * 128 * 144
     monkeypatch.setattr(workload, "work_of", lambda encoder: workload.Work(0, search, 0))
     trainers = [trainer_of(*tiny, "train.steps=99", f"method={m}") for m in ("mmcl", "gsmlp")]
     assert [trainer.schedule.lag for trainer in trainers] == [int(1.2 * 2 * 3), int(1.2 * 3 * 3)]

@@ -38,15 +38,39 @@ def checkpoints(out):
     return sorted((out / "checkpoints").iterdir())
 
 
+def step_losses(out):
+    lines = read_lines(out / "metrics.jsonl")
+    return [(line["step"], line["loss"]) for line in lines if line["kind"] == "step"]
+
+
+def resumes_as(run, out, *more):
+    """Whether a resume of `out` ends with the weights of the finished `run`."""
+    found = reid.fit(f"resume={out}", *more)
+    return found["weights_sha256"] == read_json(run / "summary.json")["weights_sha256"]
+
+
+@pytest.fixture(scope="module")
+def stopped(tiny, tmp_path_factory):
+    """A run with checkpoints at steps 4 and 6. Do not change it."""
+    out = tmp_path_factory.mktemp("stopped")
+    stop_at(6, tiny, out)
+    return out
+
+
+@pytest.fixture(scope="module")
+def run_with_lag_2(tiny, tmp_path_factory):
+    out = tmp_path_factory.mktemp("lagged")
+    fit(tiny, out, "refresh.lag=2")
+    return out
+
+
 @pytest.fixture(
     scope="module",
     params=["", "method=gsmlp refresh.encode_every=2 optim.name=sgd refresh.lag=4"],
 )
 def unbroken(request, tiny, tmp_path_factory):
-    arguments, out = (
-        [*tiny, *request.param.split(), "log.every=1"],
-        tmp_path_factory.mktemp("whole"),
-    )
+    arguments = [*tiny, *request.param.split(), "log.every=1"]
+    out = tmp_path_factory.mktemp("whole")
     return arguments, out, fit(arguments, out)
 
 
@@ -56,19 +80,16 @@ def test_a_resumed_run_ends_as_an_unbroken_one(unbroken, tmp_path, step):
     stop_at(step, arguments, tmp_path / "broken", signal.SIGINT if step % 2 else signal.SIGTERM)
     assert checkpoints(tmp_path / "broken")[-1].name == f"step-{step:09}.safetensors"
     found = reid.fit(f"resume={tmp_path / 'broken'}")
-    assert (found["weights_sha256"], found["final"]) == (
-        expected["weights_sha256"],
-        expected["final"],
-    )
+    assert found["weights_sha256"] == expected["weights_sha256"]
+    assert found["final"] == expected["final"]
     assert [g["installed_step"] for g in found["generations"]] == [0, 4, 8]
-    logs = [read_lines(out / "metrics.jsonl") for out in (whole, tmp_path / "broken")]
-    assert [[(r["step"], r["loss"]) for r in log if r["kind"] == "step"] for log in logs[1:]] == [
-        [(r["step"], r["loss"]) for r in logs[0] if r["kind"] == "step"]
-    ]
+    assert step_losses(tmp_path / "broken") == step_losses(whole)
 
 
 @pytest.mark.parametrize("generation", [0, 1])
-def test_a_signal_during_a_stall_saves_without_waiting_for_the_refresh(tiny, tmp_path, generation):
+def test_a_signal_during_a_stall_saves_without_waiting_for_the_refresh(
+    tiny, run_with_lag_2, tmp_path, generation
+):
     build = Builder.__call__
 
     def never_ending(self, request, check):
@@ -82,22 +103,21 @@ def test_a_signal_during_a_stall_saves_without_waiting_for_the_refresh(tiny, tmp
         patch.setattr(Builder, "__call__", never_ending)
         fit(tiny, tmp_path, "refresh.mode=blocking", "refresh.lag=2")
     assert len(checkpoints(tmp_path)) == 1
-    expected = fit(tiny, tmp_path / "whole", "refresh.lag=2")["weights_sha256"]
-    assert reid.fit(f"resume={tmp_path}")["weights_sha256"] == expected
+    assert resumes_as(run_with_lag_2, tmp_path)
 
 
 @pytest.mark.parametrize(
     "damage",
     [lambda data: data[:1000], lambda data: data[:-9] + b"x" + data[-8:], lambda data: b""],
+    ids=["cut short", "a changed byte", "empty"],
 )
-def test_a_damaged_newest_checkpoint_leaves_the_previous_one(tiny, run, tmp_path, damage, messages):
-    stop_at(6, tiny, tmp_path)
-    newest = checkpoints(tmp_path)[-1]
+def test_a_damaged_newest_checkpoint_leaves_the_previous_one(
+    stopped, run, tmp_path, damage, messages
+):
+    out = shutil.copytree(stopped, tmp_path / "run")
+    newest = checkpoints(out)[-1]
     newest.write_bytes(damage(newest.read_bytes()))
-    assert (
-        reid.fit(f"resume={tmp_path}")["weights_sha256"]
-        == read_json(run / "summary.json")["weights_sha256"]
-    )
+    assert resumes_as(run, out)
     assert "is damaged" in messages.text and "at step 4" in messages.text
 
 
@@ -117,10 +137,7 @@ def test_a_full_disk_leaves_the_previous_checkpoint(tiny, run, tmp_path, message
         stop_at(10, [*tiny, "checkpoint.keep=1"], tmp_path)
     assert [path.name for path in checkpoints(tmp_path)] == ["step-000000004.safetensors"]
     assert "No space left" in messages.text and writers == {"reid-checkpoint_0"}
-    assert (
-        reid.fit(f"resume={tmp_path}")["weights_sha256"]
-        == read_json(run / "summary.json")["weights_sha256"]
-    )
+    assert resumes_as(run, tmp_path)
 
 
 def test_a_finished_run_is_left_alone(tiny, run):
@@ -157,8 +174,7 @@ def test_a_resume_is_refused_with_the_difference_but_data_may_move(tiny, market,
     first.unlink()
     with pytest.raises(UserError, match=r"data\.images: was 144, is now 143"):
         reid.fit(f"resume={out}")
-    moved = reid.fit(f"resume={out}", *tiny)  # All the arguments again, with the data elsewhere.
-    assert moved["weights_sha256"] == read_json(run / "summary.json")["weights_sha256"]
+    assert resumes_as(run, out, *tiny)  # All the arguments again, with the data elsewhere.
 
 
 def test_a_stored_method_from_outside_is_not_imported_unasked(run, tmp_path, monkeypatch):

@@ -26,6 +26,7 @@ FAMILIES = [
 
 
 def finish(trainer):
+    """Train to the end, and return the hash of the weights."""
     with trainer.refresher:
         deque(trainer.steps(), 0)
     return weights_sha256(trainer.encoder)
@@ -61,25 +62,21 @@ def test_async_blocking_and_a_held_back_worker_give_the_same_weights(
 
 
 def test_steps_advance_in_the_middle_of_a_build(tiny):
-    trainer, inside, go_on = (
-        trainer_of(*tiny, "refresh.lag=3"),
-        threading.Event(),
-        threading.Event(),
-    )
+    trainer = trainer_of(*tiny, "refresh.lag=3")
+    inside, go_on = threading.Event(), threading.Event()
+
+    def pause(*_):
+        inside.set()
+        go_on.wait(60)
+
     with trainer.refresher:
         steps = trainer.steps()
         next(steps)
-        trainer.builder.maker.folded.encoder.neck.register_forward_hook(
-            lambda *_: inside.set() or (go_on.wait(60) and None)
-        )
+        trainer.builder.maker.folded.encoder.neck.register_forward_hook(pause)
         next(steps)
         assert inside.wait(60)
         next(steps), next(steps)
-        assert (trainer.step, trainer.refresher.installed, trainer.refresher.pending) == (
-            4,
-            1,
-            True,
-        )
+        assert trainer.step == 4 and trainer.refresher.installed == 1 and trainer.refresher.pending
         go_on.set()
         next(steps)
         assert trainer.refresher.installed == 2
@@ -114,13 +111,13 @@ def test_replay_loses_no_update(tiny, method):
 
 def test_a_failing_worker_fails_the_run_with_its_own_error(tiny, tmp_path, monkeypatch):
     build = Builder.__call__
-    monkeypatch.setattr(
-        Builder,
-        "__call__",
-        lambda self, request, check: (
-            {}["lost"] if request.generation else build(self, request, check)
-        ),
-    )
+
+    def failing_after_the_first(self, request, check):
+        if request.generation:
+            raise KeyError("lost")
+        return build(self, request, check)
+
+    monkeypatch.setattr(Builder, "__call__", failing_after_the_first)
     with pytest.raises(KeyError, match="lost"):
         fit(tiny, tmp_path)
     assert not (tmp_path / "summary.json").exists()
@@ -152,7 +149,7 @@ def test_every_method_trains_in_both_modes(tiny, method, mode):
     before = weights_sha256(trainer.encoder)
     assert finish(trainer) != before and trainer.refresher.installed == 3
     lag = trainer.generation.report["installed_step"] - trainer.schedule.request_step(2)
-    assert lag == 2 * (mode == "async")
+    assert lag == (2 if mode == "async" else 0)
 
 
 @pytest.mark.parametrize(
