@@ -29,8 +29,8 @@ class OptimConfig:
     warmup: float
     schedule: str
     decay_every: int
-    layer_decay: float = 1.0
-    decay_norms: bool | None = None
+    layer_decay: float
+    decay_norms: bool | None
 
     def __post_init__(self) -> None:
         one_of("optim.name", self.name, "adam", "adamw", "sgd", "muon")

@@ -34,10 +34,10 @@ class TrainConfig:
     compile: bool | str
     recompute: bool
     store: str
-    cuda_graphs: bool = False
-    teacher: float | None = None
-    labels: bool = False
-    save_memory: bool = True
+    cuda_graphs: bool
+    teacher: float | None
+    labels: bool
+    save_memory: bool
 
     def __post_init__(self) -> None:
         within("train.epochs", self.epochs, 0)
@@ -65,7 +65,7 @@ class RefreshConfig:
     device: str | None
     batch_size: int | None
     cache_gib: float = 4.0
-    measure_lag: bool | None = False
+    measure_lag: bool | None
 
     def __post_init__(self) -> None:
         within("refresh.encode_every", self.encode_every, 1)
