@@ -64,7 +64,7 @@ class RefreshConfig:
     threads: int | None
     device: str | None
     batch_size: int | None
-    cache_gib: float = 4.0
+    cache_gib: float
     measure_lag: bool | None
 
     def __post_init__(self) -> None:
@@ -111,9 +111,9 @@ class CheckpointConfig:
 class LogConfig:
     every: int
     tensorboard: bool
-    mlflow: bool = False
-    wandb: bool = False
-    table: bool = False
+    mlflow: bool
+    wandb: bool
+    table: bool
 
     def __post_init__(self) -> None:
         within("log.every", self.every, 1)
@@ -136,7 +136,7 @@ class Settings:
     eval: EvalConfig
     checkpoint: CheckpointConfig
     log: LogConfig
-    answers: Any = None  # A path, or a list of them.
+    answers: Any  # A path, a list of them, or None.
 
     def __post_init__(self) -> None:
         within("seed", self.seed, 0, 2**63 - 1)
