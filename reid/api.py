@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from reid.cli.arguments import quote
 from reid.cli.jobs import run_labelling, run_training
 from reid.cli.launch import compose
-from reid.cli.typed import typed
 from reid.data.records import Record, Source
 from reid.graph.settings import GraphConfig
 from reid.methods.base import Method
@@ -27,6 +26,7 @@ from reid.retrieval.features import as_features, load_features
 from reid.support.devices import pick_device
 from reid.support.errors import UserError as UserError
 from reid.support.errors import require
+from reid.support.typed import typed
 
 PathName = str | PathLike[str]
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from reid.cli.launch import Config, launch
-from reid.cli.typed import typed
+from reid.support.typed import typed
 
 
 def main(config: Config) -> None:

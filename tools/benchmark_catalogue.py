@@ -19,8 +19,8 @@ import numpy as np
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
+from reid import cluster
 from reid.cli.launch import compose
-from reid.cluster.job import find_individuals
 from reid.knowledge.answers import Saved, Shown
 from reid.knowledge.edits import take_page
 from reid.knowledge.opening import open_catalogue
@@ -44,7 +44,7 @@ def at_size(count: int, home: Path) -> dict[str, float]:
     paths = [f"{home}/{at}.jpg" for at in range(count)]
     np.savez(home / "f.npz", features=features, paths=paths, tracks=np.arange(count) // 5)
     config = compose("cluster", [f"features={home}/f.npz", "catalogue=true", f"out={home}/c"])
-    found = {"making": timed(find_individuals, config)}
+    found = {"making": timed(cluster.main, config)}
     record = open_catalogue(home / "c")
     rows = [
         Shown(p.path, p.content, at // 10 % 7, "", "edit")

@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from common import MSMT_TRAIN, isolated, seconds, synthetic_features
 
-from reid.cli.config import create_method, typed
+from reid.cli.config import create_method
 from reid.cli.launch import compose
 from reid.graph.clustering import adjusted_rand
 from reid.graph.settings import GraphConfig
@@ -26,6 +26,7 @@ from reid.neighbours.search import Neighbours
 from reid.retrieval.features import Features, load_features
 from reid.retrieval.graphs import graph_of
 from reid.support.devices import CPU
+from reid.support.typed import typed
 from reid.telemetry.resources import peak_memory_bytes
 
 METHODS = [

@@ -18,7 +18,7 @@ import numpy as np
 import torch
 from common import features_for, synthetic_features
 
-from reid.cli.config import create_method, typed
+from reid.cli.config import create_method
 from reid.cli.launch import compose
 from reid.data.records import codes
 from reid.graph.settings import GraphConfig
@@ -27,6 +27,7 @@ from reid.methods.clustered import USUAL_K1, USUAL_OTHER_K1, Clustered
 from reid.retrieval.features import Features, load_features
 from reid.retrieval.graphs import graph_of
 from reid.support.devices import CPU
+from reid.support.typed import typed
 
 LENGTHS = (3, 4, 6, 8, 11, 16, 20, 32, 45, 64)  # The fixed ones to try, with the two usual ones.
 DIM = 2048  # The synthetic features are as long as a ResNet-50's.

@@ -15,8 +15,8 @@ import numpy as np
 from PIL import Image
 
 import reid
+from reid import cluster
 from reid.cli.launch import compose
-from reid.cluster.job import find_individuals
 from reid.data.records import Source
 from reid.marks.cache import marks_of
 from reid.support.files import read_json
@@ -65,7 +65,7 @@ def pair_f1(photos: list[Path], backgrounds: list[Image.Image], home: Path) -> f
     data = f"dataset.root={home / 'photos'}", "dataset.pattern=(?P<identity>[^/]+)/"
     untrained = "+experiment=cpu", "preset=animals", "dataset.holdout=0", "train.epochs=0"
     run = reid.fit("+dataset=folder", *data, *untrained, out=home / "run")["out"]
-    find_individuals(compose("cluster", [f"run={run}", f"out={home / 'found'}"]))
+    cluster.main(compose("cluster", [f"run={run}", f"out={home / 'found'}"]))
     found = read_json(home / "found" / "summary.json")
     return 2 / (1 / found["pair_precision"] + 1 / found["pair_recall"])
 

@@ -16,13 +16,13 @@ import torch
 
 import reid
 from reid.cli.arguments import quote
-from reid.cli.config import typed
 from reid.data.images import training_images
 from reid.data.records import DatasetConfig, codes
 from reid.data.splits import read_splits
 from reid.methods.base import Targets
 from reid.support.devices import keep_freed_memory
 from reid.support.runs import read_config
+from reid.support.typed import typed
 from reid.training.checkpoints import load_newest
 
 PROTOCOL = ["dataset.tracks=false", "train.epochs=5", "train.steps=40"]

@@ -15,9 +15,9 @@ import numpy as np
 import torch
 
 import reid
+from reid import cluster
 from reid.cli.arguments import quote
 from reid.cli.launch import compose
-from reid.cluster.job import find_individuals
 from reid.graph.assembly import assemble
 from reid.graph.mending import mended_tracks
 from reid.neighbours.search import Search
@@ -76,7 +76,7 @@ def table_row(clip: str, tracks: str, truth: str, overrides: list[str], link_wit
         data = f"dataset.root={quote(clip)}", f"dataset.mot={quote(tracks)}"
         run = reid.fit(*RECIPE, *data, *overrides, out=f"{scratch}/run")["out"]
         given = {"run": run, "truth": truth, "out": scratch, "link_with": link_with}
-        find_individuals(compose("cluster", [f"{k}={quote(v)}" for k, v in given.items()]))
+        cluster.main(compose("cluster", [f"{k}={quote(v)}" for k, v in given.items()]))
         summary = read_json(Path(scratch, "summary.json"))
     idf1, switches, seconds = summary["idf1"], summary["switches"], summary["seconds"]
     cells = [

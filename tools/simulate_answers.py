@@ -18,7 +18,7 @@ from reid.cli import grouping
 from reid.cli.arguments import quote
 from reid.cli.launch import compose
 from reid.knowledge.answers import COLUMNS, Answer
-from reid.review.choosing import with_marking
+from reid.review.choosing import choose_questions
 from reid.support.devices import keep_freed_memory, pick_device
 from reid.support.sheets import write_csv
 
@@ -69,15 +69,16 @@ def main() -> None:
         home = Path(options.out or scratch)
         for number in range(1, max(options.train_after) + 1):
             config = compose("review", [f"run={quote(run)}", "answers=null"])
+            review = grouping.grouping_options(grouping.GroupingOptions, config)
             if images is None:
-                images = grouping.images_of(config, device, held_out=False)
+                images = grouping.images_of(review, device, held_out=False)
             images.answers = answers
             total = len(images.records)
             count = total // IMAGES_PER_ANSWER // ROUNDS
             if options.random:
                 pairs = [rng.choice(total, 2, replace=False) for _ in range(count)]
             else:
-                questions, _ = with_marking(config, images, count, device)
+                questions, _ = choose_questions(review, images, count, device)
                 pairs = [(question.a, question.b) for question in questions]
             answers += [answer(images, a, b, options.wrong, rng) for a, b in pairs]
             if number in options.train_after:

@@ -21,7 +21,6 @@ from reid.app.lookup import candidates
 from reid.app.training import Training
 from reid.cli.options import CommandOptions
 from reid.cli.recipes import SUBJECTS
-from reid.cli.typed import typed
 from reid.cluster.outputs import write_survey
 from reid.knowledge.answers import Answer, Saved, Shown
 from reid.knowledge.edits import take_page
@@ -33,6 +32,7 @@ from reid.support.console import log
 from reid.support.errors import UserError, one_of, require, within
 from reid.support.files import holding
 from reid.support.sheets import write_csv
+from reid.support.typed import typed
 
 MAX_UPLOAD = 50 << 20
 SMALL, FULL = 160, 8192  # The most height of a picture.

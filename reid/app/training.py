@@ -1,6 +1,7 @@
 """The app's trainings, each in a process of its own, and what app.json keeps of them."""
 
 import contextlib
+import os
 import signal
 import subprocess
 import sys
@@ -12,12 +13,13 @@ import psutil
 from reid.cli.arguments import quote
 from reid.data.listing import format_of
 from reid.knowledge.storage import RECORD
+from reid.support.console import MESSAGES_VARIABLE
 from reid.support.errors import require
 from reid.support.files import read_json, write_json
 from reid.support.runs import SUMMARY
 from reid.telemetry.journal import METRICS, read_lines
 
-PLAN = "app.json"
+PLAN, MESSAGES = "app.json", "messages.jsonl"
 SHORT = ["+experiment=cpu", "train.epochs=10", "train.steps=40"]  # Some minutes on two cores.
 # On Windows, SIGTERM kills a process before it can save. Ctrl-Break can be caught, and reaches only
 # the training if that has a process group of its own.
@@ -88,9 +90,11 @@ class Training:
             *shared,
         ]
         self.run.mkdir(parents=True, exist_ok=True)
+        (self.run / MESSAGES).unlink(missing_ok=True)
+        environment = os.environ | {MESSAGES_VARIABLE: str(self.run / MESSAGES)}
         with (self.run / "console.txt").open("ab") as console:
             self.process = subprocess.Popen(
-                command, stdout=console, stderr=console, creationflags=OWN_GROUP
+                command, stdout=console, stderr=console, env=environment, creationflags=OWN_GROUP
             )
         self.note(paused=False, pid=self.process.pid)
 
@@ -102,8 +106,10 @@ class Training:
             self.note(paused=True)
 
     def status(self) -> dict[str, Any]:
-        console = self.run / "console.txt"
-        lines = console.read_text("utf-8", "replace").splitlines() if console.exists() else []
+        messages = read_lines(self.run / MESSAGES) if (self.run / MESSAGES).exists() else []
+        found = [m["text"] for m in messages if (m["level"], m["topic"]) == ("INFO", "data")]
+        warnings = [m["text"] for m in messages if m["level"] == "WARNING"]
+        errors = [m["text"] for m in messages if m["level"] == "ERROR"]
         states = {
             "asking": not self.plan["preset"],
             "training": self.going,
@@ -127,12 +133,9 @@ class Training:
             "step": steps[-1]["step"] if steps else 0,
             "steps": total,
             "seconds_left": left,
-            "found": list(
-                dict.fromkeys(line for line in lines if line.startswith(("train: ", "Warning")))
-            ),
-            "last": next((line for line in lines[::-1] if line.startswith("Error")), "")
-            if state == "stopped"
-            else "".join(lines[-1:]),
+            "found": found,
+            "training_warnings": warnings,
+            "error": errors[-1] if errors else "",
         }
 
     def note(self, **changes: Any) -> None:

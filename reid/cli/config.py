@@ -11,10 +11,10 @@ from reid.cli.architecture import with_stored_architecture
 from reid.cli.launch import Config
 from reid.cli.merging import merged, named_keys
 from reid.cli.restarts import require_own_method
-from reid.cli.typed import typed
 from reid.methods.base import Method
 from reid.support.errors import UserError, require
 from reid.support.runs import anchored, read_config
+from reid.support.typed import typed
 from reid.training.settings import Settings
 
 # The keys of conf/train.yaml that steer the command, and that a run does not store.

@@ -13,7 +13,6 @@ import torch
 from reid.cli.config import create_method, over_stored
 from reid.cli.launch import Config
 from reid.cli.options import CommandOptions, dataset_of, read_options, run_of
-from reid.cli.typed import typed
 from reid.data.records import DatasetConfig, Record, Source, Tracking, track_codes
 from reid.data.splits import read_splits
 from reid.graph.assembly import Colour
@@ -32,6 +31,7 @@ from reid.retrieval.features import Features, load_features
 from reid.support.console import log
 from reid.support.errors import UserError, within
 from reid.support.runs import CONFIG, read_config, refuse_diverged
+from reid.support.typed import typed
 from reid.tracks.spans import spans_of
 from reid.training.checkpoints import load_newest
 from reid.training.settings import Settings

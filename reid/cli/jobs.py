@@ -11,7 +11,6 @@ import torch
 from reid.cli.config import create_method, training_settings
 from reid.cli.launch import Config, compose
 from reid.cli.merging import folder_of, resumed
-from reid.cli.typed import typed
 from reid.graph.settings import GraphConfig
 from reid.methods import health
 from reid.methods.base import Method
@@ -20,6 +19,7 @@ from reid.retrieval.graphs import graph_of
 from reid.support.console import log
 from reid.support.errors import require
 from reid.support.runs import read_config
+from reid.support.typed import typed
 from reid.training.folder import refuse_changes
 from reid.training.run import train
 from reid.training.settings import Settings

@@ -19,7 +19,7 @@ from omegaconf.errors import OmegaConfBaseException
 from reid.cli.arguments import GROUPS, keys_of, normalise, respelled
 from reid.cli.defaults import CONF, groups_of, help_text
 from reid.cli.mistakes import exit_on_mistakes, explain, unknown_setting
-from reid.cli.recipes import look_up, table
+from reid.cli.recipes import for_dataset, look_up, table
 from reid.cli.restarts import with_restart
 from reid.support.console import log, show_messages
 from reid.support.errors import UserError
@@ -30,6 +30,7 @@ Config = dict[str, Any]
 
 ConfigStore.instance().store("recipes", table())
 OmegaConf.register_new_resolver("recipe", look_up, replace=True)
+OmegaConf.register_new_resolver("for_dataset", for_dataset, replace=True)
 
 
 def launch(command: str, job: Callable[[Config], float | None]) -> None:

@@ -19,14 +19,20 @@ _FROM_THE_PRESET = (
     *("graph.colour", "graph.scenes", "graph.aids_until", "model.whiten_until"),
     *("graph.marks_from", "graph.upright"),
 )
-# Each default that has changed, as (then, now). A job that noted the earlier one is the same job.
-_CHANGED_DEFAULTS = {
-    "method.k1": (20, None),
-    "method.other_k1": (11, None),
-    "checkpoint.every": (1, None),
-    "dataset.stride": (5, 2),
-    "dataset.unknown": ([], None),
-}
+# Each default that has changed, as (key, then, now). A job that noted the earlier one is the same.
+_CHANGED_DEFAULTS = [
+    ("method.k1", 20, None),
+    ("method.other_k1", 11, None),
+    ("checkpoint.every", 1, None),
+    ("dataset.stride", 5, 2),
+    ("dataset.unknown", [], None),
+    ("dataset.corners", False, None),
+    # The published recipes on MSMT17 and VeRi.
+    ("method.eps", 0.4, 0.6),
+    ("train.epochs", 40, 50),
+    ("train.steps", 101, 254),
+    ("train.steps", 101, 295),
+]
 
 
 def folder_of(config: Config) -> Path:
@@ -108,10 +114,10 @@ def note_or_resume(config: Config) -> Config:
 def _is_same_job(noted: Config, config: Config) -> bool:
     """Only the keys that both have are compared, since an earlier release may have noted it."""
     then, now = flatten(noted), flatten(config)
-    for key, change in _CHANGED_DEFAULTS.items():
+    for key, old, new in _CHANGED_DEFAULTS:
         is_given = key in noted["given"] or key in config["given"]
-        if not is_given and (then.get(key), now.get(key)) == change:
-            del then[key]
+        if not is_given and (then.get(key), now.get(key)) == (old, new):
+            then.pop(key, None)
 
     newly_given = set(config["given"]) - set(noted["given"])
     if any(key in now and key not in then for key in newly_given):

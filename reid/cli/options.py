@@ -16,12 +16,12 @@ import torch
 from reid.cli.config import over_stored
 from reid.cli.launch import Config
 from reid.cli.merging import merged
-from reid.cli.typed import typed
 from reid.data.listing import cache_folder
 from reid.data.records import DatasetConfig
 from reid.support.devices import pick_device, thread_count
 from reid.support.errors import UserError, require, within
 from reid.support.runs import CONFIG, read_config
+from reid.support.typed import typed
 from reid.training.budget import is_out_of_memory
 
 T = TypeVar("T")

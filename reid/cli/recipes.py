@@ -112,6 +112,11 @@ def table() -> dict[str, Any]:
     return {"presets": {name: asdict(subject) for name, subject in SUBJECTS.items()}}
 
 
+def for_dataset(values: DictConfig, *, _root_: DictConfig) -> Any:
+    """`${for_dataset:{market:1,msmt:2}}`: a paper's value. Other datasets get Market-1501's."""
+    return values.get(_root_.dataset.name, values["market"])
+
+
 def look_up(key: str, *, _root_: DictConfig) -> Any:
     """The value of `${recipe:key}`. OmegaConf passes all of the settings as `_root_`."""
     name, model = _root_.preset, _root_.model

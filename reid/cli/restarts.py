@@ -14,6 +14,7 @@ from reid.support.runs import CONFIG
 from reid.support.sheets import read_text
 
 SWEEP = "multirun.yaml"  # Hydra's record of a sweep.
+_SAMPLER_SEED = "hydra.sweeper.sampler.seed"
 # A plugin of Hydra, a class to import, an interpolation, and a flag.
 _SIGNS_OF_CODE = ("hydra", "_target_", "${", " -")
 
@@ -22,12 +23,15 @@ def with_restart(arguments: list[str]) -> list[str]:
     """The arguments that let a stopped job go on.
 
     `resume=SWEEP` becomes that sweep's own command line. A Slurm job without `out` gets one that
-    stays the same when the job is requeued.
+    stays the same when the job is requeued. Optuna gets a seed, so that it draws the same trials.
     """
     values = {}
     for argument in arguments:
         key, _, value = argument.partition("=")
         values[key] = value.strip("'")
+    seed_is_chosen = {"hydra/sweeper/sampler", _SAMPLER_SEED} & values.keys()
+    if values.get("hydra/sweeper") == "optuna" and not seed_is_chosen:
+        arguments = [*arguments, f"{_SAMPLER_SEED}=0"]
     if "resume" in values:
         folder = Path(values["resume"]).expanduser().absolute()
         if (folder / SWEEP).is_file() and not (folder / CONFIG).exists():

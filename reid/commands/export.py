@@ -5,7 +5,6 @@ from pathlib import Path
 
 from reid.cli.launch import Config
 from reid.cli.options import CommandOptions, read_options
-from reid.cli.typed import typed
 from reid.data.augment import MEAN, STD
 from reid.data.records import DatasetConfig
 from reid.data.splits import read_splits
@@ -17,6 +16,7 @@ from reid.support.console import log
 from reid.support.devices import CPU
 from reid.support.errors import one_of
 from reid.support.runs import read_config
+from reid.support.typed import typed
 
 # What a program must do to an image before the plain model sees it. It goes into the metadata.
 PREPROCESSING = {

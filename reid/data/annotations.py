@@ -27,7 +27,7 @@ _MALFORMED = (ValueError, KeyError, TypeError, AttributeError, RecursionError, O
 
 def read_json_boxes(path: Path, min_score: float | None, reading: Reading) -> Listing:
     """A COCO file or MegaDetector's output, whichever it is."""
-    require(not path.is_dir(), f"{path} is a folder. Set dataset.root to the JSON file itself.")
+    require(not path.is_dir(), f"{path} is a folder. Name the JSON file itself.")
     try:
         tree = json.loads(read_text(path))
         if isinstance(tree, dict) and "predictions" in tree:

@@ -20,7 +20,7 @@ _TEXTS_TRIED = 100  # For a video of the same name. It was chosen by hand.
 
 def find_clips(root: Path, mot: Path | None, listing: Listing) -> list[tuple[Path, Path]]:
     """(a video or a folder of frames, its tracker's file). `mot` is that file, or a folder."""
-    require(root.exists(), f"{root} does not exist. Set dataset.root to a video or its frames.")
+    require(root.exists(), f"{root} does not exist. Name a video or its frames.")
     clips = [root] if root.is_file() else _clips_under(root) or [root]
     if mot and not mot.is_dir():
         require(len(clips) == 1, f"{root} holds several clips. Name the one that {mot} belongs to.")
@@ -44,7 +44,7 @@ def _cure_for_no_file(name: str, root: Path, mot: Path | None) -> str:
         if folder and any(folder.glob(f"{glob.escape(name)}_[0-9]*.txt")):
             return (
                 "Its labels are Ultralytics', a file for each frame. Give +dataset=yolo, with "
-                "the folder that holds the video and labels/ as dataset.root."
+                "the folder that holds the video and labels/."
             )
     if mot:
         return f"Put {name}.txt into {mot}."

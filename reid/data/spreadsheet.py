@@ -66,7 +66,7 @@ def read_spreadsheet(
     mapped = {ours: str(theirs) for ours, theirs in (columns or {}).items() if theirs}
     for ours in mapped:
         one_of("dataset.columns", ours, *COLUMNS)
-    require(not path.is_dir(), f"{path} is a folder. Set dataset.root to the CSV file itself.")
+    require(not path.is_dir(), f"{path} is a folder. Name the CSV file itself.")
     layout = _find_layout(path, mapped)
     positions = _find_columns(path, layout, reading)
     listing = Listing([], [f"Read the columns {', '.join(positions)}."])

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from reid.data.records import Finding
 from reid.model.encoder import ModelConfig
-from reid.model.pretrained import locate_weights
+from reid.model.pretrained import CannotFetch, locate_weights
 from reid.neighbours.backends import choose_backend
 from reid.neighbours.search import Search
 from reid.neighbours.torch_backend import TorchBackend
@@ -110,7 +110,8 @@ def _weights(model: ModelConfig, findings: list[Finding]) -> str:
         return "none are needed"
     try:
         return str(locate_weights(model, download=False) or "can be downloaded")
+    except CannotFetch as error:
+        findings.append(Finding(error.problem, error.cure))
     except UserError as error:
-        problem, _, cure = str(error).partition("\n")
-        findings.append(Finding(problem, cure or "Correct model.weights."))
-        return "not found"
+        findings.append(Finding(str(error), "Correct model.weights."))
+    return "not found"

@@ -1,6 +1,6 @@
 """Graph-structure based multi-label prediction (Yu and Oh, GSMLP-SMLC, 2021)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -21,7 +21,7 @@ _COLUMNS_AT_ONCE = 256
 class Gsmlp(Thresholded):
     """Positives pass τ, and also have nearly the same similarities to all the other images."""
 
-    own_camera: int | None
+    own_camera: int | None = field(default=None, kw_only=True)
 
     searches = 2  # The second is among the adjacency rows.
 

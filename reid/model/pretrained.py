@@ -75,6 +75,17 @@ def _expected_settings(config: ModelConfig, file: WeightsFile) -> Mapping[str, A
     return expected
 
 
+class CannotFetch(UserError):
+    """Pretrained weights are neither in the cache nor to be had from the network."""
+
+    def __init__(self, problem: str, cure: str) -> None:
+        super().__init__(problem, cure)
+        self.problem, self.cure = problem, cure
+
+    def __str__(self) -> str:
+        return f"{self.problem}\n{self.cure}"
+
+
 def locate_weights(config: ModelConfig, download: bool = True) -> Path | None:
     """The file that `model.weights` means, downloaded if it is not in the cache.
 
@@ -95,9 +106,8 @@ def locate_weights(config: ModelConfig, download: bool = True) -> Path | None:
     except Exception as error:  # Each HTTP client has its own family of errors.
         description = str(error).strip() or type(error).__name__
         reason = description.splitlines()[0][:_LONGEST_REASON]
-        raise UserError(
-            f"Cannot fetch the weights {name} for {config.backbone}: {reason}\n{_CURE}"
-        ) from error
+        problem = f"Cannot fetch the weights {name} for {config.backbone}: {reason}"
+        raise CannotFetch(problem, _CURE) from error
 
 
 def _looks_like_a_path(name: str) -> bool:

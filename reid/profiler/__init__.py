@@ -6,11 +6,11 @@ from reid.cli.launch import Config
 def main(config: Config) -> None:
     from reid.cli.config import training_settings
     from reid.cli.options import CommandOptions, read_options
-    from reid.cli.typed import typed
     from reid.profiler.study import ProfileConfig, study
     from reid.support.console import log
     from reid.support.devices import keep_freed_memory
     from reid.support.files import write_json
+    from reid.support.typed import typed
 
     options = read_options(CommandOptions, config)
     settings = training_settings(config, ignore=["profile"])

@@ -1,17 +1,25 @@
 """What the user sees: messages, warnings and progress."""
 
+import json
 import logging
+import os
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Protocol
 
 from tqdm import tqdm
 
+from reid.support.formats import RECORDS
+
 log = logging.getLogger("reid")
 SECONDS_BETWEEN_LINES = 15  # Of progress, where there is no terminal to draw a bar on.
 SECONDS_WORTH_A_LINE = 2  # A job that ends sooner prints no progress at all.
+# A program that starts a command can name a file here, and read the command's messages as data.
+MESSAGES_VARIABLE = "REID_MESSAGES"
+_topic = ContextVar("topic", default="")
 _PREFIXES = {logging.WARNING: "Warning: ", logging.ERROR: "Error: "}
 
 
@@ -26,9 +34,28 @@ class _AboveTheBars(logging.Handler):
         stream.flush()
 
 
+class _AsJson(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        message = {"level": record.levelname, "topic": _topic.get(), "text": record.getMessage()}
+        return json.dumps({"format_version": RECORDS.version, **message})
+
+
+@contextmanager
+def about(topic: str) -> Iterator[None]:
+    """Say what the messages that are logged inside are about."""
+    token = _topic.set(topic)
+    try:
+        yield
+    finally:
+        _topic.reset(token)
+
+
 def show_messages(level: int = logging.INFO) -> None:
     """Print the package's messages. The commands call this; the Python API leaves it to you."""
     log.handlers[:] = [_AboveTheBars()]
+    if path := os.environ.get(MESSAGES_VARIABLE):
+        log.addHandler(to_file := logging.FileHandler(path, encoding="utf-8"))
+        to_file.setFormatter(_AsJson())
     log.setLevel(level)
     log.propagate = False
 
@@ -73,4 +100,5 @@ class _ProgressLines:
             self.printed = now
             rate = (self.done - self.done_at_start) / (now - self.began)
             counted = f"{self.done:,}/{self.total:,} {self.unit}s"
-            log.info(f"{self.title}: {counted}, {rate:,.1f} a second  {note}".rstrip())
+            with about("progress"):
+                log.info(f"{self.title}: {counted}, {rate:,.1f} a second  {note}".rstrip())

@@ -1,8 +1,6 @@
 """Mistakes that a user can put right."""
 
 import importlib
-import re
-from collections.abc import Mapping
 from types import ModuleType
 
 
@@ -24,16 +22,6 @@ def within(key: str, value: float | None, low: float, high: float = float("inf")
     if value is not None and not (low <= value <= high and value != float("inf")):
         span = f"of at least {low}" if high == float("inf") else f"from {low} to {high}"
         raise UserError(f"{key}={value} is out of range. Give a value {span}.")
-
-
-def advice(settings: Mapping[str, object], *cures: str) -> str:
-    """The cures as alternatives, without any that names a `key=value` which is set already."""
-
-    def is_new(cure: str) -> bool:
-        named = re.findall(r"([\w.]+)=(\w+)", cure)
-        return not any(str(settings.get(key)).lower() == value for key, value in named)
-
-    return ", or ".join(filter(is_new, cures))
 
 
 def optional_module(name: str, extra: str, purpose: str) -> ModuleType:

@@ -22,6 +22,7 @@ class Format:
         return len(self.migrations) + 1
 
     def check(self, path: Path, version: object) -> int:
+        """A file's version as a number, or an error if this release cannot read it."""
         require(
             str(version) in map(str, range(1, self.version + 1)),
             f"{path} has format version {version}, and this release reads up to version "
@@ -39,14 +40,19 @@ def _model_settings_2(model: Tree) -> None:
     """Each setting that version 1 lacked gets the value that behaves as version 1 did."""
     if str(model.get("backbone")).startswith(("vit_", "deit")):  # They ignored `pooling`.
         model["pooling"] = "token"
-    model |= {"stripes": None, "frozen": 0} | model
+    model.setdefault("stripes", None)
+    model.setdefault("frozen", 0)
     model |= {"freeze_statistics": False, "drop_path": 0.0, "ceil_pool": False}
     model |= {"whiten": None, "whiten_until": None}
     model |= {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
 
 
+# Each of these gives a stored run the values under which it goes on learning as it began.
+
+
 def _config_2(config: Tree) -> None:
-    model, train, refresh, method = (config[key] for key in ("model", "train", "refresh", "method"))
+    model, train = config["model"], config["train"]
+    refresh, method = config["refresh"], config["method"]
     _model_settings_2(model)
     train |= {"cuda_graphs": False, "teacher": None, "labels": False}
     config["optim"] |= {"layer_decay": 1.0, "decay_norms": True}
@@ -54,7 +60,7 @@ def _config_2(config: Tree) -> None:
     config["graph"]["whiten"] = None
     config["dataset"] |= {"scoped": False, "min_visibility": 0.0}
     config["dataset"] |= {"tracks_apart": False, "track_holdout": 0.0}
-    if str(method.get("_target_")).endswith((".CameraProxy", ".ClusterContrast")):
+    if "jaccard" in method:  # A clustering method of ours, or a subclass of one.
         method.setdefault("pairs", False)
         method["adapt"] = False
     if refresh["lag"] is None and refresh["mode"] == "async":
@@ -70,11 +76,11 @@ def _config_3(config: Tree) -> None:
 
 def _config_4(config: Tree) -> None:
     config["refresh"]["measure_lag"] = False
-    kind = str(config["method"].get("_target_")).removeprefix("reid.methods.").partition(".")[0]
-    if kind in ("gsmlp", "mmcl", "ssml", "knn", "threshold"):
-        config["method"].setdefault("temperature", None)
-    if kind == "gsmlp":
-        config["method"].setdefault("own_camera", None)
+    method = config["method"]
+    if "hard_share" in method:  # A multi-label method of ours, or a subclass of one.
+        method.setdefault("temperature", None)
+    if str(method.get("_target_")).endswith(".Gsmlp"):
+        method.setdefault("own_camera", None)
 
 
 def _config_5(config: Tree) -> None:
@@ -87,7 +93,8 @@ def _config_5(config: Tree) -> None:
 def _config_6(config: Tree) -> None:
     config["train"]["save_memory"] = True
     config["dataset"].setdefault("unknown", [])
-    config["dataset"]["train_alone"] = True
+    config["dataset"].setdefault("corners", False)
+    config["dataset"] |= {"train_alone": True, "turn_boxes": False}
 
 
 def _model_2(state: Tree) -> None:
@@ -97,23 +104,32 @@ def _model_2(state: Tree) -> None:
 def _checkpoint_2(state: Tree) -> None:
     """Version 1 numbered the optimiser's moments: the backbone's that learned, then the rest."""
     _model_2(state["encoder"])
-    frozen = state["encoder"]["config"]["frozen"]
-    names = [name for name in state["encoder"]["weights"] if name.startswith("backbone.")]
+    weights, frozen = state["encoder"]["weights"], state["encoder"]["config"]["frozen"]
+    names = [name for name in weights if name.startswith("backbone.")]
     if frozen:
-        last = max(at for at, n in enumerate(names) if n.startswith(f"backbone.layer{frozen}."))
+        last_frozen_stage = f"backbone.layer{frozen}."
+        last = max(at for at, name in enumerate(names) if name.startswith(last_frozen_stage))
         names = names[last + 1 :]
-    names = [n for n in names if not n.endswith(("running_mean", "running_var", "batches_tracked"))]
-    names += [name for name in ("power", "neck.weight") if name in state["encoder"]["weights"]]
+    buffers = ("running_mean", "running_var", "batches_tracked")
+    names = [name for name in names if not name.endswith(buffers)]
+    names += [name for name in ("power", "neck.weight") if name in weights]
     learner = state["learner"]
-    learner["optimiser"] = {f"encoder.{names[int(n)]}": v for n, v in learner["optimiser"].items()}
+    learner["optimiser"] = {
+        f"encoder.{names[int(number)]}": moments for number, moments in learner["optimiser"].items()
+    }
     learner["objective"] = {}
+
+
+def _never_read(contents: Any) -> None:
+    """Stands for a change of a format whose files are built afresh."""
 
 
 CONFIG = Format((_config_2, _config_3, _config_4, _config_5, _config_6))  # config.yaml
 MODEL = Format((_model_2,))  # model.safetensors
 CHECKPOINT = Format((_checkpoint_2,))
 FEATURES = Format()  # Feature files, and so search indexes.
-STORE = Format((lambda _: None,) * 2)  # The image store. Each version is simply built afresh.
+# The image store. Its version is part of a store's name, so an older one is never read.
+STORE = Format((_never_read, _never_read))
 CATALOGUE = Format()  # catalogue.sqlite, and the file that its page saves.
 MARKS = Format()  # Matches between images, in the cache and in a run's folder.
 RECORDS = Format()  # JSON files, the lines of the logs, and the pages made from them.

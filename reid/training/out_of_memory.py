@@ -7,12 +7,6 @@ from reid.support.errors import UserError
 from reid.training.budget import is_out_of_memory
 from reid.training.settings import Settings
 
-CURES = {
-    "training step": ("raise train.accumulate", "set train.recompute=true"),
-    "refresh": ("lower refresh.batch_size", "set refresh.device to another card or to cpu"),
-    "images": ("set train.store=host",),
-}
-
 
 @contextlib.contextmanager
 def explain_out_of_memory(settings: Settings) -> Iterator[None]:
@@ -24,10 +18,24 @@ def explain_out_of_memory(settings: Settings) -> Iterator[None]:
             raise
         first_sentence = str(error).partition(". ")[0]
         lines = [f"Out of memory ({first_sentence[:120]})."]
-        for part, cures in CURES.items():
-            if advice := settings.advice(*cures):
-                lines.append(f"For the {part}, {advice}.")
+        for part, cures in _cures(settings).items():
+            if cures:
+                lines.append(f"For the {part}, {', or '.join(cures)}.")
         lines.append(
             "A resume may change all of these; `python -m reid.profiler` finds values that fit."
         )
         raise UserError("\n".join(lines)) from error
+
+
+def _cures(settings: Settings) -> dict[str, list[str]]:
+    """For each part of a run that needs memory, the savings that are not yet taken."""
+    cures = {
+        "training step": ["raise train.accumulate"],
+        "refresh": ["lower refresh.batch_size", "set refresh.device to another card or to cpu"],
+        "images": [],
+    }
+    if not settings.train.recompute:
+        cures["training step"].append("set train.recompute=true")
+    if settings.train.store != "host":
+        cures["images"].append("set train.store=host")
+    return cures

@@ -17,7 +17,7 @@ from reid.model.files import MODEL_FILE, is_sound, place, restore_encoder, save_
 from reid.model.pretrained import create_encoder
 from reid.pages.report import REPORT, write_report
 from reid.refresh.streams import urgent_stream
-from reid.support.console import log, progress
+from reid.support.console import about, log, progress
 from reid.support.devices import pick_device, thread_count
 from reid.support.files import read_json, write_json
 from reid.support.runs import DIVERGENCE, SUMMARY, write_config
@@ -85,7 +85,7 @@ class Run:
         self.signals = StopSignals(patient=world.size > 1)
         self._saved_step: int | None = None
         announce_start(settings, device, world.size)
-        with timeline.span("decode"):
+        with timeline.span("decode"), about("data"):
             splits = read_splits(settings.dataset)
         with timeline.span("setup"):
             self._resumed = world.from_first(lambda: load_newest(out)) if resume else None
@@ -95,7 +95,7 @@ class Run:
                 encoder = create_encoder(settings.model, settings.seed)
             self._loaded_whitening = encoder.whitening  # The initial score still uses it.
             drop_stale_whitening(encoder, settings)
-        with timeline.span("decode"):
+        with timeline.span("decode"), about("data"):
             self.data = data = RunData(settings, splits, encoder.size, world)
             data.check(out)
             if self._resumed:

@@ -1,7 +1,7 @@
 """All the settings of a training run, typed. conf/train.yaml has the defaults and explains them."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -12,8 +12,7 @@ from reid.graph.settings import GraphConfig
 from reid.model.encoder import ModelConfig
 from reid.refresh.schedule import Schedule
 from reid.support.devices import PRECISIONS, pick_device
-from reid.support.errors import advice, one_of, require, within
-from reid.support.runs import flatten
+from reid.support.errors import one_of, require, within
 from reid.training.optimiser import OptimConfig
 
 # The images that share BatchNorm statistics. The published clustering methods have 64 on each GPU.
@@ -164,10 +163,6 @@ class Settings:
         if refresh.measure_lag is None:
             return refresh.lag is None and device.type == "cuda"
         return refresh.measure_lag
-
-    def advice(self, *cures: str) -> str:
-        """The cures as alternatives, without any that these settings have taken already."""
-        return advice(flatten(asdict(self)), *cures)
 
     def due(self, every_epochs: float, step: int) -> bool:
         """Whether something that recurs, in epochs, is due once `step` steps are done."""

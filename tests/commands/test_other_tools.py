@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 import yaml
 
-from reid.support.errors import advice
 from reid.telemetry import trackers
 from reid.telemetry.diagnosis import diagnose
 from tests.helpers import command, fit, read_json, succeed
@@ -85,7 +84,6 @@ def test_evaluate_scores_an_untrained_model(tiny, run, tmp_path):
 
 
 def test_advice_leaves_out_what_is_set():
-    assert advice({"a.b": True}, "Lower c", "set a.b=true", "set d=1") == "Lower c, or set d=1"
     lanes = {"training": {"forward": 1, "evaluation": 9}}
     sentence = diagnose(lanes, "async", 1, 2, {"eval.every": 1, "eval.initial": False}).sentence
     assert sentence.endswith("Raise eval.every.")

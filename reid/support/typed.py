@@ -1,6 +1,7 @@
 """Checking plain values, as YAML gives them, against the types that the code declares."""
 
 import dataclasses
+import functools
 import types
 import typing
 from pathlib import Path
@@ -17,6 +18,7 @@ _PLAIN: dict[Any, tuple[tuple[type, ...], str]] = {
     float: ((int, float), "a number"),
     str: ((str, int, float), "text"),
 }
+_hints = functools.cache(typing.get_type_hints)
 
 
 def typed(kind: type[T], value: Any, key: str = "") -> T:
@@ -66,7 +68,7 @@ def _section(kind: Any, values: Any, key: str) -> Any:
     for name, field in fields.items():
         if field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING:
             require(name in values, f"The setting {prefix}{name} is missing. Give it.")
-    hints = typing.get_type_hints(kind)
+    hints = _hints(kind)
     return kind(
         **{name: _convert(hints[name], value, prefix + name) for name, value in values.items()}
     )
