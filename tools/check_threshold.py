@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from reid.retrieval.features import Features, load_features
-from reid.retrieval.thresholds import USUAL_RATE, calibrate, stranger_scores
+from reid.retrieval.thresholds import DEFAULT_RATE, calibrate, stranger_scores
 
 
 def rate_on_other_half(data: Features, rate: float, per: str, seed: int) -> float:
@@ -22,7 +22,7 @@ def rate_on_other_half(data: Features, rate: float, per: str, seed: int) -> floa
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("features", type=Path, help="with identities, as reid.embed writes it")
-    parser.add_argument("--rate", type=float, default=USUAL_RATE)
+    parser.add_argument("--rate", type=float, default=DEFAULT_RATE)
     options = parser.parse_args()
     data = load_features(options.features)
     data = data.take(~np.isin(data.identities.astype(str), ["-1", "0"]))  # Junk and distractors.

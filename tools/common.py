@@ -109,7 +109,7 @@ def _plain_backbone(encoder: Encoder) -> torch.nn.Module:
     for name, parameter in encoder.backbone.named_parameters():
         with contextlib.suppress(AttributeError):  # The plain one may lack a pooling layer.
             net.get_parameter(name).requires_grad_(parameter.requires_grad)
-    for name in encoder.still:
+    for name in encoder.eval_modules:
         net.get_submodule(name).eval()
     return net.to(encoder.device, memory_format=torch.channels_last)
 

@@ -19,7 +19,7 @@ from reid.cluster.making import Making
 from reid.cluster.placing import Placing
 from reid.data.listing import cache_folder
 from reid.knowledge.opening import to_go_on_with
-from reid.knowledge.questions import Doubts
+from reid.knowledge.questions import QuestionChooser
 from reid.knowledge.record import Catalogue, Photo
 from reid.knowledge.storage import RECORD, Store
 from reid.methods.reliability import judge
@@ -150,7 +150,9 @@ class Desk:
         summary, graph = making.figures(), placing.graph_knowing([])
         summary |= judge(summary, learned=True) | {"warnings": placing.warnings}
         verdicts = images.subjects.knowing(catalogue.as_answers() + catalogue.waiting()).verdicts
-        questions = Doubts(graph, groups_to_ask_about(method, graph)).questions(QUESTIONS, verdicts)
+        questions = QuestionChooser(graph, groups_to_ask_about(method, graph)).questions(
+            QUESTIONS, verdicts
+        )
         upright = None if graph.marks is None else settings.upright
         shown = asked(questions, images.subjects, upright)
         for question in shown:

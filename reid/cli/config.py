@@ -55,5 +55,5 @@ def create_method(values: dict[str, Any], trusted: bool = True) -> Method:
         f"method._target_={target} is not a method. docs/extending.md shows what one needs.",
     )
     if dataclasses.is_dataclass(kind):
-        return typed(kind, values, "method")  # type: ignore[return-value]
+        return typed(kind, values, "method")  # type: ignore[arg-type, return-value]
     return kind(**values)

@@ -15,7 +15,7 @@ from reid.cluster.tracks import refuse_clashes, write_pieces
 from reid.graph.mending import mended_tracks
 from reid.graph.view import Graph
 from reid.knowledge.answers import Answer
-from reid.knowledge.obeying import obey
+from reid.knowledge.obeying import apply_constraints
 from reid.knowledge.record import Catalogue
 from reid.knowledge.storage import RECORD, Store
 from reid.methods.base import Method, Targets
@@ -98,7 +98,7 @@ class Making:
         if images.subjects.together:
             footage = Footage.of(images.records, images.tracking, images.subjects.together)
             pieces, self.linked = mended_tracks(placing.graph, footage, images.colour)
-            placing.subjects = placing.subjects.divided_by(pieces)
+            placing.subjects = placing.subjects.split_by(pieces)
 
     def _labels(self, method: Method, graph: Graph) -> Tensor:
         """A track that joins no other is an individual of its own."""
@@ -106,7 +106,7 @@ class Making:
         tracks = torch.from_numpy(own).to(graph.features.device)
         if self.linked is not None and self.linked.min() >= 0:  # The method is for loose images.
             return (
-                obey(renumber(tracks), graph.features, graph.constraints)
+                apply_constraints(renumber(tracks), graph.features, graph.constraints)
                 if graph.constraints
                 else tracks
             )

@@ -11,7 +11,7 @@ from torch import Tensor
 from reid.graph.view import Graph
 from reid.knowledge.answers import Answer, content_text
 from reid.knowledge.constraints import Constraints
-from reid.knowledge.obeying import obey
+from reid.knowledge.obeying import apply_constraints
 from reid.knowledge.record import Catalogue, answer_key, entry_of
 from reid.knowledge.subjects import Subjects
 from reid.neighbours.sparse import renumber
@@ -42,7 +42,7 @@ class Placing:
         numbers = self.catalogue.numbers(self.photos) if fixed is None else fixed
         earlier = fixed if fixed is not None and fixed.max() >= 0 else None
         standing = self.catalogue.as_answers()
-        known = self.subjects.divided_by(numbers).knowing(standing + answers, earlier)
+        known = self.subjects.split_by(numbers).knowing(standing + answers, earlier)
         self.warnings += [w for w in known.warnings if answers and w not in self.warnings]
         constraints = map_tensors(lambda t: t.to(self.graph.features.device), known.constraints)
         return dataclasses.replace(self.graph, constraints=constraints)
@@ -131,8 +131,8 @@ class Placing:
     def _move(self, numbers: np.ndarray, known: Constraints) -> None:
         catalogue, device = self.catalogue, self.graph.features.device
         start = renumber(torch.from_numpy(numbers)).to(device)
-        labels = obey(start, self.graph.features, known).cpu().numpy()
-        named = (known.marks[0] >= 0)[known.units].cpu().numpy()
+        labels = apply_constraints(start, self.graph.features, known).cpu().numpy()
+        named = known.named().cpu().numpy()
         heirs = self._heirs(labels, numbers, named, set(labels.tolist()))
         went = {old: heirs[label] for old, label in zip(numbers.tolist(), labels, strict=True)}
         went = {old: went[old] for old in went.keys() - heirs.values()}

@@ -32,7 +32,7 @@ Pieces = dict[Track, list[Piece]]  # Each track's are in the order of time.
 def refuse_clashes(images: Images, numbers: np.ndarray) -> None:
     """Refuse numbers that put one individual twice in a frame. `numbers` has each image's."""
     paths = images.subjects.paths
-    for a, b in images.subjects.divided_by(numbers).together:
+    for a, b in images.subjects.split_by(numbers).together:
         require(
             numbers[a] != numbers[b] or numbers[a] < 0,
             f"{paths[a]} and {paths[b]} are both given to individual {numbers[a]}, but their "
@@ -70,8 +70,8 @@ def _pieces_of(images: Images, numbers: np.ndarray, catalogue: Catalogue) -> Pie
     pieces: Pieces = {}
     for track in sorted(by_image):
         pieces[track] = []
-        in_time = sorted(by_image[track])
-        for individual, group in itertools.groupby(in_time, lambda piece: piece.individual):
+        rows_by_group = sorted(by_image[track])
+        for individual, group in itertools.groupby(rows_by_group, lambda piece: piece.individual):
             run = list(group)
             first, last = run[0].first_frame, run[-1].last_frame
             if individual < 0:

@@ -21,7 +21,7 @@ from reid.retrieval.features import Features, load_features
 from reid.retrieval.marks import with_marks
 from reid.retrieval.metrics import AnswerKey, describe, score
 from reid.retrieval.open_set import has_strangers, open_set_scores
-from reid.retrieval.thresholds import USUAL_RATE
+from reid.retrieval.thresholds import DEFAULT_RATE
 from reid.support.console import log
 from reid.support.errors import require, within
 from reid.support.files import write_json
@@ -119,7 +119,7 @@ def _same_or_new(options: EvaluateOptions, features: Features) -> dict[str, Any]
     cheap = len(key.gallery) <= SMALL_GALLERY and len(set(key.identities[key.gallery])) > 1
     if not (asked or cheap or has_strangers(features)):
         return {}
-    rate = USUAL_RATE if options.false_match_rate is None else options.false_match_rate
+    rate = DEFAULT_RATE if options.false_match_rate is None else options.false_match_rate
     scores = open_set_scores(features, options.threshold, rate)
     log.info(
         f"Same or new, at a threshold of {scores['threshold']:.3f}: balanced accuracy "

@@ -11,7 +11,7 @@ from reid.data.splits import read_splits
 from reid.model.encoder import Encoder
 from reid.model.files import load_model
 from reid.model.onnx_export import export_onnx
-from reid.retrieval.trackers import WHITE, Target, usual_gate
+from reid.retrieval.trackers import WHITE_PIXEL, Target, measure_gate
 from reid.support.console import log
 from reid.support.devices import CPU
 from reid.support.errors import one_of
@@ -38,7 +38,7 @@ class ExportOptions(CommandOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.target is not None:
-            one_of("target", self.target, *WHITE)
+            one_of("target", self.target, *WHITE_PIXEL)
 
 
 def options_of(config: Config) -> ExportOptions:
@@ -60,7 +60,7 @@ def _export_for_tracker(encoder: Encoder, path: Path, tracker: str, run: Path) -
     """Write the model and the tracker's settings. Return onnxruntime's largest difference."""
     folder = run.parent if run.is_file() else run
     dataset = typed(DatasetConfig, read_config(folder)["dataset"], "dataset")
-    gate, origin = usual_gate(encoder, read_splits(dataset).train)
+    gate, origin = measure_gate(encoder, read_splits(dataset).train)
     target = Target(tracker, gate)
     difference = export_onnx(encoder, path, target.facts(), target.inputs, target.scale)
     log.info(f"Wrote {target.write_settings(path, encoder)}, with gates from {origin}.")

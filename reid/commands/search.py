@@ -18,10 +18,10 @@ from reid.neighbours.backends import choose_backend
 from reid.pages.matches import write_matches
 from reid.retrieval.embedding import embed_files, list_images
 from reid.retrieval.features import Features, load_features
-from reid.retrieval.gallery import add_to_index, check_model, listed_in
+from reid.retrieval.gallery import add_to_index, check_model, features_for_records
 from reid.retrieval.marks import with_marks
 from reid.retrieval.matches import best_matches
-from reid.retrieval.thresholds import USUAL_RATE, calibrate, miss_share
+from reid.retrieval.thresholds import DEFAULT_RATE, calibrate, miss_share
 from reid.support.console import log
 from reid.support.errors import require, within
 from reid.support.files import write_json
@@ -131,7 +131,9 @@ class _Reader:
             # Among a few additions, one bad file would be a large share, so no limit holds.
             return self._embed(records, "gallery", max_unreadable=1.0)
 
-        return listed_in(self._load(index), self._list(images, "gallery"), embed_additions)
+        return features_for_records(
+            self._load(index), self._list(images, "gallery"), embed_additions
+        )
 
     def _load(self, path: Path) -> Features:
         features, model = load_features(path), weights_sha256(self.encoder)
@@ -162,7 +164,7 @@ def _rule(
     options: SearchOptions, gallery: Features, calibration: Features | None, device: torch.device
 ) -> Rule:
     if options.false_match_rate is None and options.threshold is None and calibration is None:
-        basis = f"No query is marked new; false_match_rate={USUAL_RATE} would ask for that."
+        basis = f"No query is marked new; false_match_rate={DEFAULT_RATE} would ask for that."
         return Rule(None, basis, None)
 
     if calibration is not None:
@@ -178,7 +180,7 @@ def _rule(
         threshold, cure = options.threshold, "Lower it"
         basis = f"The threshold {threshold:.3f} was given."
     else:
-        rate = USUAL_RATE if options.false_match_rate is None else options.false_match_rate
+        rate = DEFAULT_RATE if options.false_match_rate is None else options.false_match_rate
         threshold, cure = calibrate(labelled, gallery, rate, options.per), "Raise false_match_rate"
         basis = (
             f"The threshold {threshold:.3f} for {rate:.2%} false matches a {options.per} is "

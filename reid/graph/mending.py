@@ -42,7 +42,7 @@ def mended(graph: Graph, footage: Footage) -> Graph:
     Its constraints must hold only what people have said. Those of the new tracks are added.
     """
     pieces, linked = mended_tracks(graph, footage)
-    _, together = footage.divided_by(pieces)
+    _, together = footage.split_by(pieces)
     known = on_tracks(graph.constraints, linked, together)
     device = graph.features.device
     return dataclasses.replace(

@@ -14,7 +14,7 @@ from reid.neighbours.sparse import members_of, renumber
 
 Pair = tuple[int, int]
 
-NAMES, EARLIER = 0, 1  # The two rows of `Constraints.marks`.
+NAMES, EARLIER = 0, 1  # The two rows of `Constraints.tags`.
 # Where a track has fallen apart into its images, at most this many stand in for it in the pairs
 # that are known to differ. All pairs of two long tracks would be too many. Chosen by hand.
 _STAND_INS = 16
@@ -25,25 +25,25 @@ class Constraints:
     """What is known of who is who.
 
     A *unit* is a set of images that are known to show one individual. Most hold one image. A unit
-    can have two *marks*, which have nothing to do with spots or stripes: the code of its name, and
-    its number in an earlier catalogue. Two units differ if they have unequal marks of one kind.
+    can have two *tags*: the code of its name, and its number in an earlier catalogue. Two units
+    differ if they have unequal tags of one kind.
     """
 
     units: Tensor  # (N,) each image's unit, from 0
     apart: Tensor  # (pairs, 2) units that are known to differ
-    marks: Tensor  # (2, units) the rows NAMES and EARLIER; −1 where a unit has no such mark
-    vouched: Tensor  # (units,) whether a unit has a mark or a "same", and so is never an outlier
+    tags: Tensor  # (2, units) the rows NAMES and EARLIER; −1 where a unit has no such tag
+    vouched: Tensor  # (units,) whether a unit has a tag or a "same", and so is never an outlier
 
     def named(self) -> Tensor:
         """(N,) whether an image's unit has a name."""
-        return (self.marks[NAMES] >= 0)[self.units]
+        return (self.tags[NAMES] >= 0)[self.units]
 
     def settled_by_people(self) -> int:
         """The number of images that people have named or joined.
 
         The unnamed groups of an earlier catalogue do not count, since they are a model's guess.
         """
-        names, earlier = self.marks
+        names, earlier = self.tags
         settled = self.vouched & ((names >= 0) | (earlier < 0))
         return int(settled[self.units].sum())
 
@@ -53,26 +53,26 @@ class Constraints:
         count = len(self.vouched)
         both_ways = torch.cat([self.apart, self.apart.flip(1)])
         differ = torch.isin(a * count + b, both_ways[:, 0] * count + both_ways[:, 1])
-        for marks in self.marks:
-            differ |= (marks[a] != marks[b]) & (marks[a] >= 0) & (marks[b] >= 0)
+        for tags in self.tags:
+            differ |= (tags[a] != tags[b]) & (tags[a] >= 0) & (tags[b] >= 0)
         return differ
 
     def joiner(self) -> "Joiner":
         """A `Joiner` whose nodes are the units."""
-        return Joiner(self.apart.tolist(), self.marks.cpu().numpy())
+        return Joiner(self.apart.tolist(), self.tags.cpu().numpy())
 
 
 class Joiner:
     """A union-find that refuses to join two sets which are known to differ.
 
-    Each set goes by one of its nodes, its *root*, under which `marks` and `apart` describe it.
+    Each set goes by one of its nodes, its *root*, under which `tags` and `apart` describe it.
     """
 
-    def __init__(self, apart: Iterable[Sequence[int]], marks: np.ndarray) -> None:
-        """`apart` has pairs of nodes that differ. `marks` is (2, nodes), as in `Constraints`."""
+    def __init__(self, apart: Iterable[Sequence[int]], tags: np.ndarray) -> None:
+        """`apart` has pairs of nodes that differ. `tags` is (2, nodes), as in `Constraints`."""
         from scipy.cluster.hierarchy import DisjointSet  # Slow to import, and seldom needed.
 
-        self.marks = marks.copy()
+        self.tags = tags.copy()
         self.apart: dict[int, set[int]] = defaultdict(set)  # The roots that each root differs from.
         for a, b in apart:
             self.apart[a].add(b)
@@ -85,7 +85,7 @@ class Joiner:
 
     def roots(self) -> np.ndarray:
         """(nodes,) the root of every node."""
-        roots = np.arange(self.marks.shape[1])
+        roots = np.arange(self.tags.shape[1])
         joined = list(self._sets)
         roots[joined] = [self.root(node) for node in joined]
         return roots
@@ -104,7 +104,7 @@ class Joiner:
         self._sets.add(b)
         self._sets.merge(a, b)
         self._roots[self._sets[a]] = a
-        self.marks[:, a] = np.maximum(self.marks[:, a], self.marks[:, b])
+        self.tags[:, a] = np.maximum(self.tags[:, a], self.tags[:, b])
         for other in self.apart.pop(b, ()):
             self.apart[other].discard(b)
             self.apart[other].add(a)
@@ -120,12 +120,12 @@ class Joiner:
 
     def _differ(self, a: int, b: int) -> bool:
         """Whether the sets with these roots are known to differ."""
-        marks = zip(self.marks[:, a].tolist(), self.marks[:, b].tolist(), strict=True)
-        marks_conflict = any(x >= 0 and y >= 0 and x != y for x, y in marks)
-        return marks_conflict or b in self.apart.get(a, ())
+        tags = zip(self.tags[:, a].tolist(), self.tags[:, b].tolist(), strict=True)
+        tags_conflict = any(x >= 0 and y >= 0 and x != y for x, y in tags)
+        return tags_conflict or b in self.apart.get(a, ())
 
 
-def settle(
+def build_constraints(
     tracks: np.ndarray,
     together: Sequence[Pair] = (),
     names: np.ndarray | None = None,
@@ -149,9 +149,9 @@ def settle(
     nodes = _nodes(tracks, mixed)
     apart = [(nodes[a], nodes[b]) for a, b in different]
     apart += _nodes_seen_together(together, tracks, nodes, mixed)
-    marks = np.full((2, nodes.max() + 1), -1)
-    np.maximum.at(marks[NAMES], nodes, names)
-    joiner = Joiner(apart, marks)
+    tags = np.full((2, nodes.max() + 1), -1)
+    np.maximum.at(tags[NAMES], nodes, names)
+    joiner = Joiner(apart, tags)
 
     refused = []
     for a, b in [*_linking_pairs(_members(names)), *same]:
@@ -161,15 +161,15 @@ def settle(
         _join_unless_split(joiner, nodes[images])
 
     roots, units = np.unique(joiner.roots()[nodes], return_inverse=True)
-    marks = joiner.marks[:, roots]
-    np.maximum.at(marks[EARLIER], units, earlier)
+    tags = joiner.tags[:, roots]
+    np.maximum.at(tags[EARLIER], units, earlier)
     vouched = np.zeros(len(roots), bool)
     vouched[units[(names >= 0) | (earlier >= 0)]] = True
     vouched[units[np.array(same, int).ravel()]] = True
     constraints = Constraints(
         units=torch.from_numpy(units),
         apart=torch.from_numpy(np.searchsorted(roots, joiner.pairs_apart())),
-        marks=torch.from_numpy(marks),
+        tags=torch.from_numpy(tags),
         vouched=torch.from_numpy(vouched),
     )
     return constraints, refused
@@ -178,12 +178,12 @@ def settle(
 def on_tracks(known: Constraints | None, tracks: np.ndarray, together: list[Pair]) -> Constraints:
     """What people have said, joined with tracks that were found later."""
     if known is None:
-        return settle(tracks, together)[0]
+        return build_constraints(tracks, together)[0]
     units = known.units.cpu()
     members = _members(units.numpy())
-    names = known.marks.cpu()[NAMES, units].numpy()
+    names = known.tags.cpu()[NAMES, units].numpy()
     different = [(members[a][0], members[b][0]) for a, b in known.apart.tolist()]
-    return settle(tracks, together, names, _linking_pairs(members), different)[0]
+    return build_constraints(tracks, together, names, _linking_pairs(members), different)[0]
 
 
 def _mixed_tracks(tracks: np.ndarray, names: np.ndarray, different: Sequence[Pair]) -> set[int]:
@@ -229,7 +229,7 @@ def _join_unless_split(joiner: Joiner, nodes: np.ndarray) -> None:
     """
     roots = {joiner.root(node) for node in nodes.tolist()}
     listed_apart = any(not roots.isdisjoint(joiner.apart.get(root, ())) for root in roots)
-    names = {joiner.marks[NAMES, root] for root in roots} - {-1}
+    names = {joiner.tags[NAMES, root] for root in roots} - {-1}
     if listed_apart or len(names) > 1:
         return
     for root in roots:

@@ -13,7 +13,7 @@ ROUNDS = 3
 NEIGHBOURS = 8
 
 
-def obey(labels: Tensor, features: Tensor, known: Constraints) -> Tensor:
+def apply_constraints(labels: Tensor, features: Tensor, known: Constraints) -> Tensor:
     """(N,) labels in which no cluster holds two images known to differ, and no unit is divided.
 
     Clusters that share a unit are merged. One that then holds a conflict is taken apart into its
@@ -41,8 +41,8 @@ def obey(labels: Tensor, features: Tensor, known: Constraints) -> Tensor:
     return renumber(groups.masked_fill(~kept, -1)[known.units]).to(device)
 
 
-def obeys(labels: Tensor, known: Constraints) -> bool:
-    """Whether `obey` would leave these clusters as they are."""
+def satisfies_constraints(labels: Tensor, known: Constraints) -> bool:
+    """Whether `apply_constraints` would leave these clusters as they are."""
     unit_labels = labels.new_full((len(known.vouched),), -1).scatter_(0, known.units, labels)
     if (unit_labels[known.units] != labels).any():  # A unit is divided.
         return False
@@ -66,10 +66,10 @@ def _conflicting_groups(groups: Tensor, known: Constraints) -> Tensor:
     """The groups that hold two units which differ. `groups` has each unit's group."""
     first, second = groups[known.apart].unbind(1)
     conflicting = [first[first == second]]
-    for marks in known.marks:
-        # A group comes up here once for each distinct mark in it, and in order.
-        marked = torch.stack([groups, marks], 1)[marks >= 0].unique(dim=0)[:, 0]
-        conflicting.append(marked[1:][marked[1:] == marked[:-1]])
+    for tags in known.tags:
+        # A group comes up here once for each distinct tag in it, and in order.
+        tagged = torch.stack([groups, tags], 1)[tags >= 0].unique(dim=0)[:, 0]
+        conflicting.append(tagged[1:][tagged[1:] == tagged[:-1]])
     return torch.cat(conflicting)
 
 

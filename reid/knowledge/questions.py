@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from reid.knowledge.constraints import Constraints, Joiner, Pair, settle
+from reid.knowledge.constraints import Constraints, Joiner, Pair, build_constraints
 from reid.neighbours.axes import main_axes
 from reid.neighbours.search import Neighbours, Search
 from reid.neighbours.sparse import mean_rows, members_of, renumber
@@ -53,12 +53,12 @@ class Graph(Protocol):
     constraints: Constraints | None
 
 
-class Doubts:
+class QuestionChooser:
     """Chooses questions about some clusters. An outlier counts as a group of its own."""
 
     def __init__(self, graph: Graph, labels: Tensor) -> None:
         self.features, self.cameras = graph.features.cpu(), graph.cameras.cpu()
-        known = graph.constraints or settle(graph.tracks.cpu().numpy())[0]
+        known = graph.constraints or build_constraints(graph.tracks.cpu().numpy())[0]
         self.known: Constraints = map_tensors(Tensor.cpu, known)
         units = self.known.units
         # (N,) the size of each image's unit if people have vouched for it, and else 0.
@@ -182,9 +182,9 @@ class Doubts:
         known = self.known
         group_of_unit = torch.zeros_like(known.vouched, dtype=torch.int64)
         group_of_unit[known.units] = self.groups
-        marks = known.marks.new_full((len(known.marks), len(self.members)), -1)
-        marks.scatter_reduce_(1, group_of_unit.expand_as(known.marks), known.marks, "amax")
-        return Joiner(group_of_unit[known.apart].tolist(), marks.numpy())
+        tags = known.tags.new_full((len(known.tags), len(self.members)), -1)
+        tags.scatter_reduce_(1, group_of_unit.expand_as(known.tags), known.tags, "amax")
+        return Joiner(group_of_unit[known.apart].tolist(), tags.numpy())
 
 
 def _interleaved(*kinds: list[Question]) -> list[Question]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from reid.data.records import DISTRACTOR, JUNK, Record, Source, Track, codes
 from reid.knowledge.answers import Answer, content_text
-from reid.knowledge.constraints import Constraints, Pair, settle
+from reid.knowledge.constraints import Constraints, Pair, build_constraints
 from reid.knowledge.voting import outvoted
 from reid.support.files import true_names
 from reid.tracks.spans import ALWAYS, divided
@@ -34,7 +34,7 @@ class Subjects:
     together: list[Pair] = field(default_factory=list)  # Images of tracks that share a frame.
     spans: np.ndarray | None = None  # (N, 2) the frames that each image stands for
 
-    def divided_by(self, labels: np.ndarray) -> "Subjects":
+    def split_by(self, labels: np.ndarray) -> "Subjects":
         """With each track in parts that have one label."""
         spans = np.tile(ALWAYS, (len(labels), 1)) if self.spans is None else self.spans
         parts, together = divided(self.tracks, spans, self.together, labels)
@@ -70,7 +70,9 @@ class Subjects:
         if not (same or different or self.together or any(names) or earlier is not None):
             return Known(None, names, verdicts, warnings)
         coded = codes(["", *names])[1:] - 1
-        constraints, refused = settle(self.tracks, self.together, coded, same, different, earlier)
+        constraints, refused = build_constraints(
+            self.tracks, self.together, coded, same, different, earlier
+        )
         if refused:
             a, b = (self.paths[row] for row in refused[0])
             warnings.append(

@@ -15,7 +15,7 @@ from reid.graph.lengths import Length, list_length
 from reid.graph.pairs import come_in_pairs, mutual_nearest
 from reid.graph.radius import RADII, best_radius
 from reid.graph.view import Graph
-from reid.knowledge.obeying import obey
+from reid.knowledge.obeying import apply_constraints
 from reid.methods.base import LEAST_TEMPERATURE, MOST_NEIGHBOURS, Targets
 from reid.neighbours.search import Neighbours
 from reid.neighbours.sparse import Sparse
@@ -91,7 +91,7 @@ class Clustered:
         labels = renumber(labels.masked_fill(graph.broken, -1))
         known = graph.constraints
         if known is not None:
-            labels = obey(labels, graph.features, known)
+            labels = apply_constraints(labels, graph.features, known)
 
         usable, warnings = self._check(labels, found.statistics.get("eps"), found.in_pairs)
         if usable:

@@ -8,7 +8,7 @@ from torch import Tensor
 from reid.graph.clustering import renumber
 from reid.graph.view import Graph
 from reid.knowledge.constraints import Constraints
-from reid.knowledge.obeying import obey, obeys
+from reid.knowledge.obeying import apply_constraints, satisfies_constraints
 from reid.methods.base import Method, Targets
 from reid.methods.multilabel import group_mates, merged_lists
 
@@ -23,10 +23,10 @@ def build_targets(method: Method, graph: Graph) -> Targets:
         targets = replace(targets, positives=_corrected_positives(targets.positives, known))
         if targets.labels is None:
             return targets
-    if obeys(targets.clusters, known):
+    if satisfies_constraints(targets.clusters, known):
         return targets
 
-    labels = obey(targets.clusters, graph.features, known)
+    labels = apply_constraints(targets.clusters, graph.features, known)
     if torch.equal(targets.slots, targets.clusters):
         slots = labels
     elif method.per_image:

@@ -78,7 +78,7 @@ class Encoder(nn.Module):
 
     stripes: dict[int, int]  # stage → its number of stripes. If empty, the final output is pooled.
     split: int  # The number of stages in the prefix.
-    still: list[str]  # The backbone's modules that stay in evaluation mode during training.
+    eval_modules: list[str]  # The backbone's modules that stay in evaluation mode during training.
     # (2, 3, 1, 1): the factors and the offsets that turn ImageNet's standardisation into the
     # backbone's own, if that differs.
     correction: Tensor | None
@@ -139,7 +139,7 @@ class Encoder(nn.Module):
 
     def _freeze(self) -> None:
         """Stop the first stages from learning, and choose the prefix."""
-        self.still, self.split = [], 0
+        self.eval_modules, self.prefix_stages = [], 0
         frozen = self.config.frozen
         if not frozen:
             return
@@ -151,11 +151,11 @@ class Encoder(nn.Module):
         for name in self.stages.parameters_up_to(self.backbone, frozen):
             self.backbone.get_parameter(name).requires_grad_(False)
         if self.config.freeze_statistics:
-            self.still = _frozen_modules(self.backbone)
+            self.eval_modules = _frozen_modules(self.backbone)
             if self.stages.can_split:
                 # The prefix hands on one tensor, so it ends no later than the first pooled stage.
                 first_pooled = min(self.stripes, default=LAST_STAGE)
-                self.split = min(frozen, first_pooled)
+                self.prefix_stages = min(frozen, first_pooled)
 
     @property
     def device(self) -> torch.device:
@@ -163,7 +163,7 @@ class Encoder(nn.Module):
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
-        for name in self.still:
+        for name in self.eval_modules:
             self.backbone.get_submodule(name).eval()
         return self
 
@@ -192,9 +192,9 @@ class Encoder(nn.Module):
         if self.correction is not None:
             factor, offset = self.correction[0], self.correction[1]
             images = torch.addcmul(offset, images, factor)
-        if not self.split:
+        if not self.prefix_stages:
             return images
-        return self.stages.run_prefix(self.backbone, images, self.split)
+        return self.stages.run_prefix(self.backbone, images, self.prefix_stages)
 
     def suffix(self, hidden: Tensor) -> Tensor:
         """(batch, dim) unit features, from the output of `prefix`."""
@@ -203,8 +203,10 @@ class Encoder(nn.Module):
     def _outputs(self, hidden: Tensor) -> list[Output]:
         """Run the rest of the backbone, and give the outputs that are pooled."""
         if not self.stripes:
-            return [self.stages.final_output(self.backbone, hidden, self.split)]
-        return self.stages.stage_outputs(self.backbone, hidden, self.split, list(self.stripes))
+            return [self.stages.final_output(self.backbone, hidden, self.prefix_stages)]
+        return self.stages.stage_outputs(
+            self.backbone, hidden, self.prefix_stages, list(self.stripes)
+        )
 
     def _pooled(self, outputs: list[Output]) -> Tensor:
         """(batch, dim): each output's stripes in turn, then the last one's vector if it has one."""

@@ -115,12 +115,12 @@ def fastest_form(encoder: Encoder, precision: torch.dtype = torch.float32) -> En
 
 def fold_frozen_prefix(encoder: Encoder, precision: torch.dtype) -> None:
     """Let training run the frozen start of the encoder as a folded copy, since it never changes."""
-    if not encoder.split:
+    if not encoder.prefix_stages:
         return
     folded = FoldedEncoder(encoder, encoder.device, precision)
     prefix_only = folded.encoder
     # Drop the later stages before loading, or their weights and Winograd filters would be kept.
-    prefix_only.backbone = prefix_only.stages.cut(prefix_only.backbone, prefix_only.split)
+    prefix_only.backbone = prefix_only.stages.cut(prefix_only.backbone, prefix_only.prefix_stages)
     folded.load(encoder.state_dict())
     # A copy of the encoder shares this function. A bound method would be copied with its weights.
     encoder.training_prefix = lambda images: prefix_only.prefix(images)

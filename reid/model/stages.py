@@ -110,7 +110,7 @@ class Stages:
         return _as_output(net, net(x))
 
 
-class Chain(Stages):
+class SequentialStages(Stages):
     """The adapter for a network that runs its children in turn: a ResNet, IBN-ResNet or OSNet."""
 
     can_split = True
@@ -166,7 +166,7 @@ class Chain(Stages):
         return x
 
 
-class Tokens(Stages):
+class TransformerStages(Stages):
     """The adapter for timm's VisionTransformer, which ViT, DeiT, DINO and CLIP share.
 
     Between its stages, `x` is (batch, tokens, channels). A map's index is that of its block.
@@ -208,9 +208,9 @@ class Tokens(Stages):
 def stages_of(net: nn.Module) -> Stages:
     """The adapter for this backbone's family."""
     if isinstance(net, ResNet | nn.Sequential):
-        return Chain(net)
+        return SequentialStages(net)
     if isinstance(net, VisionTransformer) and len(net.blocks) >= LAST_STAGE:
-        return Tokens(net)
+        return TransformerStages(net)
     return Stages(net)
 
 

@@ -78,7 +78,7 @@ def same_image(first: Features, a: int, second: Features, b: int) -> bool:
     return same_feature and Path(one.path).name == Path(other.path).name
 
 
-def listed_in(
+def features_for_records(
     index: Features, records: list[Record], embed: Callable[[list[Record]], Features]
 ) -> Features:
     """The features of these records, with the records' labels.

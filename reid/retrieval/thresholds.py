@@ -12,7 +12,7 @@ from reid.support.console import log
 from reid.support.errors import one_of, require, within
 
 # All these were chosen by hand.
-USUAL_RATE = 0.01  # The false match rate, unless the user gives one.
+DEFAULT_RATE = 0.01  # The false match rate, unless the user gives one.
 MAX_PROBES = 20_000  # This and the next bound the time that calibration takes.
 MAX_PAIRS = 20_000_000
 SIMILARITIES_AT_ONCE = 1 << 24  # 64 MiB of float32.

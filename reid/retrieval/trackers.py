@@ -21,7 +21,7 @@ from reid.support.files import write_text
 from reid.support.formats import RECORDS
 
 # The value of a white pixel in each tracker's input. None means that it normalises pixels itself.
-WHITE = {"boxmot": None, "ultralytics": 1, "deepstream": 255}
+WHITE_PIXEL = {"boxmot": None, "ultralytics": 1, "deepstream": 255}
 
 # All these were chosen by hand.
 SCALED_GATE = 0.2  # For BoxMOT and DeepStream, a larger gate is scaled down to this one.
@@ -30,7 +30,7 @@ RUN_LENGTH = 4  # They are taken in runs of this many consecutive images.
 QUANTILE_WITHOUT_TRACKS = 0.05  # Without tracks, this share of all pairs passes the gate.
 
 
-def usual_gate(encoder: Encoder, records: list[Record]) -> tuple[float, str]:
+def measure_gate(encoder: Encoder, records: list[Record]) -> tuple[float, str]:
     """A gate for this model, and some words that tell the user what it was measured on.
 
     It lies halfway between the median distance of a track's consecutive images and that of others.
@@ -66,7 +66,7 @@ class Target:
     @property
     def inputs(self) -> torch.Tensor | None:
         """(2, 3, 1, 1): the factors and offsets that turn its pixels into the encoder's input."""
-        white = WHITE[self.name]
+        white = WHITE_PIXEL[self.name]
         if white is None:
             return None
         mean, std = torch.tensor(MEAN), torch.tensor(STD)
@@ -81,7 +81,7 @@ class Target:
 
     def facts(self) -> dict[str, Any]:
         """The metadata for the ONNX file."""
-        white = WHITE[self.name]
+        white = WHITE_PIXEL[self.name]
         pixels = "(RGB / 255 - mean) / std" if white is None else f"RGB from 0 to {white}"
         return {"target": self.name, "preprocessing": pixels, "distance_scale": self.scale}
 

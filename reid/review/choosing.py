@@ -9,8 +9,8 @@ from reid.cli.launch import compose
 from reid.data.listing import cache_folder
 from reid.graph.clustering import first_neighbour_groups
 from reid.graph.view import Graph
-from reid.knowledge.obeying import obey
-from reid.knowledge.questions import Doubts, Question
+from reid.knowledge.obeying import apply_constraints
+from reid.knowledge.questions import Question, QuestionChooser
 from reid.methods import health
 from reid.methods.base import Method
 from reid.methods.constrained import build_targets
@@ -32,7 +32,9 @@ def choose_questions(
         log.warning(warning)
     cache = cache_folder(options.dataset)
     graph = graph_of(images.data, options.graph, device, known.constraints, cache)
-    questions = Doubts(graph, groups_to_ask_about(method, graph)).questions(count, known.verdicts)
+    questions = QuestionChooser(graph, groups_to_ask_about(method, graph)).questions(
+        count, known.verdicts
+    )
     return questions, None if graph.marks is None else options.graph.upright
 
 
@@ -43,4 +45,6 @@ def groups_to_ask_about(method: Method, graph: Graph) -> Tensor:
     if reliable or graph.marks is not None:
         return targets.clusters
     small = first_neighbour_groups(graph.in_own_camera(2).indices[:, 1])
-    return obey(small, graph.features, graph.constraints) if graph.constraints else small
+    return (
+        apply_constraints(small, graph.features, graph.constraints) if graph.constraints else small
+    )

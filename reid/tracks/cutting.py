@@ -20,7 +20,7 @@ def cut(features: np.ndarray, footage: Footage) -> np.ndarray:
 
     Tracks that share a frame show how alike strangers are. Without any, nothing is cut.
     """
-    tracks = footage.in_time(footage.tracks)
+    tracks = footage.rows_by_group(footage.tracks)
     similarities = [_similarity_across_cuts(features[rows]) for rows in tracks]
     within_tracks = np.concatenate([np.empty(0), *similarities])
     within_tracks = within_tracks[np.isfinite(within_tracks)]
@@ -36,7 +36,7 @@ def cut(features: np.ndarray, footage: Footage) -> np.ndarray:
             cuts_before[rows[lowest + 1 :]] += 1
             # One change of subject also lowers the similarities near it, so rule those out.
             similarity[max(0, lowest - WINDOW // 2) : lowest + WINDOW // 2 + 1] = np.inf
-    pieces, _ = footage.divided_by(cuts_before)
+    pieces, _ = footage.split_by(cuts_before)
     return pieces
 
 

@@ -40,11 +40,11 @@ class Footage:
         cameras = codes([record.camera for record in records])
         return cls(cameras, track_codes(list(records)), spans, motion, together)
 
-    def divided_by(self, labels: np.ndarray) -> tuple[np.ndarray, list[Pair]]:
+    def split_by(self, labels: np.ndarray) -> tuple[np.ndarray, list[Pair]]:
         """Each image's piece, and the pieces that share a frame. See `spans.divided`."""
         return divided(self.tracks, self.spans, self.together, labels)
 
-    def in_time(self, groups: np.ndarray) -> list[np.ndarray]:
+    def rows_by_group(self, groups: np.ndarray) -> list[np.ndarray]:
         """The rows of each group in the order of their frames. Groups count from 0; −1 is none."""
         order = np.lexsort((self.spans[:, 0], groups))
         ends = np.bincount(groups + 1, minlength=1).cumsum()

@@ -47,10 +47,10 @@ def link(
     device: torch.device = CPU,
 ) -> np.ndarray:
     """Each image's individual, or −1 if it is in no piece. `features` is (N, d), `pieces` (N,)."""
-    members = footage.in_time(pieces)
+    members = footage.rows_by_group(pieces)
     means = means_of(features, members)
     sizes = np.array([len(rows) for rows in members], float)
-    _, together = footage.divided_by(pieces)
+    _, together = footage.split_by(pieces)
     cannot_link = pieces[np.array(together)]  # (pairs, 2)
 
     bonuses = _bonuses(footage, members)

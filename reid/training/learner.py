@@ -13,7 +13,7 @@ from reid.methods.objective import Objective, Outputs
 from reid.model.attention import unfuse_attention
 from reid.model.batchnorm import can_group, norm_layers, use_groups
 from reid.model.folding import fold_frozen_prefix
-from reid.model.stages import Tokens
+from reid.model.stages import TransformerStages
 from reid.model.winograd import use_winograd
 from reid.support.devices import autocast, pick_precision
 from reid.telemetry.timeline import Timeline
@@ -75,7 +75,7 @@ class Learner:
         if self.device.type == "cpu" and not self.compiler.on:
             fold_frozen_prefix(self.encoder, self.precision)
         blocks_are_alike = not (self.encoder.config.drop_path or recomputes)
-        if isinstance(self.encoder.stages, Tokens) and blocks_are_alike:
+        if isinstance(self.encoder.stages, TransformerStages) and blocks_are_alike:
             self.compiler.share(self.encoder.backbone.get_submodule("blocks").children())
         self._compiled = self.compiler.wrap(self._forward, replay=True)
         self._can_group = can_group(self.objective)

@@ -45,13 +45,13 @@ def _count_work(encoder: Encoder) -> Work:
         hidden = model.prefix(torch.empty(1, 3, *encoder.size, device="meta"))
     with FlopCounterMode(display=False) as suffix:
         model.suffix(hidden)
-    prefix_output = hidden.numel() if encoder.split else 0
+    prefix_output = hidden.numel() if encoder.prefix_stages else 0
     return Work(prefix.get_total_flops(), suffix.get_total_flops(), prefix_output)
 
 
 def prefix_output_size(encoder: Encoder) -> int:
     """`Work.prefix_output`, without a pass through a model that has no prefix."""
-    return work_of(encoder).prefix_output if encoder.split else 0
+    return work_of(encoder).prefix_output if encoder.prefix_stages else 0
 
 
 def cached_bytes(

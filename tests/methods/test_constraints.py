@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reid.graph.clustering import adjusted_rand, first_neighbour_groups
-from reid.knowledge.constraints import Joiner, settle
-from reid.knowledge.obeying import obey
-from reid.knowledge.questions import Doubts
+from reid.knowledge.constraints import Joiner, build_constraints
+from reid.knowledge.obeying import apply_constraints
+from reid.knowledge.questions import QuestionChooser
 from reid.knowledge.voting import outvoted
 from reid.methods.base import Targets
 from reid.methods.constrained import build_targets
@@ -30,9 +30,9 @@ NONE = np.full(N, -1)
 def test_no_cluster_holds_two_that_differ(labels, tracks, names, earlier, same, different):
     firsts = [int(np.argmax(tracks == track)) for track in (0, 1) if track in tracks]
     together = [firsts] if len(firsts) == 2 else []
-    known, refused = settle(tracks, together, names, same, different, earlier)
+    known, refused = build_constraints(tracks, together, names, same, different, earlier)
     features = clustered(0, N)[0]
-    found = obey(torch.tensor(labels), features, known)
+    found = apply_constraints(torch.tensor(labels), features, known)
     for a, b in itertools.combinations(range(N), 2):
         said_to_differ = [a, b] in different or [b, a] in different
         named_apart = names[a] >= 0 and names[b] >= 0 and names[a] != names[b]
@@ -41,7 +41,7 @@ def test_no_cluster_holds_two_that_differ(labels, tracks, names, earlier, same, 
             assert known.differ(torch.tensor(a), torch.tensor(b))
             assert found[a] != found[b] or found[a] < 0
     assert all(found[a] == found[b] >= 0 for a, b in same if (a, b) not in refused)
-    again = obey(found, features, known)
+    again = apply_constraints(found, features, known)
     assert torch.equal(found[:, None] == found, again[:, None] == again)
 
 
@@ -49,13 +49,13 @@ def test_an_answer_merges_or_splits_whole_groups():
     features, identities, _ = clustered(0, 120, identities=3, noise=0.2)
     (a, a2), (b, _), (c, _) = (np.flatnonzero(identities == n)[:2].tolist() for n in range(3))
     labels = torch.where(identities == 0, (torch.arange(120) <= a).long(), 2)
-    known, _ = settle(np.full(120, -1), same=[(a, a2)], different=[(b, c)])
-    found = obey(labels, features, known)
+    known, _ = build_constraints(np.full(120, -1), same=[(a, a2)], different=[(b, c)])
+    found = apply_constraints(labels, features, known)
     assert torch.equal(found[:, None] == found, identities[:, None] == identities)
 
 
 def test_a_contradiction_is_named_and_different_wins():
-    known, refused = settle(NONE, same=[(0, 1), (1, 2)], different=[(0, 2)])
+    known, refused = build_constraints(NONE, same=[(0, 1), (1, 2)], different=[(0, 2)])
     assert refused == [(1, 2)] and known.units[0] == known.units[1] != known.units[2]
 
 
@@ -73,7 +73,7 @@ def test_every_method_obeys(name):
     features, _, cameras = clustered(0)
     names = np.where(np.arange(160) < 60, np.arange(160) % 3, -1)  # They cut across the features.
     graph = dataclasses.replace(
-        graph_of(features, cameras), constraints=settle(np.full(160, -1), names=names)[0]
+        graph_of(features, cameras), constraints=build_constraints(np.full(160, -1), names=names)[0]
     )
     targets = build_targets(Everyone() if name == "outside" else method_of(name), graph)
     if targets.labels is None:
@@ -111,9 +111,9 @@ def test_questions_are_about_clusters_only_where_those_are_reliable(noise, relia
 def test_a_question_shows_an_image_that_people_have_joined():
     features, identities, cameras = clustered(1, 60, 32, 2, noise=0.3)
     graph = graph_of(features, cameras)
-    least_typical = Doubts(graph, identities).members[0][-2:]
-    graph.constraints = settle(np.full(60, -1), same=[tuple(least_typical)])[0]
-    (question,) = Doubts(graph, identities).merges()
+    least_typical = QuestionChooser(graph, identities).members[0][-2:]
+    graph.constraints = build_constraints(np.full(60, -1), same=[tuple(least_typical)])[0]
+    (question,) = QuestionChooser(graph, identities).merges()
     assert set(question[:2]) & set(least_typical)
 
 
@@ -121,13 +121,13 @@ def test_one_same_between_two_large_groups_is_asked_again_and_one_different_undo
     features, identities, cameras = clustered(1, 120, 32, 4, noise=0.3)
     a, b = (int((identities == n).nonzero()[0]) for n in (0, 1))
     graph, verdicts = graph_of(features, cameras), {(min(a, b), max(a, b)): "same"}
-    graph.constraints = settle(np.full(120, -1), same=[(a, b)])[0]
-    merged = obey(identities, features, graph.constraints)
-    (check,) = Doubts(graph, merged).checks(verdicts)
-    assert check in Doubts(graph, merged).questions(4, verdicts)
+    graph.constraints = build_constraints(np.full(120, -1), same=[(a, b)])[0]
+    merged = apply_constraints(identities, features, graph.constraints)
+    (check,) = QuestionChooser(graph, merged).checks(verdicts)
+    assert check in QuestionChooser(graph, merged).questions(4, verdicts)
     assert not {a, b} & set(check[:2]) and set(identities[list(check[:2])].tolist()) == {0, 1}
-    known = settle(np.full(120, -1), same=[(a, b)], different=[check[:2]])[0]
-    assert adjusted_rand(obey(identities, features, known), identities) > 0.95
+    known = build_constraints(np.full(120, -1), same=[(a, b)], different=[check[:2]])[0]
+    assert adjusted_rand(apply_constraints(identities, features, known), identities) > 0.95
 
 
 @given(same=st.lists(st.tuples(*[st.integers(0, 5)] * 2), max_size=9), pair=pairs.filter(len))
@@ -135,7 +135,7 @@ def test_a_different_is_outvoted_just_where_no_one_same_could_be_the_mistake(sam
     same, (a, b) = sorted({(min(p), max(p)) for p in same if p[0] != p[1]}), pair[0]
 
     def joined(answers):
-        units = settle(NONE, same=answers)[0].units
+        units = build_constraints(NONE, same=answers)[0].units
         return bool(units[a] == units[b])
 
     firm = joined(same) and all(joined([p for p in same if p != wrong]) for wrong in same)
@@ -152,12 +152,12 @@ def test_chosen_questions_mend_the_groups():
 
     start = labels = build_targets(method, graph).labels
     for _ in range(3):
-        for question in Doubts(graph, labels).questions(60, verdicts):
+        for question in QuestionChooser(graph, labels).questions(60, verdicts):
             assert question.pair not in verdicts
             alike = identities[question.a] == identities[question.b]
             verdicts[question.pair] = "same" if alike else "different"
         same = [pair for pair, verdict in verdicts.items() if verdict == "same"]
         different = [pair for pair, verdict in verdicts.items() if verdict == "different"]
-        graph.constraints = settle(np.full(600, -1), same=same, different=different)[0]
+        graph.constraints = build_constraints(np.full(600, -1), same=same, different=different)[0]
         labels = build_targets(method, graph).labels
     assert f1(labels) > f1(start) + 0.1

@@ -1,0 +1,82 @@
+"""What the commands make of their arguments, and how they word a mistake."""
+
+import json
+
+import pytest
+
+from reid.cli.launch import compose
+from reid.cli.restarts import with_restart
+from reid.support.errors import UserError
+from tests.helpers import TINY, command, succeed
+
+
+@pytest.mark.parametrize(
+    ("name", "argument", "words"),
+    [
+        ("train", "train.epoch=3", "train.epoch is not a setting here. Did you mean train.epochs?"),
+        ("train", "method=x", "method=x is not known. Use one of: camera_proxy,"),
+        ("train", "preset=x", "preset=x is not known. Use one of: people,"),
+        ("train", "seed=${x}", "seed: Interpolation key 'x' not found"),
+        ("embed", "+experiment=cpu", "experiment is not a setting here."),
+    ],
+)
+def test_a_mistake_is_named(name, argument, words):
+    with pytest.raises(UserError) as refusal:
+        compose(name, [argument])
+    assert str(refusal.value).startswith(words)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "words"),
+    [
+        ("search", ["run=r", "gallery=g", "top=many"], "top=many must be a whole number"),
+        ("search", ["run=r", "gallery=g", "per=day"], "per=day is not known"),
+        ("embed", ["run=r"], "images is missing"),
+        ("cluster", ["features=f.npz", "catalogue=yes please"], "must be true or false"),
+        ("evaluate", ["features=f.npz", "threshold=high"], "threshold=high must be a number"),
+    ],
+)
+def test_an_option_of_the_wrong_type_is_refused_before_any_file_is_read(name, arguments, words):
+    result = command(name, *arguments)
+    assert result.status == 2 and words in result.err
+
+
+def test_search_takes_the_keys_that_training_s_advice_names():
+    theirs = ["+dataset=csv", "dataset.columns.path=File name", "graph.backend=torch"]
+    ours = ["format=csv", "columns.path=File name", "backend=torch"]
+    assert compose("search", [*theirs, "out=x"]) == compose("search", [*ours, "out=x"])
+
+
+@pytest.mark.parametrize(
+    ("dataset", "eps", "epochs", "steps"),
+    [
+        ("market", 0.4, 40, 101),
+        ("msmt", 0.6, 50, 254),
+        ("veri", 0.6, 40, 295),
+        ("csv", 0.4, 40, 101),
+    ],
+)
+def test_a_published_recipe_takes_its_paper_s_values_for_the_dataset(dataset, eps, epochs, steps):
+    jaccard, gsmlp = (
+        compose("train", [f"+dataset={dataset}", f"+experiment={name}"])
+        for name in ("ca_jaccard", "gsmlp")
+    )
+    assert jaccard["method"]["eps"] == eps
+    assert (gsmlp["train"]["epochs"], gsmlp["train"]["steps"]) == (epochs, steps)
+
+
+def test_optuna_gets_a_seed_unless_it_has_one():
+    sweep = ["-m", "hydra/sweeper=optuna", "out=x"]
+    assert with_restart(sweep) == [*sweep, "hydra.sweeper.sampler.seed=0"]
+    seeded = [*sweep, "hydra.sweeper.sampler.seed=7"]
+    assert with_restart(seeded) == seeded
+
+
+def test_another_program_can_read_the_messages_as_data(market, tmp_path, monkeypatch):
+    monkeypatch.setenv("REID_MESSAGES", str(file := tmp_path / "messages.jsonl"))
+    data = ["+dataset=folder", f"dataset.root={market / 'query'}", *TINY, "train.epochs=0"]
+    succeed("train", *data, f"out={tmp_path / 'run'}")
+    command("train", "preset=fish")
+    messages = [json.loads(line) for line in file.read_text().splitlines()]
+    assert any("24 images" in one["text"] for one in messages if one["topic"] == "data")
+    assert messages[-1]["level"] == "ERROR" and "preset=fish" in messages[-1]["text"]
