@@ -2,16 +2,15 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
 import reid
+from reid.catalogue import opening
 from reid.cli.launch import compose
 from reid.data.records import Reading
-from reid.knowledge.storage import Store
 from reid.retrieval.features import load_features
 from reid.support import files, formats
 from reid.support.runs import flatten, read_config
@@ -101,7 +100,7 @@ def test_each_format_has_its_own_version_and_refuses_a_later_one(tmp_path):
 
 
 def read_a_catalogue(stored):
-    Store(Path(shutil.copy(STORED / "catalogues/25e7aca/catalogue.sqlite", stored))).read()
+    opening.read_catalogue(STORED / "catalogues" / "25e7aca")
 
 
 @pytest.mark.parametrize("stored", ["v5"], indirect=True)
@@ -117,7 +116,7 @@ def read_a_catalogue(stored):
     ],
 )
 def test_a_migration_that_is_added_to_a_format_runs(stored, monkeypatch, name, read):
-    kind, migrated = getattr(formats, name), []
+    kind, migrated = getattr(opening if name == "CATALOGUE" else formats, name), []
     monkeypatch.setitem(vars(kind), "migrations", (*kind.migrations, migrated.append))
     read(stored)
     assert migrated

@@ -18,12 +18,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 from playwright.sync_api import sync_playwright
+from reid.constraints.edits import take_page
 
 from reid import cluster
+from reid.catalogue.opening import open_catalogue
 from reid.cli.launch import compose
-from reid.knowledge.answers import Saved, Shown
-from reid.knowledge.edits import take_page
-from reid.knowledge.opening import open_catalogue
+from reid.constraints.answers import Saved, Shown
 
 
 def timed(work, *arguments) -> float:

@@ -17,7 +17,7 @@ import reid
 from reid.cli import grouping
 from reid.cli.arguments import quote
 from reid.cli.launch import compose
-from reid.knowledge.answers import COLUMNS, Answer
+from reid.constraints.answers import Answer
 from reid.review.choosing import choose_questions
 from reid.support.devices import keep_freed_memory, pick_device
 from reid.support.sheets import write_csv
@@ -52,7 +52,7 @@ def answer(
 def train_with(answers: list[Answer], run: Path, options: argparse.Namespace) -> None:
     """Train afresh into the folder `run`, and print the score."""
     file = run.with_suffix(".csv")
-    write_csv(file, COLUMNS, answers)
+    write_csv(file, Answer._fields, answers)
     arguments = [*arguments_of(options.dataset), *options.overrides, f"answers={quote(file)}"]
     score = reid.fit(*arguments, out=run)["final"]["mAP"]
     same = sum(one.answer == "same" for one in answers)
@@ -72,13 +72,12 @@ def main() -> None:
             review = grouping.grouping_options(grouping.GroupingOptions, config)
             if images is None:
                 images = grouping.images_of(review, device, held_out=False)
-            images.answers = answers
             total = len(images.records)
             count = total // IMAGES_PER_ANSWER // ROUNDS
             if options.random:
                 pairs = [rng.choice(total, 2, replace=False) for _ in range(count)]
             else:
-                questions, _ = choose_questions(review, images, count, device)
+                questions, _ = choose_questions(review, images, answers, count, device)
                 pairs = [(question.a, question.b) for question in questions]
             answers += [answer(images, a, b, options.wrong, rng) for a, b in pairs]
             if number in options.train_after:

@@ -12,16 +12,16 @@ import numpy as np
 import torch
 
 from reid.app.training import Training
+from reid.catalogue.opening import to_go_on_with
+from reid.catalogue.questions import QuestionChooser
+from reid.catalogue.record import Catalogue, Photo
 from reid.cli import grouping
 from reid.cli.launch import compose
 from reid.cluster.enrolling import enrol, with_the_others
 from reid.cluster.making import Making
 from reid.cluster.placing import Placing
+from reid.constraints.storage import RECORD, Store
 from reid.data.listing import cache_folder
-from reid.knowledge.opening import to_go_on_with
-from reid.knowledge.questions import QuestionChooser
-from reid.knowledge.record import Catalogue, Photo
-from reid.knowledge.storage import RECORD, Store
 from reid.methods.reliability import judge
 from reid.model.encoder import Encoder
 from reid.pages.catalogue import likeness, tracked

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from reid.catalogue.record import Catalogue
 from reid.data.decode import upright_size
 from reid.data.records import Record, Source
-from reid.knowledge.record import Catalogue
 from reid.model.encoder import Encoder
 from reid.pages.pictures import pictures_of, rings_of
 from reid.retrieval.embedding import embed_files

@@ -19,12 +19,12 @@ from werkzeug.exceptions import HTTPException
 from reid.app.desk import Desk, View, copied
 from reid.app.lookup import candidates
 from reid.app.training import Training
+from reid.catalogue.record import answer_key
 from reid.cli.options import CommandOptions
 from reid.cli.recipes import SUBJECTS
 from reid.cluster.outputs import write_survey
-from reid.knowledge.answers import Answer, Saved, Shown
-from reid.knowledge.edits import take_page
-from reid.knowledge.record import answer_key
+from reid.constraints.answers import Answer, Saved, Shown
+from reid.constraints.edits import take_page
 from reid.pages.catalogue import PAGE, headline, state_of, write_catalogue
 from reid.pages.html import render
 from reid.pages.pictures import pictures_of

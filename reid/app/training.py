@@ -11,8 +11,8 @@ from typing import Any
 import psutil
 
 from reid.cli.arguments import quote
+from reid.constraints.storage import RECORD
 from reid.data.listing import format_of
-from reid.knowledge.storage import RECORD
 from reid.support.console import MESSAGES_VARIABLE
 from reid.support.errors import require
 from reid.support.files import read_json, write_json

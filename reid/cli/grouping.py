@@ -10,17 +10,17 @@ from typing import Literal, TypeVar
 import numpy as np
 import torch
 
+from reid.catalogue.opening import answers_in, paths_in
 from reid.cli.config import create_method, over_stored
 from reid.cli.launch import Config
 from reid.cli.options import CommandOptions, dataset_of, read_options, run_of
+from reid.constraints.answers import Answer
+from reid.constraints.subjects import Subjects, names_of, shared_frames
 from reid.data.records import DatasetConfig, Record, Source, Tracking, track_codes
 from reid.data.splits import read_splits
 from reid.graph.assembly import Colour
 from reid.graph.enrich import COLOUR_DIM, colour_descriptor, standardised_colour
 from reid.graph.settings import GraphConfig
-from reid.knowledge.answers import Answer
-from reid.knowledge.opening import answers_in, paths_in
-from reid.knowledge.subjects import Subjects, names_of, shared_frames
 from reid.methods.base import Method
 from reid.model.encoder import Encoder
 from reid.model.files import MODEL_FILE, load_model, place, restore_encoder
@@ -94,9 +94,8 @@ def _still_there(paths: list[Path]) -> list[Path]:
 
 def images_of(options: GroupingOptions, device: torch.device, held_out: bool) -> Images:
     """A feature file's rows, or a run's training images, with any that it `held_out` to score."""
-    answers = _read_answers(options.answers)
     if options.run:
-        return _images_of_run(options, newest_model(options.run, device), answers, held_out)
+        return _images_of_run(options, newest_model(options.run, device), held_out)
     assert options.features is not None
     data = load_features(options.features)
     records = _records(data)
@@ -105,12 +104,10 @@ def images_of(options: GroupingOptions, device: torch.device, held_out: bool) ->
             "A feature file lacks the trackers' files. Give run= and +dataset=mot for mot/."
         )
     subjects = _subjects(options, data, records, Tracking())
-    return Images(data, records, subjects, answers, Tracking())
+    return Images(data, records, subjects, Tracking())
 
 
-def _images_of_run(
-    options: GroupingOptions, encoder: Encoder, answers: list[Answer], held_out: bool
-) -> Images:
+def _images_of_run(options: GroupingOptions, encoder: Encoder, held_out: bool) -> Images:
     dataset, splits = options.dataset, read_splits(options.dataset)
     linking = dataset.mend and bool(splits.tracking.together)
     if linking and options.trained_here and options.link_with == "start":
@@ -136,7 +133,6 @@ def _images_of_run(
         data,
         records,
         _subjects(options, data, records, splits.tracking),
-        answers,
         splits.tracking,
         sightings=splits.sightings,
         encoder=encoder,
@@ -196,10 +192,11 @@ def images_in(data: Features) -> Images:
     records = _records(data)
     paths = [str(record.source) for record in records]
     subjects = Subjects(paths, data.contents, track_codes(records), [""] * len(records))
-    return Images(data, records, subjects, [], Tracking())
+    return Images(data, records, subjects, Tracking())
 
 
-def _read_answers(paths: list[Path]) -> list[Answer]:
+def read_answers(paths: list[Path]) -> list[Answer]:
+    """All that these files and catalogues decide together."""
     answers, warnings = answers_in(paths)
     if paths:
         log.info(f"Read {len(answers):,} answers from {', '.join(map(str, paths))}.")

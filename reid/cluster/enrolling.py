@@ -1,105 +1,230 @@
-"""Bringing a command's images into the record, and the record's other photos to the images."""
+"""Bringing a command's images into a catalogue, and the catalogue's other photos to the images."""
 
 import dataclasses
 import hashlib
 import os
+from collections.abc import Sequence
 
 import numpy as np
 
-from reid.data.records import Record, Sighting, Source
+from reid.catalogue import enrolment
+from reid.catalogue.database import storable
+from reid.catalogue.enrolment import Image
+from reid.catalogue.record import Catalogue, Photo
+from reid.catalogue.tracks import subjects_of
+from reid.constraints.answers import content_number, content_text
+from reid.constraints.subjects import Subjects, names_of
+from reid.data.clips import describe_track, short_name
+from reid.data.records import Record, Sighting, Source, Track, Tracking
 from reid.data.sightings import from_exif
-from reid.knowledge.answers import content_text
-from reid.knowledge.record import Catalogue
-from reid.knowledge.subjects import Subjects, names_of
+from reid.model.encoder import Encoder
 from reid.retrieval.collection import Images
 from reid.retrieval.embedding import embed_files
 from reid.retrieval.features import Features
 from reid.support.console import log
 from reid.tracks.spans import ALWAYS
 
+COMPARED = 64  # So many features are compared, to tell whether an untagged model is the same.
+LEAST_AGREEMENT = 0.99  # Rounding to float16 keeps a feature more alike to itself than this.
 
-def enrol(catalogue: Catalogue, images: Images) -> tuple[list[int], np.ndarray]:
-    """Each image's photo, and whether the record lacked it."""
-    subjects, data, before = images.subjects, images.data, len(catalogue.photos)
-    if data.paths is None:  # Rows with nothing else are known by their features.
-        own = [hashlib.sha256(row.tobytes()).digest()[:8] for row in data.features]
-        hashes = np.frombuffer(b"".join(own), "<i8")
-        subjects.contents = np.where(subjects.contents != 0, subjects.contents, hashes)
-    contents = [content_text(content) for content in subjects.contents.tolist()]
-    photos = catalogue.enrol(subjects.paths, contents)
-    fresh, identities = np.array(photos) >= before, names_of(images.records)
-    for photo in catalogue.photos if fresh.any() else ():
-        photo.new = False
-    model = data.model or f"{data.features.shape[1]} numbers"
-    if catalogue.model != model:
-        catalogue.model, catalogue.features = model, {}
-    for row, (at, record) in enumerate(zip(photos, images.records, strict=True)):
-        photo, catalogue.features[at] = catalogue.photos[at], data.features[row]
-        photo.path, photo.content = subjects.paths[row], contents[row] or photo.content
-        photo.camera, photo.identity = record.camera, identities[row]
-        photo.new = bool(photo.new or (before and at >= before))
+
+def enrol(catalogue: Catalogue, images: Images) -> list[int]:
+    """Add the images that the catalogue lacks, and note all that is known of each. Returns ids."""
+    if images.data.paths is None:  # Rows with nothing else are known by their features.
+        subjects = images.subjects
+        subjects.contents = np.where(subjects.contents, subjects.contents, _hashes(images.data))
+    named = _as_named(images.subjects)
+    # Reading tags is slow, so it is done before the catalogue is locked.
+    dated = {photo.id for photo in catalogue.photos("time IS NOT NULL")}
+    tags = {
+        row: from_exif(images.records[row].source.path)
+        for row, id in enumerate(enrolment.find(catalogue, named))
+        if id not in dated
+    }
+    with catalogue.transaction():
+        ids = enrolment.add(catalogue, named)
+        _describe(catalogue, ids, images, tags)
+        _note_tracks(catalogue, ids, images)
+        store_features(catalogue, ids, images.data)
+    return ids
+
+
+def _hashes(data: Features) -> np.ndarray:
+    digests = [hashlib.sha256(row.tobytes()).digest()[:8] for row in data.features]
+    return np.frombuffer(b"".join(digests), "<i8")
+
+
+def _as_named(subjects: Subjects) -> list[Image]:
+    contents = map(content_text, subjects.contents.tolist())
+    return [Image(path, content) for path, content in zip(subjects.paths, contents, strict=True)]
+
+
+def _describe(
+    catalogue: Catalogue, ids: list[int], images: Images, tags: dict[int, Sighting]
+) -> None:
+    """Store each photo's path, camera, time and place. A list outranks the file's own tags."""
+    photos, identities = catalogue.photos_by_id(ids), names_of(images.records)
+    rows = []
+    for row, (path, content) in enumerate(_as_named(images.subjects)):
+        photo, record = photos[ids[row]], images.records[row]
+        time, *place = tags.get(row) or (photo.time, photo.latitude, photo.longitude)
         listed = images.sightings.get(record.source.path, Sighting())
-        if photo.time is None:
-            photo.time, photo.latitude, photo.longitude = from_exif(record.source.path)
-        photo.time = listed.time or photo.time
         if listed.latitude is not None:
-            photo.latitude, photo.longitude = listed[1:]
-    return photos, fresh
+            place = [listed.latitude, listed.longitude]
+        texts = map(storable, (path, record.camera, identities[row]))
+        rows.append((*texts, content or photo.content, listed.time or time or "", *place, photo.id))
+    catalogue.database.run_many(
+        """UPDATE photos SET path = ?, camera = ?, identity = ?, content = ?, time = ?,
+        latitude = ?, longitude = ?, missing = 0 WHERE id = ?""",
+        rows,
+    )
+    # A photo whose file now holds another picture must not be shown with that picture.
+    paths = set(images.subjects.paths) - {""}
+    replaced = [[p.id] for p in catalogue.photos() if p.path in paths and p.id not in photos]
+    catalogue.database.run_many("UPDATE photos SET missing = 1 WHERE id = ?", replaced)
+
+
+def _note_tracks(catalogue: Catalogue, ids: list[int], images: Images) -> None:
+    """Store each photo's track and frames, and which tracks share a frame."""
+    database, tracking, photos = catalogue.database, images.tracking, catalogue.photos_by_id(ids)
+    tracks = [(record.camera, record.track) for record in images.records]
+    first_batch: dict[Track, int] = {}  # Another season's tracker may use the same numbers again.
+    for track, id in zip(tracks, ids, strict=True):
+        if track[1]:
+            first_batch[track] = min(photos[id].batch, first_batch.get(track, photos[id].batch))
+    id_of = {
+        track: _track_id(catalogue, track, batch, tracking) for track, batch in first_batch.items()
+    }
+
+    rows = []
+    for row, track in enumerate(tracks):
+        span = ALWAYS if images.subjects.spans is None else images.subjects.spans[row].tolist()
+        is_timed = track in id_of and tuple(span) != ALWAYS
+        frames = span if is_timed else (None, None)
+        seconds = (is_timed and tracking.seconds(track[0], span)) or (None, None)
+        rows.append((id_of.get(track), *frames, *seconds, ids[row]))
+    database.run_many(
+        """UPDATE photos SET track = ?, first_frame = ?, last_frame = ?, first_second = ?,
+        last_second = ? WHERE id = ?""",
+        rows,
+    )
+    database.run_many("DELETE FROM overlaps WHERE a = ?", [[id] for id in id_of.values()])
+    overlaps = [(id_of[tracks[a]], id_of[tracks[b]]) for a, b in images.subjects.together]
+    database.run_many("REPLACE INTO overlaps VALUES (?, ?)", overlaps)
+
+
+def _track_id(catalogue: Catalogue, track: Track, batch: int, tracking: Tracking) -> int:
+    camera, name = track
+    key = ascii((batch, camera, name))
+    title = f"{short_name(camera, tracking)} track {name}".strip()
+    catalogue.database.run(
+        "INSERT OR IGNORE INTO tracks (key, title, description) VALUES (?, ?, ?)",
+        *(key, storable(title), storable(describe_track(track, tracking))),
+    )
+    return catalogue.database.value("SELECT id FROM tracks WHERE key = ?", key)
+
+
+def store_features(catalogue: Catalogue, ids: Sequence[int], data: Features) -> None:
+    """Keep the features of these photos. Those of any other model are dropped."""
+    model = data.model or f"{data.features.shape[1]} numbers"
+    with catalogue.transaction():
+        if model != catalogue.database.fact("model") or _disagree(catalogue, ids, data):
+            catalogue.database.run("DELETE FROM features")
+            catalogue.database.set_fact("model", model)
+        rows = zip(ids, (row.tobytes() for row in data.features.astype("<f2")), strict=True)
+        catalogue.database.run_many("REPLACE INTO features VALUES (?, ?)", rows)
 
 
 def has_other_features(catalogue: Catalogue, images: Images) -> bool:
-    """Whether the first images are in the record with features that are not these."""
-    paths, contents = images.subjects.paths[:64], images.subjects.contents[:64].tolist()
-    found = catalogue.find(paths, [content_text(content) for content in contents])
-    pairs = ((catalogue.features.get(at, row), row) for at, row in zip(found, images.data.features))  # noqa: B905
-    return any(old.shape != row.shape or old @ row < 0.99 for old, row in pairs)
+    """Whether the catalogue has some of these images, with features that are not these."""
+    ids = enrolment.find(catalogue, _as_named(images.subjects)[:COMPARED])
+    return _disagree(catalogue, ids, images.data)
+
+
+def _disagree(catalogue: Catalogue, ids: Sequence[int | None], data: Features) -> bool:
+    stored = catalogue.features(id for id in ids[:COMPARED] if id is not None)
+    for id, new in zip(ids[:COMPARED], data.features, strict=False):
+        old = stored.get(-1 if id is None else id)
+        if old is not None and (old.shape != new.shape or old @ new < LEAST_AGREEMENT * new @ new):
+            return True
+    return False
 
 
 def with_the_others(
-    catalogue: Catalogue, images: Images, photos: list[int]
+    catalogue: Catalogue, images: Images | None, ids: list[int], encoder: Encoder | None
 ) -> tuple[Images, list[int]]:
-    """The images, followed by those of earlier seasons that have features or can get them."""
-    others = sorted(set(range(len(catalogue.photos))) - set(photos))
-    _embed(catalogue, images, [at for at in others if at not in catalogue.features])
-    if lost := [at for at in others if at not in catalogue.features]:
+    """The images, followed by the catalogue's other photos that have features or can get them.
+
+    Returns the id of each row's photo too. `encoder` must be the model of the catalogue's features.
+    """
+    given = set(ids)
+    others = [photo for photo in catalogue.photos() if photo.id not in given]
+    features = catalogue.features(photo.id for photo in others)
+    if encoder:
+        features |= _embed(catalogue, encoder, [p for p in others if p.id not in features])
+    if lost := [photo for photo in others if photo.id not in features]:
         log.warning(
-            f"{len(lost):,} photos of the catalogue, such as {catalogue.photos[lost[0]].path}, "
-            "are gone or have no features of this model. They keep their places, but new photos "
-            "are not compared with them."
+            f"{len(lost):,} photos of the catalogue, such as {lost[0].path}, are gone or have no "
+            "features of this model. They keep their places, but are compared with no other."
         )
-    if not (others := [at for at in others if at in catalogue.features]):
-        return images, photos
-    old, subjects, count = [catalogue.photos[at] for at in others], images.subjects, len(others)
-    records = images.records + [Record(Source.parse(p.path), p.identity, p.camera) for p in old]
-    table = np.concatenate([images.data.features, [catalogue.features[at] for at in others]])
-    contents = np.append(subjects.contents, [_number_of(photo.content) for photo in old])
-    data = Features.of(records, table.astype(np.float32), images.data.model)
+    others = [photo for photo in others if photo.id in features]
+    if images and not others:
+        return images, ids
+    rest = _from_catalogue(catalogue, others, np.array([features[photo.id] for photo in others]))
+    return _joined(images, rest) if images else rest, ids + [photo.id for photo in others]
+
+
+def _embed(catalogue: Catalogue, encoder: Encoder, photos: list[Photo]) -> dict[int, np.ndarray]:
+    """Make and store the features of those photos whose files still show them."""
+    by_name = {str(Source.parse(photo.path)): photo for photo in photos if not photo.missing}
+    sources = [source for source in map(Source.parse, by_name) if os.path.exists(source.path)]
+    if not sources:
+        return {}
+    data = embed_files(encoder, [Record(source) for source in sources], max_unreadable=1.0)
+    assert data.paths is not None and data.contents is not None
+    found, replaced = {}, []
+    for path, content, row in zip(data.paths, data.contents, data.features, strict=True):
+        photo = by_name[path]
+        if photo.content in ("", content_text(content)):
+            found[photo.id] = row
+        else:
+            replaced.append([photo.id])
+    with catalogue.transaction():
+        rows = [(id, row.astype("<f2").tobytes()) for id, row in found.items()]
+        catalogue.database.run_many("REPLACE INTO features VALUES (?, ?)", rows)
+        catalogue.database.run_many("UPDATE photos SET missing = 1 WHERE id = ?", replaced)
+    return found
+
+
+def _from_catalogue(catalogue: Catalogue, photos: list[Photo], features: np.ndarray) -> Images:
+    subjects = subjects_of(catalogue, photos)
+    subjects.contents = np.array([content_number(photo.content) for photo in photos], np.int64)
+    records = [
+        Record(Source.parse(p.path), p.identity, p.camera, "" if p.track is None else f"#{p.track}")
+        for p in photos
+    ]
+    data = Features.of(records, features, catalogue.database.fact("model"))
+    data = dataclasses.replace(data, contents=subjects.contents)
+    return Images(data, records, subjects, Tracking())
+
+
+def _joined(first: Images, rest: Images) -> Images:
+    """The rows of `rest` after those of `first`. Only `first` has clips whose tracks are mended."""
+    count, a, b = len(first.records), first.subjects, rest.subjects
+    if first.mend:
+        rest.records = [record._replace(track="") for record in rest.records]
+        b = dataclasses.replace(b, tracks=np.full(len(b.paths), -1), together=[])
+    spans = [np.tile(ALWAYS, (len(s.paths), 1)) if s.spans is None else s.spans for s in (a, b)]
     subjects = Subjects(
-        subjects.paths + [photo.path for photo in old],
-        contents,
-        np.append(subjects.tracks, [-1] * count),
-        subjects.names + [""] * count,
-        subjects.together,
-        None if subjects.spans is None else np.concatenate([subjects.spans, [ALWAYS] * count]),
+        paths=a.paths + b.paths,
+        contents=np.append(a.contents, b.contents),
+        tracks=np.append(a.tracks, np.where(b.tracks < 0, -1, b.tracks + a.tracks.max() + 1)),
+        names=a.names + b.names,
+        together=a.together + [(one + count, other + count) for one, other in b.together],
+        spans=np.concatenate(spans),
     )
-    data = dataclasses.replace(data, contents=contents)
-    return dataclasses.replace(
-        images, data=data, records=records, subjects=subjects
-    ), photos + others
-
-
-def _embed(catalogue: Catalogue, images: Images, photos: list[int]) -> None:
-    sources = {at: Source.parse(catalogue.photos[at].path) for at in photos}
-    there = {str(source): at for at, source in sources.items() if os.path.exists(source.path)}
-    if images.encoder and there:
-        data = embed_files(images.encoder, [Record(sources[at]) for at in there.values()], 64, 1.0)
-        for path, content, row in zip(data.paths, data.contents, data.features, strict=True):  # type: ignore[arg-type]
-            if catalogue.photos[there[path]].content in ("", content_text(content)):
-                catalogue.features[there[path]] = row
-
-
-def _number_of(content: str) -> int:
-    try:
-        return int.from_bytes(bytes.fromhex(content[1:]), signed=True) if len(content) == 17 else 0
-    except ValueError:
-        return 0
+    records = first.records + rest.records
+    table = np.concatenate([first.data.features, rest.data.features])
+    data = Features.of(records, table, first.data.model)
+    data = dataclasses.replace(data, contents=subjects.contents)
+    return dataclasses.replace(first, data=data, records=records, subjects=subjects)

@@ -1,37 +1,34 @@
-"""From settings, through the graph, to all the files of `reid.cluster`."""
+"""From the options of `reid.cluster` to all its files."""
 
 import dataclasses
-import functools
 import time
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from reid.cli.grouping import GroupingOptions, images_of
-from reid.cluster import labelling
-from reid.cluster.enrolling import enrol, has_other_features, with_the_others
-from reid.cluster.making import Making
-from reid.cluster.outputs import OCCASIONS, write_targets
-from reid.cluster.placing import Placing
-from reid.cluster.proof import scores_of, truths_of, write_videos
+from reid.catalogue import survey
+from reid.catalogue.database import FILE_NAME
+from reid.catalogue.events import id_from
+from reid.catalogue.opening import conflict_warnings, take_copies, to_go_on_with
+from reid.catalogue.record import Catalogue
+from reid.cli.grouping import GroupingOptions, images_of, read_answers
+from reid.cluster import labelling, pipeline
+from reid.cluster.checking import scores_of, truths_of, write_videos
+from reid.cluster.enrolling import has_other_features
+from reid.cluster.outputs import write_tables, write_targets
 from reid.data.listing import cache_folder
-from reid.graph.settings import GraphConfig
 from reid.graph.view import Graph
-from reid.knowledge.opening import take_files, to_go_on_with
-from reid.knowledge.record import entry_of
-from reid.knowledge.storage import RECORD
 from reid.methods import health
-from reid.methods.base import Method
 from reid.methods.constrained import build_targets
 from reid.methods.reliability import judge
-from reid.pages.catalogue import PAGE, headline, write_catalogue
 from reid.retrieval.collection import Images
 from reid.retrieval.graphs import graph_of
-from reid.support.console import log
+from reid.support.console import counted, log
 from reid.support.errors import one_of, require
 from reid.support.files import holding, read_json, staged, write_json
 from reid.support.runs import CONFIG, SUMMARY
+from reid.web.offline import CATALOGUE_PAGE, write_catalogue_page
 
 Summary = dict[str, Any]
 
@@ -50,7 +47,7 @@ class ClusterOptions(GroupingOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        one_of("occasion", self.occasion, *OCCASIONS)
+        one_of("occasion", self.occasion, *survey.OCCASIONS)
         require(
             not (self.out / CONFIG).exists(),
             f"{self.out} holds a training run, whose {SUMMARY} would be lost. "
@@ -59,126 +56,149 @@ class ClusterOptions(GroupingOptions):
 
 
 def find_individuals(options: ClusterOptions) -> None:
-    out, method = options.out, options.method
-    with options.hardware() as device, holding(out, "writing a catalogue"):
-        job = _Job(options, out, method, options.graph, device)
-        summary = job.positives() if method.per_image else job.catalogue()
+    variants = labelling.variants(options.method, options.preview)
+    with options.hardware() as device, holding(options.out, "writing a catalogue"):
+        write = _write_positives if options.method.per_image else _write_catalogue
+        summary = write(options, device)
     for warning in summary["warnings"]:
         log.warning(warning)
-    for (setting, _), row in zip(job.variants, summary["preview"], strict=True):
+    for (setting, _), row in zip(variants, summary["preview"], strict=True):
         log.info("".join(f"method.{k}={v:g}: " for k, v in setting.items()) + health.describe(row))
     seconds = summary["seconds"]["build"]
     log.info(f"{summary['images']:,} images in {seconds:.1f} s: {health.describe(summary)}")
-    if "clusters" in summary:
-        log.info(" ".join([headline(summary), *summary["reliability_reasons"]]))
+    if "status" in summary:
+        log.info(" ".join([_headline(summary), *summary["reliability_reasons"]]))
     if "idf1" in summary:
         before, after = (
             f"{summary['idf1'][k]:.1%} with {summary['switches'][k]:,}" for k in summary["idf1"]
         )
         log.info(f"IDF1 went from {before} switches to {after}.")
-    log.info(f"Wrote {out}")
+    log.info(f"Wrote {options.out}")
 
 
-@dataclasses.dataclass
-class _Job:
-    options: ClusterOptions
-    out: Path
-    method: Method
-    graph_config: GraphConfig
-    device: torch.device
+def _write_catalogue(options: ClusterOptions, device: torch.device) -> Summary:
+    """All is done on a copy in memory, and the folder's files are replaced together at the end."""
+    catalogue = to_go_on_with(options.out, options.known)
+    files = take_copies(catalogue, options.answers)
+    began = time.perf_counter()
+    images = images_of(options, device, held_out=True)
+    seconds = {"features": time.perf_counter() - began}
+    tracking, given = images.tracking, len(images.records)
+    require(
+        not (options.truth or options.video)
+        or (tracking.files and images.subjects.tracks.max() >= 0),
+        "truth= and video=true are for a tracker's clips. Give run= with +dataset=mot.",
+    )
+    truths = truths_of(options.truth, tracking) if options.truth else {}
+    if not options.labels and any(record.identity for record in images.records):
+        log.info("The data's identities are only shown and scored. labels=true makes them names.")
 
-    def __post_init__(self) -> None:
-        self.variants = labelling.variants(self.method, self.options.preview)
+    regroup = _is_trying_settings(options, catalogue, images) or options.regroup
+    photos_before, began = survey.counts(catalogue).photos, time.perf_counter()
+    grouper = pipeline.Grouper(options.method, options.graph, device, cache_folder(options.dataset))
+    analysis = pipeline.update(catalogue, images, grouper, regroup=regroup, files=files)
+    seconds["build"] = time.perf_counter() - began
+    counts = survey.counts(catalogue)
+    if counts.photos == photos_before and not regroup:
+        log.info("No photo is new, so the model moves none. regroup=true would let it.")
+    if counts.captures_undated < counts.confirmed + counts.proposed:
+        log.info(survey.account_of_captures(counts))
 
-    @functools.cached_property
-    def images(self) -> Images:
-        began = time.perf_counter()
-        images = images_of(self.options, self.device, held_out=True)
-        self.reading = time.perf_counter() - began
-        return images
+    summary = _summary(
+        options, analysis.figures(), analysis.constrained(), analysis.images, seconds
+    )
+    summary["warnings"] = analysis.warnings + conflict_warnings(catalogue)
+    with staged(options.out) as scratch:
+        write_tables(scratch, analysis, given, options.occasion)
+        if truths:
+            summary |= scores_of(scratch, truths, tracking)
+        if options.video:
+            write_videos(scratch, tracking)
+        if _wants_page(options, images) or (options.out / CATALOGUE_PAGE).exists():
+            write_catalogue_page(scratch, catalogue, summary, analysis.upright)
+        write_json(scratch / SUMMARY, summary)
+        catalogue.database.save_as(scratch / FILE_NAME)
+    return summary
 
-    def catalogue(self) -> Summary:
-        options = self.options
-        catalogue = to_go_on_with(self.out, options.known)
-        answers, _ = take_files(catalogue, options.answers)
-        tracked = self.images.mend, bool(self.images.subjects.together)
-        recipe = entry_of("", repr([self.method, self.graph_config, *tracked]))
-        # Whoever tries other settings or features on an untouched catalogue wants to see them.
-        trying = catalogue.recipe not in ("", recipe) or has_other_features(catalogue, self.images)
-        trying &= catalogue.is_untouched() and not (options.known or answers)
-        tracking, video = self.images.tracking, options.video
-        require(
-            not (options.truth or video)
-            or (tracking.files and self.images.subjects.tracks.max() >= 0),
-            "truth= and video=true are for a tracker's clips. Give run= with +dataset=mot.",
-        )
-        truths = truths_of(options.truth, tracking) if options.truth else {}
-        photos, fresh = enrol(catalogue, self.images)
-        images, everyone = with_the_others(catalogue, self.images, photos)
-        regroup, began = options.regroup or trying, time.perf_counter()
-        catalogue.recipe = recipe
-        if not (fresh.any() or regroup):
-            log.info("No photo is new, so the model moves none. regroup=true would let it.")
-        graph = self._graph(images)
-        making = Making(Placing(catalogue, everyone, images.subjects, graph), images, len(photos))
-        making.update(self.method, fresh, answers, regroup)
-        warnings = health.warnings(graph, making.found) if making.found else []
-        seconds, graph = time.perf_counter() - began, making.placing.graph_knowing([])
-        summary = self._summary(making.figures(), graph, images, seconds)
-        summary["warnings"] = warnings + making.placing.warnings
-        with staged(self.out) as scratch:
-            making.write(scratch, options.occasion)
-            summary |= scores_of(scratch, truths, tracking) if truths else {}
-            if video:
-                write_videos(scratch, tracking)
-            if self._has_page() or (self.out / PAGE).exists():
-                upright = None if graph.marks is None else self.graph_config.upright
-                write_catalogue(scratch, catalogue, everyone, images, graph, summary, upright)
-            write_json(scratch / SUMMARY, summary)
-        return summary
 
-    def positives(self) -> Summary:
-        require(
-            not self.options.known and to_go_on_with(self.out, None).is_untouched(),
-            f"known=, or the edited catalogue in {self.out}, needs a method that makes clusters. "
-            "Add method=camera_proxy, or choose another out=DIR.",
-        )
-        images = self.images
-        known, began = images.subjects.knowing(images.answers), time.perf_counter()
-        graph = self._graph(images, known.constraints)
-        targets, seconds = build_targets(self.method, graph), time.perf_counter() - began
-        summary = self._summary(
-            labelling.review(graph, targets, images.data), graph, images, seconds
-        )
-        summary["warnings"] = health.warnings(graph, targets) + known.warnings
-        with staged(self.out) as scratch:
-            write_targets(scratch, targets, images.data, self._has_page())
-            write_json(scratch / SUMMARY, summary)
-            (self.out / RECORD).unlink(missing_ok=True)
-        return summary
+def _is_trying_settings(options: ClusterOptions, catalogue: Catalogue, images: Images) -> bool:
+    """Whoever gives other settings or features to an untouched catalogue wants to see their groups.
 
-    def _graph(self, images: Images, known: Any = None) -> Graph:
-        cache = cache_folder(self.options.dataset)
-        return graph_of(images.data, self.graph_config, self.device, known, cache)
+    The settings are noted for the next time.
+    """
+    tracked = images.mend, bool(images.subjects.together)
+    recipe = id_from(repr([options.method, options.graph, *tracked]))
+    is_other = catalogue.database.fact("recipe", recipe) != recipe
+    catalogue.database.set_fact("recipe", recipe)
+    if options.known or options.answers or not catalogue.is_untouched:
+        return False
+    return is_other or has_other_features(catalogue, images)
 
-    def _has_page(self) -> bool:
-        wanted = self.options.run or self.options.catalogue
-        return self.images.data.paths is not None and bool(wanted)
 
-    def _summary(self, found: Summary, graph: Graph, images: Images, seconds: float) -> Summary:
-        times = {"features": self.reading, "build": seconds, "search": graph.search.seconds}
-        preview = [
-            {**labelling.review(graph, build_targets(variant, graph), images.data), **setting}
-            for setting, variant in self.variants
-        ]
-        facts = {"search": graph.search.backend.name, "seconds": times, "preview": preview}
-        return found | self._verdict(found) | facts
+def _write_positives(options: ClusterOptions, device: torch.device) -> Summary:
+    require(
+        not options.known and to_go_on_with(options.out, None).is_untouched,
+        f"known=, or the edited catalogue in {options.out}, needs a method that makes clusters. "
+        "Add method=camera_proxy, or choose another out=DIR.",
+    )
+    answers, began = read_answers(options.answers), time.perf_counter()
+    images = images_of(options, device, held_out=True)
+    seconds = {"features": time.perf_counter() - began}
+    known, began = images.subjects.knowing(answers), time.perf_counter()
+    cache = cache_folder(options.dataset)
+    graph = graph_of(images.data, options.graph, device, known.constraints, cache)
+    targets = build_targets(options.method, graph)
+    seconds["build"] = time.perf_counter() - began
 
-    def _verdict(self, found: Summary) -> Summary:
-        """A model has learned its run's groups, so it is no surer of those images than the run."""
-        run, trained = self.options.run, []
-        if run and self.options.trained_here and (run / SUMMARY).exists():
-            trained = read_json(run / SUMMARY)["generations"][-1:]
-        named, learned = {"named": found.get("named", 0)}, self.images.data.model is not None
-        verdicts = [judge(found, learned), *(judge(last | named, True) for last in trained)]
-        return next((v for v in verdicts if v["reliability"] == "low"), verdicts[0])
+    figures = labelling.review(graph, targets, images.data)
+    summary = _summary(options, figures, graph, images, seconds)
+    summary["warnings"] = health.warnings(graph, targets) + known.warnings
+    with staged(options.out) as scratch:
+        write_targets(scratch, targets, images.data, _wants_page(options, images))
+        write_json(scratch / SUMMARY, summary)
+        (options.out / FILE_NAME).unlink(missing_ok=True)
+    return summary
+
+
+def _wants_page(options: ClusterOptions, images: Images) -> bool:
+    return images.data.paths is not None and bool(options.run or options.catalogue)
+
+
+def _summary(
+    options: ClusterOptions,
+    figures: Summary,
+    graph: Graph,
+    images: Images,
+    seconds: dict[str, float],
+) -> Summary:
+    seconds = seconds | {"search": graph.search.seconds}
+    preview = [
+        {**labelling.review(graph, build_targets(variant, graph), images.data), **setting}
+        for setting, variant in labelling.variants(options.method, options.preview)
+    ]
+    facts = {"search": graph.search.backend.name, "seconds": seconds, "preview": preview}
+    return figures | _reliability(options, figures, images) | facts
+
+
+def _reliability(options: ClusterOptions, figures: Summary, images: Images) -> Summary:
+    """A model has learned its run's groups, so it is no surer of those images than the run was."""
+    verdict = judge(figures, learned=images.data.model is not None)
+    run = options.run if options.trained_here else None
+    if verdict["reliability"] == "low" or run is None or not (run / SUMMARY).exists():
+        return verdict
+    generations = read_json(run / SUMMARY)["generations"]
+    if not generations:
+        return verdict
+    return judge(generations[-1] | {"named": figures.get("named", 0)}, learned=True)
+
+
+def _headline(summary: Summary) -> str:
+    status = summary["status"]
+    text = (
+        f"{counted(summary['clusters'], 'group')} among {counted(summary['images'], 'image')}: "
+        f"{status['confirmed']:,} confirmed, {status['proposed']:,} proposed, and "
+        f"{status['unplaced']:,} in none."
+    )
+    if summary["new_photos"]:
+        text += f" {summary['new_photos']:,} new ones wait for a check."
+    return text

@@ -1,84 +1,53 @@
-"""The tables that `reid.cluster` writes."""
+"""The tables that `reid.cluster` and the app write."""
 
 from pathlib import Path
 
-from reid.knowledge.answers import content_text
-from reid.knowledge.record import Catalogue
+import numpy as np
+
+from reid.catalogue.sheet import SHEET, write_sheet
+from reid.catalogue.survey import write_survey
+from reid.cluster.pipeline import Analysis
+from reid.cluster.tracks import refuse_clashes, write_pieces
+from reid.constraints.answers import content_text
 from reid.methods.base import Targets
 from reid.methods.groupings import Positives
-from reid.pages.catalogue import write_positives
+from reid.pages.positives import write_positives
 from reid.retrieval.features import Features, save_arrays
-from reid.support.console import log
 from reid.support.sheets import write_csv
 
-OCCASIONS = {"day": 10, "month": 7, "year": 4}  # The length of a time that names one.
+TARGETS = "targets.npz"
 
 
-def write_targets(out: Path, targets: Targets, data: Features, pictures: bool = False) -> None:
-    """`pictures` adds a page of sets of positives."""
+def write_tables(out: Path, analysis: Analysis, given: int, occasion: str) -> None:
+    """A catalogue's tables. The first `given` rows of the analysis are the command's own images."""
+    catalogue, images, numbers = analysis.catalogue, analysis.images, analysis.numbers()
+    refuse_clashes(images, numbers)
+    arrays = {"labels": numbers[:given]}
+    if images.data.paths is not None:
+        arrays["paths"] = images.data.paths[:given]
+    save_arrays(out / TARGETS, arrays)
+    if any(record.track for record in images.records[:given]):
+        # This may use up numbers, and the sheet notes the first that is unused, so it goes first.
+        write_pieces(out, images, numbers[:given], catalogue)
+    write_sheet(catalogue, out / SHEET, first=analysis.ids[:given])
+    write_survey(catalogue, out, occasion)
+
+
+def write_targets(out: Path, targets: Targets, data: Features, with_page: bool) -> None:
+    """The files of a method that gives each image its positives, and so makes no catalogue."""
     grouping = targets.grouping
-    arrays = grouping.arrays() | ({} if data.paths is None else {"paths": data.paths})
-    save_arrays(out / "targets.npz", arrays)
-    paths = [""] * len(data) if data.paths is None else data.paths.astype(str).tolist()
-    cells, contents = grouping.cells(), [0] * len(data) if data.contents is None else data.contents
+    arrays = grouping.arrays()
+    paths = [""] * len(data)
+    if data.paths is not None:
+        arrays["paths"] = data.paths
+        paths = data.paths.astype(str).tolist()
+    save_arrays(out / TARGETS, arrays)
+    contents = np.zeros(len(data), np.int64) if data.contents is None else data.contents
+    cells = zip(paths, grouping.cells(), map(content_text, contents), strict=True)
     write_csv(
-        out / "clusters.csv",
+        out / SHEET,
         ["row", "path", grouping.column, "name", "content"],
-        (
-            (row, path, cell, "", content_text(content))
-            for row, (path, cell, content) in enumerate(zip(paths, cells, contents, strict=True))
-        ),
+        ((row, path, cell, "", content) for row, (path, cell, content) in enumerate(cells)),
     )
-    if pictures and isinstance(grouping, Positives) and data.paths is not None:
+    if with_page and isinstance(grouping, Positives):
         write_positives(out, grouping, paths)
-
-
-def write_sheet(out: Path, catalogue: Catalogue, photos: list[int]) -> None:
-    """clusters.csv: the command's images in their order, then the record's other photos."""
-    rows = []
-    others = sorted(set(range(len(catalogue.photos))) - set(photos))
-    for row, at in enumerate(photos + others):
-        photo = catalogue.photos[at]
-        photo.listed, photo.listed_name = (
-            photo.individual,
-            catalogue.names.get(photo.individual, ""),
-        )
-        by = "model" if photo.placed_by == "model" else "person"
-        cells = photo.path, photo.listed, photo.listed_name, photo.content, int(photo.new), by
-        rows.append([row if row < len(photos) else "", *cells, photo.identity])
-    header = ["row", "path", "cluster", "name", "content", "new", "placed_by", "identity"]
-    write_csv(out / "clusters.csv", header, rows)
-
-
-def write_survey(out: Path, catalogue: Catalogue, occasion: str) -> None:
-    """sightings.csv, and captures.csv: whether each individual was seen on each occasion."""
-    names, placed = catalogue.names, [p for p in catalogue.photos if p.individual >= 0]
-    placed.sort(key=lambda photo: (photo.individual, photo.time or "", photo.path))
-    write_csv(
-        out / "sightings.csv",
-        ["individual", "name", "time", "camera", "latitude", "longitude", "path"],
-        (
-            (
-                p.individual,
-                names.get(p.individual),
-                p.time,
-                p.camera,
-                p.latitude,
-                p.longitude,
-                p.path,
-            )
-            for p in placed
-        ),
-    )
-    seen = {(p.individual, p.time[: OCCASIONS[occasion]]) for p in placed if p.time}
-    occasions = sorted({p.time[: OCCASIONS[occasion]] for p in catalogue.photos if p.time})
-    write_csv(
-        out / "captures.csv",
-        ["individual", "name", *occasions],
-        (
-            [number, names.get(number), *(int((number, when) in seen) for when in occasions)]
-            for number in dict.fromkeys(photo.individual for photo in placed)
-        ),
-    )
-    if seen and (undated := sum(not photo.time for photo in placed)):
-        log.warning(f"{undated:,} photos have no time, so captures.csv does not count them.")

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reid.catalogue.record import Catalogue
 from reid.data.mot import mot_rows
 from reid.data.records import Track, Tracking
-from reid.knowledge.record import Catalogue
 from reid.retrieval.collection import Images
 from reid.support.errors import require
 from reid.support.files import write_text
@@ -41,7 +41,7 @@ def refuse_clashes(images: Images, numbers: np.ndarray) -> None:
 
 
 def write_pieces(out: Path, images: Images, numbers: np.ndarray, catalogue: Catalogue) -> None:
-    """Write mot/, pieces.csv and tracks.csv. `numbers` has each image's individual, or −1."""
+    """Write mot/, pieces.csv and tracks.csv for the first images, which have these `numbers`."""
     tracking = images.tracking
     pieces = _pieces_of(images, numbers, catalogue)
     for camera in tracking.files:
@@ -58,7 +58,7 @@ def _pieces_of(images: Images, numbers: np.ndarray, catalogue: Catalogue) -> Pie
     """Each track's pieces. One that has no individual becomes an individual of its own."""
     spans, tracking = images.subjects.spans, images.tracking
     by_image: Pieces = defaultdict(list)  # At first, each image is a piece.
-    for row, record in enumerate(images.records):
+    for row, record in enumerate(images.records[: len(numbers)]):
         if record.track:
             first, last = ALWAYS if spans is None else spans[row].tolist()
             by_image[record.camera, record.track].append(Piece(first, last, int(numbers[row])))
@@ -70,8 +70,8 @@ def _pieces_of(images: Images, numbers: np.ndarray, catalogue: Catalogue) -> Pie
     pieces: Pieces = {}
     for track in sorted(by_image):
         pieces[track] = []
-        rows_by_group = sorted(by_image[track])
-        for individual, group in itertools.groupby(rows_by_group, lambda piece: piece.individual):
+        in_time = sorted(by_image[track])
+        for individual, group in itertools.groupby(in_time, lambda piece: piece.individual):
             run = list(group)
             first, last = run[0].first_frame, run[-1].last_frame
             if individual < 0:
@@ -152,7 +152,7 @@ def _write_pieces_csv(path: Path, pieces: Pieces, tracking: Tracking) -> None:
 def _write_tracks_csv(path: Path, pieces: Pieces, images: Images, numbers: np.ndarray) -> None:
     """Each track's main individual, which is the one that has most of its images."""
     image_counts: dict[Track, Counter[int]] = defaultdict(Counter)
-    for record, individual in zip(images.records, numbers.tolist(), strict=True):
+    for record, individual in zip(images.records, numbers.tolist(), strict=False):
         image_counts[record.camera, record.track][individual] += 1
     rows = []
     for track, of_track in sorted(pieces.items()):

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from torch import Tensor
 
+from reid.constraints.units import Constraints
 from reid.graph.enrich import enriched
 from reid.graph.marks import with_marks
 from reid.graph.view import Graph, repair
-from reid.knowledge.constraints import Constraints
 from reid.neighbours.search import Search
 from reid.neighbours.sparse import Sparse
 from reid.support.trees import map_tensors

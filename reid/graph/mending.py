@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from reid.constraints.units import on_tracks
 from reid.graph.assembly import Colour
 from reid.graph.marks import joined
 from reid.graph.view import Graph
 from reid.graph.whitening import shrinking_axes
-from reid.knowledge.constraints import on_tracks
 from reid.support.trees import map_tensors
 from reid.tracks.cutting import cut
 from reid.tracks.footage import Footage

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from torch import Tensor
 from torch.nn import functional as F
 
-from reid.knowledge.constraints import Constraints
+from reid.constraints.units import Constraints
 from reid.neighbours.search import Neighbours, Search
 from reid.neighbours.sparse import Sparse
 from reid.support.devices import upload

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from reid.constraints.applying import apply_constraints
 from reid.graph import jaccard
 from reid.graph.bursts import views_of
 from reid.graph.clustering import cluster_sizes, dbscan, renumber, vote_by_track
@@ -15,7 +16,6 @@ from reid.graph.lengths import Length, list_length
 from reid.graph.pairs import come_in_pairs, mutual_nearest
 from reid.graph.radius import RADII, best_radius
 from reid.graph.view import Graph
-from reid.knowledge.obeying import apply_constraints
 from reid.methods.base import LEAST_TEMPERATURE, MOST_NEIGHBOURS, Targets
 from reid.neighbours.search import Neighbours
 from reid.neighbours.sparse import Sparse

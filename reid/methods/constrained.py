@@ -5,10 +5,10 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from reid.constraints.applying import apply_constraints, satisfies_constraints
+from reid.constraints.units import Constraints
 from reid.graph.clustering import renumber
 from reid.graph.view import Graph
-from reid.knowledge.constraints import Constraints
-from reid.knowledge.obeying import apply_constraints, satisfies_constraints
 from reid.methods.base import Method, Targets
 from reid.methods.multilabel import group_mates, merged_lists
 

@@ -39,8 +39,3 @@ def render(template: str, **values: Any) -> str:
 
 def write_page(path: Path, template: str, **values: Any) -> None:
     write_text(path, render(template, **values))
-
-
-def counted(count: int, noun: str) -> str:
-    """Such as "1 image" or "1,200 images"."""
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

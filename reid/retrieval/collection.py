@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from reid.constraints.subjects import Subjects
 from reid.data.records import Record, Sighting, Tracking
 from reid.graph.assembly import Colour
-from reid.knowledge.answers import Answer
-from reid.knowledge.subjects import Subjects
 from reid.model.encoder import Encoder
 from reid.retrieval.features import Features
 
@@ -17,7 +16,6 @@ class Images:
     data: Features
     records: list[Record]  # The same images, with cameras, tracks and identities as text.
     subjects: Subjects
-    answers: list[Answer]
     tracking: Tracking
     sightings: dict[str, Sighting] = field(default_factory=dict)  # By path.
     encoder: Encoder | None = None  # The run's model, if the features came from a run.

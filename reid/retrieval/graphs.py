@@ -4,12 +4,12 @@ from pathlib import Path
 
 import torch
 
+from reid.constraints.units import Constraints
 from reid.data.listing import cache_folder
 from reid.graph.assembly import assemble
 from reid.graph.clustering import renumber
 from reid.graph.settings import GraphConfig
 from reid.graph.view import Graph
-from reid.knowledge.constraints import Constraints
 from reid.neighbours.search import Search
 from reid.neighbours.sparse import Sparse
 from reid.retrieval.features import Features

@@ -3,14 +3,15 @@
 import torch
 from torch import Tensor
 
+from reid.catalogue.questions import Question, QuestionChooser
 from reid.cli.config import create_method
 from reid.cli.grouping import GroupingOptions
 from reid.cli.launch import compose
+from reid.constraints.answers import Answer
+from reid.constraints.applying import apply_constraints
 from reid.data.listing import cache_folder
 from reid.graph.clustering import first_neighbour_groups
 from reid.graph.view import Graph
-from reid.knowledge.obeying import apply_constraints
-from reid.knowledge.questions import Question, QuestionChooser
 from reid.methods import health
 from reid.methods.base import Method
 from reid.methods.constrained import build_targets
@@ -21,13 +22,17 @@ from reid.support.console import log
 
 
 def choose_questions(
-    options: GroupingOptions, images: Images, count: int, device: torch.device
+    options: GroupingOptions,
+    images: Images,
+    answers: list[Answer],
+    count: int,
+    device: torch.device,
 ) -> tuple[list[Question], bool | None]:
     """The questions, and whether marks are upright; None where no marks are used."""
     method = options.method
     if method.per_image:  # Questions are about groups, which such a method does not make.
         method = create_method(compose("cluster", [])["method"])
-    known = images.subjects.knowing(images.answers)
+    known = images.subjects.knowing(answers)
     for warning in known.warnings:
         log.warning(warning)
     cache = cache_folder(options.dataset)

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 
-from reid.cli.grouping import GroupingOptions, images_of
-from reid.knowledge.answers import Answer, read_answers
-from reid.knowledge.opening import is_catalogue
-from reid.pages.review import filled_in, write_review
+from reid.catalogue.answer_files import read_answer_file
+from reid.catalogue.opening import is_catalogue
+from reid.cli.grouping import GroupingOptions, images_of, read_answers
+from reid.constraints.answers import Answer
 from reid.review.choosing import choose_questions
+from reid.review.sheet import filled_in, write_questions
 from reid.support.console import log
 from reid.support.errors import require, within
+from reid.web.offline import write_review_page
 
 MAX_QUESTIONS = 2000
 
@@ -26,13 +28,15 @@ class ReviewOptions(GroupingOptions):
 
 def review(options: ReviewOptions) -> None:
     with options.hardware() as device:
+        answers = read_answers(options.answers)
         images = images_of(options, device, held_out=False)
         require(images.data.paths is not None, f"{options.features} needs `paths`, for pictures.")
-        typed_in = filled_in(options.out)  # Answers that somebody typed into questions.csv.
-        images.answers += typed_in
-        questions, upright = choose_questions(options, images, options.questions, device)
+        typed_in = filled_in(options.out)
+        answers += [answer for answer, _ in typed_in]
+        questions, upright = choose_questions(options, images, answers, options.questions, device)
+        write_questions(options.out, questions, images.subjects, typed_in)
         earlier = list(dict.fromkeys(_answers_in_sheets(options) + typed_in))
-        write_review(options.out, questions, images, typed_in, earlier, upright)
+        write_review_page(options.out, questions, images.subjects, earlier, upright)
     shortfall = ""
     if len(questions) < options.questions:
         shortfall = f", since no more than that of the {options.questions:,} are open"
@@ -42,10 +46,10 @@ def review(options: ReviewOptions) -> None:
     )
 
 
-def _answers_in_sheets(options: ReviewOptions) -> list[Answer]:
+def _answers_in_sheets(options: ReviewOptions) -> list[tuple[Answer, str]]:
     """The page saves these again with the new ones, so that one file holds them all."""
     found = []
     for path in options.answers:
         if not is_catalogue(path):
-            found += read_answers(path)[0]
+            found += read_answer_file(path).answers
     return found

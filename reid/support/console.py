@@ -99,6 +99,11 @@ class _ProgressLines:
         if is_due or is_last:
             self.printed = now
             rate = (self.done - self.done_at_start) / (now - self.began)
-            counted = f"{self.done:,}/{self.total:,} {self.unit}s"
+            so_far = f"{self.done:,}/{self.total:,} {self.unit}s"
             with about("progress"):
-                log.info(f"{self.title}: {counted}, {rate:,.1f} a second  {note}".rstrip())
+                log.info(f"{self.title}: {so_far}, {rate:,.1f} a second  {note}".rstrip())
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 image" or "1,200 images"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

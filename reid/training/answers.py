@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from reid.knowledge.answers import Answer, read_answers
-from reid.knowledge.constraints import Constraints
-from reid.knowledge.opening import answers_in, is_catalogue, paths_in
-from reid.knowledge.subjects import Subjects
+from reid.catalogue.answer_files import read_answer_file
+from reid.catalogue.opening import answers_in, is_catalogue, paths_in
+from reid.constraints.answers import Answer
+from reid.constraints.subjects import Subjects
+from reid.constraints.units import Constraints
 from reid.support.console import log
 from reid.support.errors import UserError, require
 from reid.support.files import read_json, write_json
@@ -74,7 +75,7 @@ class Answers:
         try:
             for path in self.paths:
                 if not is_catalogue(path):
-                    self._require_whole(path, before)
+                    self._require_whole(path)
             answers, warnings = answers_in(self.paths)
         except UserError as error:
             answers = before
@@ -82,13 +83,11 @@ class Answers:
         self._warn(warnings)
         return answers
 
-    def _require_whole(self, path: Path, before: list[Answer]) -> None:
+    def _require_whole(self, path: Path) -> None:
         """Refuse a file that holds only the start of what it held."""
-        now, _ = read_answers(path)
-        # After a resume, the recorded answers tell what a file held only if it is the sole one.
-        recorded = before if len(self.paths) == 1 else []
+        now = [answer for answer, _ in read_answer_file(path).answers]
         require(
-            not _is_cut_short(now, self._whole_files.get(path, recorded)),
+            not _is_cut_short(now, self._whole_files.get(path, [])),
             f"{path} has lost its last answers, as if it were being copied.",
         )
         self._whole_files[path] = now

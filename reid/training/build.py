@@ -9,13 +9,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from reid.constraints.units import Constraints
 from reid.data.images import TrainingImages
 from reid.graph.assembly import Colour, assemble
 from reid.graph.enrich import standardised_colour
 from reid.graph.mending import mended
 from reid.graph.scenes import find_scenes
 from reid.graph.view import Graph, repair
-from reid.knowledge.constraints import Constraints
 from reid.methods import health
 from reid.methods.base import Method, Targets
 from reid.methods.constrained import build_targets

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from reid.constraints.subjects import Subjects, names_of, shared_frames
 from reid.data.images import account_for, labelled_images, training_images, unreadable_in
 from reid.data.listing import cache_folder
 from reid.data.records import codes
 from reid.data.splits import Splits
-from reid.knowledge.subjects import Subjects, names_of, shared_frames
 from reid.neighbours.sparse import Sparse
 from reid.support.errors import require
 from reid.support.formats import MARKS

@@ -10,8 +10,9 @@ from torch import Tensor
 
 from reid.data.images import TestImages
 from reid.data.store import ImageStore
-from reid.pages.html import counted, thumbnail
+from reid.pages.html import thumbnail
 from reid.retrieval.features import Features
+from reid.support.console import counted
 from reid.support.devices import CPU
 from reid.support.files import write_json
 from reid.support.runs import EXAMPLES, TABLE

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from reid.constraints.units import Constraints
 from reid.data import augment
 from reid.data.images import TrainingImages
-from reid.knowledge.constraints import Constraints
 from reid.methods.base import Loss, Method
 from reid.methods.memory import Memory, blend
 from reid.methods.objective import Outputs, objective_of

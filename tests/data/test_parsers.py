@@ -8,6 +8,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from reid import UserError
+from reid.catalogue.answer_files import read_answer_file
 from reid.cli.arguments import quote
 from reid.cli.launch import compose
 from reid.data.boxes import Sieve
@@ -15,7 +16,6 @@ from reid.data.mot import _detections, mot_rows
 from reid.data.public import market_record, msmt_list
 from reid.data.records import Listing, Reading, Source
 from reid.data.spreadsheet import read_spreadsheet
-from reid.knowledge.answers import read_answers
 from reid.support import sheets
 from reid.support.runs import read_config
 
@@ -226,7 +226,8 @@ def test_a_fence_or_a_row_of_totals_is_no_image(file, form):
 @pytest.mark.parametrize("word", ["Same", "same.", "ｓａｍｅ"])
 def test_an_answer_is_read_however_it_is_typed(file, word):
     file.write_text(f"```\nAnswer;B;A\n{word};2.jpg;1.jpg\n```", "utf-8")
-    (answer,), problems = read_answers(file)
+    read = read_answer_file(file)
+    ((answer, _),), problems = read.answers, read.warnings
     assert answer[:3] == (f"{file.parent}/1.jpg", f"{file.parent}/2.jpg", "same") and not problems
 
 

@@ -9,11 +9,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from reid.catalogue.questions import QuestionChooser
+from reid.constraints.applying import apply_constraints
+from reid.constraints.units import Joiner, build_constraints
+from reid.constraints.voting import outvoted
 from reid.graph.clustering import adjusted_rand, first_neighbour_groups
-from reid.knowledge.constraints import Joiner, build_constraints
-from reid.knowledge.obeying import apply_constraints
-from reid.knowledge.questions import QuestionChooser
-from reid.knowledge.voting import outvoted
 from reid.methods.base import Targets
 from reid.methods.constrained import build_targets
 from reid.neighbours.sparse import members_of

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from reid.knowledge.opening import answers_in
-from reid.knowledge.subjects import Subjects
+from reid.catalogue.opening import answers_in
+from reid.constraints.subjects import Subjects
 from reid.support.sheets import unguard
 from tests.helpers import MARKUP, TINY, clustered, fit, read_csv, succeed
 

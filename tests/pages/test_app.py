@@ -11,9 +11,9 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 from playwright.sync_api import expect
+from reid.constraints.storage import Store
 
-from reid.knowledge.opening import open_catalogue
-from reid.knowledge.storage import Store
+from reid.catalogue.opening import open_catalogue
 from reid.support.errors import UserError
 from reid.telemetry.logged import LoggedRun
 from tests.helpers import MARKUP, TINY, command

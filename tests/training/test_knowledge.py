@@ -7,7 +7,8 @@ import pytest
 
 import reid
 from reid import UserError
-from reid.knowledge.answers import Answer, read_answers
+from reid.catalogue.answer_files import read_answer_file
+from reid.constraints.answers import Answer
 from reid.support.sheets import write_csv
 from reid.training.trainer import Trainer
 from tests.data.test_boxes import write
@@ -70,10 +71,9 @@ def test_a_running_training_takes_answers_in_and_a_resume_repeats_them(
 
 def test_answers_as_people_type_them(tmp_path):
     text = "Round 2\nAnswer;A;B;Name\nSame ;x\\1.jpg;2.jpg;\n;3.jpg;4.jpg;\nNO;1.jpg;3.jpg\n"
-    answers, (warning,) = read_answers(
-        write(tmp_path / "a.csv", text + "hm;1.jpg;2.jpg\n;5.jpg;;Bo")
-    )
-    assert answers == [
+    file = read_answer_file(write(tmp_path / "a.csv", text + "hm;1.jpg;2.jpg\n;5.jpg;;Bo"))
+    (warning,) = file.warnings
+    assert [answer for answer, _ in file.answers] == [
         Answer(f"{tmp_path}/x/1.jpg", f"{tmp_path}/2.jpg", "same"),
         Answer(f"{tmp_path}/1.jpg", f"{tmp_path}/3.jpg", "different"),
         Answer(f"{tmp_path}/5.jpg", f"{tmp_path}/5.jpg", "same", "Bo"),

@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from reid.knowledge.constraints import Constraints, Joiner, Pair, build_constraints
+from reid.constraints.units import Constraints, Joiner, Pair, build_constraints
 from reid.neighbours.axes import main_axes
 from reid.neighbours.search import Neighbours, Search
 from reid.neighbours.sparse import mean_rows, members_of, renumber

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reid.constraints.answers import Answer, content_text
+from reid.constraints.units import Constraints, Pair, build_constraints
+from reid.constraints.voting import outvoted
 from reid.data.records import DISTRACTOR, JUNK, Record, Source, Track, codes
-from reid.knowledge.answers import Answer, content_text
-from reid.knowledge.constraints import Constraints, Pair, build_constraints
-from reid.knowledge.voting import outvoted
 from reid.support.files import true_names
 from reid.tracks.spans import ALWAYS, divided
 

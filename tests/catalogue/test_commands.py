@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from reid.knowledge.opening import open_catalogue
+from reid.catalogue.opening import read_catalogue
 from tests.helpers import ROOT, command, read_csv, read_json, succeed
 
 WHO = np.arange(96) // 12
@@ -106,8 +106,9 @@ def test_answers_merge_split_and_name_but_never_reverse_an_edit():
     edit(range(12, 24), cluster="8"), edit(range(24, 36), name="Bella")
     answers("1.jpg,13.jpg,same", "25.jpg,26.jpg,different", file="more.csv")
     result = succeed("cluster", "features=all.npz", "answers=answers.csv,more.csv", "out=c")
-    assert {(0, ""): 12, (8, ""): 12, (2, "Bella"): 12}.items() <= groups().items()
-    assert "kept apart" in result.err and "The edit stands" in result.err
+    # Photo 1 was only proposed, so the answer moves it. The rest of the split stands.
+    assert {(0, ""): 11, (8, ""): 13, (2, "Bella"): 12}.items() <= groups().items()
+    assert "The edit stands" in result.err
 
 
 def test_a_season_needs_only_its_own_photos_and_no_number_is_used_twice():
@@ -136,9 +137,12 @@ def test_another_photo_under_an_old_name_is_new():
     )
 
 
-def test_two_catalogues_with_work_of_their_own_are_not_mixed():
+def test_two_catalogues_with_work_of_their_own_are_merged_and_their_conflict_is_named():
     cluster(), cluster(out="d"), edit([0], name="A"), edit([0], "d/clusters.csv", name="B")
-    assert "Leave known= out" in command("cluster", "features=all.npz", "known=c", "out=d").err
+    edit([12], name="C")
+    warnings = succeed("cluster", "features=all.npz", "known=c", "out=d").err
+    assert "give B the name A. Here it is called B" in warnings
+    assert {(0, "B"): 12, (1, "C"): 12}.items() <= groups("d").items()
 
 
 def test_regrouping_leaves_what_was_edited():
@@ -168,7 +172,7 @@ def test_a_write_that_stops_at_any_moment_leaves_the_old_catalogue_or_the_new(mo
             for name in real:
                 patch.setattr(os, name, counting(name, moment))
             command("cluster", "features=all.npz", f"out={out}")
-        seen.add(count := len(open_catalogue(out).photos))
+        seen.add(count := len(read_catalogue(out).photos()))
         assert groups(out).total() == read_json(out / "summary.json")["images"] == count
         assert f"among {count} images" in (out / "catalogue.html").read_text()
     assert seen == {84, 96}

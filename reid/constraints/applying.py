@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from reid.knowledge.constraints import Constraints, Joiner
+from reid.constraints.units import Constraints, Joiner
 from reid.neighbours.sparse import components, mean_rows, members_of, renumber, row_blocks
 from reid.support.trees import map_tensors
 

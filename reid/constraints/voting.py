@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from reid.knowledge.constraints import Pair
+from reid.constraints.units import Pair
 
 
 def outvoted(same: Sequence[Pair], different: Sequence[Pair]) -> set[Pair]:

@@ -1,0 +1,111 @@
+"""The state that the log folds into: all that people have decided, and nothing of the model's.
+
+It is a few maps, kept in one table. Each write notes the value that it overwrote, so the state can
+go back to what it was before any event.
+"""
+
+from enum import StrEnum
+from typing import Any
+
+from reid.catalogue.database import Database
+
+REMOVED = ""  # The place of a photo that a person took out of all groups.
+
+
+class Kind(StrEnum):
+    PLACE = "place"  # photo → the group that it is confirmed in, or REMOVED
+    NAME = "name"  # group → its name
+    MERGED = "merged"  # group → the group that absorbed it
+    TIE = "tie"  # Pairs of photos that an answer says are one individual.
+    APART = "apart"  # Pairs of photos that an answer or an edit says are two.
+    IGNORED = "ignored"  # event → why it could not take effect
+    SETTLED = "settled"  # conflict → the event that settled it
+
+
+class Decisions:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.position = 0  # In the log, of the event that is being applied.
+        self.changed: set[tuple[str, Any]] = set()  # (kind, key), until a reader clears it.
+
+    def get(self, kind: Kind, key: object) -> Any:
+        sql = "SELECT value FROM decisions WHERE kind = ? AND key = ?"
+        return self._database.value(sql, kind, key)
+
+    def keys_with(self, kind: Kind, value: object) -> list[Any]:
+        sql = "SELECT key FROM decisions WHERE kind = ? AND value = ? ORDER BY key"
+        return self._database.column(sql, kind, value)
+
+    def items(self, kind: Kind) -> dict[Any, Any]:
+        return dict(self._database.run("SELECT key, value FROM decisions WHERE kind = ?", kind))
+
+    def set(self, kind: Kind, key: object, value: object) -> None:
+        """A value of None deletes the key."""
+        before = self.get(kind, key)
+        if before != value:
+            sql = "INSERT INTO overwritten VALUES (?, ?, ?, ?)"
+            self._database.run(sql, self.position, kind, key, before)
+            self._write(kind, key, value)
+
+    def rewind(self, position: int) -> None:
+        """Go back to the state before the event at this position."""
+        sql = """SELECT kind, key, value FROM overwritten WHERE position >= ?
+            ORDER BY position DESC, rowid DESC"""
+        for kind, key, before in self._database.run(sql, position):
+            self._write(kind, key, before)
+        self._database.run("DELETE FROM overwritten WHERE position >= ?", position)
+
+    def _write(self, kind: str, key: object, value: object) -> None:
+        if value is None:
+            self._database.run("DELETE FROM decisions WHERE kind = ? AND key = ?", kind, key)
+        else:
+            self._database.run("REPLACE INTO decisions VALUES (?, ?, ?)", kind, key, value)
+        self.changed.add((kind, key))
+
+    # A pair is stored once from each side, as "a b" → a, so that `keys_with` finds the partners.
+
+    def set_pair(self, kind: Kind, a: int, b: int, holds: bool = True) -> None:
+        self.set(kind, f"{a} {b}", a if holds else None)
+        self.set(kind, f"{b} {a}", b if holds else None)
+
+    def has_pair(self, kind: Kind, a: int, b: int) -> bool:
+        return self.get(kind, f"{a} {b}") is not None
+
+    def partners(self, kind: Kind, photo: int) -> list[int]:
+        return [int(key.split()[1]) for key in self.keys_with(kind, photo)]
+
+    def pairs(self, kind: Kind) -> list[tuple[int, int]]:
+        both_ways = [(a, int(key.split()[1])) for key, a in self.items(kind).items()]
+        return sorted((a, b) for a, b in both_ways if a < b)
+
+    def survivor(self, group: str | None) -> Any:
+        """The group that this one is now part of, after any merges. None stays None."""
+        while group and (absorber := self.get(Kind.MERGED, group)):
+            group = absorber
+        return group
+
+    def family(self, group: str) -> list[str]:
+        """A group, and all that were merged into it."""
+        found = [group]
+        for member in found:
+            found += self.keys_with(Kind.MERGED, member)
+        return found
+
+    def individual_of(self, photo: int) -> str | None:
+        """The group that a photo is confirmed in."""
+        return self.survivor(self.get(Kind.PLACE, photo)) or None
+
+    def confirmed_in(self, group: str) -> list[int]:
+        return [photo for part in self.family(group) for photo in self.keys_with(Kind.PLACE, part)]
+
+    def name_of(self, group: str) -> str:
+        return self.get(Kind.NAME, group) or ""
+
+    def tied_with(self, photo: int) -> list[int]:
+        """A photo, and all that chains of "same" connect it to."""
+        found, seen = [photo], {photo}
+        for member in found:
+            more = [other for other in self.partners(Kind.TIE, member) if other not in seen]
+            found += more
+            seen.update(more)
+        return found

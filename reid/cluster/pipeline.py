@@ -1,0 +1,199 @@
+"""Bringing a catalogue up to date with some images. The app and `reid.cluster` both call this."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reid.catalogue import proposals, survey
+from reid.catalogue.answer_files import AnswerFile
+from reid.catalogue.answers import as_answers, take_answers
+from reid.catalogue.events import id_from
+from reid.catalogue.opening import take_files
+from reid.catalogue.record import Catalogue
+from reid.cluster import labelling
+from reid.cluster.enrolling import enrol, with_the_others
+from reid.constraints.answers import Answer, content_text
+from reid.constraints.applying import apply_constraints
+from reid.constraints.subjects import Subjects
+from reid.graph.mending import mended_tracks
+from reid.graph.settings import GraphConfig
+from reid.graph.view import Graph
+from reid.methods import health
+from reid.methods.base import Method, Targets
+from reid.methods.constrained import build_targets
+from reid.model.encoder import Encoder
+from reid.neighbours.sparse import dot_lists, mean_rows, renumber
+from reid.retrieval.collection import Images
+from reid.retrieval.graphs import graph_of
+from reid.support.errors import require
+from reid.support.trees import map_tensors
+from reid.tracks.footage import Footage
+
+
+@dataclass(frozen=True)
+class Grouper:
+    """How the model groups photos."""
+
+    method: Method
+    graph: GraphConfig
+    device: torch.device
+    cache: Path  # Where matched marks are kept.
+
+
+@dataclass
+class Analysis:
+    """A catalogue's photos that have features, as the rows of a graph. The given images lead."""
+
+    catalogue: Catalogue
+    ids: list[int]  # Each row's photo.
+    images: Images
+    graph: Graph  # Without constraints.
+    upright: bool | None  # How marks are matched; None where they are not used.
+    warnings: list[str]
+    targets: Targets | None = None  # The method's, if it was asked.
+
+    def numbers(self) -> np.ndarray:
+        """The number of each row's group as it is now, or −1."""
+        with self.catalogue.transaction():
+            photos, numbers = self.catalogue.photos_by_id(self.ids), self.catalogue.numbers()
+        return np.array([numbers[photos[id].group_id] for id in self.ids], np.int64)
+
+    def constrained(
+        self, subjects: Subjects | None = None, fixed: np.ndarray | None = None
+    ) -> Graph:
+        """The graph under all that people have decided, and under any `fixed` numbers."""
+        subjects = subjects or self.images.subjects
+        # Listed names count once they are events, and not a second time from here.
+        subjects = dataclasses.replace(subjects, names=[""] * len(self.ids))
+        subjects = subjects.split_by(self.numbers() if fixed is None else fixed)
+        earlier = fixed if fixed is not None and fixed.max() >= 0 else None
+        known = subjects.knowing(as_answers(self.catalogue), earlier).constraints
+        known = map_tensors(lambda tensor: tensor.to(self.graph.features.device), known)
+        return dataclasses.replace(self.graph, constraints=known)
+
+    def figures(self) -> dict[str, Any]:
+        """Of the groups as they are now, whoever made them."""
+        labels = renumber(torch.from_numpy(self.numbers())).to(self.graph.features.device)
+        statistics = self.targets.statistics if self.targets else {}
+        targets = Targets(labels, labels, statistics=statistics)
+        counts = survey.counts(self.catalogue)
+        new_individuals = """SELECT count(*) FROM (SELECT 1 FROM photos WHERE group_id IS NOT NULL
+            GROUP BY group_id HAVING min(batch > 0 AND NOT decided))"""
+        return labelling.review(self.constrained(), targets, self.images.data) | {
+            "images": counts.photos,
+            "clusters": counts.groups,
+            "outliers": counts.unplaced,
+            "new_photos": counts.waiting,
+            "new_individuals": self.catalogue.database.value(new_individuals),
+            "status": {
+                "confirmed": counts.confirmed,
+                "proposed": counts.proposed,
+                "unplaced": counts.unplaced,
+            },
+            "captures": {
+                "confirmed": counts.captures_confirmed,
+                "proposed": counts.captures_proposed,
+                "left_out_unchecked": counts.captures_unchecked,
+                "left_out_undated": counts.captures_undated,
+            },
+        }
+
+
+def update(
+    catalogue: Catalogue,
+    images: Images | None,
+    grouper: Grouper,
+    *,
+    regroup: bool = False,
+    files: Sequence[AnswerFile] = (),
+    encoder: Encoder | None = None,
+) -> Analysis:
+    """Enrol the images, take their listed names and the files' answers, and propose places.
+
+    The model places the photos that it has not considered yet. With `regroup` it also places anew
+    those of the groups that no person has had a hand in. Without `images` it works on the stored
+    features. `encoder`, or else that of the images, makes the features that other photos lack.
+
+    The slow parts do not lock the catalogue, so people can go on editing.
+    """
+    ids, warnings = [], []
+    if images:
+        ids, encoder = enrol(catalogue, images), encoder or images.encoder
+        warnings += take_answers(catalogue, _listed_names(images.subjects), "the list")
+    warnings += take_files(catalogue, files)
+    images, ids = with_the_others(catalogue, images, ids, encoder)
+    require(ids, "None of the catalogue's photos can be read. Name the folder where they are now.")
+
+    graph = graph_of(images.data, grouper.graph, grouper.device, None, grouper.cache)
+    upright = None if graph.marks is None else grouper.graph.upright
+    analysis = Analysis(catalogue, ids, images, graph, upright, warnings)
+    _propose(analysis, grouper.method, regroup)
+    _note_how_typical(analysis)
+    return analysis
+
+
+def _listed_names(subjects: Subjects) -> list[tuple[Answer, str]]:
+    """The names that the user asked to bind, as answers with their origins."""
+    found = []
+    for path, number, name in zip(subjects.paths, subjects.contents, subjects.names, strict=True):
+        if name:
+            content = content_text(number)
+            found.append(
+                (Answer(path, path, "same", name, content, content), id_from(content or path))
+            )
+    return found
+
+
+def _propose(analysis: Analysis, method: Method, regroup: bool) -> None:
+    catalogue, images = analysis.catalogue, analysis.images
+    with catalogue.transaction():
+        photos = catalogue.photos_by_id(analysis.ids)
+        free = proposals.movable(catalogue, [photos[id] for id in analysis.ids], regroup)
+        fixed = np.where(free, -1, analysis.numbers())
+    if not free.any():
+        return
+    subjects, linked = images.subjects, None
+    if images.mend and images.tracking.boxes and subjects.together:
+        footage = Footage.of(images.records, images.tracking, subjects.together)
+        pieces, linked = mended_tracks(analysis.graph, footage, images.colour)
+        subjects = subjects.split_by(pieces)
+    graph = analysis.constrained(subjects, fixed)
+    labels = _labels(analysis, method, graph, subjects.tracks, linked)
+    proposals.take_labels(catalogue, analysis.ids, labels.cpu().numpy(), free, regroup)
+
+
+def _labels(
+    analysis: Analysis, method: Method, graph: Graph, tracks: np.ndarray, linked: np.ndarray | None
+) -> Tensor:
+    """`linked` has each row's individual by its clip, where tracks were mended."""
+    units = torch.from_numpy(tracks if linked is None else linked).to(graph.features.device)
+    if linked is not None and linked.min() >= 0:  # The method is only needed for loose images.
+        if graph.constraints is None:
+            return units
+        return apply_constraints(renumber(units), graph.features, graph.constraints)
+    if linked is not None:
+        graph = dataclasses.replace(graph, tracks=units)
+    analysis.targets = build_targets(method, graph)
+    analysis.warnings += health.warnings(graph, analysis.targets)
+    labels = analysis.targets.clusters
+    # A track that joins no other is an individual of its own.
+    return renumber(torch.where((labels < 0) & (units >= 0), len(labels) + units, labels))
+
+
+def _note_how_typical(analysis: Analysis) -> None:
+    """Pages show a group's most typical photos first."""
+    features = analysis.graph.features
+    labels = renumber(torch.from_numpy(analysis.numbers())).to(features.device)
+    if labels.max() < 0:
+        return
+    typical = dot_lists(features, mean_rows(features, labels), labels.clamp(min=0)[:, None])[:, 0]
+    rows = zip(typical.masked_fill(labels < 0, 0).tolist(), analysis.ids, strict=True)
+    with analysis.catalogue.transaction():
+        analysis.catalogue.database.run_many("UPDATE photos SET typical = ? WHERE id = ?", rows)
+        analysis.catalogue.note_change()

@@ -1,1 +1,0 @@
-"""What people and trackers know of who is who, and what to ask them next."""
