@@ -10,6 +10,7 @@ import torch
 from reid.catalogue import survey
 from reid.catalogue.database import FILE_NAME
 from reid.catalogue.events import id_from
+from reid.catalogue.merging import conflicts
 from reid.catalogue.opening import conflict_warnings, take_copies, to_go_on_with
 from reid.catalogue.record import Catalogue
 from reid.cli.grouping import GroupingOptions, images_of, read_answers
@@ -107,6 +108,9 @@ def _write_catalogue(options: ClusterOptions, device: torch.device) -> Summary:
     summary = _summary(
         options, analysis.figures(), analysis.constrained(), analysis.images, seconds
     )
+    summary["conflicts"] = [
+        {"theirs": conflict.theirs, "ours": conflict.ours} for conflict in conflicts(catalogue)
+    ]
     summary["warnings"] = analysis.warnings + conflict_warnings(catalogue)
     with staged(options.out) as scratch:
         write_tables(scratch, analysis, given, options.occasion)

@@ -43,7 +43,7 @@ def write_targets(out: Path, targets: Targets, data: Features, with_page: bool) 
         paths = data.paths.astype(str).tolist()
     save_arrays(out / TARGETS, arrays)
     contents = np.zeros(len(data), np.int64) if data.contents is None else data.contents
-    cells = zip(paths, grouping.cells(), map(content_text, contents), strict=True)
+    cells = zip(paths, grouping.cells(), map(content_text, contents.tolist()), strict=True)
     write_csv(
         out / SHEET,
         ["row", "path", grouping.column, "name", "content"],
