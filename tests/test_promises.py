@@ -67,9 +67,10 @@ def test_a_stored_run_resumes_with_its_own_behaviour(stored):
     """In v1 it has frozen stages whose statistics move, stripes, passes and no lag."""
     first = json.loads((stored / "frozen" / "arguments.json").read_text())
     first += ["method=camera_proxy", "preset=vehicles"]  # Their defaults are others now.
+    began = read_config(stored / "frozen")
     summary = reid.fit("resume=frozen", *first, f"dataset.cache={stored / 'cache'}")
     assert [g["requested_step"] for g in summary["generations"]] == [0, 2]
-    assert read_config(stored / "frozen")["graph"]["aids_until"] is None
+    assert read_config(stored / "frozen")["graph"]["aids_until"] == began["graph"]["aids_until"]
     expected = load_features(stored / "frozen" / "features.npz")
     found = reid.extract("frozen", expected.paths).features
     np.testing.assert_allclose(found, expected.features, atol=2e-3)
@@ -80,9 +81,8 @@ def test_a_migrated_config_lacks_no_setting(stored):
     absent = set(flatten(compose("train", []))) - set(flatten(read_config(stored / "stopped")))
     command = ("out", "resume", "trust", "given", "preset", "objective")
     assert {key for key in absent if not key.startswith(command)} == {
-        *("refresh.cache_gib", "log.mlflow", "log.wandb", "log.table"),
         *(f"dataset.columns.{key}" for key in ("folder", "date", "time", "latitude", "longitude")),
-        *("answers", "dataset.labelled", "dataset.columns.right", "dataset.columns.bottom"),
+        *("dataset.labelled", "dataset.columns.right", "dataset.columns.bottom"),
         *(
             f"dataset.{key}"
             for key in vars(Reading())

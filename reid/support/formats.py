@@ -92,6 +92,10 @@ def _config_5(config: Tree) -> None:
 
 def _config_6(config: Tree) -> None:
     config["train"]["save_memory"] = True
+    config.setdefault("answers", None)
+    config["refresh"].setdefault("cache_gib", 4.0)
+    for key in ("mlflow", "wandb", "table"):
+        config["log"].setdefault(key, False)
     config["dataset"].setdefault("unknown", [])
     config["dataset"].setdefault("corners", False)
     config["dataset"] |= {"train_alone": True, "turn_boxes": False}

@@ -12,7 +12,7 @@ from tests.helpers import METHODS, SMALL_VIT, fit, settings_of, trainer_of
 
 CUDA = torch.device("cuda", 0)
 SMALL = ["model.backbone=micro", "train.steps=2", "model.bn_group=8", "optim.name=sgd"]
-# Only the first stage, which is quicker to trace. One test traces all four.
+# Only the first stage, which is quicker to trace than all four.
 SHALLOW = [*SMALL, "model.stripes=[1,0,0,0]"]
 
 
@@ -25,6 +25,11 @@ def run(*arguments):
             losses.append(float(loss))
             shapes.add((len(trainer.memory.rows), getattr(targets.positives, "shape", None)))
     return trainer, losses, shapes
+
+
+def model_for(method):
+    """On the shallow model's features, cluster_contrast's memory would never change its shape."""
+    return SMALL if method == "cluster_contrast" else SHALLOW
 
 
 def collect_graphs(monkeypatch, backend_name):
@@ -42,7 +47,7 @@ def collect_graphs(monkeypatch, backend_name):
 @pytest.mark.parametrize(
     ("more", "backend"),
     [
-        *(pytest.param([*SHALLOW, f"method={name}"], "eager", id=name) for name in METHODS),
+        *(pytest.param([*model_for(name), f"method={name}"], "eager", id=name) for name in METHODS),
         # aot_eager traces the backward pass too.
         pytest.param([*SMALL, "method.online=true", "train.teacher=0.9"], "aot_eager", id="whole"),
     ],
