@@ -15,6 +15,8 @@ from reid.knowledge.storage import Store
 from reid.retrieval.features import load_features
 from reid.support import files, formats
 from reid.support.runs import flatten, read_config
+from reid.support.trees import load_tree, save_tree
+from reid.training.build import Request
 from reid.training.checkpoints import load_newest
 from tests.helpers import METHODS, ROOT, read_csv, read_json, succeed, trainer_of
 
@@ -50,6 +52,23 @@ def test_a_stored_checkpoint_resumes_with_its_refresh_in_flight(stored):
     np.testing.assert_allclose(
         reid.extract("stopped", expected.paths).features, expected.features, atol=5e-3
     )
+
+
+@pytest.mark.parametrize("stored", ["v5"], indirect=True)
+def test_a_stored_request_with_constraints_is_restored(stored):
+    """A checkpoint of version 2 has the constraints' tags under the name `marks`."""
+    tags = torch.tensor([[0, -1], [-1, -1]])
+    state = load_newest(stored / "frozen")
+    state["request"] = {"generation": 1, "weights": None, "memory": None, "previous": None}
+    state["request"]["constraints"] = {
+        "units": torch.tensor([0, 0, 1]),
+        "apart": torch.tensor([[0, 1]]),
+        "marks": tags,
+        "vouched": torch.tensor([True, False]),
+    }
+    save_tree(stored / "state", state, formats.Format(formats.CHECKPOINT.migrations[:1]))
+    request = Request.restore(load_tree(stored / "state")["request"])
+    assert torch.equal(request.constraints.tags, tags)
 
 
 @pytest.mark.parametrize("stored", ["v1", "v5"], indirect=True)
