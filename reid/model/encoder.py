@@ -77,7 +77,7 @@ class Encoder(nn.Module):
     """
 
     stripes: dict[int, int]  # stage → its number of stripes. If empty, the final output is pooled.
-    split: int  # The number of stages in the prefix.
+    prefix_stages: int  # The number of stages in the prefix.
     eval_modules: list[str]  # The backbone's modules that stay in evaluation mode during training.
     # (2, 3, 1, 1): the factors and the offsets that turn ImageNet's standardisation into the
     # backbone's own, if that differs.
@@ -186,7 +186,7 @@ class Encoder(nn.Module):
         return self._pooled(self._outputs(self.prefix(images)))
 
     def prefix(self, images: Tensor) -> Tensor:
-        """The output of the first `split` stages. Without any, it is the backbone's input."""
+        """The output of the prefix's stages. Without any, it is the backbone's input."""
         if self.training and self.training_prefix:
             return self.training_prefix(images)
         if self.correction is not None:

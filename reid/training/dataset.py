@@ -74,8 +74,8 @@ class RunData:
         dataset = self.settings.dataset
         stores = [self.images.store, self.test.store] if self.test else [self.images.store]
         total = sum(len(store.sources) for store in stores)
-        features_for_records = out if self.world.first else None
-        account_for(unreadable_in(*stores), total, dataset.max_unreadable, features_for_records)
+        folder_for_list = out if self.world.first else None
+        account_for(unreadable_in(*stores), total, dataset.max_unreadable, folder_for_list)
         require(
             len(self.images) >= 2 * self.world.size,
             f"{dataset.root} has {len(self.images)} readable training image(s). "
