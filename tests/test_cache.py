@@ -123,3 +123,13 @@ def test_a_limit_that_is_no_number_is_refused(opened, monkeypatch):
     monkeypatch.setenv("REID_CACHE_GIB", "lots")
     with pytest.raises(UserError, match="REID_CACHE_GIB=lots is not a size"):
         opened(1)
+
+
+def test_nothing_is_deleted_for_a_store_that_the_disk_cannot_hold(tmp_path, monkeypatch):
+    idle, in_use = put(tmp_path, 1, 100, used=1), put(tmp_path, 2, 100, used=2)
+    with in_use.lock():
+        make_room(tmp_path, 200, free=50)
+    assert is_kept(idle)
+    limit(monkeypatch, 300)
+    make_room(tmp_path, 500, free=50)
+    assert is_kept(idle) and is_kept(in_use)

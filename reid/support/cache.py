@@ -60,7 +60,12 @@ class Entry:
         with contextlib.suppress(OSError):
             os.unlink(lease.lock_file)
 
+    def can_be_deleted(self) -> bool:
+        """Whether nobody uses the entry just now, and its folder can be written to."""
+        return self.delete_unless_in_use([])
+
     def delete_unless_in_use(self, files: list[Path]) -> bool:
+        """Delete these files of the entry, and the leases of processes that have died."""
         try:
             with self.lock(timeout=0):
                 leases = list(self.folder.glob(f"{self.name}.*.lease"))
@@ -85,13 +90,17 @@ def make_room(cache: Path, needed: int, free: float = float("inf")) -> None:
     """Delete the entries used least lately, until `needed` more bytes fit.
 
     They must fit under the limit, and in the `free` bytes of the disk. Entries that are in use stay
-    even so, which lets a run go on whose images alone pass the limit.
+    even so, which lets a run go on whose images alone pass the limit. If the disk cannot be made to
+    hold the bytes, nothing is deleted.
     """
     entries = sorted(_contents(cache), key=lambda found: found.last_used)
-    total = sum(found.size for found in entries)
-    excess = total + needed - limit_in_bytes()
-    if needed <= free + total:  # Otherwise an empty cache would not help the disk.
-        excess = max(excess, needed - free)
+    over_limit = sum(found.size for found in entries) + needed - limit_in_bytes()
+    over_disk = needed - free
+    if over_disk > 0:
+        deletable = sum(found.size for found in entries if found.entry.can_be_deleted())
+        if deletable < over_disk:
+            return
+    excess = max(over_limit, over_disk)
     deleted = 0
     for found in entries:
         if deleted >= excess:
