@@ -1,12 +1,15 @@
 """The cache keeps under its limit, and never loses what is in use."""
 
+import errno
 import gc
 import os
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
+from filelock import FileLock
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -133,3 +136,18 @@ def test_nothing_is_deleted_for_a_store_that_the_disk_cannot_hold(tmp_path, monk
     limit(monkeypatch, 300)
     make_room(tmp_path, 500, free=50)
     assert is_kept(idle) and is_kept(in_use)
+
+
+def test_a_store_is_reused_where_the_disk_takes_no_new_file(opened, tmp_path, monkeypatch):
+    def lock_on_a_full_disk(path, **options):
+        lock = FileLock(path, **options)
+        if not path.exists():
+            lock.acquire = mock.Mock(side_effect=OSError(errno.ENOSPC, "No space left on device"))
+        return lock
+
+    opened(1)
+    other = put(tmp_path / "cache", 2, 10, used=1, folder="marks")
+    limit(monkeypatch, STORE_BYTES / 2)
+    monkeypatch.setattr("reid.support.cache.FileLock", lock_on_a_full_disk)
+    assert opened(1).pixels.max() == 1
+    assert shades_in(tmp_path / "cache") == [1] and is_kept(other)

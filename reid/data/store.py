@@ -88,7 +88,7 @@ def _open_in_cache(sources: Sequence[Source], size: Size, entry: Entry) -> Image
         store.pixels = np.memmap(entry.file(_PIXELS), np.uint8, "r", shape=(len(sources), *size, 3))
         entry.mark_used()
         entry.lease_to(store)
-    make_room(entry.folder.parent, needed=0)  # The limit may have been lowered since.
+        make_room(entry.folder.parent, needed=0)  # The limit may have been lowered since.
     return store
 
 

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from reid.support.console import log
 from reid.support.errors import UserError
@@ -51,8 +51,10 @@ class Entry:
     def lease_to(self, holder: object) -> None:
         """Protect the entry for as long as `holder` lives. Call this with the entry's lock held."""
         lease = FileLock(self.file(f"{uuid.uuid4().hex}.lease"), thread_local=False)
-        lease.acquire()
-        weakref.finalize(holder, self._end_lease, lease)
+        # A full disk may refuse even this file. The holder has its data open, and can do without.
+        with contextlib.suppress(OSError):
+            lease.acquire()
+            weakref.finalize(holder, self._end_lease, lease)
 
     def _end_lease(self, lease: FileLock) -> None:
         self.mark_used()
@@ -74,7 +76,7 @@ class Entry:
                         pass  # We got it, so its process has died.
                 for file in files + leases:
                     file.unlink(missing_ok=True)
-        except (Timeout, PermissionError):
+        except OSError:  # A lock's `Timeout` is one too.
             return False
         return True
 
@@ -131,7 +133,7 @@ def _contents(cache: Path) -> Iterator[_Found]:
     for entry, files in files_of.items():
         try:
             statuses = [file.stat() for file in files]
-        except FileNotFoundError:  # Another process is changing it.
+        except OSError:  # Another process is changing it, or it is not ours to read.
             continue
         size = sum(status.st_size for status in statuses)
         yield _Found(entry, files, size, max(status.st_mtime for status in statuses))
