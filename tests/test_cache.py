@@ -9,6 +9,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+import torch
 from filelock import FileLock
 from hypothesis import given
 from hypothesis import strategies as st
@@ -16,6 +17,8 @@ from PIL import Image
 
 from reid.data.records import Source
 from reid.data.store import open_store
+from reid.marks import cache as marks_cache
+from reid.neighbours.sparse import Sparse
 from reid.support.cache import Entry, make_room
 from reid.support.errors import UserError
 from tests.helpers import ROOT
@@ -151,3 +154,30 @@ def test_a_store_is_reused_where_the_disk_takes_no_new_file(opened, tmp_path, mo
     monkeypatch.setattr("reid.support.cache.FileLock", lock_on_a_full_disk)
     assert opened(1).pixels.max() == 1
     assert shades_in(tmp_path / "cache") == [1] and is_kept(other)
+
+
+@pytest.fixture
+def kept_marks(tmp_path, monkeypatch):
+    """Finds a made-up match between two images with these contents, and lists what is kept."""
+    one_match = Sparse(torch.tensor([0]), torch.tensor([1]), torch.ones(1), 2)
+    monkeypatch.setattr(marks_cache, "obstacle", lambda images: "")
+    monkeypatch.setattr(marks_cache, "find_points", lambda *arguments: None)
+    monkeypatch.setattr(marks_cache, "match", lambda points: one_match)
+    Image.new("L", SIZE).save(tmp_path / "image.png")
+    sources = [Source(str(tmp_path / "image.png"))] * 2
+
+    def find(contents):
+        marks_cache.marks_of(sources, np.array(contents), tmp_path, upright=True)
+        return list(tmp_path.glob("marks/*.safetensors"))
+
+    return find
+
+
+def test_marks_are_not_evicted_while_they_are_written(kept_marks, tmp_path, monkeypatch):
+    limit(monkeypatch, 0)
+    monkeypatch.setattr(os, "fsync", lambda file: make_room(tmp_path, 0))  # Just before the rename.
+    assert kept_marks([1, 2])
+
+
+def test_marks_that_could_not_be_found_again_are_not_kept(kept_marks):
+    assert not kept_marks([0, 0])

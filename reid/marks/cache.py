@@ -62,19 +62,21 @@ def marks_of(sources: Sequence[Source], contents: np.ndarray, cache: Path, uprig
     description = contents[order].tobytes() + bytes([upright, formats.MARKS.version])
     entry = Entry.named_by(cache / MARKS, hashlib.sha256(description).hexdigest())
 
-    found = _load(entry) if contents.all() else None  # A content of 0 is not known.
+    can_be_cached = contents.all()  # A content of 0 is not known.
+    found = _load(entry) if can_be_cached else None
     if found is None:
         ordered = [sources[row] for row in order]
         side = usual_side(ordered)
         require(side, f"Marks need the images, and none opens, such as {sources[0]}. Restore them.")
         found = match(find_points(ordered, working_side(side), upright))
-        _keep(entry, found)
+        if can_be_cached:
+            _keep(entry, found)
     rows = torch.from_numpy(order)
     return Sparse.summed(rows[found.rows], rows[found.columns], found.values, len(rows))
 
 
 def _load(entry: Entry) -> Sparse | None:
-    """The file is read whole, so it needs no lease."""
+    """The file is replaced whole and read whole, so this needs no lock or lease."""
     try:
         found = Sparse(**load_tree(entry.file("safetensors"), formats.MARKS))
     except (OSError, UserError):
@@ -86,6 +88,8 @@ def _load(entry: Entry) -> Sparse | None:
 def _keep(entry: Entry, found: Sparse) -> None:
     make_room(entry.folder.parent, sum(tensor.nbytes for tensor in tensors_in(found)))
     try:
-        save_tree(entry.file("safetensors"), found, formats.MARKS)
-    except CannotWrite as error:
+        entry.folder.mkdir(parents=True, exist_ok=True)
+        with entry.lock():  # Or another process could evict the half-written file.
+            save_tree(entry.file("safetensors"), found, formats.MARKS)
+    except (OSError, CannotWrite) as error:
         log.warning(f"The marks are not kept for later commands. {error}")

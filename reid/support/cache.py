@@ -1,7 +1,7 @@
 """Keeping the cache under its size limit, without deleting what a process is using.
 
 An *entry* is the files of one folder that share a name, such as an image store's pixels and its
-index. Whoever reads or builds an entry holds its lock meanwhile. Whoever goes on using it
+index. Whoever builds an entry, or opens a store, holds its lock meanwhile. Whoever goes on using it
 afterwards holds a *lease*: a lock file of their own, which ends with their process in any case.
 """
 
