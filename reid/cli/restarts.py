@@ -28,22 +28,23 @@ def with_restart(arguments: list[str]) -> list[str]:
     values = {}
     for argument in arguments:
         key, _, value = argument.partition("=")
-        values[key] = value.strip("'")
-    seed_is_chosen = {"hydra/sweeper/sampler", _SAMPLER_SEED} & values.keys()
-    if values.get("hydra/sweeper") == "optuna" and not seed_is_chosen:
-        arguments = [*arguments, f"{_SAMPLER_SEED}=0"]
+        values[key.lstrip("+")] = value.strip("'")
     if "resume" in values:
         folder = Path(values["resume"]).expanduser().absolute()
         if (folder / SWEEP).is_file() and not (folder / CONFIG).exists():
             return _resuming_sweep(folder, arguments, trusted=values.get("trust") == "true")
-    elif "out" not in values and (job := os.environ.get("SLURM_JOB_ID")):
+    seed_is_chosen = {"hydra/sweeper/sampler", _SAMPLER_SEED} & values.keys()
+    if values.get("hydra/sweeper") == "optuna" and not seed_is_chosen:
+        arguments = [*arguments, f"{_SAMPLER_SEED}=0"]
+    has_folder = "out" in values or "resume" in values
+    if not has_folder and (job := os.environ.get("SLURM_JOB_ID")):
         digest = hashlib.sha256(" ".join(arguments).encode()).hexdigest()[:8]
         return [*arguments, f"out=runs/job_{job}_{digest}"]
     return arguments
 
 
 def _resuming_sweep(folder: Path, arguments: list[str], trusted: bool) -> list[str]:
-    now = [argument for argument in arguments if not argument.startswith("resume=")]
+    now = [argument for argument in arguments if keys_of([argument]) != ["resume"]]
     replaced = {"out", "hydra.mode", "hydra.sweep.dir", *keys_of(now)}
     stored = _stored_arguments(folder / SWEEP, trusted)
     kept = [argument for argument in stored if replaced.isdisjoint(keys_of([argument]))]

@@ -68,8 +68,18 @@ def test_a_published_recipe_takes_its_paper_s_values_for_the_dataset(dataset, ep
 def test_optuna_gets_a_seed_unless_it_has_one():
     sweep = ["-m", "hydra/sweeper=optuna", "out=x"]
     assert with_restart(sweep) == [*sweep, "hydra.sweeper.sampler.seed=0"]
-    seeded = [*sweep, "hydra.sweeper.sampler.seed=7"]
-    assert with_restart(seeded) == seeded
+    for plus in ("", "++"):
+        seeded = [*sweep, f"{plus}hydra.sweeper.sampler.seed=7"]
+        assert with_restart(seeded) == seeded
+
+
+def test_a_resumed_sweep_keeps_its_own_seed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    overrides = {"task": [], "hydra": ["hydra/sweeper=optuna", "hydra.sweeper.sampler.seed=7"]}
+    record = {"hydra": {"overrides": overrides, "runtime": {"cwd": str(tmp_path)}}}
+    (tmp_path / "multirun.yaml").write_text(json.dumps(record))
+    arguments = with_restart([f"resume={tmp_path}", "hydra/sweeper=optuna", "trust=true"])
+    assert [one for one in arguments if ".seed=" in one] == ["hydra.sweeper.sampler.seed=7"]
 
 
 def test_another_program_can_read_the_messages_as_data(market, tmp_path, monkeypatch):
