@@ -30,10 +30,21 @@ def groups_of(command: str) -> set[str]:
     return {group for entry in entries if isinstance(entry, dict) for group in entry}
 
 
+def top_level_names(command: str) -> set[str]:
+    """A command's keys that have no dot, and its sections."""
+    keys = {key for text in _texts(command) for key in yaml.safe_load(text)}
+    return (keys | groups_of(command)) - {"defaults", "hydra"}
+
+
 def setting_names() -> set[str]:
     """The last part of every key of every command."""
     text = "\n".join(path.read_text("utf-8") for path in CONF.rglob("*.yaml"))
     return set(re.findall(r"^ *(\w+):", text, re.MULTILINE))
+
+
+def choices_in(group: str) -> list[str]:
+    """What a user can choose in a group such as `method`."""
+    return sorted(path.stem for path in (CONF / group).glob("[!_]*.yaml"))
 
 
 def _texts(name: str) -> list[str]:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from hydra.errors import ConfigCompositionException, HydraException, MissingConfigException
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
-from reid.cli.defaults import setting_names
+from reid.cli.defaults import choices_in, setting_names, top_level_names
 from reid.support.console import log
 from reid.support.errors import UserError
 
@@ -40,10 +40,12 @@ def explain(error: Exception, command: str) -> str:
     for link in _chain(error):
         if isinstance(link, UserError):  # OmegaConf wraps one that `${recipe:…}` raises.
             return str(link)
-    if isinstance(error, MissingConfigException) and error.missing_cfg_file and error.options:
+    if isinstance(error, MissingConfigException) and error.missing_cfg_file:
         group, _, name = error.missing_cfg_file.rpartition("/")
-        choices = [option for option in error.options if not option.startswith("_")]
-        return f"{group}={name} is not known. Use one of: {', '.join(choices)}."
+        # Hydra lists no options if the name was one of several, as in experiment=[cpu,vit].
+        options = error.options or (choices_in(group) if group else [])
+        if choices := [option for option in options if not option.startswith("_")]:
+            return f"{group}={name} is not known. Use one of: {', '.join(choices)}."
     cause = error.__cause__
     if isinstance(error, ConfigCompositionException) and isinstance(
         cause, ConfigAttributeError | ConfigKeyError
@@ -57,7 +59,8 @@ def explain(error: Exception, command: str) -> str:
 
 def unknown_setting(key: str, command: str) -> str:
     section, dot, name = key.rpartition(".")
-    similar = difflib.get_close_matches(name, setting_names() - {name}, n=1, cutoff=0.75)
+    known = setting_names() if section else top_level_names(command)
+    similar = difflib.get_close_matches(name, known - {name}, n=1, cutoff=0.75)
     guess = f" Did you mean {section}{dot}{similar[0]}?" if similar else ""
     return f"{key} is not a setting here.{guess} {_see_help(command)}"
 

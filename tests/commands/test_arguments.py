@@ -17,6 +17,10 @@ from tests.helpers import TINY, command, succeed
         ("train", "method=x", "method=x is not known. Use one of: camera_proxy,"),
         ("train", "preset=x", "preset=x is not known. Use one of: people,"),
         ("train", "seed=${x}", "seed: Interpolation key 'x' not found"),
+        ("train", "+experiment=[cpu,x]", "experiment=x is not known. Use one of: ca_jaccard,"),
+        ("train", "sed=1", "sed is not a setting here. Did you mean seed?"),
+        ("search", "graph.marks=false", "graph is not a setting here. `python"),
+        ("cluster", "model=resnet18", "model is not a setting here. `python"),
         ("embed", "+experiment=cpu", "experiment is not a setting here."),
     ],
 )
