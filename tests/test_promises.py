@@ -86,10 +86,10 @@ def test_a_stored_run_resumes_with_its_own_behaviour(stored):
     """In v1 it has frozen stages whose statistics move, stripes, passes and no lag."""
     first = json.loads((stored / "frozen" / "arguments.json").read_text())
     first += ["method=camera_proxy", "preset=vehicles"]  # Their defaults are others now.
-    began = read_config(stored / "frozen")
+    began_with = read_config(stored / "frozen")["graph"]["aids_until"]
     summary = reid.fit("resume=frozen", *first, f"dataset.cache={stored / 'cache'}")
     assert [g["requested_step"] for g in summary["generations"]] == [0, 2]
-    assert read_config(stored / "frozen")["graph"]["aids_until"] == began["graph"]["aids_until"]
+    assert read_config(stored / "frozen")["graph"]["aids_until"] == began_with
     expected = load_features(stored / "frozen" / "features.npz")
     found = reid.extract("frozen", expected.paths).features
     np.testing.assert_allclose(found, expected.features, atol=2e-3)

@@ -92,5 +92,5 @@ def test_another_program_can_read_the_messages_as_data(market, tmp_path, monkeyp
     succeed("train", *data, f"out={tmp_path / 'run'}")
     command("train", "preset=fish")
     messages = [json.loads(line) for line in file.read_text().splitlines()]
-    assert any("24 images" in one["text"] for one in messages if one["topic"] == "data")
+    assert any("16 images" in one["text"] for one in messages if one["topic"] == "data")
     assert messages[-1]["level"] == "ERROR" and "preset=fish" in messages[-1]["text"]
