@@ -101,14 +101,27 @@ def note_or_resume(config: Config) -> Config:
         require(noted, f"{out} has no {CONFIG}. Name a folder that reid.train wrote.")
         if config["trust"] is not True and "method" not in config["given"]:
             require_own_method(str(noted["method"].get("_target_")))
-        still_known = {key: value for key, value in noted.items() if key in config}
-        config = resumed(still_known, config) | {"given": noted["given"] + config["given"]}
+        given = noted["given"] + config["given"]
+        config = resumed(_with_present_keys(noted, config), config) | {"given": given}
 
     config = config | {"resume": None, "out": str(out)}
     is_first_rank = int(os.environ.get("RANK", 0)) == 0
     if is_first_rank and not out.is_file():
         write_json(out / START, {"settings": config})
     return config
+
+
+def _with_present_keys(noted: Config, config: Config) -> Config:
+    """What an earlier release noted, without the sections that are gone and with the new keys.
+
+    Migrations do not run on these settings. No step was taken, so a new key may have its default.
+    """
+    result = {key: value for key, value in noted.items() if key in config}
+    for name, section in result.items():
+        # `config` may describe another dataset or method, whose keys would not fit.
+        if isinstance(section, dict) and name not in ("dataset", "method"):
+            result[name] = config[name] | section
+    return result
 
 
 def _is_same_job(noted: Config, config: Config) -> bool:

@@ -4,7 +4,9 @@ import json
 
 import pytest
 
+from reid.cli.config import training_settings
 from reid.cli.launch import compose
+from reid.cli.merging import note_or_resume
 from reid.cli.restarts import with_restart
 from reid.support.errors import UserError
 from tests.helpers import TINY, command, succeed
@@ -94,3 +96,12 @@ def test_another_program_can_read_the_messages_as_data(market, tmp_path, monkeyp
     messages = [json.loads(line) for line in file.read_text().splitlines()]
     assert any("16 images" in one["text"] for one in messages if one["topic"] == "data")
     assert messages[-1]["level"] == "ERROR" and "preset=fish" in messages[-1]["text"]
+
+
+def test_a_job_that_never_began_gets_the_settings_that_its_release_lacked(tmp_path):
+    note_or_resume(compose("train", ["train.epochs=7", f"out={tmp_path}"]))
+    start = json.loads((tmp_path / "start.json").read_text())
+    del start["settings"]["train"]["save_memory"]
+    (tmp_path / "start.json").write_text(json.dumps(start))
+    train = training_settings(note_or_resume(compose("train", [f"resume={tmp_path}"]))).train
+    assert train.epochs == 7 and train.save_memory
