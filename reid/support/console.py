@@ -52,6 +52,8 @@ def about(topic: str) -> Iterator[None]:
 
 def show_messages(level: int = logging.INFO) -> None:
     """Print the package's messages. The commands call this; the Python API leaves it to you."""
+    for earlier in log.handlers:
+        earlier.close()
     log.handlers[:] = [_AboveTheBars()]
     if path := os.environ.get(MESSAGES_VARIABLE):
         log.addHandler(to_file := logging.FileHandler(path, encoding="utf-8"))

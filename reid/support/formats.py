@@ -124,13 +124,20 @@ def _checkpoint_2(state: Tree) -> None:
     learner["objective"] = {}
 
 
+def _checkpoint_3(state: Tree) -> None:
+    """The constraints of a request that is in flight had their `tags` under the name `marks`."""
+    constraints = (state["request"] or {}).get("constraints")
+    if constraints:
+        constraints["tags"] = constraints.pop("marks")
+
+
 def _never_read(contents: Any) -> None:
     """Stands for a change of a format whose files are built afresh."""
 
 
 CONFIG = Format((_config_2, _config_3, _config_4, _config_5, _config_6))  # config.yaml
 MODEL = Format((_model_2,))  # model.safetensors
-CHECKPOINT = Format((_checkpoint_2,))
+CHECKPOINT = Format((_checkpoint_2, _checkpoint_3))
 FEATURES = Format()  # Feature files, and so search indexes.
 # The image store. Its version is part of a store's name, so an older one is never read.
 STORE = Format((_never_read, _never_read))

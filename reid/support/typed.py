@@ -49,10 +49,12 @@ def _convert(kind: Any, value: Any, key: str) -> Any:
 
 
 def _one_of_several(kinds: tuple[Any, ...], value: Any, key: str) -> Any:
-    """A union: a value or null, or else a choice such as true, false or a word."""
+    """A union: null where that is allowed, or a choice such as true, false or a word."""
     if type(None) in kinds:
         is_absent = value is None or (Path in kinds and value == "")
-        return None if is_absent else _convert(kinds[0], value, key)
+        if is_absent:
+            return None
+        kinds = tuple(kind for kind in kinds if kind is not type(None))
     return _convert(type(value) if type(value) in kinds else kinds[-1], value, key)
 
 

@@ -56,10 +56,7 @@ class Request:
         if tree["previous"]:
             fields["previous"] = Targets(**tree["previous"])
         if tree.get("constraints"):
-            constraints = dict(tree["constraints"])
-            if "marks" in constraints:  # Some stored checkpoints have the tags under this name.
-                constraints["tags"] = constraints.pop("marks")
-            fields["constraints"] = Constraints(**constraints)
+            fields["constraints"] = Constraints(**tree["constraints"])
         return cls(**fields)
 
 
