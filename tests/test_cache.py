@@ -1,18 +1,24 @@
 """The cache keeps under its limit, and never loses what is in use."""
 
+import errno
 import gc
 import os
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
+import torch
+from filelock import FileLock
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
 from reid.data.records import Source
 from reid.data.store import open_store
+from reid.marks import cache as marks_cache
+from reid.neighbours.sparse import Sparse
 from reid.support.cache import Entry, make_room
 from reid.support.errors import UserError
 from tests.helpers import ROOT
@@ -123,3 +129,55 @@ def test_a_limit_that_is_no_number_is_refused(opened, monkeypatch):
     monkeypatch.setenv("REID_CACHE_GIB", "lots")
     with pytest.raises(UserError, match="REID_CACHE_GIB=lots is not a size"):
         opened(1)
+
+
+def test_nothing_is_deleted_for_a_store_that_the_disk_cannot_hold(tmp_path, monkeypatch):
+    idle, in_use = put(tmp_path, 1, 100, used=1), put(tmp_path, 2, 100, used=2)
+    with in_use.lock():
+        make_room(tmp_path, 200, free=50)
+    assert is_kept(idle)
+    limit(monkeypatch, 300)
+    make_room(tmp_path, 500, free=50)
+    assert is_kept(idle) and is_kept(in_use)
+
+
+def test_a_store_is_reused_where_the_disk_takes_no_new_file(opened, tmp_path, monkeypatch):
+    def lock_on_a_full_disk(path, **options):
+        lock = FileLock(path, **options)
+        if not path.exists():
+            lock.acquire = mock.Mock(side_effect=OSError(errno.ENOSPC, "No space left on device"))
+        return lock
+
+    opened(1)
+    other = put(tmp_path / "cache", 2, 10, used=1, folder="marks")
+    limit(monkeypatch, STORE_BYTES / 2)
+    monkeypatch.setattr("reid.support.cache.FileLock", lock_on_a_full_disk)
+    assert opened(1).pixels.max() == 1
+    assert shades_in(tmp_path / "cache") == [1] and is_kept(other)
+
+
+@pytest.fixture
+def kept_marks(tmp_path, monkeypatch):
+    """Finds a made-up match between two images with these contents, and lists what is kept."""
+    one_match = Sparse(torch.tensor([0]), torch.tensor([1]), torch.ones(1), 2)
+    monkeypatch.setattr(marks_cache, "obstacle", lambda images: "")
+    monkeypatch.setattr(marks_cache, "find_points", lambda *arguments: None)
+    monkeypatch.setattr(marks_cache, "match", lambda points: one_match)
+    Image.new("L", SIZE).save(tmp_path / "image.png")
+    sources = [Source(str(tmp_path / "image.png"))] * 2
+
+    def find(contents):
+        marks_cache.marks_of(sources, np.array(contents), tmp_path, upright=True)
+        return list(tmp_path.glob("marks/*.safetensors"))
+
+    return find
+
+
+def test_marks_are_not_evicted_while_they_are_written(kept_marks, tmp_path, monkeypatch):
+    limit(monkeypatch, 0)
+    monkeypatch.setattr(os, "fsync", lambda file: make_room(tmp_path, 0))  # Just before the rename.
+    assert kept_marks([1, 2])
+
+
+def test_marks_that_could_not_be_found_again_are_not_kept(kept_marks):
+    assert not kept_marks([0, 0])

@@ -14,6 +14,8 @@ from reid.data.records import Reading
 from reid.retrieval.features import load_features
 from reid.support import files, formats
 from reid.support.runs import flatten, read_config
+from reid.support.trees import load_tree, save_tree
+from reid.training.build import Request
 from reid.training.checkpoints import load_newest
 from tests.helpers import METHODS, ROOT, read_csv, read_json, succeed, trainer_of
 
@@ -51,6 +53,23 @@ def test_a_stored_checkpoint_resumes_with_its_refresh_in_flight(stored):
     )
 
 
+@pytest.mark.parametrize("stored", ["v5"], indirect=True)
+def test_a_stored_request_with_constraints_is_restored(stored):
+    """A checkpoint of version 2 has the constraints' tags under the name `marks`."""
+    tags = torch.tensor([[0, -1], [-1, -1]])
+    state = load_newest(stored / "frozen")
+    state["request"] = {"generation": 1, "weights": None, "memory": None, "previous": None}
+    state["request"]["constraints"] = {
+        "units": torch.tensor([0, 0, 1]),
+        "apart": torch.tensor([[0, 1]]),
+        "marks": tags,
+        "vouched": torch.tensor([True, False]),
+    }
+    save_tree(stored / "state", state, formats.Format(formats.CHECKPOINT.migrations[:1]))
+    request = Request.restore(load_tree(stored / "state")["request"])
+    assert torch.equal(request.constraints.tags, tags)
+
+
 @pytest.mark.parametrize("stored", ["v1", "v5"], indirect=True)
 def test_a_stored_index_and_run_folder_open(stored):
     succeed(
@@ -66,9 +85,10 @@ def test_a_stored_run_resumes_with_its_own_behaviour(stored):
     """In v1 it has frozen stages whose statistics move, stripes, passes and no lag."""
     first = json.loads((stored / "frozen" / "arguments.json").read_text())
     first += ["method=camera_proxy", "preset=vehicles"]  # Their defaults are others now.
+    began_with = read_config(stored / "frozen")["graph"]["aids_until"]
     summary = reid.fit("resume=frozen", *first, f"dataset.cache={stored / 'cache'}")
     assert [g["requested_step"] for g in summary["generations"]] == [0, 2]
-    assert read_config(stored / "frozen")["graph"]["aids_until"] is None
+    assert read_config(stored / "frozen")["graph"]["aids_until"] == began_with
     expected = load_features(stored / "frozen" / "features.npz")
     found = reid.extract("frozen", expected.paths).features
     np.testing.assert_allclose(found, expected.features, atol=2e-3)
@@ -79,9 +99,8 @@ def test_a_migrated_config_lacks_no_setting(stored):
     absent = set(flatten(compose("train", []))) - set(flatten(read_config(stored / "stopped")))
     command = ("out", "resume", "trust", "given", "preset", "objective")
     assert {key for key in absent if not key.startswith(command)} == {
-        *("refresh.cache_gib", "log.mlflow", "log.wandb", "log.table"),
         *(f"dataset.columns.{key}" for key in ("folder", "date", "time", "latitude", "longitude")),
-        *("answers", "dataset.labelled", "dataset.columns.right", "dataset.columns.bottom"),
+        *("dataset.labelled", "dataset.columns.right", "dataset.columns.bottom"),
         *(
             f"dataset.{key}"
             for key in vars(Reading())

@@ -1,7 +1,7 @@
 """Keeping the cache under its size limit, without deleting what a process is using.
 
 An *entry* is the files of one folder that share a name, such as an image store's pixels and its
-index. Whoever reads or builds an entry holds its lock meanwhile. Whoever goes on using it
+index. Whoever builds an entry, or opens a store, holds its lock meanwhile. Whoever goes on using it
 afterwards holds a *lease*: a lock file of their own, which ends with their process in any case.
 """
 
@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from reid.support.console import log
 from reid.support.errors import UserError
@@ -51,8 +51,10 @@ class Entry:
     def lease_to(self, holder: object) -> None:
         """Protect the entry for as long as `holder` lives. Call this with the entry's lock held."""
         lease = FileLock(self.file(f"{uuid.uuid4().hex}.lease"), thread_local=False)
-        lease.acquire()
-        weakref.finalize(holder, self._end_lease, lease)
+        # A full disk may refuse even this file. The holder has its data open, and can do without.
+        with contextlib.suppress(OSError):
+            lease.acquire()
+            weakref.finalize(holder, self._end_lease, lease)
 
     def _end_lease(self, lease: FileLock) -> None:
         self.mark_used()
@@ -60,7 +62,12 @@ class Entry:
         with contextlib.suppress(OSError):
             os.unlink(lease.lock_file)
 
+    def can_be_deleted(self) -> bool:
+        """Whether nobody uses the entry just now, and its folder can be written to."""
+        return self.delete_unless_in_use([])
+
     def delete_unless_in_use(self, files: list[Path]) -> bool:
+        """Delete these files of the entry, and the leases of processes that have died."""
         try:
             with self.lock(timeout=0):
                 leases = list(self.folder.glob(f"{self.name}.*.lease"))
@@ -69,7 +76,7 @@ class Entry:
                         pass  # We got it, so its process has died.
                 for file in files + leases:
                     file.unlink(missing_ok=True)
-        except (Timeout, PermissionError):
+        except OSError:  # A lock's `Timeout` is one too.
             return False
         return True
 
@@ -85,13 +92,17 @@ def make_room(cache: Path, needed: int, free: float = float("inf")) -> None:
     """Delete the entries used least lately, until `needed` more bytes fit.
 
     They must fit under the limit, and in the `free` bytes of the disk. Entries that are in use stay
-    even so, which lets a run go on whose images alone pass the limit.
+    even so, which lets a run go on whose images alone pass the limit. If the disk cannot be made to
+    hold the bytes, nothing is deleted.
     """
     entries = sorted(_contents(cache), key=lambda found: found.last_used)
-    total = sum(found.size for found in entries)
-    excess = total + needed - limit_in_bytes()
-    if needed <= free + total:  # Otherwise an empty cache would not help the disk.
-        excess = max(excess, needed - free)
+    over_limit = sum(found.size for found in entries) + needed - limit_in_bytes()
+    over_disk = needed - free
+    if over_disk > 0:
+        deletable = sum(found.size for found in entries if found.entry.can_be_deleted())
+        if deletable < over_disk:
+            return
+    excess = max(over_limit, over_disk)
     deleted = 0
     for found in entries:
         if deleted >= excess:
@@ -122,7 +133,7 @@ def _contents(cache: Path) -> Iterator[_Found]:
     for entry, files in files_of.items():
         try:
             statuses = [file.stat() for file in files]
-        except FileNotFoundError:  # Another process is changing it.
+        except OSError:  # Another process is changing it, or it is not ours to read.
             continue
         size = sum(status.st_size for status in statuses)
         yield _Found(entry, files, size, max(status.st_mtime for status in statuses))

@@ -4,7 +4,9 @@ import json
 
 import pytest
 
+from reid.cli.config import training_settings
 from reid.cli.launch import compose
+from reid.cli.merging import note_or_resume
 from reid.cli.restarts import with_restart
 from reid.support.errors import UserError
 from tests.helpers import TINY, command, succeed
@@ -17,6 +19,10 @@ from tests.helpers import TINY, command, succeed
         ("train", "method=x", "method=x is not known. Use one of: camera_proxy,"),
         ("train", "preset=x", "preset=x is not known. Use one of: people,"),
         ("train", "seed=${x}", "seed: Interpolation key 'x' not found"),
+        ("train", "+experiment=[cpu,x]", "experiment=x is not known. Use one of: ca_jaccard,"),
+        ("train", "sed=1", "sed is not a setting here. Did you mean seed?"),
+        ("search", "graph.marks=false", "graph is not a setting here. `python"),
+        ("cluster", "model=resnet18", "model is not a setting here. `python"),
         ("embed", "+experiment=cpu", "experiment is not a setting here."),
     ],
 )
@@ -68,8 +74,18 @@ def test_a_published_recipe_takes_its_paper_s_values_for_the_dataset(dataset, ep
 def test_optuna_gets_a_seed_unless_it_has_one():
     sweep = ["-m", "hydra/sweeper=optuna", "out=x"]
     assert with_restart(sweep) == [*sweep, "hydra.sweeper.sampler.seed=0"]
-    seeded = [*sweep, "hydra.sweeper.sampler.seed=7"]
-    assert with_restart(seeded) == seeded
+    for plus in ("", "++"):
+        seeded = [*sweep, f"{plus}hydra.sweeper.sampler.seed=7"]
+        assert with_restart(seeded) == seeded
+
+
+def test_a_resumed_sweep_keeps_its_own_seed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    overrides = {"task": [], "hydra": ["hydra/sweeper=optuna", "hydra.sweeper.sampler.seed=7"]}
+    record = {"hydra": {"overrides": overrides, "runtime": {"cwd": str(tmp_path)}}}
+    (tmp_path / "multirun.yaml").write_text(json.dumps(record))
+    arguments = with_restart([f"resume={tmp_path}", "hydra/sweeper=optuna", "trust=true"])
+    assert [one for one in arguments if ".seed=" in one] == ["hydra.sweeper.sampler.seed=7"]
 
 
 def test_another_program_can_read_the_messages_as_data(market, tmp_path, monkeypatch):
@@ -78,5 +94,14 @@ def test_another_program_can_read_the_messages_as_data(market, tmp_path, monkeyp
     succeed("train", *data, f"out={tmp_path / 'run'}")
     command("train", "preset=fish")
     messages = [json.loads(line) for line in file.read_text().splitlines()]
-    assert any("24 images" in one["text"] for one in messages if one["topic"] == "data")
+    assert any("16 images" in one["text"] for one in messages if one["topic"] == "data")
     assert messages[-1]["level"] == "ERROR" and "preset=fish" in messages[-1]["text"]
+
+
+def test_a_job_that_never_began_gets_the_settings_that_its_release_lacked(tmp_path):
+    note_or_resume(compose("train", ["train.epochs=7", f"out={tmp_path}"]))
+    start = json.loads((tmp_path / "start.json").read_text())
+    del start["settings"]["train"]["save_memory"]
+    (tmp_path / "start.json").write_text(json.dumps(start))
+    train = training_settings(note_or_resume(compose("train", [f"resume={tmp_path}"]))).train
+    assert train.epochs == 7 and train.save_memory
