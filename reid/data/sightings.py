@@ -9,6 +9,10 @@ from PIL import ExifTags, Image
 from reid.data.records import Listing, Sighting
 
 _YEAR_FIRST = re.compile(r"^(\d{4})[-:/.](\d\d?)[-:/.](\d\d?)")
+_TWELVE_HOURS = re.compile(
+    r"(?<=[\sT])(?P<hour>0?\d|1[0-2])(?P<rest>:\d\d(:\d\d(\.\d+)?)?)?\s*(?P<half>[ap])\.?\s?m\b\.?",
+    re.IGNORECASE,
+)
 _FORMS = {
     "time": "For sightings.csv, write the year first, as in 2025-03-01 08:30.",
     "place": "For sightings.csv, write decimal degrees, as in -25.5.",
@@ -43,6 +47,7 @@ class Sightings:
 def time_of(text: str) -> str:
     """ISO 8601, from a date that has its year first or a month in words. Else nothing."""
     text = _YEAR_FIRST.sub(lambda day: f"{day[1]}-{day[2]:0>2}-{day[3]:0>2}", text.strip("\0 "))
+    text = _TWELVE_HOURS.sub(_in_24_hours, text)
     text = re.sub(r" (\d:)", r" 0\1", text)  # A spreadsheet saves 08:30 as 8:30.
     with contextlib.suppress(ValueError):
         time = datetime.fromisoformat(text)
@@ -52,6 +57,13 @@ def time_of(text: str) -> str:
         with contextlib.suppress(ValueError):
             return datetime.strptime(text, form).isoformat()
     return ""
+
+
+def _in_24_hours(clock: re.Match[str]) -> str:
+    hour = int(clock["hour"]) % 12
+    if clock["half"].lower() == "p":
+        hour += 12
+    return f"{hour:02}{clock['rest'] or ':00'}"
 
 
 def place_of(latitude: str, longitude: str) -> tuple[float | None, float | None]:
