@@ -3,7 +3,7 @@
 import functools
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,18 @@ def as_box(values: Sequence[Any]) -> Box:
     if not math.isfinite(left + top + width + height):
         raise ValueError(f"the box {values} is not finite")
     return left, top, width, height
+
+
+def numbered_sides(names: Collection[str]) -> dict[str, str]:
+    """The name of each side's column in a header that numbers its corners, from 0 or from 1.
+
+    More than two points are an outline or key points, and give no sides.
+    """
+    if "x3" in names or {"x0", "x1", "x2"} <= set(names):
+        return {}
+    first = 0 if "x0" in names and "x2" not in names else 1
+    second = first + 1
+    return {"left": f"x{first}", "top": f"y{first}", "right": f"x{second}", "bottom": f"y{second}"}
 
 
 def is_video(path: str) -> bool:
@@ -86,6 +98,7 @@ class Sieve:
         self.sizes = Sizes()
         self.sightings = Sightings()
         self._kept: Counter[str] = Counter()  # By class; "" is for boxes without one.
+        self._kept_without_score = 0
 
     def keeps(
         self, place: str, box: Box, score: float | None = None, class_names: Sequence[str] = ()
@@ -102,6 +115,8 @@ class Sieve:
             cure = "Check that the file gives pixels."
         else:
             self._kept[class_names[0] if class_names else ""] += 1
+            if score is None:
+                self._kept_without_score += 1
             return True
         self.left_out.add(why, cure, place)
         return False
@@ -115,6 +130,12 @@ class Sieve:
         listing.findings += self.left_out.findings()
         self.sizes.report(listing)
         self.sightings.report(listing)
+        if self.min_score and self._kept_without_score:
+            listing.warn(
+                f"{self._kept_without_score:,} boxes have no score, so dataset.min_score cannot "
+                "leave them out.",
+                "Add the scores to the file, or name their column score; or leave the setting out.",
+            )
         if self.classes is not None and "" in self._kept:
             listing.warn(
                 f"{self._kept['']:,} boxes have no class, so they are kept whatever they show.",
