@@ -94,7 +94,7 @@ def boxes_in(path: Path, corners: bool | None = None) -> np.ndarray:
     rows = []
     for line in file.lines():
         box = from_corners(*line.box) if corners else line.box
-        score = line.rest[0] if line.rest else 1
+        score = 1 if line.score is None else line.score
         rows.append((line.frame, line.track, *box, score))
     return np.array(sorted(rows), float)
 
@@ -121,19 +121,26 @@ def _detections(
     if class_for_score:
         listing.notes.append(f"The seventh field of {path} is read as a class, not as a score.")
     has_visibility = _is_ground_truth(lines)
+    listing.notes += file.notes(uses_visibility=has_visibility)
+    if not has_visibility and reading.min_visibility not in (0, Reading.min_visibility):
+        listing.warn(
+            f"dataset.min_visibility leaves nothing out of {path}, which is not ground truth with "
+            "a visible share.",
+            "Give each line a flag of 0 or 1, a class and that share, or leave the setting out.",
+        )
 
     kept = []
-    for place, frame, track, box, rest in lines:
+    for place, frame, track, box, score, classes, visibility, may_be_world in lines:
         if listing.tracking.corners:
             box = from_corners(*box)
-        score = rest[0] if rest and not class_for_score else None
-        class_field = rest[:1] if class_for_score else rest[1:2]
-        classes = [f"{number:g}" for number in class_field if number >= 0 and number.is_integer()]
-        if len(rest) == 4 and not reading.classes:  # Of ten fields, the eighth may be a world x.
-            classes = []
+        if class_for_score:
+            classes = [f"{score:g}"] if score is not None and score >= 0 else []
+            score = None
+        if may_be_world and not reading.classes:
+            classes = [name for name in classes if not name.isdecimal()]
         if score == 0 and sieve.min_score is None:  # That is how ground truth marks what to ignore.
             sieve.left_out.add("with a score of 0", "dataset.min_score=0 keeps them.", place)
-        elif has_visibility and rest[2] < reading.min_visibility:
+        elif has_visibility and visibility is not None and visibility < reading.min_visibility:
             why = f"of which less than {reading.min_visibility:.0%} is visible"
             sieve.left_out.add(why, "Lower dataset.min_visibility to keep them.", place)
         elif sieve.keeps(place, box, score, classes):
@@ -158,16 +165,16 @@ def _first_frame(path: Path, lines: list[Line], reading: Reading, listing: Listi
 
 def _has_class_for_score(lines: list[Line]) -> bool:
     """Some trackers write the class where the score belongs."""
-    values = {line.rest[0] for line in lines if line.rest}
+    values = {line.score for line in lines if line.score is not None}
     are_whole = all(value.is_integer() for value in values)
     return are_whole and 0 in values and max(values) > 1 and len(values) <= _MOST_CLASSES
 
 
 def _is_ground_truth(lines: list[Line]) -> bool:
     """MOTChallenge's truth has nine fields, ending in a flag, a class and the visible share."""
-    if not all(len(line.rest) == 3 and line.rest[0] in (0, 1) for line in lines):
+    visible = [line.visibility for line in lines if line.visibility is not None]
+    if len(visible) < len(lines) or any(line.score not in (0, 1, None) for line in lines):
         return False
-    visible = [line.rest[2] for line in lines]
     return min(visible) >= 0 and 0 < max(visible) <= 1
 
 

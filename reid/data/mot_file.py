@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from reid.data.boxes import numbered_sides
 from reid.data.records import Box
 from reid.support.delimited import DELIMITERS, Row, find_sheet
 from reid.support.errors import UserError, require
@@ -14,25 +15,33 @@ from reid.support.sheets import Numbers, read_text
 _FORM = "frame,id,left,top,width,height,score"
 _STANDARD = ("frame", "id", "left", "top", "width", "height", "score", "class", "visibility")
 _REQUIRED = 6  # The frame, the track and the box.
-_ABSENT = {"score": "1", "class": "-1", "visibility": "-1"}
+_ABSENT = {"score": "1", "class": "-1", "visibility": "-1"}  # For the files that we write.
+_FIELDS = (*_STANDARD, "name")  # A header may give the class's name beside its number.
 
 # What headers call each field, without case and punctuation. The first that a header has is taken,
 # since MOTChallenge's own has bb_left for the box, and also x for the place in the world.
+# Numbered corners, such as x1, stand where {} is.
 _NAMES = {
     "frame": "frame frameid frameindex frameidx framenumber framenum frameno fn",
-    "id": "trackid trackerid targetid objectid objid track tid id identity identitynumber",
-    "left": "bbleft bboxleft left xmin x1 bboxx tlx topleftx x",
-    "top": "bbtop bboxtop top ymin y1 bboxy tly toplefty y",
+    "id": "trackid trackerid trackingid trackletid targetid objectid objid track tid id identity "
+    "identitynumber personid pedestrianid pid vehicleid carid animalid individualid instanceid",
+    "left": "bbleft bboxleft left xmin {} bboxx tlx topleftx x",
+    "top": "bbtop bboxtop top ymin {} bboxy tly toplefty y",
     "width": "bbwidth bboxwidth bboxw w width",
     "height": "bbheight bboxheight bboxh h height",
-    "right": "bbright bboxright right xmax x2",
-    "bottom": "bbbottom bboxbottom bottom ymax y2",
-    "score": "score conf confidence confidencescore detectionconfidence flag notignored",
-    "class": "classid class cls categoryid category objectcategory label",
+    "right": "bbright bboxright right xmax {}",
+    "bottom": "bbbottom bboxbottom bottom ymax {}",
+    "score": "score conf confidence confidencescore detectionconfidence detectionscore detconf "
+    "detconfidence detscore trackconf trackscore prob probability flag notignored active",
+    "class": "classid class cls clsid categoryid category objectcategory label",
+    "name": "classname clsname categoryname labelname species label class category",
     "visibility": "visibility vis visibilityratio",
 }
+_WORLD = ("x", "y", "z")  # The last three columns of MOTChallenge's own header.
 # A title may use a few of those words by chance. This was chosen by hand.
 _NAMES_IN_A_HEADER = 4
+# A cell of so many words reads as a phrase, not as a column's name. This was chosen by hand.
+_WORDS_IN_A_PHRASE = 3
 _NUMBER = re.compile(r"[-−+]?\d+(\.\d*|,\d+)?(e[+-]?\d+)?", re.IGNORECASE)
 
 
@@ -41,7 +50,11 @@ class Line(NamedTuple):
     frame: int
     track: int
     box: Box  # As the file has it, so perhaps corners.
-    rest: list[float]  # The score; in ground truth a flag, the class and the visible share.
+    score: float | None  # In ground truth, a flag.
+    classes: list[str]  # The spellings of its class: its name, its number, or both.
+    visibility: float | None
+    # Whether no header names its ten or more fields, so that the eighth may be a world x.
+    may_be_world: bool
 
 
 class MotFile:
@@ -53,9 +66,12 @@ class MotFile:
         if sheet is None:
             raise UserError(f"{path} holds no boxes. A MOT line is {_FORM}.")
         self._sheet = sheet
-        self._header: list[str] = []
+        self._header_row: list[str] = []  # As the file has it; joined files repeat it.
+        self._header: list[str] = []  # Each column's name.
         self._columns: dict[str, int] = {}  # Each field's column; empty without a header.
         self.names_corners = False  # Whether the header names right and bottom edges.
+        self._is_numbered = False  # Whether the header only numbers the columns.
+        self._long_title: Row | None = None  # One that has as many parts as a header.
         self._find_header()
 
     @property
@@ -65,31 +81,65 @@ class MotFile:
     def rows(self) -> Iterator[tuple[str, list[str]]]:
         """The place and the fields of each line, in the standard order."""
         in_order = self._is_in_standard_order()
-        for place, cells in self._sheet.rows():
-            if cells[0].startswith("#") or cells == self._header:
-                continue
-            if not in_order:
-                cells = self._reordered(cells)
-            while cells and not cells[-1]:
-                cells = cells[:-1]
-            yield place, cells
+        for place, cells in self._body():
+            yield place, _trimmed(cells if in_order else self._reordered(cells))
 
     def lines(self, limit: int | None = None) -> list[Line]:
         """The lines as numbers: all, or the first `limit`."""
         numbers = Numbers(self._sheet.delimiter)
-        lines = [_parse(*row, numbers) for row in itertools.islice(self.rows(), limit)]
+        lines = [self._parse(*row, numbers) for row in itertools.islice(self._body(), limit)]
         if limit is None:
             numbers.check()
         require(lines, f"{self.path} holds no boxes. A MOT line is {_FORM}.")
         return lines
 
+    def notes(self, uses_visibility: bool) -> list[str]:
+        """What was passed over, for the user to check."""
+        notes = []
+        if self._long_title:
+            notes.append(f"Passed over {self.path}, line {self._long_title.line}, as a title.")
+        unread = self._unread()
+        if self._is_named and "visibility" in self._columns and not uses_visibility:
+            unread.append(self._header[self._columns["visibility"]])
+        if unread:
+            note = f"Did not read {', '.join(unread)} in {self.path}."
+            if free := [field for field in _ABSENT if field not in self._columns]:
+                note += f" To read one, name it {' or '.join(free)} in the header."
+            notes.append(note)
+        return notes
+
+    @property
+    def _is_named(self) -> bool:
+        return self.has_header and not self._is_numbered
+
+    def _body(self) -> Iterator[tuple[str, list[str]]]:
+        for place, cells in self._sheet.rows():
+            if not cells[0].startswith("#") and cells != self._header_row:
+                yield place, cells
+
+    def _unread(self) -> list[str]:
+        """The header's columns that give no field, and those beyond the header's end."""
+        if not self._is_named:
+            return []
+        width = len(_trimmed(self._sheet.first.cells))
+        beyond = [f"column {at + 1}" for at in range(len(self._header), width)]
+        read = self._columns.values()
+        return [name for at, name in enumerate(self._header + beyond) if name and at not in read]
+
     def _find_header(self) -> None:
         """Take the nearest row above the data that names columns. Refuse one that is not clear."""
         for title in reversed(self._sheet.titles):
-            columns = _columns_named_in(title)
+            names = _names_in(title)
+            columns = _columns_named(names)
+            if _is_numbered_header(title):
+                self._is_numbered = True
+                columns = dict(zip(_STANDARD, map(names.index, title.filled), strict=False))
             is_comment = title.cells[0].startswith("#")
             is_wide = len(title.filled) >= _REQUIRED and not is_comment
-            if len(columns) < _NAMES_IN_A_HEADER and not is_wide:
+            if len(set(columns.values())) < _NAMES_IN_A_HEADER and not is_wide:
+                continue
+            if not columns and self._is_prose(title):
+                self._long_title = title
                 continue
             if "right" in columns and "bottom" in columns:  # Any width is then the image's.
                 self.names_corners = True
@@ -101,24 +151,79 @@ class MotFile:
                 f"{', '.join(missing)}. Name the columns as in {_FORM}, in any order; or delete "
                 "that line, if they are in this order.",
             )
-            self._header = title.cells
-            self._columns = {field: columns[field] for field in _STANDARD if field in columns}
+            self._header_row, self._header = title.cells, names
+            self._columns = {field: columns[field] for field in _FIELDS if field in columns}
+            self._pass_over_row_numbers(title)
             return
+
+    def _is_prose(self, title: Row) -> bool:
+        """Whether a row has a phrase, and too few parts to be a header in words we do not know."""
+        has_phrase = any(len(cell.split()) >= _WORDS_IN_A_PHRASE for cell in title.cells)
+        return has_phrase and len(title.filled) < len(self._sheet.first.filled)
+
+    def _pass_over_row_numbers(self, title: Row) -> None:
+        """A database calls its row numbers id, and then another column holds the tracks."""
+        at = self._columns["id"]
+        others = [name for name in self._unread() if _plain(name) not in _WORLD]
+        if _plain(self._header[at]) != "id" or not others or not self._ids_number_the_rows():
+            return
+        without_id = [*self._header[:at], "", *self._header[at + 1 :]]
+        columns = _columns_named(without_id)
+        require(
+            "id" in columns,
+            f"{self.path}, line {title.line}: the column id differs in every line, so the tracks "
+            f"may be in {' or '.join(others)}. Name the column of tracks track_id.",
+        )
+        self._columns["id"] = columns["id"]
+
+    def _ids_number_the_rows(self) -> bool:
+        """Whether no id comes twice, though there are several frames."""
+        ids, frames = set(), set()
+        for _, cells in self._body():
+            frame, track = self._reordered(cells)[:2]
+            if track in ids:
+                return False
+            ids.add(track)
+            frames.add(frame)
+        return len(frames) > 1
 
     def _is_in_standard_order(self) -> bool:
         if not self.has_header:
             return True
-        in_place = all(_STANDARD.index(field) == at for field, at in self._columns.items())
+        standard = [field for field in _STANDARD if field in self._columns]
+        in_place = all(self._columns[field] == _STANDARD.index(field) for field in standard)
         return in_place and "score" in self._columns
 
+    def _fields(self, cells: list[str]) -> dict[str, str]:
+        if not self.has_header:
+            return dict(zip(_STANDARD, cells, strict=False))
+        return {field: cells[at] for field, at in self._columns.items() if at < len(cells)}
+
     def _reordered(self, cells: list[str]) -> list[str]:
-        last = max(map(_STANDARD.index, self._columns))
-        fields = []
-        for field in _STANDARD[: last + 1]:
-            at = self._columns.get(field, len(cells))
-            cell = cells[at] if at < len(cells) else ""
-            fields.append(cell or _ABSENT.get(field, ""))
-        return fields
+        fields = self._fields(cells)
+        last = max(at for at, field in enumerate(_STANDARD) if field in self._columns)
+        return [fields.get(field) or _ABSENT.get(field, "") for field in _STANDARD[: last + 1]]
+
+    def _parse(self, place: str, cells: list[str], numbers: Numbers) -> Line:
+        cells = _trimmed(cells)
+        require(len(cells) >= _REQUIRED, f"{place} has {len(cells)} fields. A MOT line is {_FORM}.")
+        fields = self._fields(cells)
+        frame, track, left, top, width, height = (
+            numbers.read(fields.get(field, ""), place) for field in _STANDARD[:_REQUIRED]
+        )
+        require(
+            frame >= 0 and frame.is_integer() and track.is_integer(),
+            f"{place} has frame {frame:g} and id {track:g}. "
+            "Both are whole numbers, and frames count from 0 or 1.",
+        )
+        score = numbers.read(fields["score"], place) if fields.get("score") else None
+        spellings = (_class_in(fields.get(field, "")) for field in ("name", "class"))
+        classes = list(dict.fromkeys(filter(None, spellings)))
+        last_standard = self._columns.get("frame", 0) + len(_STANDARD)  # After any row numbers.
+        may_be_world = not self._is_named and len(cells) > last_standard
+        visibility = None if may_be_world else _number_in(fields.get("visibility", ""))
+        box = left, top, width, height
+        return Line(place, int(frame), int(track), box, score, classes, visibility, may_be_world)
 
 
 def _is_data(row: Row) -> bool:
@@ -135,41 +240,48 @@ def _is_numbered_header(row: Row) -> bool:
     return len(filled) >= _REQUIRED and filled == [str(at) for at in range(len(filled))]
 
 
-def _columns_named_in(row: Row) -> dict[str, int]:
-    """The column of each field that this row names."""
-    if _is_numbered_header(row):
-        return dict(zip(_STANDARD, map(row.cells.index, row.filled), strict=False))
-    cells = row.cells
-    if cells[0].startswith("#"):  # As in "# Format: frame id ...", with any separator.
-        comment = ",".join(row.filled).rpartition(":")[2].strip("#, ")
-        cells = re.split(r"[,;\t|]+" if re.search(r"[,;\t|]", comment) else " +", comment)
-    names = [re.sub(r"\(.*\)|[\W_]", "", cell).casefold() for cell in cells]
+def _names_in(row: Row) -> list[str]:
+    """What a row would call the columns, if it were the header."""
+    if not row.cells[0].startswith("#"):
+        return row.cells
+    # As in "# Format: frame id ...", with any separator.
+    comment = ",".join(row.filled).rpartition(":")[2].strip("#, ")
+    return re.split(r"[,;\t|]+" if re.search(r"[,;\t|]", comment) else " +", comment)
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"\(.*\)|[\W_]", "", name).casefold()
+
+
+def _columns_named(header: list[str]) -> dict[str, int]:
+    """The column of each field that a header names."""
+    names = list(map(_plain, header))
+    numbered = numbered_sides(names)
     columns = {}
     for field, spellings in _NAMES.items():
-        present = [name for name in spellings.split() if name in names]
-        if present:
+        accepted = spellings.format(numbered.get(field, "")).split()
+        if present := [name for name in accepted if name in names]:
             columns[field] = names.index(present[0])
     return columns
 
 
-def _parse(place: str, cells: list[str], numbers: Numbers) -> Line:
-    require(len(cells) >= _REQUIRED, f"{place} has {len(cells)} fields. A MOT line is {_FORM}.")
-    frame, track, left, top, width, height = (numbers.read(cell, place) for cell in cells[:6])
-    require(
-        frame >= 0 and frame.is_integer() and track.is_integer(),
-        f"{place} has frame {frame:g} and id {track:g}. "
-        "Both are whole numbers, and frames count from 0 or 1.",
-    )
-    rest = []
-    if len(cells) > 6 and cells[6]:
-        rest.append(numbers.read(cells[6], place))
-        rest += [_lenient_number(cell) for cell in cells[7:10] if cell]
-    return Line(place, int(frame), int(track), (left, top, width, height), rest)
+def _trimmed(cells: list[str]) -> list[str]:
+    while cells and not cells[-1]:
+        cells = cells[:-1]
+    return cells
 
 
-def _lenient_number(cell: str) -> float:
-    """Trackers put what they like after the score. Text is read as −1, which means nothing."""
+def _class_in(cell: str) -> str:
+    """A class's name, or its whole number. Other numbers, such as −1, mean that there is none."""
+    number = _number_in(cell)
+    if number is None:
+        return cell
+    return f"{number:g}" if number >= 0 and number.is_integer() else ""
+
+
+def _number_in(cell: str) -> float | None:
+    """Trackers put what they like after the score, so text there is no error."""
     try:
-        return float(cell.replace(",", "."))
+        return float(cell.replace(",", ".").replace("−", "-"))
     except ValueError:
-        return -1.0
+        return None
