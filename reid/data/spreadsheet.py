@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from reid.data.boxes import Sizes
+from reid.data.boxes import Sizes, numbered_sides
 from reid.data.corners import are_corners, form_of, from_corners
 from reid.data.records import SPLITS, Box, Listing, Reading, Record, Source
 from reid.data.sightings import Sightings
@@ -22,17 +22,23 @@ _WHEN_AND_WHERE = ("date", "time", "latitude", "longitude")
 COLUMNS = ("path", *_LABELS, *_BOX, "box", "right", "bottom", "folder", *_WHEN_AND_WHERE)
 # These count as much as a column's own name, so a file may not have both.
 _SHORT_NAMES = {"left": "x", "top": "y", "width": "w", "height": "h", "box": "bbox"}
-# These are tried only if the file has neither of those.
+# These are tried only if the file has neither of those, and so are numbered corners such as x1.
 _OTHER_NAMES = {
-    "left": ("xmin", "x min", "x1"),
-    "top": ("ymin", "y min", "y1"),
-    "right": ("xmax", "x max", "x2"),
-    "bottom": ("ymax", "y max", "y2"),
+    "left": ("xmin", "x min"),
+    "top": ("ymin", "y min"),
+    "right": ("xmax", "x max"),
+    "bottom": ("ymax", "y max"),
     "time": ("datetime", "date time", "timestamp"),
     "latitude": ("lat", "decimallatitude"),
     "longitude": ("lon", "lng", "long", "decimallongitude"),
 }
-_TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|ergebnis):?", re.IGNORECASE)
+# How spreadsheets label a row of totals, as `plain_name` spells it.
+_TOTAL = re.compile(
+    r"((grand |sub ?|sous )?totals?|total (général|general|geral)|totale( complessivo| generale)?"
+    r"|(gesamt|teil|zwischen)?(summe|ergebnis)|(ins)?gesamt|(eind|sub)?totaal|sum|somme|som"
+    r"|suma( końcowa)?|(total)?summa|totalt|i alt|yhteensä|razem|celkem|celkový součet"
+    r"|(genel )?toplam|итого|всего|общий итог|[合总總総][计計]|합계|총합계) ?:?"
+)
 _TIMELAPSE = {"path": "File", "folder": "RelativePath"}  # That program's names for the columns.
 
 
@@ -71,11 +77,15 @@ def read_spreadsheet(
     positions = _find_columns(path, layout, reading)
     listing = Listing([], [f"Read the columns {', '.join(positions)}."])
 
+    if layout.sheet.titles and not layout.has_header:
+        title = layout.sheet.titles[0]
+        listing.notes.append(f"Passed over the title {title.filled[0]!r}, and found no header.")
+
     reader = _RowReader(layout.sheet, reading)
     entries = []
     for place, cells in layout.sheet.body(layout.has_header):
         row = {ours: cells[at] for ours, at in positions.items()}
-        if reader.is_total(row):
+        if reader.is_total(row, cells):
             listing.notes.append(f"Passed over {place}, which is a row of totals.")
         else:
             entries.append(reader.read(row, place))
@@ -120,19 +130,35 @@ def _find_layout(path: Path, mapped: dict[str, str]) -> _Layout:
     """A list starts with a file's name, or has a header: with our `path`, or Timelapse's."""
     text = read_text(path)
     column = mapped.get("path", "path")
-    if "path" not in mapped or column.isdecimal():
-        sheet = find_sheet(path, text, lambda row: any(map(FILE_NAME.search, row.cells)))
-        if sheet and not sheet.titles and not _is_title_above_header(sheet):
-            files = [at for at, cell in enumerate(sheet.first.cells, 1) if FILE_NAME.search(cell)]
-            return _Layout(sheet, has_header=False, mapped={"path": str(files[0])} | mapped)
+    bare = _without_header(path, text, mapped)
+    if bare and not bare.sheet.titles and not _is_title_above_header(bare.sheet):
+        return bare
     if sheet := find_header(path, text, column):
         return _Layout(sheet, has_header=True, mapped=mapped)
+    if bare and bare.sheet.titles and _has_only_titles_above(bare.sheet):
+        return bare
     if "path" in mapped:
         raise no_column(path, text, column, "Correct dataset.columns.path.")
     if sheet := find_header(path, text, _TIMELAPSE["folder"]):
         return _Layout(sheet, has_header=True, mapped=_TIMELAPSE | mapped)
     cure = "Name the column of file paths with dataset.columns.path=NAME."
     raise no_column(path, text, column, cure)
+
+
+def _without_header(path: Path, text: str, mapped: dict[str, str]) -> _Layout | None:
+    """The list as it reads from the first row that names a file, unless a header is asked for."""
+    if "path" in mapped and not mapped["path"].isdecimal():
+        return None
+    sheet = find_sheet(path, text, lambda row: any(map(FILE_NAME.search, row.cells)))
+    if sheet is None:
+        return None
+    files = [at for at, cell in enumerate(sheet.first.cells, 1) if FILE_NAME.search(cell)]
+    return _Layout(sheet, has_header=False, mapped={"path": str(files[0])} | mapped)
+
+
+def _has_only_titles_above(sheet: Sheet) -> bool:
+    """A row of one cell is no header of rows that have several."""
+    return len(sheet.first.cells) > 1 and all(len(row.filled) == 1 for row in sheet.titles)
 
 
 def _is_title_above_header(sheet: Sheet) -> bool:
@@ -172,6 +198,11 @@ def _find_columns(path: Path, layout: _Layout, reading: Reading) -> dict[str, in
         f"{path} has only a part of a box. Give all of {', '.join(_BOX)}, or of "
         f"{', '.join(_CORNERS)}; or name those columns in dataset.ignore.",
     )
+    if sides == _CORNERS and "right" not in mapped:
+        # Beside xmin and xmax, a plain x is some other point, such as the centre.
+        for side in ("left", "top"):
+            if side not in mapped and names[positions[side]] == _SHORT_NAMES[side]:
+                positions[side] = next(iter(_otherwise_named(side, names, mapped)), positions[side])
     unused = {*_BOX, *_CORNERS} - set(sides)
     return {ours: at for ours, at in positions.items() if ours not in unused}
 
@@ -187,8 +218,17 @@ def _columns_for(ours: str, names: list[str], mapped: Mapping[str, str]) -> list
     elif ours == "folder":  # Paths often include the folder already, so it is read only if asked.
         found = []
     else:
-        found = named(ours, _SHORT_NAMES.get(ours, ours)) or named(*_OTHER_NAMES.get(ours, ()))
+        found = named(ours, _SHORT_NAMES.get(ours, ours)) or _otherwise_named(ours, names, mapped)
     return found[:1] if ours in _WHEN_AND_WHERE else found
+
+
+def _otherwise_named(ours: str, names: list[str], mapped: Mapping[str, str]) -> list[int]:
+    """The positions of the columns that have another usual name for ours, and are not mapped."""
+    accepted = set(_OTHER_NAMES.get(ours, ()))
+    if numbered := numbered_sides(names).get(ours):
+        accepted.add(numbered)
+    accepted -= set(map(plain_name, mapped.values()))
+    return [at for at, name in enumerate(names) if name in accepted]
 
 
 def _box_columns(positions: Mapping[str, int], mapped: Mapping[str, str]) -> tuple[str, ...]:
@@ -246,9 +286,14 @@ class _RowReader:
         self.numbers = Numbers(sheet.delimiter)
         self.sightings = Sightings()
 
-    def is_total(self, row: dict[str, str]) -> bool:
-        """Whether this is the row that a spreadsheet adds under a table, and no image."""
-        if not _TOTAL.fullmatch(row["path"]):
+    def is_total(self, row: dict[str, str], cells: list[str]) -> bool:
+        """Whether this is the row that a spreadsheet adds under a table, and no image.
+
+        Its label is in place of the path, or else comes first, with a count or nothing for a path.
+        """
+        has_no_path = not row["path"] or row["path"].isdecimal()
+        caption = next(filter(None, cells), "") if has_no_path else row["path"]
+        if not _TOTAL.fullmatch(plain_name(caption)):
             return False
         return not os.path.isfile(self._source(row).path)
 
