@@ -1,9 +1,9 @@
 """One way in for every format, and the checks that hold for all of them."""
 
 import os
-import re
 from collections import Counter, defaultdict
 from pathlib import Path
+from typing import Any, Literal
 
 import platformdirs
 
@@ -14,22 +14,17 @@ from reid.data.clips import is_tracked
 from reid.data.demo import read_demo
 from reid.data.folder import read_folder
 from reid.data.mot import read_mot
+from reid.data.placeholders import is_placeholder, is_rounded_number
 from reid.data.records import DatasetConfig, Listing
 from reid.data.spreadsheet import read_spreadsheet
 from reid.data.voc import read_voc
 from reid.data.yolo import read_yolo
-from reid.support.errors import UserError
+from reid.support.errors import UserError, require
 from reid.support.sheets import composed, plain_name
 
-# How people write that they do not know who it is, as `plain_name` spells it.
-_PLACEHOLDER = re.compile(
-    r"[?./*]+|_+|#?n[/. ]?[ad]\.?|<na>|nan|null|none|nil|tb[cd]|other|missing|-+"
-    r"|new( whale| individual)?|(no|not|non) ?(id|name|tag|match|known|ident\w*)\b.*"
-    r"|indet\w*\.?|un(k|kn|id|sure|certain|clear)|un(known|identif\w+|named|assigned)\b.*"
-    r"|un(marked|tagged|labell?ed|determined|matched|recogni\w+)\b.*"
-    r"|inconnue?|unbekannt|desconocid[oa]|desconhecid[oa]|sconosciut[oa]|onbekend|okänd|ukjent"
-    r"|неизвест\w+|未知|不明"
-)
+# The formats that have scores, and those that have classes.
+_SCORED = ("mot", "coco", "megadetector", "yolo", "voc")
+_CLASSIFIED = (*_SCORED, "camtrap")
 
 
 def cache_folder(config: DatasetConfig | None = None) -> Path:
@@ -53,7 +48,12 @@ def read_listing(config: DatasetConfig) -> Listing:
     listing = _read(root, config)
     if config.name in ("csv", "coco", "megadetector", "voc", "camtrap"):
         _require_some_file(root, listing, config)
+    _check_filters(listing, config)
     _forget_unknown(listing, config.unknown)
+    if config.name in ("csv", "coco", "voc"):  # Elsewhere these are names of files and folders.
+        _forget_unknown_in("camera", listing, config.unknown)
+        _forget_unknown_in("track", listing, config.unknown)
+    _check_rounding(root, listing, config.unknown)
     _check_spellings(listing)
     _check_tracks(listing)
     return listing
@@ -96,15 +96,24 @@ def _require_some_file(origin: Path, listing: Listing, config: DatasetConfig) ->
         )
 
 
+def _check_filters(listing: Listing, config: DatasetConfig) -> None:
+    """Warn of a filter that this format gives nothing to act on."""
+    if config.min_score and config.name not in _SCORED:
+        listing.warn(
+            f"dataset.min_score leaves nothing out, since the {config.name} format has no scores.",
+            "Remove the unwanted images from the data, and leave that setting out.",
+        )
+    if config.classes is not None and config.name not in _CLASSIFIED:
+        listing.warn(
+            f"dataset.classes leaves nothing out, since the {config.name} format has no classes.",
+            "Remove the unwanted images from the data, and leave that setting out.",
+        )
+
+
 def _forget_unknown(listing: Listing, given: list[str] | None) -> None:
     """Clear the identities that mean "not known": the `given` ones, or else the usual words."""
     sizes = Counter(record.identity for record in listing.records)
-    # With a number, as in Unknown_017, it is how people call one individual that has no name yet.
-    usual = sorted(
-        name
-        for name in sizes
-        if _PLACEHOLDER.fullmatch(plain_name(name) or name) and not re.search(r"\d", name)
-    )
+    usual = sorted(filter(is_placeholder, sizes))
     unknown = set(usual if given is None else map(composed, given))
     if unknown:
         listing.records = [
@@ -122,6 +131,53 @@ def _forget_unknown(listing: Listing, given: list[str] | None) -> None:
         listing.notes.append(
             f"Each of {kept} is read as one individual, since dataset.unknown does not list it."
         )
+
+
+def _forget_unknown_in(
+    column: Literal["camera", "track"], listing: Listing, given: list[str] | None
+) -> None:
+    """Clear the cameras or tracks that are usual words for "not known", unless words are `given`.
+
+    Those are for identities: a list that holds 0 does not mean camera 0.
+    """
+    sizes = Counter(getattr(record, column) for record in listing.records)
+    usual = sorted(filter(is_placeholder, sizes))
+    if not usual:
+        return
+    if given is not None:
+        listing.warn(
+            f"Each of {usual} is read as one {column}, since dataset.unknown is set.",
+            'If they mean "not known", empty those cells.',
+        )
+        return
+    cleared: dict[str, Any] = {column: ""}
+    listing.records = [
+        record._replace(**cleared) if getattr(record, column) in usual else record
+        for record in listing.records
+    ]
+    count = sum(sizes[name] for name in usual)
+    listing.notes.append(
+        f'These {column}s are read as "not known", for {count:,} images: {usual}. '
+        'If they are names, set "dataset.unknown=[]".'
+    )
+
+
+def _check_rounding(origin: Path, listing: Listing, given: list[str] | None) -> None:
+    """Refuse names that a spreadsheet has rounded, since different tags have become one.
+
+    Where the words for "not known" are `given`, all others are names, so it only warns. Runs that
+    earlier releases stored have such a list, and must still load.
+    """
+    for column in ("identity", "camera", "track"):
+        names = {getattr(record, column) for record in listing.records}
+        if rounded := sorted(filter(is_rounded_number, names)):
+            problem = (
+                f"{origin} has the {column} {rounded[0]!r}, a long number that a spreadsheet has "
+                "rounded, so different ones may have become the same."
+            )
+            cure = "Import the original with that column formatted as text, and save it again."
+            require(given is not None, f"{problem} {cure}")
+            listing.warn(problem, cure)
 
 
 def _check_spellings(listing: Listing) -> None:
