@@ -315,8 +315,8 @@ def test_each_photo_is_decoded_once_whatever_the_order(tmp_path):
 def test_embed_and_search_take_clips_and_annotations(run, tmp_path):
     clip, given = video(tmp_path / "clip.mp4"), (f"run={run}", f"out={tmp_path}")
     refusal = command("embed", *given, f"images={clip}").err
-    assert "with mot." in refusal and "dataset." not in refusal
-    write(tmp_path / "clip.txt", mot())
+    assert "with dataset.mot." in refusal
+    succeed("embed", *given, f"images={clip}", f"dataset.mot={write(tmp_path / 'clip.txt', mot())}")
     succeed("embed", *given, f"images={clip}")
     assert np.bincount(load_features(tmp_path / "features.npz").tracks).tolist() == [6, 6, 6]
     succeed("search", *given, f"query={clip}", f"gallery={coco(tmp_path / 'set')}", "top=1")
