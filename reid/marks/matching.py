@@ -25,7 +25,10 @@ DIMS = 64  # The numbers that describe a mark in the index.
 HYPOTHESES = 6  # So many of two images' best matches are each tried as the transform between them.
 LEAST_MATCHES = 3  # Two images with fewer matches have nothing in common.
 MOST_PARTNERS = 96  # An image keeps its scores with so many others.
-_MOST_SHOWN = 64  # `shared_marks` considers so many matches.
+_MOST_COMPARED = 64  # `shared_marks` considers so many matches.
+# It takes a match that is nearer than this fraction of the next (Lowe's ratio test). Without the
+# test, most pairs of different nyala or lions that look alike share a few marks by chance.
+_CLEAR_RATIO = 0.9
 
 # A match agrees with a hypothesis if it lies where that predicts, give or take a fixed slack and a
 # fraction of its distance from the hypothesis's own mark. If it is nearer to that mark than
@@ -224,29 +227,43 @@ def _plus_transpose(scores: Sparse) -> Sparse:
 
 
 def shared_marks(first: Points, second: Points) -> tuple[list[int], list[int]]:
-    """The marks that two images share, to show to a person: their numbers in each, pair by pair.
+    """The marks that two images share: their numbers in each, pair by pair.
 
-    They are marks that are each other's nearest, and that agree on one transform.
+    They are marks that are clearly each other's nearest, and that agree on one transform. The
+    images may be given in either order.
     """
-    if len(first.places) == 0 or len(second.places) == 0:
+    if first.descriptors.tobytes() > second.descriptors.tobytes():
+        return shared_marks(second, first)[::-1]
+    if min(len(first.places), len(second.places)) < LEAST_MATCHES:
         return [], []
+    in_first, in_second = _clear_matches(first, second)
+    first_places = torch.from_numpy(first.places)[in_first]
+    second_places = torch.from_numpy(second.places)[in_second]
+
+    # A mark that has not moved is a fixed camera's background, unless the images are copies.
+    has_moved = (first_places - second_places)[:, :3].abs().amax(1) >= _UNMOVED
+    is_copy = np.array_equal(first.descriptors, second.descriptors)
+    matches = (has_moved | is_copy).nonzero()[:_MOST_COMPARED, 0]
+    if len(matches) < LEAST_MATCHES:
+        return [], []
+
+    # Every match is a hypothesis, and is tested on every match.
+    agrees = _agrees(first_places, second_places, matches[:, None], matches[None, :])
+    kept = matches[agrees[agrees.sum(1).argmax()]]
+    if len(kept) < LEAST_MATCHES:
+        return [], []
+    return in_first[kept].tolist(), in_second[kept].tolist()
+
+
+def _clear_matches(first: Points, second: Points) -> tuple[Tensor, Tensor]:
+    """The marks that are each other's nearest, well ahead of the next. The closest come first."""
     distances = torch.cdist(
         torch.from_numpy(first.descriptors).float(), torch.from_numpy(second.descriptors).float()
     )
-    least_distances, nearest_in_second = distances.min(1)
-    nearest_in_first = distances.argmin(0)
-    in_first = least_distances.argsort()
-    is_mutual = nearest_in_first[nearest_in_second[in_first]] == in_first
-    in_first = in_first[is_mutual][:_MOST_SHOWN]
-    in_second = nearest_in_second[in_first]
-
-    # Every match is a hypothesis, and is tested on every match.
-    matches = torch.arange(len(in_first))
-    hypothesis, tested = torch.cartesian_prod(matches, matches).T
-    first_places = torch.from_numpy(first.places)[in_first]
-    second_places = torch.from_numpy(second.places)[in_second]
-    agrees = _agrees(first_places, second_places, hypothesis, tested).view(len(matches), -1)
-    kept = agrees[agrees.sum(1).argmax()]
-    if kept.sum() < LEAST_MATCHES:
-        return [], []
-    return in_first[kept].tolist(), in_second[kept].tolist()
+    forth, nearest = distances.topk(2, dim=1, largest=False)  # (first's marks, 2)
+    back = distances.topk(2, dim=0, largest=False).values.T[nearest[:, 0]]
+    least, next_least = forth[:, 0], torch.minimum(forth[:, 1], back[:, 1])
+    # If another mark were nearer to the partner, `next_least` would be no more than `least`.
+    in_first = least.argsort(stable=True)
+    in_first = in_first[(least < _CLEAR_RATIO * next_least)[in_first]]
+    return in_first, nearest[in_first, 0]
