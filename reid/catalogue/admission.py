@@ -4,7 +4,6 @@ import dataclasses
 
 from reid.catalogue import log
 from reid.catalogue.events import (
-    LONGEST_NAME,
     Edit,
     Event,
     Refused,
@@ -12,11 +11,11 @@ from reid.catalogue.events import (
     Verdict,
     photos_of,
     signed,
-    tidy_name,
 )
 from reid.catalogue.fold import Lapse, Obstacle
+from reid.catalogue.names import fault_of_name, tidy_name
 from reid.catalogue.record import Catalogue, Group
-from reid.catalogue.tracks import clash_among, has_overlaps
+from reid.catalogue.tracks import clash_among, clash_around, has_overlaps
 from reid.catalogue.wording import file_name, title
 
 REASONS = {
@@ -43,15 +42,20 @@ def _submit_new(catalogue: Catalogue, event: Event) -> None:
         case Edit():
             if event.name is not None:
                 event = dataclasses.replace(event, name=tidy_name(event.name))
+            _require_complete(catalogue, event)
             _require_as_seen(catalogue, event)
             append_edit(catalogue, event)
         case Verdict():
-            _answer(catalogue, event)
+            standing = log.answer_on(catalogue, event.a, event.b)
+            if standing not in (event.before, event.answer):
+                now = standing or "the answer was taken back"
+                raise Refused(f"This pair has been answered elsewhere since it was shown: {now}.")
+            append_answer(catalogue, event)
         case Undo():
             offered = log.to_redo(catalogue) if event.redo else log.to_undo(catalogue)
             if offered is None or offered.event.id != event.event:
                 raise Refused("Something else has been done since this page was shown.")
-            log.append(catalogue, [event])
+            append_soundly(catalogue, event)
         case _:
             raise Refused("A page cannot send this kind of event.")
 
@@ -74,6 +78,10 @@ def _require_as_seen(catalogue: Catalogue, edit: Edit) -> None:
             raise Refused(f"Group {group.number} has been renamed since it was shown.")
         if shown.size not in (None, group.size):
             raise Refused(f"{group.title} has other photos than when it was shown.")
+
+
+def _require_complete(catalogue: Catalogue, edit: Edit) -> None:
+    """Without all that was seen, nobody could tell whether it is still so."""
     seen_groups = {shown.group for shown in edit.groups}
     is_new = catalogue.group(edit.group) is None
     if not seen_groups.issuperset(edit.absorbs) or not (is_new or edit.group in seen_groups):
@@ -84,28 +92,27 @@ def _require_as_seen(catalogue: Catalogue, edit: Edit) -> None:
 
 def append_edit(catalogue: Catalogue, edit: Edit) -> None:
     """Store an edit, unless it would give two individuals one name, or join two in one frame."""
-    if edit.name:
-        if len(edit.name) > LONGEST_NAME or not edit.name.isprintable():
-            raise Refused(f"A name is one line of at most {LONGEST_NAME} characters.")
-        if bearer := other_bearer(catalogue, edit):
-            raise Refused(
-                f"Group {bearer.number} is called {bearer.name} already. If they are one "
-                "individual, merge them."
-            )
+    if fault := fault_of_name(edit.name or ""):
+        raise Refused(fault)
+    if bearer := other_bearer(catalogue, edit):
+        raise Refused(
+            f"Group {bearer.number} is called {bearer.name} already. If they are one "
+            "individual, merge them."
+        )
     require_no_clash(catalogue, edit)
-    log.append(catalogue, [edit])
+    append_soundly(catalogue, edit)
 
 
 def other_bearer(catalogue: Catalogue, edit: Edit) -> Group | None:
     """Another group that has the edit's name, in capitals or not."""
+    if not edit.name:
+        return None
     own = {catalogue.decisions.survivor(group) for group in (edit.group, *edit.absorbs)}
-    for group in catalogue.groups("name != '' AND size > 0"):
-        if group.id not in own and group.name.casefold() == (edit.name or "").casefold():
-            return group
-    return None
+    return next((group for group in catalogue.bearers(edit.name) if group.id not in own), None)
 
 
 def require_no_clash(catalogue: Catalogue, edit: Edit) -> None:
+    """The person saw the groups' proposed photos too, so those count here."""
     if edit.group is None or not has_overlaps(catalogue):
         return
     photos = catalogue.photos_by_id(seen.photo for seen in edit.photos)
@@ -116,35 +123,43 @@ def require_no_clash(catalogue: Catalogue, edit: Edit) -> None:
         raise Refused(clash)
 
 
-def clash_of(catalogue: Catalogue, verdict: Verdict) -> str:
-    """Why a "same" cannot hold, given the frames that tracks share; empty if it can."""
-    if verdict.answer != "same" or not has_overlaps(catalogue):
-        return ""
-    ids: set[int] = set()
-    for photo in (verdict.a, verdict.b):
-        individual = catalogue.decisions.individual_of(photo)
-        ids.update(catalogue.decisions.tied_with(photo))
-        ids.update(catalogue.decisions.confirmed_in(individual) if individual else [])
-    return clash_among(catalogue, list(catalogue.photos_by_id(ids).values()))
+def append_answer(catalogue: Catalogue, verdict: Verdict) -> None:
+    """Store an answer if it takes effect, and takes none away from an answer on another pair."""
+    with catalogue.transaction():
+        outcome = append_soundly(catalogue, verdict)
+        cure = "Correct that in the catalogue first."
+        if obstacle := log.obstacle_to(catalogue, verdict):
+            raise Refused(f"That cannot hold: {REASONS[Obstacle(obstacle)]}. {cure}")
+        for found in outcome.lapsed:
+            if found.event.id == verdict.id:
+                raise Refused(f"That cannot hold: {REASONS[Lapse(found.lapsed)]}. {cure}")
+            if found.lapsed != Lapse.CORRECTED:
+                raise Refused(
+                    f"That cannot hold together with earlier answers, which {found.words}. "
+                    "Correct the wrong one first."
+                )
 
 
-def _answer(catalogue: Catalogue, verdict: Verdict) -> None:
-    """A page's answer takes effect, and takes none away from another, or else it is refused."""
-    standing = log.answer_on(catalogue, verdict.a, verdict.b)
-    if standing not in (verdict.before, verdict.answer):
-        raise Refused(f"This pair has been answered elsewhere since it was shown: {standing}.")
-    if clash := clash_of(catalogue, verdict):
-        raise Refused(clash)
+def append_soundly(catalogue: Catalogue, event: Event) -> log.Outcome:
+    """Store an event, unless it leads to a name twice, or to one individual twice in a frame.
 
-    ties = catalogue.decisions.tied_with(verdict.a)
-    lapsed = log.append(catalogue, [verdict])
-    cure = "Correct that in the catalogue first."
-    if obstacle := log.obstacle_to(catalogue, verdict):
-        raise Refused(f"That cannot hold: {REASONS[Obstacle(obstacle)]}. {cure}")
-    for found in lapsed:
-        if found.lapsed == Lapse.CORRECTED:
-            continue
-        if found.event.id == verdict.id:
-            raise Refused(f"That cannot hold: {REASONS[Lapse(found.lapsed)]}. {cure}")
-        if verdict.b in ties:
-            raise Refused(f"That cannot hold: a chain of answers says they are the same. {cure}")
+    That is judged by its outcome, since an undo or a correction may have any effect at all.
+    """
+    with catalogue.transaction():
+        outcome = append_unless_clash(catalogue, event)
+        for name in sorted(outcome.change.names):
+            if len(bearers := catalogue.bearers(name)) > 1:
+                raise Refused(
+                    f"Groups {bearers[0].number} and {bearers[1].number} would both be called "
+                    f"{name}. Rename one of them first."
+                )
+        return outcome
+
+
+def append_unless_clash(catalogue: Catalogue, event: Event) -> log.Outcome:
+    """Store an event, unless it leads to one individual twice in a frame."""
+    with catalogue.transaction():
+        outcome = log.append(catalogue, [event])
+        if clash := clash_around(catalogue, outcome.joined):
+            raise Refused(clash)
+        return outcome

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from reid.catalogue.events import id_from
+from reid.catalogue.names import names_nobody
 from reid.constraints.answers import Answer
 from reid.data.spreadsheet import label, locate
 from reid.support import sheets
@@ -12,6 +13,7 @@ from reid.support.delimited import open_sheet
 from reid.support.errors import require
 
 COLUMNS = ["a", "b", "answer", "name", "a_content", "b_content", "event"]
+LARGEST_NUMBER = 10**15  # A spreadsheet, or a page's script, would round a longer one.
 _WORDS = {
     **dict.fromkeys(["same", "s", "yes", "y"], "same"),
     **dict.fromkeys(["different", "diff", "d", "no", "n"], "different"),
@@ -39,14 +41,16 @@ def read_answer_file(path: Path) -> AnswerFile:
     require(
         all(columns.count(name) == 1 for name in COLUMNS[:3]), f"{path}: {cure} Each stands once."
     )
-    file, unusable = AnswerFile(path), []
+    file, unusable, nameless = AnswerFile(path), [], []
     home, own_name = path.absolute().parent, str(path.resolve())
     for place, cells in sheet.body():
-        row = dict.fromkeys(COLUMNS, "") | dict(zip(columns, cells, strict=True))
-        for side in ("a", "b"):
-            row[side] = row[side] and str(locate(home, row[side]))
-        row["name"] = sheets.composed(row["name"])
+        row = _tidied(dict(zip(columns, cells, strict=True)), home)
         word = sheets.plain_name(row["answer"]).rstrip(".") or row["answer"]
+        if word not in _PAGE_WORDS and names_nobody(row["name"]):
+            nameless.append(f"{row['name']!r} at {place}")
+            row["name"] = ""
+            if not word:
+                continue
         is_open_question = row["a"] and row["b"] and not word and not row["name"]
         if word in _PAGE_WORDS:
             file.page_rows[word].append((place, row))
@@ -64,7 +68,21 @@ def read_answer_file(path: Path) -> AnswerFile:
             f"{len(unusable):,} row(s) are not used, the first at {unusable[0]}. "
             "Each needs two images, and the answer same, different or unsure."
         )
+    if nameless:
+        file.warnings.append(
+            f'{len(nameless):,} name(s) are not used, since they mean "not known" or are rounded '
+            f"numbers. The first is {nameless[0]}."
+        )
     return file
+
+
+def _tidied(cells: dict[str, str], home: Path) -> dict[str, str]:
+    """A row with all columns, and with its paths from `home`."""
+    row = dict.fromkeys(COLUMNS, "") | cells
+    for side in ("a", "b"):
+        row[side] = row[side] and str(locate(home, row[side]))
+    row["name"] = sheets.composed(row["name"])
+    return row
 
 
 def _answer_in(row: dict[str, str], word: str) -> Answer | None:
@@ -80,7 +98,7 @@ def whole_number(cell: str, place: str) -> int:
     """A group's number; −1 or an empty cell is none."""
     number = sheets.Numbers().read(cell or "-1", place)
     require(
-        number.is_integer() and number >= -1,
-        f"{place}: {cell!r} is no whole number. Correct it, or empty the cell.",
+        number.is_integer() and -1 <= number <= LARGEST_NUMBER,
+        f"{place}: {cell!r} is no whole number that a group can have. Correct it, or empty it.",
     )
     return int(number)

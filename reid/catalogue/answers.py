@@ -6,10 +6,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from reid.catalogue import enrolment, log
-from reid.catalogue.admission import REASONS, clash_of
+from reid.catalogue.admission import REASONS, append_unless_clash
 from reid.catalogue.decisions import Kind
 from reid.catalogue.enrolment import Image
-from reid.catalogue.events import Naming, Verdict, id_from, signed, subject_of
+from reid.catalogue.events import (
+    Event,
+    Naming,
+    Refused,
+    Verdict,
+    as_word,
+    id_from,
+    signed,
+    subject_of,
+)
 from reid.catalogue.fold import Lapse, Obstacle
 from reid.catalogue.record import Catalogue, Photo
 from reid.catalogue.tracks import has_overlaps
@@ -17,6 +26,10 @@ from reid.catalogue.wording import describe
 from reid.constraints.answers import Answer
 
 VERSION_1 = "version 1"  # The source of the events that a migration made.
+_LATER_COUNTS = "contradict an earlier one. The later answer counts"
+_TWO_SPELLINGS = "give a name that another individual has in other capitals. They stay two"
+
+Problems = dict[str, list[str]]  # What is wrong, and each place where it is.
 
 
 def images_named(answers: Sequence[Answer]) -> list[Image]:
@@ -31,32 +44,42 @@ def take_answers(
 
     An origin that says what it said the last time adds nothing, so a file can be given again.
     """
-    photo_of = enrolment.look_up(catalogue, images_named([answer for answer, _ in answers]))
-    problems: dict[str, list[str]] = defaultdict(list)  # What is wrong → where.
-    latest: dict[tuple[int, int], Verdict | Naming] = {}
-    for answer, origin in answers:
-        ends = Image(answer.a, answer.a_content), Image(answer.b, answer.b_content)
-        if lost := [image.path for image in ends if image not in photo_of]:
-            problems["are not used, since they name images that are not here"].append(lost[0])
-            continue
-        for event in _events_of(catalogue, answer, origin, source, *map(photo_of.get, ends)):
-            earlier = latest.pop(subject_of(event), None)
-            if earlier and _contradicts(_said(earlier), _said(event)):
-                problems[_LATER_COUNTS].append(describe(catalogue, event))
-            latest[subject_of(event)] = event
-        if photo_of[ends[0]] == photo_of[ends[1]] and answer.answer == "different":
-            problems["are not used, since they tell a photo from itself"].append(answer.a)
-
+    if not answers:
+        return []
+    problems: Problems = defaultdict(list)
     with catalogue.transaction():
-        new = [fresh for event in latest.values() if (fresh := _if_new(catalogue, event, problems))]
+        events = _latest_events(catalogue, answers, source, problems)
+        new = [fresh for event in events if (fresh := _if_new(catalogue, event, problems))]
         _append(catalogue, sorted(new, key=_rank), problems)
+        for name in dict.fromkeys(event.name for event in new if isinstance(event, Naming)):
+            if others := [group.name for group in catalogue.bearers(name) if group.name != name]:
+                problems[_TWO_SPELLINGS].append(f"{name!r} beside {others[0]!r}")
     return [
         f"{len(where):,} answer(s) of {source} {problem}. The first: {where[0]}."
         for problem, where in problems.items()
     ]
 
 
-_LATER_COUNTS = "contradict an earlier one. The later answer counts"
+def _latest_events(
+    catalogue: Catalogue, answers: Sequence[tuple[Answer, str]], source: str, problems: Problems
+) -> list[Verdict | Naming]:
+    """The last thing that these answers say of each pair, and of each photo's name."""
+    photo_of = enrolment.look_up(catalogue, images_named([answer for answer, _ in answers]))
+    latest: dict[tuple[int, int], Verdict | Naming] = {}
+    for answer, origin in answers:
+        ends = Image(answer.a, answer.a_content), Image(answer.b, answer.b_content)
+        if lost := [image.path for image in ends if image not in photo_of]:
+            problems["are not used, since they name images that are not here"].append(lost[0])
+            continue
+        a, b = (photo_of[image] for image in ends)
+        if a == b and answer.answer == "different":
+            problems["are not used, since they tell a photo from itself"].append(answer.a)
+        for event in _events_of(catalogue, answer, origin, source, a, b):
+            earlier = latest.pop(subject_of(event), None)
+            if earlier and _contradicts(_said(earlier), _said(event)):
+                problems[_LATER_COUNTS].append(describe(catalogue, event))
+            latest[subject_of(event)] = event
+    return list(latest.values())
 
 
 def _events_of(
@@ -64,18 +87,20 @@ def _events_of(
 ) -> list[Verdict | Naming]:
     events: list[Verdict | Naming] = []
     if answer.name:
-        id = f"{origin}-name"
+        id = id_from(origin, "name")  # It may become a group's id, and an origin is any text.
         group = catalogue.photo(a).group_id or f"{id}-group"
         events.append(Naming(id=id, source=source, photo=a, name=answer.name, group=group))
     if a != b:
         before = log.answer_on(catalogue, a, b)
-        word = answer.answer
-        events.append(Verdict(id=origin, source=source, a=a, b=b, answer=word, before=before))  # type: ignore[arg-type]
+        word = as_word(answer.answer)
+        events.append(Verdict(id=origin, source=source, a=a, b=b, answer=word, before=before))
     return events
 
 
-def _said(event: object) -> str:
-    return event.name if isinstance(event, Naming) else getattr(event, "answer", "")
+def _said(event: Event) -> str:
+    if isinstance(event, Naming):
+        return event.name
+    return event.answer if isinstance(event, Verdict) else ""
 
 
 def _contradicts(earlier: str, later: str) -> bool:
@@ -90,7 +115,7 @@ def _rank(event: Verdict | Naming) -> int:
 
 
 def _if_new(
-    catalogue: Catalogue, event: Verdict | Naming, problems: dict[str, list[str]]
+    catalogue: Catalogue, event: Verdict | Naming, problems: Problems
 ) -> Verdict | Naming | None:
     """The event under its final id, or None if its origin has said this already."""
     earlier = log.on_pair(catalogue, *subject_of(event))
@@ -107,21 +132,19 @@ def _if_new(
     standing = [found.event for found in earlier if not found.lapsed]
     if standing and _contradicts(_said(standing[-1]), _said(event)):
         problems[_LATER_COUNTS].append(describe(catalogue, event))
-    return signed(replace(event, id=f"{event.id}/{len(own)}/{id_from(_said(event))[:6]}"))  # type: ignore[return-value]
+    return signed(replace(event, id=f"{event.id}/{len(own)}/{id_from(_said(event))[:6]}"))
 
 
-def _append(
-    catalogue: Catalogue, events: list[Verdict | Naming], problems: dict[str, list[str]]
-) -> None:
+def _append(catalogue: Catalogue, events: list[Verdict | Naming], problems: Problems) -> None:
     lapsed = []
-    if has_overlaps(catalogue):  # Whether a "same" can hold depends on those before it.
+    if has_overlaps(catalogue):  # Whether an answer can hold depends on those before it.
         for event in events:
-            if isinstance(event, Verdict) and (clash := clash_of(catalogue, event)):
-                problems["cannot hold, so the photos are kept apart"].append(clash.rstrip("."))
-            else:
-                lapsed += log.append(catalogue, [event])
+            try:
+                lapsed += append_unless_clash(catalogue, event).lapsed
+            except Refused as clash:
+                problems["cannot hold, so the photos are kept apart"].append(str(clash).rstrip("."))
     else:
-        lapsed = log.append(catalogue, events)
+        lapsed = log.append(catalogue, events).lapsed
 
     reasons: dict[str, tuple[Lapse | Obstacle, str]] = {
         found.event.id: (Lapse(found.lapsed), found.words)
@@ -143,34 +166,45 @@ def _append(
 def as_answers(catalogue: Catalogue) -> list[Answer]:
     """All that people have decided, for training and for questions. No proposal is in it."""
     with catalogue.transaction():
-        decisions = catalogue.decisions
-        ties, apart = decisions.pairs(Kind.TIE), decisions.pairs(Kind.APART)
+        ties, apart = catalogue.decisions.pairs(Kind.TIE), catalogue.decisions.pairs(Kind.APART)
         unsure = [
             subject_of(found.event)
             for found in log.entries(catalogue, "photo_a != photo_b AND lapsed = '' ORDER BY 1")
-            if isinstance(found.event, Verdict) and found.event.answer == "unsure"
+            if _said(found.event) == "unsure"
         ]
-        confirmed = catalogue.photos("decided = 1 AND group_id IS NOT NULL ORDER BY id")
         photos = catalogue.photos_by_id({id for pair in ties + apart + unsure for id in pair})
-        names = {group.id: group.name for group in catalogue.groups()}
+        individuals = _individuals_as_answers(catalogue, {id for pair in ties for id in pair})
 
-        def said(a: Photo, b: Photo, word: str, name: str = "") -> Answer:
-            return Answer(a.path, b.path, word, name, a.content, b.content)
+    # An edit that put two photos together outranks whatever told them apart.
+    apart = [(a, b) for a, b in apart if not _are_confirmed_together(photos[a], photos[b])]
+    return [  # Of two answers on one pair the later counts, so those that say least come first.
+        *(_answer(photos[a], photos[b], "unsure") for a, b in unsure),
+        *individuals,
+        *(_answer(photos[a], photos[b], "same") for a, b in ties),
+        *(_answer(photos[a], photos[b], "different") for a, b in apart),
+    ]
 
-        # Of two answers on one pair the later counts, so those that say least come first.
-        found = [said(photos[a], photos[b], "unsure") for a, b in unsure]
-        bearers = Counter(names.values())
-        firsts: dict[str | None, Photo] = {}
-        joined: set[int] = set()  # Photos that a tie already connects to their individual's first.
-        for photo in confirmed:
+
+def _individuals_as_answers(catalogue: Catalogue, tied: set[int]) -> list[Answer]:
+    """Each individual's first photo with its name, and a "same" from that to each of the others."""
+    names = {group.id: group.name for group in catalogue.groups()}
+    bearers = Counter(names.values())
+    found = []
+    firsts: dict[str, Photo] = {}
+    joined: set[int] = set()  # Photos that a tie already connects to their individual's first.
+    for photo in catalogue.photos("decided = 1 ORDER BY id"):
+        if photo.group_id and photo.id not in joined:
             first = firsts.setdefault(photo.group_id, photo)
-            if photo.id not in joined:
-                name = names[photo.group_id] if photo is first else ""
-                found.append(said(first, photo, "same", name if bearers[name] == 1 else ""))
-                joined.update(decisions.tied_with(photo.id) if photo.id in photos else [])
-    found += [said(photos[a], photos[b], "same") for a, b in ties]
-    for a, b in apart:
-        are_confirmed = photos[a].status == photos[b].status == "confirmed"
-        if not (are_confirmed and photos[a].group_id == photos[b].group_id):  # An edit outranks it.
-            found.append(said(photos[a], photos[b], "different"))
+            name = names[photo.group_id] if photo is first else ""
+            found.append(_answer(first, photo, "same", name if bearers[name] == 1 else ""))
+            if photo.id in tied:
+                joined.update(catalogue.decisions.tied_with(photo.id))
     return found
+
+
+def _answer(a: Photo, b: Photo, word: str, name: str = "") -> Answer:
+    return Answer(a.path, b.path, word, name, a.content, b.content)
+
+
+def _are_confirmed_together(a: Photo, b: Photo) -> bool:
+    return a.status == b.status == "confirmed" and a.group_id == b.group_id

@@ -1,6 +1,7 @@
 """catalogue.sqlite: its tables, and one connection to it that threads can share."""
 
 import contextlib
+import re
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,7 +14,15 @@ from reid.support.files import atomic
 FILE_NAME = "catalogue.sqlite"
 SECONDS_TO_WAIT = 30  # For another process that is reading or writing the file.
 
-SCHEMA = """
+
+def _counting(row: str, change: int) -> str:
+    """The statement with which a trigger counts the `old` or the `new` row of a photo."""
+    return f"""INSERT INTO tally VALUES ({row}.group_id IS NOT NULL, {row}.decided, {row}.batch > 0,
+        coalesce({row}.time, '') != '', {change})
+        ON CONFLICT (placed, decided, later, dated) DO UPDATE SET photos = photos + {change};"""
+
+
+SCHEMA = f"""
 CREATE TABLE facts (name TEXT PRIMARY KEY, value);
 
 -- The log. `lapsed` says why an event no longer counts, and is empty while it does.
@@ -27,8 +36,8 @@ CREATE INDEX events_by_photo_a ON events (photo_a) WHERE photo_a IS NOT NULL;
 CREATE INDEX events_by_photo_b ON events (photo_b) WHERE photo_b IS NOT NULL;
 CREATE INDEX events_by_target ON events (undoes) WHERE undoes IS NOT NULL;
 CREATE INDEX events_to_undo ON events (undoable, lapsed, position);
-CREATE TABLE mentions (group_id TEXT, position INTEGER, PRIMARY KEY (group_id, position))
-    WITHOUT ROWID;
+CREATE INDEX events_that_undo ON events (position) WHERE undoes IS NOT NULL;
+CREATE TABLE mentions (group_id TEXT, event TEXT, PRIMARY KEY (group_id, event)) WITHOUT ROWID;
 
 -- The parts of other people's events that contradict ours. They wait here for a person.
 CREATE TABLE conflicts (id TEXT PRIMARY KEY, event TEXT NOT NULL);
@@ -53,18 +62,48 @@ CREATE INDEX photos_by_proposal ON photos (proposed);
 CREATE INDEX photos_to_check ON photos (decided, batch);
 CREATE TABLE groups (
     id TEXT PRIMARY KEY, number INTEGER UNIQUE NOT NULL,
-    name TEXT DEFAULT '', size INTEGER DEFAULT 0, confirmed INTEGER DEFAULT 0
+    name TEXT DEFAULT '', size INTEGER DEFAULT 0, confirmed INTEGER DEFAULT 0,
+    caseless_name TEXT DEFAULT ''
 );
-CREATE INDEX groups_by_name ON groups (name) WHERE name != '';
+CREATE INDEX groups_by_name ON groups (caseless_name);
+
+-- For the orders and searches of the pages.
+CREATE INDEX groups_in_number_order ON groups (number) WHERE size > 0;
+CREATE INDEX groups_in_size_order ON groups (size DESC, number) WHERE size > 0;
+CREATE INDEX groups_in_name_order ON groups (name = '', name COLLATE NOCASE, number) WHERE size > 0;
+CREATE INDEX photos_by_track ON photos (track) WHERE track IS NOT NULL;
+CREATE INDEX answers_in_order ON events (position) WHERE photo_a != photo_b;
+
+-- How many photos there are of each kind, so that counting them after an edit takes no scan.
+CREATE TABLE tally (
+    placed INTEGER, decided INTEGER, later INTEGER, dated INTEGER, photos INTEGER,
+    PRIMARY KEY (placed, decided, later, dated)
+) WITHOUT ROWID;
+CREATE TRIGGER count_added_photo AFTER INSERT ON photos BEGIN {_counting("new", 1)} END;
+CREATE TRIGGER count_changed_photo AFTER UPDATE OF group_id, decided, batch, time ON photos
+    BEGIN {_counting("old", -1)} {_counting("new", 1)} END;
+INSERT INTO facts VALUES ('groups', 0);  -- How many have photos.
+CREATE TRIGGER count_group AFTER UPDATE OF size ON groups WHEN (old.size > 0) != (new.size > 0)
+    BEGIN UPDATE facts SET value = value + iif(new.size, 1, -1) WHERE name = 'groups'; END;
 
 -- The proposals that moved to obey an event, so that they can go back if it is taken back.
-CREATE TABLE followers (position INTEGER, photo INTEGER, before TEXT, after TEXT);
-CREATE INDEX followers_by_position ON followers (position);
+CREATE TABLE followers (event TEXT, photo INTEGER, before TEXT, after TEXT);
+CREATE INDEX followers_by_event ON followers (event);
 
 CREATE TABLE features (photo INTEGER PRIMARY KEY, float16 BLOB);
 CREATE TABLE tracks (id INTEGER PRIMARY KEY, key UNIQUE, title, description);
 CREATE TABLE overlaps (a INTEGER, b INTEGER, PRIMARY KEY (a, b)) WITHOUT ROWID;
 """
+TABLES = re.findall(r"CREATE TABLE (\w+)", SCHEMA)
+
+# By the start of SQLite's name for an error. Any other error is a sign of damage.
+_CURES = {
+    "SQLITE_FULL": "Free some space",
+    "SQLITE_IOERR": "Free some space, or check the disk",
+    "SQLITE_BUSY": "Close the other program that is using it",
+    "SQLITE_READONLY": "Copy it to a folder that you can write in",
+    "SQLITE_CANTOPEN": "Check that its folder is there, and that you can write in it",
+}
 
 
 class Database:
@@ -84,6 +123,10 @@ class Database:
         copy = cls()
         copy.name = str(path)
         with contextlib.closing(cls(path)) as original, copy._clear_errors():
+            # A backup waits for ever for a locked file. This read gives up in time, and keeps
+            # writers out until the copy is made.
+            original.run("BEGIN")
+            original.run("SELECT 1 FROM sqlite_master LIMIT 1")
             original._connection.backup(copy._connection)
         return copy
 
@@ -92,13 +135,30 @@ class Database:
             self._lock,
             atomic(path) as scratch,
             contextlib.closing(Database(scratch)) as target,
-            self._clear_errors(),
+            target._clear_errors(),
         ):
+            target.name = str(path)
             self._connection.backup(target._connection)
 
     def create_tables(self) -> None:
         with self._clear_errors():
             self._connection.executescript(SCHEMA)
+
+    def require_tables(self, wanted: Iterable[str] = TABLES) -> None:
+        present = self.column("SELECT name FROM sqlite_master WHERE type = 'table'")
+        for table in wanted:
+            if table not in present:
+                raise self.damage(f"it has no table {table!r}")
+
+    def require_intact(self) -> None:
+        """It reads the whole file."""
+        if self.value("PRAGMA quick_check(1)") != "ok":
+            raise self.damage("some of its pages are broken")
+
+    def damage(self, sign: object) -> UserError:
+        return UserError(
+            f"{self.name} is damaged, or is no catalogue: {sign}. Restore it from a copy."
+        )
 
     def close(self) -> None:
         with self._lock:
@@ -153,8 +213,13 @@ class Database:
     def _clear_errors(self) -> Iterator[None]:
         try:
             yield
+        except (OverflowError, UnicodeEncodeError) as error:
+            raise UserError(f"{self.name} cannot hold such a number or text: {error}.") from error
         except sqlite3.Error as error:
-            cure = "Free some space, or restore the file from a copy. Nothing was changed."
+            kind = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+            if kind not in _CURES:
+                raise self.damage(error) from error
+            cure = f"{_CURES[kind]}, and try again. Nothing was changed."
             raise UserError(f"Cannot use {self.name}: {error}. {cure}") from error
 
 

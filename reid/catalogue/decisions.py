@@ -5,11 +5,12 @@ go back to what it was before any event.
 """
 
 from enum import StrEnum
-from typing import Any
+from typing import Any, overload
 
 from reid.catalogue.database import Database
 
 REMOVED = ""  # The place of a photo that a person took out of all groups.
+_CIRCLE = "its merges go round in a circle"  # No log folds into that.
 
 
 class Kind(StrEnum):
@@ -78,9 +79,17 @@ class Decisions:
         both_ways = [(a, int(key.split()[1])) for key, a in self.items(kind).items()]
         return sorted((a, b) for a, b in both_ways if a < b)
 
-    def survivor(self, group: str | None) -> Any:
+    @overload
+    def survivor(self, group: str) -> str: ...
+    @overload
+    def survivor(self, group: None) -> None: ...
+    def survivor(self, group: str | None) -> str | None:
         """The group that this one is now part of, after any merges. None stays None."""
+        passed = {group}
         while group and (absorber := self.get(Kind.MERGED, group)):
+            if absorber in passed:
+                raise self._database.damage(_CIRCLE)
+            passed.add(absorber)
             group = absorber
         return group
 
@@ -88,7 +97,10 @@ class Decisions:
         """A group, and all that were merged into it."""
         found = [group]
         for member in found:
-            found += self.keys_with(Kind.MERGED, member)
+            absorbed = self.keys_with(Kind.MERGED, member)
+            if group in absorbed:
+                raise self._database.damage(_CIRCLE)
+            found += absorbed
         return found
 
     def individual_of(self, photo: int) -> str | None:
@@ -100,6 +112,11 @@ class Decisions:
 
     def name_of(self, group: str) -> str:
         return self.get(Kind.NAME, group) or ""
+
+    def known_with(self, photo: int) -> list[int]:
+        """A photo, and all that people have said show the same individual."""
+        individual = self.individual_of(photo)
+        return self.confirmed_in(individual) if individual else self.tied_with(photo)
 
     def tied_with(self, photo: int) -> list[int]:
         """A photo, and all that chains of "same" connect it to."""

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from reid.catalogue.database import storable
+from reid.catalogue.database import readable, storable
 from reid.catalogue.record import Catalogue
 from reid.support.files import true_names
 
@@ -16,8 +16,7 @@ class Image(NamedTuple):
 
 def find(catalogue: Catalogue, images: Sequence[Image]) -> list[int | None]:
     """Each image's photo. Contents decide; paths tell copies apart, or stand in for contents."""
-    photos = catalogue.photos()
-    ours = dict(zip((photo.id for photo in photos), _spelled_alike(photos), strict=True))
+    ours = _images_in(catalogue, order="id")
     theirs = _spelled_alike(images)
     found: list[int | None] = [None] * len(images)
     keys: list[Callable[[Image], object]] = [
@@ -26,6 +25,8 @@ def find(catalogue: Catalogue, images: Sequence[Image]) -> list[int | None]:
         lambda image: image.path,
     ]
     for key in keys:
+        if not ours or None not in found:
+            break
         unmatched = defaultdict(list)  # The lowest id last, since it is taken first.
         for id, image in reversed(ours.items()):
             unmatched[key(image)].append(id)
@@ -39,36 +40,41 @@ def find(catalogue: Catalogue, images: Sequence[Image]) -> list[int | None]:
 
 def look_up(catalogue: Catalogue, images: Sequence[Image]) -> dict[Image, int]:
     """As `find`, for images that may be named many times and in several ways."""
-    photos = catalogue.photos()
-    spelled = list(zip(photos, _spelled_alike(photos), strict=True))
-    # A photo that was replaced keeps its old path, so one that is there comes first.
-    spelled.sort(key=lambda pair: (not pair[0].missing, -pair[0].id))
-    by_path = {image.path: photo for photo, image in spelled if image.path}
-    by_content = {image.content: photo for photo, image in spelled if image.content}
+    # A photo that was replaced keeps its old path. Later ones win here, so those that are there do.
+    ours = _images_in(catalogue, order="missing DESC, id DESC")
+    by_path = {image.path: id for id, image in ours.items() if image.path}
+    by_content = {image.content: id for id, image in ours.items() if image.content}
     found = {}
     for given, image in zip(images, _spelled_alike(images), strict=True):
-        photo = by_path.get(image.path)
-        if photo is None or _contents_conflict(Image(photo.path, photo.content), image):
-            photo = by_content.get(image.content)
-        if photo is not None:
-            found[given] = photo.id
+        id = by_path.get(image.path)
+        if id is None or _contents_conflict(ours[id], image):
+            id = by_content.get(image.content)
+        if id is not None:
+            found[given] = id
     return found
 
 
 def add(catalogue: Catalogue, images: Sequence[Image]) -> list[int]:
     """Each image's photo. Those that the catalogue lacks are added as one more batch."""
-    database, ids = catalogue.database, []
-    batch = database.value("SELECT coalesce(max(batch) + 1, 0) FROM photos")
-    next_id = database.value("SELECT coalesce(max(id) + 1, 0) FROM photos")
-    rows: list[tuple[object, ...]] = []
-    for image, id in zip(images, find(catalogue, images), strict=True):
-        if id is None:
-            id = next_id + len(rows)
-            rows.append((id, storable(image.path), image.content, batch))
-        ids.append(id)
-    database.run_many("INSERT INTO photos (id, path, content, batch) VALUES (?, ?, ?, ?)", rows)
-    catalogue.note_change()
-    return ids
+    with catalogue.transaction():
+        database, ids = catalogue.database, []
+        batch = database.value("SELECT coalesce(max(batch) + 1, 0) FROM photos")
+        rows: list[tuple[object, ...]] = []
+        first = next_id(catalogue)
+        for image, id in zip(images, find(catalogue, images), strict=True):
+            if id is None:
+                id = first + len(rows)
+                rows.append((id, storable(image.path), image.content, batch))
+            ids.append(id)
+        if rows:
+            sql = "INSERT INTO photos (id, path, content, batch) VALUES (?, ?, ?, ?)"
+            database.run_many(sql, rows)
+            catalogue.note_change()
+        return ids
+
+
+def next_id(catalogue: Catalogue) -> int:
+    return catalogue.database.value("SELECT coalesce(max(id) + 1, 0) FROM photos")
 
 
 def add_unknown(catalogue: Catalogue, images: Sequence[Image]) -> None:
@@ -78,7 +84,13 @@ def add_unknown(catalogue: Catalogue, images: Sequence[Image]) -> None:
     add(catalogue, list(dict(zip(_spelled_alike(unknown), unknown, strict=True)).values()))
 
 
-def _spelled_alike(images: Sequence) -> list[Image]:
+def _images_in(catalogue: Catalogue, order: str) -> dict[int, Image]:
+    rows = catalogue.database.run(f"SELECT id, path, content FROM photos ORDER BY {order}")
+    images = _spelled_alike([Image(readable(path), content) for _, path, content in rows])
+    return {row[0]: image for row, image in zip(rows, images, strict=True)}
+
+
+def _spelled_alike(images: Sequence[Image]) -> list[Image]:
     paths = true_names([image.path for image in images])
     return [Image(path, image.content) for path, image in zip(paths, images, strict=True)]
 

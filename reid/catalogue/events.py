@@ -9,17 +9,15 @@ import datetime
 import getpass
 import hashlib
 import json
-import unicodedata
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar, cast, get_args
 
 from reid.support.errors import UserError, one_of, require
 from reid.support.typed import typed
 
 Word = Literal["same", "different", "unsure"]
-LONGEST_NAME = 200
 
 
 class Refused(UserError):
@@ -73,7 +71,7 @@ class Edit(BaseEvent):
             self.group or not (self.absorbs or self.name is not None),
             "An edit that merges or names needs a group.",
         )
-        require(self.group != "", "A group's id cannot be empty.")
+        require("" not in (self.group, *self.absorbs), "A group's id cannot be empty.")
         require(
             all(len(set(pair)) == len(pair) == 2 for pair in self.apart),
             "Each pair that an edit tells apart needs two photos.",
@@ -111,6 +109,7 @@ class Undo(BaseEvent):
 
 
 Event = Edit | Verdict | Naming | Undo
+SomeEvent = TypeVar("SomeEvent", bound=Event)
 KINDS: dict[str, Any] = {"edit": Edit, "answer": Verdict, "naming": Naming, "undo": Undo}
 
 
@@ -127,6 +126,11 @@ def from_plain(plain: Any) -> Event:
     kind = fields.pop("kind", None)
     one_of("event.kind", kind, *KINDS)
     return typed(KINDS[kind], fields, "event")
+
+
+def as_word(text: str) -> Word:
+    one_of("answer", text, *get_args(Word))
+    return cast(Word, text)
 
 
 def subject_of(event: Verdict | Naming) -> tuple[int, int]:
@@ -165,7 +169,7 @@ def id_from(*facts: object) -> str:
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:20]
 
 
-def signed(event: Event) -> Event:
+def signed(event: SomeEvent) -> SomeEvent:
     """The event with who made it and when, unless it says so already."""
     now = datetime.datetime.now().astimezone().isoformat(timespec="seconds")
     return replace(event, by=event.by or _account(), time=event.time or now)
@@ -176,7 +180,3 @@ def _account() -> str:
         return getpass.getuser()
     except (KeyError, OSError):  # A container may run under an id that has no name.
         return ""
-
-
-def tidy_name(name: str) -> str:
-    return unicodedata.normalize("NFC", name).strip()

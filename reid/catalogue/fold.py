@@ -99,24 +99,28 @@ def apply(event: Event, decisions: Decisions) -> None:
 
 def _edit(edit: Edit, decisions: Decisions) -> None:
     target = decisions.survivor(edit.group)
-    for group in edit.absorbs:
-        _merge(decisions.survivor(group), target, decisions)
-
-    placed = {seen.photo for seen in edit.photos}
-    for seen in edit.photos:
-        # Confirming a photo, or finding a proposed one its place, separates it from nobody.
-        has_moved = decisions.survivor(seen.group) != target
-        separates = target is None or (has_moved and (seen.decided or bool(edit.apart)))
-        for partner in decisions.partners(Kind.TIE, seen.photo):
-            is_elsewhere = decisions.individual_of(partner) not in (None, target)
-            if target is None or (partner not in placed and (separates or is_elsewhere)):
-                decisions.set_pair(Kind.TIE, seen.photo, partner, holds=False)
+    if target:
+        for group in edit.absorbs:
+            _merge(decisions.survivor(group), target, decisions)
+    _cut_ties(edit, target, decisions)
     _place([seen.photo for seen in edit.photos], target or REMOVED, decisions)
-
     for a, b in edit.apart:
         decisions.set_pair(Kind.APART, a, b)
     if edit.name is not None:
         decisions.set(Kind.NAME, target, edit.name or None)
+
+
+def _cut_ties(edit: Edit, target: str | None, decisions: Decisions) -> None:
+    """An edit outranks the answers that tie its photos to those that it leaves behind."""
+    placed = {seen.photo for seen in edit.photos}
+    for seen in edit.photos:
+        # Confirming a photo, or finding a proposed one its place, separates it from nobody.
+        has_moved = decisions.survivor(seen.group) != target
+        separates = has_moved and (seen.decided or bool(edit.apart))
+        for partner in decisions.partners(Kind.TIE, seen.photo):
+            is_elsewhere = decisions.individual_of(partner) not in (None, target)
+            if target is None or (partner not in placed and (separates or is_elsewhere)):
+                decisions.set_pair(Kind.TIE, seen.photo, partner, holds=False)
 
 
 def _same(a: int, b: int, decisions: Decisions) -> Obstacle | None:
@@ -124,7 +128,7 @@ def _same(a: int, b: int, decisions: Decisions) -> Obstacle | None:
     if first is None or first != second:
         if first and second and decisions.name_of(first) and decisions.name_of(second):
             return Obstacle.TWO_NAMES
-        if _are_told_apart(_known_with(a, decisions), _known_with(b, decisions), decisions):
+        if _are_told_apart(decisions.known_with(a), decisions.known_with(b), decisions):
             return Obstacle.TOLD_APART
 
     decisions.set_pair(Kind.TIE, a, b)
@@ -159,7 +163,7 @@ def _naming(naming: Naming, decisions: Decisions) -> Obstacle | None:
         return None
 
     bearer = bearers[0]
-    for photo in _known_with(naming.photo, decisions):
+    for photo in decisions.known_with(naming.photo):
         for other in decisions.partners(Kind.APART, photo):
             if decisions.individual_of(other) == bearer:
                 return Obstacle.TOLD_APART
@@ -187,12 +191,6 @@ def _merge(group: str, into: str, decisions: Decisions) -> None:
         decisions.set(Kind.MERGED, group, into)
         decisions.set(Kind.NAME, into, decisions.name_of(into) or decisions.name_of(group) or None)
         decisions.set(Kind.NAME, group, None)
-
-
-def _known_with(photo: int, decisions: Decisions) -> list[int]:
-    """The photos that people have said show the same individual as this one."""
-    individual = decisions.individual_of(photo)
-    return decisions.confirmed_in(individual) if individual else decisions.tied_with(photo)
 
 
 def _are_told_apart(some: list[int], others: list[int], decisions: Decisions) -> bool:

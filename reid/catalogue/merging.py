@@ -2,15 +2,19 @@
 
 Their events join our log, each once. An event carries what its maker saw, so we can tell whether we
 have decided the same matter otherwise since. That part of it then waits as a *conflict*.
+
+A copy that has taken in all our events, and has no conflict left, has had the last word on them.
+We then take its log as it stands, which is why two copies end alike.
 """
 
+import itertools
 import json
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
-from reid.catalogue import enrolment, log
-from reid.catalogue.admission import append_edit, clash_of, other_bearer, require_no_clash
-from reid.catalogue.database import storable
+from reid.catalogue import log
+from reid.catalogue.admission import append_answer, append_edit, append_soundly, other_bearer
+from reid.catalogue.adoption import adopt_photos
 from reid.catalogue.decisions import Kind
 from reid.catalogue.events import (
     Edit,
@@ -19,22 +23,26 @@ from reid.catalogue.events import (
     Refused,
     SeenGroup,
     SeenPhoto,
+    SomeEvent,
     Verdict,
-    from_plain,
-    id_from,
     new_id,
     signed,
+    subject_of,
     to_plain,
     with_photos,
 )
 from reid.catalogue.fold import Lapse
 from reid.catalogue.record import Catalogue, Photo
+from reid.catalogue.tracks import clash_among, has_overlaps
 from reid.catalogue.wording import describe, title
+
+_IS_OPEN = f"""NOT EXISTS (SELECT 1 FROM events WHERE id = conflicts.id AND lapsed != '')
+    AND NOT EXISTS (SELECT 1 FROM decisions WHERE kind = '{Kind.SETTLED}' AND key = conflicts.id)"""
 
 
 @dataclass(frozen=True)
 class Conflict:
-    event: Edit | Verdict  # The part of their event that was not taken.
+    event: Edit | Verdict  # The part of their event that was not taken, under that event's id.
     theirs: str
     ours: str
 
@@ -42,93 +50,111 @@ class Conflict:
 def merge(catalogue: Catalogue, other: Catalogue) -> int:
     """Take in the other's photos and events. Returns how many events were new."""
     with catalogue.transaction():
-        ours = _adopt_photos(catalogue, other)
-        known = set(catalogue.database.column("SELECT id FROM events"))
-        new = [found for found in log.entries(other) if found.event.id not in known]
-        namings: list[Event] = []  # A list gives thousands, and they are quicker together.
-        for found in new:
-            event = with_photos(found.event, ours.__getitem__)
-            if isinstance(event, Naming):
-                namings.append(event)
-                continue
-            log.append(catalogue, namings)
-            namings.clear()
-            take(catalogue, event, still_counts=found.lapsed != Lapse.UNDONE)
-        log.append(catalogue, namings)
-        for conflict in conflicts(other):
-            _keep_waiting(catalogue, with_photos(conflict.event, ours.__getitem__))
+        our_id = adopt_photos(catalogue, other).__getitem__
+        ours = [found.event for found in log.entries(catalogue)]
+        theirs = [with_photos(found.event, our_id) for found in log.entries(other)]
+        their_waiting = [with_photos(event, our_id) for event in _waiting(other)]
+        known = {event.id for event in ours}
+        new = [event for event in theirs if event.id not in known]
+
+        if theirs[: len(ours)] == ours and not _may_clash(catalogue, other):
+            _continue(catalogue, new)
+        else:
+            has_all_ours = len(theirs) - len(new) == len(ours)
+            has_last_word = has_all_ours and not conflicts(other)
+            has_last_word &= bool(new) or not conflicts(catalogue)
+            _take_all(catalogue, new, _without_effect(other))
+            if has_last_word and not _may_clash(catalogue, other):
+                log.reorder(catalogue, theirs)
+                catalogue.database.run("DELETE FROM conflicts")
+                known = set()
+        for event in their_waiting:
+            if event.id not in known:  # Or it is our own, or one that we have weighed ourselves.
+                _keep_waiting(catalogue, event)
         return len(new)
 
 
-def _adopt_photos(catalogue: Catalogue, other: Catalogue) -> dict[int, int]:
-    """Our id for each of their photos. Those that we lack come with their proposals."""
-    database, theirs = catalogue.database, other.photos()
-    first_new = database.value("SELECT coalesce(max(id) + 1, 0) FROM photos")
-    ids = enrolment.add(catalogue, [enrolment.Image(p.path, p.content) for p in theirs])
-    ours = {photo.id: id for photo, id in zip(theirs, ids, strict=True)}
-    added = [photo for photo in theirs if ours[photo.id] >= first_new]
-
-    # Their groups keep their numbers wherever we have not used those.
-    needed = {photo.proposed for photo in added} | set(
-        other.database.column("SELECT group_id FROM mentions")
-    )
-    groups = other.groups("1 ORDER BY number")
-    for group in groups:
-        if catalogue.is_unused(group.number):
-            catalogue.number_of(group.id, wanted=group.number)
-    for group in groups:
-        if group.id in needed:
-            catalogue.number_of(group.id)
-    if not first_new:
-        for name in ("unused", "lineage"):
-            database.set_fact(name, other.database.fact(name))
-
-    database.run_many(
-        """UPDATE photos SET camera = ?, identity = ?, time = ?, latitude = ?, longitude = ?,
-        considered = ?, typical = ?, batch = batch + ? WHERE id = ?""",
-        [
-            (
-                *(storable(p.camera), storable(p.identity), p.time, p.latitude, p.longitude),
-                *(p.considered, p.typical, p.batch, ours[p.id]),
-            )
-            for p in added
-        ],
-    )
-    if added and other.database.fact("model") == database.fact("model"):
-        features = other.features(photo.id for photo in added)
-        rows = [(ours[id], row.astype("<f2").tobytes()) for id, row in features.items()]
-        database.run_many("REPLACE INTO features VALUES (?, ?)", rows)
-    catalogue.propose({ours[photo.id]: photo.proposed for photo in added})
-    return ours
+def _may_clash(catalogue: Catalogue, other: Catalogue) -> bool:
+    """Whether they decided without knowing which tracks share a frame, as a page's file does."""
+    return has_overlaps(catalogue) and not has_overlaps(other)
 
 
-def take(catalogue: Catalogue, event: Event, still_counts: bool = True) -> None:
+def _without_effect(other: Catalogue) -> set[str]:
+    lapsed = other.database.column("SELECT id FROM events WHERE lapsed != ''")
+    return {*lapsed, *other.decisions.items(Kind.IGNORED)}
+
+
+def _continue(catalogue: Catalogue, events: list[Event]) -> None:
+    """Add events that were made on just the log that we have, in the batches that they came in."""
+    for source, run in itertools.groupby(events, key=lambda event: event.source):
+        for batch in [list(run)] if source else [[event] for event in run]:
+            log.append(catalogue, batch)
+
+
+def _take_all(catalogue: Catalogue, events: list[Event], without_effect: set[str]) -> None:
+    for are_namings, run in itertools.groupby(events, key=lambda event: isinstance(event, Naming)):
+        batch = list(run)
+        if are_namings and not has_overlaps(catalogue):  # A list gives thousands of them.
+            log.append(catalogue, batch)
+        for event in batch:
+            take(catalogue, event, holds_there=event.id not in without_effect)
+            is_thwarted = event.id not in without_effect and log.obstacle_to(catalogue, event)
+            if isinstance(event, Naming) and is_thwarted:
+                _keep_waiting(catalogue, _as_edit(catalogue, event))
+
+
+def take(catalogue: Catalogue, event: Event, holds_there: bool = True) -> None:
     """Add an event that was made away from this catalogue. What contradicts ours has to wait."""
     if log.entry(catalogue, event.id):
         return
-    waiting: Edit | Verdict | None = None
-    if isinstance(event, Edit):
+    if holds_there:
         _drop_outdated_conflicts(catalogue, event)
-        event, waiting = _divide(catalogue, _with_our_individual(catalogue, event))
-        if still_counts:
-            require_no_clash(catalogue, event)
-    elif isinstance(event, Verdict):
-        catalogue.database.run("DELETE FROM conflicts WHERE id = ?", _conflict_id(event))
-        standing = log.answer_on(catalogue, event.a, event.b)
-        if standing not in (None, event.before, event.answer) or clash_of(catalogue, event):
-            waiting = replace(event, id=_conflict_id(event))
-            # An edit of nothing keeps its id in the log, so that it is not taken a second time.
-            event = Edit(id=event.id, group=None, by=event.by, time=event.time, source="conflict")
-    log.append(catalogue, [event])
-    if waiting and still_counts:
+    try:
+        waiting = _take_what_fits(catalogue, event, holds_there)
+    except Refused:
+        if not isinstance(event, Edit | Verdict | Naming):
+            log.append(catalogue, [event])  # An undo is its maker's to make, whatever comes of it.
+            return
+        # An edit of nothing keeps the id in the log, so that the event is not taken a second time.
+        stub = Edit(id=event.id, group=None, by=event.by, time=event.time, source="conflict")
+        log.append(catalogue, [stub])
+        waiting = _as_edit(catalogue, event) if isinstance(event, Naming) else event
+    # What they have undone waits too, out of sight, since they may redo it.
+    if waiting and (holds_there or isinstance(event, Edit)):
         _keep_waiting(catalogue, waiting)
 
 
-def _conflict_id(event: Edit | Verdict) -> str:
-    """Answers on one pair share an id, so that a later one takes an earlier one's place."""
-    if isinstance(event, Verdict):
-        return id_from("conflict", sorted((event.a, event.b)))
-    return id_from("conflict", event.id)
+def _take_what_fits(catalogue: Catalogue, event: Event, holds_there: bool) -> Edit | None:
+    """Returns the part of an edit that is left over, or raises `Refused` if nothing fits."""
+    if isinstance(event, Edit):
+        taken, rest = _divide(catalogue, _with_our_individual(catalogue, event))
+        append_soundly(catalogue, taken)
+        return rest
+    if not isinstance(event, Verdict):
+        append_soundly(catalogue, event)
+    elif log.answer_on(catalogue, event.a, event.b) not in (None, event.before, event.answer):
+        raise Refused("We have answered otherwise.")
+    elif holds_there:
+        append_answer(catalogue, event)
+    else:
+        with catalogue.transaction():
+            lapsed = append_soundly(catalogue, event).lapsed
+            if any(one.lapsed != Lapse.CORRECTED and one.event != event for one in lapsed):
+                raise Refused("An answer that they have dropped must not cost us one of ours.")
+    return None
+
+
+def _as_edit(catalogue: Catalogue, naming: Naming) -> Edit:
+    """The edit that would give a photo its listed name, whatever else we have decided."""
+    bearer = next(iter(catalogue.bearers(naming.name)), None)
+    return Edit(
+        id=naming.id,
+        by=naming.by,
+        time=naming.time,
+        group=bearer.id if bearer else f"{naming.id}-individual",
+        photos=[SeenPhoto(naming.photo, None, decided=False)],
+        name=None if bearer else naming.name,
+    )
 
 
 def _with_our_individual(catalogue: Catalogue, edit: Edit) -> Edit:
@@ -140,12 +166,10 @@ def _with_our_individual(catalogue: Catalogue, edit: Edit) -> Edit:
     if edit.group is None or decisions.confirmed_in(decisions.survivor(edit.group)):
         return edit
     photos = {seen.photo for seen in edit.photos}
-    for individual in {decisions.individual_of(photo) for photo in photos} - {None}:
-        assert individual is not None
-        if any(
-            decisions.survivor(seen.group) == individual and seen.decided for seen in edit.photos
-        ):
-            continue  # They knew this individual, and moved photos out of it.
+    known_to_them = {decisions.survivor(seen.group) for seen in edit.photos if seen.decided}
+    for individual in sorted(set(filter(None, map(decisions.individual_of, photos)))):
+        if individual in known_to_them:
+            continue  # They moved photos out of it.
         has_same_name = bool(edit.name) and decisions.name_of(individual) == edit.name
         if has_same_name or set(decisions.confirmed_in(individual)) == photos:
             return replace(edit, group=individual, absorbs=[edit.group, *edit.absorbs])
@@ -155,104 +179,107 @@ def _with_our_individual(catalogue: Catalogue, edit: Edit) -> Edit:
 def _divide(catalogue: Catalogue, edit: Edit) -> tuple[Edit, Edit | None]:
     """The part of an edit that can be taken, and any part that contradicts our decisions."""
     decisions = catalogue.decisions
-    target = decisions.survivor(edit.group)
-    absorbed = {decisions.survivor(group) for group in edit.absorbs} - {target}
+    joined = {decisions.survivor(group) for group in (edit.group, *edit.absorbs)}
     names_seen = {seen.name for seen in edit.groups}
-    names_now = {decisions.name_of(group) for group in (target, *absorbed)} - {""}
-    if len(names_now) > 1 and not names_now <= names_seen:  # The merge would drop a name of ours.
-        nothing = replace(edit, group=None, photos=[], absorbs=[], name=None, apart=[])
-        return nothing, replace(edit, id=_conflict_id(edit))
+    names_now = {decisions.name_of(group) for group in joined if group} - {""}
+    if len(names_now) > 1 and not names_now <= names_seen:
+        raise Refused("The merge would drop a name of ours.")
+    is_renamed_here = bool(names_now - names_seen - {edit.name})
+    disputes_name = edit.name is not None and (is_renamed_here or other_bearer(catalogue, edit))
 
     now = catalogue.photos_by_id(seen.photo for seen in edit.photos)
     taken, disputed = [], []
     for seen in edit.photos:
         photo, then = now[seen.photo], decisions.survivor(seen.group)
         is_as_seen = seen.decided and photo.group_id == then
-        if not photo.decided or is_as_seen or photo.group_id in {target} | absorbed:
+        if not photo.decided or is_as_seen or photo.group_id in joined:
             taken.append(seen)
-        elif not (seen.decided and then in {target} | absorbed):  # Else they only left it there.
+        elif not (seen.decided and then in joined):  # Else they only left it where it was.
             disputed.append(seen)
 
-    name_is_disputed = edit.name is not None and bool(
-        names_now - names_seen - {edit.name} or (edit.name and other_bearer(catalogue, edit))
-    )
-    left_out = {seen.photo for seen in edit.photos} - {seen.photo for seen in taken}
-    clean = replace(
-        edit,
-        photos=taken,
-        name=None if name_is_disputed else edit.name,
-        apart=[pair for pair in edit.apart if left_out.isdisjoint(pair)],
-    )
-    if not disputed and not name_is_disputed:
+    left_out = now.keys() - {seen.photo for seen in taken}
+    apart = [pair for pair in edit.apart if left_out.isdisjoint(pair)]
+    clean = replace(edit, photos=taken, name=None if disputes_name else edit.name, apart=apart)
+    if not disputed and not disputes_name:
         return clean, None
-    rest = replace(
-        edit,
-        id=_conflict_id(edit),
-        photos=disputed,
-        absorbs=[],
-        name=edit.name if name_is_disputed else None,
-        apart=[pair for pair in edit.apart if not left_out.isdisjoint(pair)],
-    )
-    return clean, rest
+    apart = [pair for pair in edit.apart if not left_out.isdisjoint(pair)]
+    name = edit.name if disputes_name else None
+    return clean, replace(edit, photos=disputed, absorbs=[], name=name, apart=apart)
 
 
 def _keep_waiting(catalogue: Catalogue, event: Event) -> None:
     sql = "REPLACE INTO conflicts VALUES (?, ?)"
     catalogue.database.run(sql, event.id, json.dumps(to_plain(event)))
+    catalogue.note_change()
 
 
-def _waiting(catalogue: Catalogue) -> list[Edit | Verdict]:
-    texts = catalogue.database.column("SELECT event FROM conflicts ORDER BY rowid")
-    events = [from_plain(json.loads(text)) for text in texts]
+def _waiting(catalogue: Catalogue, where: str = "1") -> list[Edit | Verdict]:
+    texts = catalogue.database.column(f"SELECT event FROM conflicts WHERE {where} ORDER BY rowid")
+    events = [log.parse(catalogue, text) for text in texts]
     return [event for event in events if isinstance(event, Edit | Verdict)]
 
 
-def _drop_outdated_conflicts(catalogue: Catalogue, newer: Edit) -> None:
-    """What they say of a photo or a name now outdates what they said of it before."""
-    photos = {seen.photo for seen in newer.photos}
+def _drop_outdated_conflicts(catalogue: Catalogue, newer: Event) -> None:
+    """What they say of a pair, a photo or a name now outdates what they said of it before."""
     for older in _waiting(catalogue):
-        if isinstance(older, Edit):
-            is_renamed = newer.name is not None and newer.group == older.group
+        if isinstance(older, Verdict) and isinstance(newer, Verdict):
+            if subject_of(older) == subject_of(newer):
+                catalogue.database.run("DELETE FROM conflicts WHERE id = ?", older.id)
+        elif isinstance(older, Edit) and isinstance(newer, Edit):
+            photos = {seen.photo for seen in newer.photos}
             remaining = [seen for seen in older.photos if seen.photo not in photos]
+            is_renamed = newer.name is not None and newer.group == older.group
             name = None if is_renamed else older.name
             if (remaining, name) != (older.photos, older.name):
                 _keep_waiting(catalogue, replace(older, photos=remaining, name=name))
 
 
 def conflicts(catalogue: Catalogue) -> list[Conflict]:
-    """Those that nobody has settled, and that would still change something."""
+    """Those that nobody has settled or undone, and that would still change something."""
     found = []
-    for event in _waiting(catalogue):
-        if catalogue.decisions.get(Kind.SETTLED, _settlement_key(event)):
-            continue
-        if ours := _our_side(catalogue, event):
-            found.append(Conflict(event, describe(catalogue, event), ours))
+    with catalogue.transaction():
+        for event in _waiting(catalogue, _IS_OPEN):
+            if isinstance(event, Verdict):
+                ours = _against_answer(catalogue, event)
+            else:
+                ours = _against_edit(catalogue, event)
+            if ours:
+                found.append(Conflict(event, describe(catalogue, event), ours))
     return found
 
 
-def _settlement_key(event: Edit | Verdict) -> str:
-    return id_from(event.id, event.time, event.answer if isinstance(event, Verdict) else "")
-
-
-def _our_side(catalogue: Catalogue, event: Edit | Verdict) -> str:
+def _against_answer(catalogue: Catalogue, verdict: Verdict) -> str:
     """What we have instead, in words; empty if we have come to agree."""
-    if isinstance(event, Verdict):
-        standing = log.answer_on(catalogue, event.a, event.b)
-        if standing == event.answer:
-            return ""
-        return clash_of(catalogue, event) or f"Here the answer is: {standing or 'none'}."
+    standing = log.answer_on(catalogue, verdict.a, verdict.b)
+    if standing:
+        return "" if standing == verdict.answer else f"Here the answer is: {standing}."
+    with_a = catalogue.decisions.known_with(verdict.a)
+    if verdict.b in with_a:
+        return "Here they are one individual." if verdict.answer == "different" else ""
+    if verdict.answer == "different":
+        return "Here earlier answers say that they are the same."
+    if verdict.answer == "unsure":
+        return ""
+    both = catalogue.photos_by_id(with_a + catalogue.decisions.known_with(verdict.b))
+    return clash_among(catalogue, list(both.values())) or "Here they are two individuals."
+
+
+def _against_edit(catalogue: Catalogue, edit: Edit) -> str:
+    """What we have instead, in words; empty if we have come to agree."""
     decisions, parts = catalogue.decisions, []
-    target = decisions.survivor(event.group)
-    if places := {photo.group_id for photo in _disputed_photos(catalogue, event)}:
+    target = decisions.survivor(edit.group)
+    if places := {photo.group_id for photo in _disputed_photos(catalogue, edit)}:
         titles = ", ".join(sorted(title(catalogue, group) for group in places))
         parts.append(f"Here these photos are in {titles}.")
-    if any(decisions.survivor(group) != target for group in event.absorbs):
-        parts.append("Here these are individuals with two names.")
-    if event.name is not None and decisions.name_of(target) != event.name:
-        if event.name and (bearer := other_bearer(catalogue, event)):
+    if any(decisions.survivor(group) != target for group in edit.absorbs):
+        parts.append("Here these are separate individuals.")
+    if target and edit.name is not None and decisions.name_of(target) != edit.name:
+        if bearer := other_bearer(catalogue, edit):
             parts.append(f"Here Group {bearer.number} is called {bearer.name}.")
+        elif name := decisions.name_of(target):
+            parts.append(f"Here it is called {name}.")
         else:
-            parts.append(f"Here it is called {title(catalogue, target)}.")
+            parts.append("Here it has no name.")
     return " ".join(parts)
 
 
@@ -269,39 +296,37 @@ def settle(catalogue: Catalogue, conflict_id: str, take_theirs: bool) -> None:
         if not found:
             raise Refused("That conflict has been settled already.")
         theirs = found[0]
-        if isinstance(theirs, Verdict):
-            events = [_settling_answer(catalogue, theirs, take_theirs)]
-        elif take_theirs:
-            events = [_as_seen_now(catalogue, theirs)]
-        else:
-            events = _restating_ours(catalogue, theirs)
-        settles = _settlement_key(theirs)
-        for event in events:
-            event = signed(replace(event, id=new_id(), by="", time="", source="", settles=settles))
-            if isinstance(event, Edit) and take_theirs:
-                append_edit(catalogue, event)
-            else:
-                log.append(catalogue, [event])
+        if take_theirs:
+            _take_theirs(catalogue, theirs)
+            return
+        *others, last = _restating_ours(catalogue, theirs)
+        log.append(catalogue, [*map(_as_ours, others), _as_ours(last, settles=theirs.id)])
 
 
-def _settling_answer(catalogue: Catalogue, theirs: Verdict, take_theirs: bool) -> Event:
-    standing = log.answer_on(catalogue, theirs.a, theirs.b)
-    if not take_theirs:
-        return replace(theirs, answer=standing or "unsure", before=theirs.answer)  # type: ignore[arg-type]
-    if clash := clash_of(catalogue, theirs):
-        raise Refused(clash)
-    return replace(theirs, before=standing)
+def _as_ours(event: SomeEvent, settles: str = "") -> SomeEvent:
+    return signed(replace(event, id=new_id(), by="", time="", source="", settles=settles))
 
 
-def _as_seen_now(catalogue: Catalogue, edit: Edit) -> Event:
+def _take_theirs(catalogue: Catalogue, theirs: Edit | Verdict) -> None:
+    if isinstance(theirs, Verdict):
+        standing = log.answer_on(catalogue, theirs.a, theirs.b)
+        append_answer(catalogue, _as_ours(replace(theirs, before=standing), settles=theirs.id))
+    else:
+        append_edit(catalogue, _as_ours(_as_seen_now(catalogue, theirs), settles=theirs.id))
+
+
+def _as_seen_now(catalogue: Catalogue, edit: Edit) -> Edit:
     photos = catalogue.photos_by_id(seen.photo for seen in edit.photos).values()
     ids = [catalogue.decisions.survivor(group) for group in (edit.group, *edit.absorbs)]
     groups = [group.seen() for group in map(catalogue.group, ids) if group]
     return replace(edit, photos=[photo.seen() for photo in photos], groups=groups)
 
 
-def _restating_ours(catalogue: Catalogue, theirs: Edit) -> list[Event]:
-    """Edits that change nothing here. They say that they saw the other side, so they hold there."""
+def _restating_ours(catalogue: Catalogue, theirs: Edit | Verdict) -> list[Event]:
+    """Events that change nothing here. They have seen the other side, so they hold there too."""
+    if isinstance(theirs, Verdict):
+        standing = log.answer_on(catalogue, theirs.a, theirs.b)
+        return [replace(theirs, answer=standing or "unsure", before=theirs.answer)]
     by_place = defaultdict(list)
     for photo in _disputed_photos(catalogue, theirs):
         if photo.decided:

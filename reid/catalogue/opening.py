@@ -45,14 +45,15 @@ def new_catalogue() -> Catalogue:
 def read_catalogue(path: Path) -> Catalogue | None:
     """A copy in memory of a folder's catalogue, with all that was typed into its sheet.
 
-    `path` may also be its catalogue.sqlite or its sheet. None if the folder has no catalogue.
+    `path` may also be its catalogue.sqlite or its sheet. The first is read without the sheet.
+    None if the folder has no catalogue.
     """
     folder = path.parent if path.is_file() else path
     sheet = path if path.is_file() and path.name != FILE_NAME else folder / SHEET
     finish_staged(folder)
     if (folder / FILE_NAME).is_file():
         catalogue = _upgraded_copy(folder / FILE_NAME)
-        if sheet.is_file():
+        if sheet.is_file() and path.name != FILE_NAME:
             take_sheet(catalogue, sheet)
         return catalogue
     if not sheet.is_file():
@@ -63,9 +64,18 @@ def read_catalogue(path: Path) -> Catalogue | None:
 
 def _upgraded_copy(path: Path) -> Catalogue:
     database = Database.copy_of(path)
-    CATALOGUE.upgrade(path, database.fact("format_version"), database)
+    database.require_intact()
+    CATALOGUE.upgrade(path, _version(path, database), database)
     database.set_fact("format_version", CATALOGUE.version)
+    database.require_tables()
     return Catalogue(database)
+
+
+def _version(path: Path, database: Database) -> int:
+    database.require_tables(["facts"])
+    if (version := database.fact("format_version")) is None:
+        raise database.damage("it has no format version")
+    return CATALOGUE.check(path, version)
 
 
 def open_in_place(folder: Path) -> Catalogue:
@@ -78,10 +88,12 @@ def open_in_place(folder: Path) -> Catalogue:
     if not path.is_file():
         to_go_on_with(folder, None).database.save_as(path)
     database = Database(path)
-    if CATALOGUE.check(path, database.fact("format_version")) < CATALOGUE.version:
+    if _version(path, database) < CATALOGUE.version:
         database.close()
         _upgraded_copy(path).database.save_as(path)
         database = Database(path)
+    database.require_intact()
+    database.require_tables()
     return Catalogue(database)
 
 
@@ -117,30 +129,30 @@ def take_copies(catalogue: Catalogue, paths: Sequence[Path]) -> list[AnswerFile]
     Returns the files' answers on pairs. `take_files` takes those once all photos are enrolled.
     """
     files = []
-    for path in paths:
-        if is_catalogue(path):
-            other = read_catalogue(path)
-            if other is None:
-                raise UserError(
-                    f"{path} holds no catalogue. Name a file of answers, or a catalogue."
-                )
-            merge(catalogue, other)
-            continue
-        file = read_answer_file(path)
-        if file.page_rows:
-            _take_page(catalogue, file)
-        files.append(file)
+    with catalogue.transaction():
+        for path in paths:
+            if is_catalogue(path):
+                merge(catalogue, _catalogue_at(path))
+                continue
+            files.append(file := read_answer_file(path))
+            if file.page_rows:
+                _take_page(catalogue, file)
     return files
+
+
+def _catalogue_at(path: Path) -> Catalogue:
+    if (found := read_catalogue(path)) is None:
+        raise UserError(f"{path} holds no catalogue. Name a file of answers, or a catalogue.")
+    return found
 
 
 def _take_page(catalogue: Catalogue, file: AnswerFile) -> None:
     place, end = file.page_rows["end"][-1]
     version, _, pieces = (end["event"] or end.get("page", "")).partition("/")
-    with catalogue.transaction():
-        if CATALOGUE.check(file.path, version.removeprefix("v")) == 1:
-            version1.take_page(catalogue, file)
-        else:
-            merge(catalogue, open_saved_copy(file, whole_number(pieces, place)))
+    if CATALOGUE.check(file.path, version.removeprefix("v")) == 1:
+        version1.take_page(catalogue, file)
+    else:
+        merge(catalogue, open_saved_copy(file, whole_number(pieces, place)))
 
 
 def take_files(catalogue: Catalogue, files: Sequence[AnswerFile]) -> list[str]:

@@ -54,9 +54,10 @@ def open_saved_copy(file: AnswerFile, pieces: int) -> Catalogue:
         copy = typed(_Copy, json.loads("".join(cell[1:-1] for cell in cells)))
         numbers = [(id, typed(int, number)) for id, number in dict(copy.numbers).items()]
         events = [from_plain(plain) for plain in copy.events]
-    except (ValueError, TypeError, UserError) as error:
+    except (ValueError, TypeError, RecursionError, UserError) as error:
         raise UserError(damaged) from error
     ids = {photo.id for photo in copy.photos}
+    require(len(ids) == len(copy.photos), damaged)
     require(all(photos_of(event) <= ids for event in events), damaged)
 
     database = Database()

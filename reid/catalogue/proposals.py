@@ -54,7 +54,9 @@ def take_labels(
         sql = "UPDATE photos SET considered = 1 WHERE id = ?"
         catalogue.database.run_many(sql, [[photo.id] for photo in photos if not photo.considered])
         pairs = catalogue.decisions.pairs(Kind.TIE) + catalogue.decisions.pairs(Kind.APART)
-        reconcile(catalogue, {photo for pair in pairs for photo in pair}, leaders={})
+        bound = {photo for pair in pairs for photo in pair}
+        bound.update(photo.id for photo in photos if photo.track is not None)
+        reconcile(catalogue, bound, leaders={})
 
 
 def reconcile(
@@ -65,9 +67,7 @@ def reconcile(
     `leaders` are photos that an answer has just confirmed, each with the group that it was proposed
     in. The rest of that group follows it, as proposals. Returns the moved photos as they were.
     """
-    leaders = {
-        photo: group for photo, group in leaders.items() if _may_follow(catalogue, group, photo)
-    }
+    leaders = _followed(catalogue, leaders)
     concerned = catalogue.photos_by_id({*leaders, *_at_odds(catalogue, changed)})
     groups = {photo.group_id for photo in concerned.values()} | set(leaders.values())
     photos = [photo for group in sorted(filter(None, groups)) for photo in catalogue.members(group)]
@@ -89,14 +89,22 @@ def reconcile(
     return {photo.id: photo for photo in photos if photo.id in moves}
 
 
-def _may_follow(catalogue: Catalogue, group: str | None, leader: int) -> bool:
-    """A group that a person has told from the leader's individual stays, or a split would go."""
-    decisions, individual = catalogue.decisions, catalogue.decisions.individual_of(leader)
-    return not any(
-        decisions.individual_of(other) == individual
-        for photo in catalogue.members(group)
-        for other in decisions.partners(Kind.APART, photo.id)
-    )
+def _followed(catalogue: Catalogue, leaders: Mapping[int, str | None]) -> dict[int, str | None]:
+    """A group that a person has told from its leader's individual stays, or a split would go."""
+    decisions = catalogue.decisions
+    told_from = {
+        group: {
+            decisions.individual_of(other)
+            for photo in catalogue.members(group)
+            for other in decisions.partners(Kind.APART, photo.id)
+        }
+        for group in set(leaders.values())
+    }
+    return {
+        photo: group
+        for photo, group in leaders.items()
+        if decisions.individual_of(photo) not in told_from[group]
+    }
 
 
 def _at_odds(catalogue: Catalogue, changed: Collection[int]) -> set[int]:
@@ -115,6 +123,16 @@ def _at_odds(catalogue: Catalogue, changed: Collection[int]) -> set[int]:
             if clash_among(catalogue, catalogue.members(group)):
                 found.add(photo_id)
     return found
+
+
+def rejoined(catalogue: Catalogue, moved: Iterable[int], group: str | None) -> list[Photo]:
+    """The proposed photos of a group from which these photos were once told apart.
+
+    An edit that puts them back has to confirm those too. Otherwise those would have to leave.
+    """
+    partners = {other for id in moved for other in catalogue.decisions.partners(Kind.APART, id)}
+    photos = catalogue.photos_by_id(partners).values()
+    return [photo for photo in photos if photo.status == "proposed" and photo.group_id == group]
 
 
 def constraints_on(catalogue: Catalogue, photos: Sequence[Photo]) -> Constraints:

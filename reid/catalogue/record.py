@@ -5,10 +5,11 @@ person has confirmed a photo in it. No number is ever given to a second group.
 """
 
 import dataclasses
+import functools
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -79,6 +80,14 @@ class Group:
         return SeenGroup(self.id, self.name, self.size)
 
 
+@dataclass
+class Change:
+    """What differs in the way that a catalogue is shown."""
+
+    photos: dict[int, Photo] = dataclasses.field(default_factory=dict)  # As they were before.
+    names: set[str] = dataclasses.field(default_factory=set)  # Those that a group newly shows.
+
+
 _PHOTO_COLUMNS = ", ".join(field.name for field in dataclasses.fields(Photo))
 
 
@@ -130,6 +139,10 @@ class Catalogue:
     def group(self, id: str | None) -> Group | None:
         return next(iter(self.groups("id = ?", id)), None)
 
+    def bearers(self, name: str) -> list[Group]:
+        """The groups that have photos and this name, in capitals or not."""
+        return self.groups("caseless_name = ? AND size > 0 ORDER BY number", name.casefold())
+
     def numbers(self) -> dict[str | None, int]:
         """The number of every group by its id, and −1 for None."""
         return {None: -1} | dict(self.database.run("SELECT id, number FROM groups"))
@@ -173,47 +186,56 @@ class Catalogue:
 
     def propose(self, groups: Mapping[int, str | None]) -> None:
         """Store the model's group for some photos. A decided photo stays where it is shown."""
-        sql = "UPDATE photos SET proposed = ? WHERE id = ?"
-        self.database.run_many(sql, [(group, photo) for photo, group in groups.items()])
-        self._show(groups, set())
+        with self.transaction():
+            sql = "UPDATE photos SET proposed = ? WHERE id = ?"
+            self.database.run_many(sql, [(group, photo) for photo, group in groups.items()])
+            self._show(groups, renamed=set())
 
-    def catch_up(self) -> dict[int, Photo]:
-        """Show the decisions that have changed. Returns the changed photos as they were before."""
+    def catch_up(self) -> Change:
+        """Show the decisions that have changed."""
         photos: set[int] = set()
-        groups: set[str] = set()
+        renamed: set[str] = set()
         for kind, key in self.decisions.changed:
             if kind == Kind.PLACE:
                 photos.add(key)
             elif kind == Kind.NAME:
-                groups.add(key)
+                renamed.add(key)
             elif kind == Kind.MERGED:
                 photos.update(self.decisions.confirmed_in(key))
                 for part in self.decisions.family(key):
                     sql = "SELECT id FROM photos WHERE proposed = ?"
                     photos.update(self.database.column(sql, part))
         self.decisions.changed.clear()
-        return self._show(photos, groups)
+        return self._show(photos, renamed)
 
-    def _show(self, photos: Iterable[int], groups: set[Any]) -> dict[int, Photo]:
+    def _show(self, photos: Iterable[int], renamed: set[str]) -> Change:
         """Work out again where these photos are shown, and the rows of the groups concerned."""
-        changed = {}
+        survivor = functools.cache(self.decisions.survivor)
+        change, groups, rows = Change(), set(renamed), []
         for photo in self.photos_by_id(photos).values():
             place = self.decisions.get(Kind.PLACE, photo.id)
             decided = place is not None
-            group = self.decisions.survivor(place if decided else photo.proposed) or None
+            group = survivor(place if decided else photo.proposed) or None
             if (group, decided) != (photo.group_id, photo.decided):
-                sql = "UPDATE photos SET group_id = ?, decided = ? WHERE id = ?"
-                self.database.run(sql, group, decided, photo.id)
-                groups |= {group, photo.group_id}
-                changed[photo.id] = photo
-        for group in sorted(groups - {None}):
-            self.number_of(group)
-            self.database.run(
-                """UPDATE groups SET name = ?, (size, confirmed) =
-                (SELECT count(*), total(decided) FROM photos WHERE group_id = groups.id)
-                WHERE id = ?""",
-                self.decisions.name_of(group),
-                group,
-            )
+                rows.append((group, decided, photo.id))
+                groups.update(filter(None, (group, photo.group_id)))
+                change.photos[photo.id] = photo
+        self.database.run_many("UPDATE photos SET group_id = ?, decided = ? WHERE id = ?", rows)
+        for id in sorted(groups):
+            if name := self._show_group(id):
+                change.names.add(name)
         self.note_change()
-        return changed
+        return change
+
+    def _show_group(self, id: str) -> str:
+        """Bring a group's row up to date. Returns its name, if it did not show that before."""
+        self.number_of(id)
+        name = self.decisions.name_of(id)
+        had_name = self.groups("id = ? AND name = ? AND size > 0", id, name)
+        self.database.run(
+            """UPDATE groups SET name = ?, caseless_name = ?, (size, confirmed) =
+            (SELECT count(*), total(decided) FROM photos WHERE group_id = groups.id)
+            WHERE id = ?""",
+            *(name, name.casefold(), id),
+        )
+        return "" if had_name else name

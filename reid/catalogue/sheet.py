@@ -6,15 +6,18 @@ others, even in a sheet that somebody kept open while the catalogue went on.
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from reid.catalogue import enrolment, log
+from reid.catalogue.admission import require_no_clash
 from reid.catalogue.answer_files import whole_number
 from reid.catalogue.decisions import Kind
 from reid.catalogue.events import Edit, SeenGroup, SeenPhoto, id_from, signed
 from reid.catalogue.merging import take
+from reid.catalogue.names import fault_of_name
+from reid.catalogue.proposals import rejoined
 from reid.catalogue.record import Catalogue, Photo
 from reid.support import sheets
 from reid.support.console import log as messages
@@ -120,6 +123,10 @@ class _Change:
     name: str | None = None
 
 
+# By the group's number. A name that is typed for photos in no group stands for itself.
+Changes = dict[int | str, _Change]
+
+
 def take_sheet(catalogue: Catalogue, path: Path) -> None:
     """Add an event for each group that something was typed for. Each counts once."""
     with catalogue.transaction():
@@ -127,24 +134,29 @@ def take_sheet(catalogue: Catalogue, path: Path) -> None:
         _warn_of_resaved_names(path, lines)
         changes = _changes(lines)
         if changes:
-            for edit in _edits(catalogue, lines, changes):
+            for edit in _Reading(catalogue, lines, changes).edits():
+                require_no_clash(catalogue, edit)
                 take(catalogue, signed(edit))
 
 
 def _lines(catalogue: Catalogue, rows: list[Row]) -> list[_Line]:
     photos = {photo.id: photo for photo in catalogue.photos()}
     last_written, lines = catalogue.database.fact("sheet", "r0n0"), []
+    numbers = set(catalogue.numbers().values())
     for row, id in zip(rows, enrolment.find(catalogue, [row.image for row in rows]), strict=True):
-        require(
-            id is not None,
-            f"{row.place} names a photo that the catalogue lacks. Restore or delete it.",
-        )
-        photo = photos[id]  # type: ignore[index]
+        if id is None:
+            raise UserError(
+                f"{row.place} names a photo that the catalogue lacks. Restore or delete it."
+            )
+        photo = photos[id]
         if not row.shown and photo.listed is None:  # No sheet has listed it yet.
             continue
         shown = _SHOWN.fullmatch(row.shown or f"{last_written}|{photo.listed}")
-        require(shown, f"{row.place}: its cell `shown` was changed. Restore it, or empty it.")
-        assert shown is not None
+        if shown is None or int(shown[3]) not in numbers:
+            raise UserError(
+                f"{row.place}: its cell `shown` was changed, or is from another catalogue. "
+                "Restore it, or empty it."
+            )
         written, unused, number, by, name = shown.groups()
         lines.append(_Line(row, photo, written, int(unused), int(number), by == "p", name))
     return lines
@@ -163,28 +175,12 @@ def _warn_of_resaved_names(path: Path, lines: list[_Line]) -> None:
         )
 
 
-def _changes(lines: list[_Line]) -> dict[int | str, _Change]:
-    """By the group's number. A name that is typed for photos in no group stands for itself."""
-    changes: dict[int | str, _Change] = defaultdict(_Change)
-
-    def give_name(line: _Line) -> None:
-        number, name = line.row.number, line.row.name
-        change = changes[number if number >= 0 else name]
-        require(
-            change.name in (None, name),
-            f"{line.row.place} calls cluster {number} {name!r}, and another row {change.name!r}. "
-            "Give it one name, or give those rows another number.",
-        )
-        change.name = name
-        change.lines.append(line)
-
-    staying = defaultdict(list)
-    for line in lines:
-        if line.is_moved:
-            continue
-        staying[line.old_number].append(line)
+def _changes(lines: list[_Line]) -> Changes:
+    changes: Changes = defaultdict(_Change)
+    staying = [line for line in lines if not line.is_moved]
+    for line in staying:
         if line.is_renamed and line.row.name:
-            give_name(line)
+            _give_name(line, changes)
         elif line.row.status == "confirmed" and not line.was_decided and line.old_number >= 0:
             changes[line.old_number].lines.append(line)
     renamed = {key: change.name for key, change in changes.items()}
@@ -194,11 +190,29 @@ def _changes(lines: list[_Line]) -> dict[int | str, _Change]:
             # A moved row may still have its old group's name, whether that is new or not.
             came_along = not line.is_renamed or line.row.name == renamed.get(line.old_number)
             if line.row.name and not came_along:
-                give_name(line)
+                _give_name(line, changes)
             else:
                 changes[line.row.number].lines.append(line)
+    _clear_names(staying, changes)
+    return dict(changes)
 
-    for number, own in staying.items():
+
+def _give_name(line: _Line, changes: Changes) -> None:
+    number, name = line.row.number, line.row.name
+    if fault := fault_of_name(name):
+        raise UserError(f"{line.row.place}: {fault}")
+    change = changes[number if number >= 0 else name]
+    require(
+        change.name in (None, name),
+        f"{line.row.place} calls cluster {number} {name!r}, and another row {change.name!r}. "
+        "Give it one name, or give those rows another number.",
+    )
+    change.name = name
+    change.lines.append(line)
+
+
+def _clear_names(staying: list[_Line], changes: Changes) -> None:
+    for number, own in _by_number(staying, lambda line: line.old_number).items():
         cleared = [line for line in own if line.old_name and not line.row.name]
         if cleared and not changes.get(number, _Change()).name:
             require(
@@ -207,110 +221,152 @@ def _changes(lines: list[_Line]) -> dict[int | str, _Change]:
                 "Clear them all, or none.",
             )
             changes[number].name = ""
-    return dict(changes)
 
 
-def _edits(
-    catalogue: Catalogue, lines: list[_Line], changes: dict[int | str, _Change]
-) -> list[Edit]:
-    id_of = {number: id for id, number in catalogue.numbers().items()}
-    old_names = {line.old_number: line.old_name for line in lines}
-    was_in, is_in = defaultdict(list), defaultdict(list)
+def _by_number(lines: list[_Line], number_of: Callable[[_Line], int]) -> dict[int, list[_Line]]:
+    found = defaultdict(list)
     for line in lines:
-        was_in[line.old_number].append(line)
-        is_in[line.row.number].append(line)
-    names = _names_afterwards(old_names, is_in, changes)
-    bearer = {name: number for number, name in names.items()}
+        found[number_of(line)].append(line)
+    return dict(found)
 
-    edits = []
-    for key, change in changes.items():
-        number = bearer.get(key) if isinstance(key, str) else key  # None for a new name.
-        first = (change.lines or was_in[key])[0]
+
+class _Reading:
+    """Turns the changes of one sheet into edits."""
+
+    def __init__(self, catalogue: Catalogue, lines: list[_Line], changes: Changes) -> None:
+        self._catalogue = catalogue
+        self._changes = changes
+        self._id_of = {number: id for id, number in catalogue.numbers().items() if id}
+        self._old_names = {line.old_number: line.old_name for line in lines}
+        self._was_in = _by_number(lines, lambda line: line.old_number)
+        self._is_in = _by_number(lines, lambda line: line.row.number)
+        self._bearer = self._bearers_afterwards()
+
+    def edits(self) -> list[Edit]:
+        """Those that are not in the log yet, in an order in which no name is ever borne twice."""
+        edits = []
+        # Typed numbers come first, so that none of them is given to an individual without one.
+        for key in sorted(self._changes, key=lambda key: isinstance(key, str)):
+            edits += self._for(key, self._changes[key])
+        # An edit that names nothing may empty a group, and so free its name for a later one.
+        return sorted(edits, key=lambda edit: bool(edit.name))
+
+    def _bearers_afterwards(self) -> dict[str, int]:
+        """The number of each name, in small letters. No typed name may be another group's too."""
+        bearers = defaultdict(list)
+        for number in sorted(self._is_in.keys() - {-1}):
+            typed = self._changes.get(number, _Change()).name
+            if name := self._old_names.get(number) if typed is None else typed:
+                bearers[name.casefold()].append(number)
+        for change in self._changes.values():
+            if change.name and len(numbers := bearers.get(change.name.casefold(), [])) > 1:
+                raise UserError(
+                    f"{change.lines[0].row.place}: clusters {' and '.join(map(str, numbers))} are "
+                    f"both called {change.name!r}. If they are one individual, give them one "
+                    "number; else give them two names."
+                )
+        return {name: numbers[-1] for name, numbers in bearers.items()}
+
+    def _for(self, key: int | str, change: _Change) -> list[Edit]:
+        first = change.lines[0] if isinstance(key, str) or change.lines else self._was_in[key][0]
         typed = [(line.row.image, line.row.number, line.old_number) for line in change.lines]
         id = id_from("sheet", first.written, key, change.name, typed)
-        if log.entry(catalogue, id):
-            continue
-        is_new = number is None or _is_new(catalogue, first, number, was_in)
-        if is_new:
-            group = id_from("sheet", first.written, key, first.row.image)
-            catalogue.number_of(group, wanted=number)
-        else:
-            group = id_of[number]
+        if log.entry(self._catalogue, id):
+            return []
+        number = self._bearer.get(key.casefold()) if isinstance(key, str) else key
+        if number is None or self._is_new(first, number):
+            group = self._found(key if number is None else number)
+            return [self._edit(id, change, group, number, is_new=True)]
+        if number < 0:
+            return [self._edit(id, change, None, number, is_new=True)]
 
-        sources = {line.old_number for line in change.lines} - {number, -1}
-        # A group whose rows have all gone to one other, and that gets none back, is merged.
-        merged = [
-            source
-            for source in sorted(sources)
-            if group
-            and not is_in[source]
-            and {line.row.number for line in was_in[source]} == {number}
-        ]
-        apart = [
-            [line.photo.id, anchor]
-            for line in change.lines
-            if line.old_number in sources and (is_new or group is None or line.was_decided)
-            if (anchor := _anchor(was_in[line.old_number])) is not None
-        ]
-        seen_groups = merged if is_new or group is None else [number, *merged]
-        name = change.name if change.name != old_names.get(number, "") or is_new else None
-        if name is not None and not is_new and old_names.get(number) in bearer:
+        edit = self._edit(id, change, self._id_of[number], number, is_new=False)
+        old_name = self._old_names.get(number, "")
+        if isinstance(key, str) or change.name in (None, old_name):
+            return [replace(edit, name=None)]
+        if edit.name and self._bearer.get(old_name.casefold(), number) != number:
             # Another group takes its old name, which must be free by then.
-            seen = [SeenGroup(id_of[number], old_names[number])]
-            edits.insert(0, Edit(id=f"{id}-free", source=SHEET, group=group, name="", groups=seen))
-        edits.append(
-            Edit(
-                id=id,
-                source=SHEET,
-                group=group,
-                photos=[
-                    SeenPhoto(line.photo.id, id_of.get(line.old_number), line.was_decided)
-                    for line in change.lines
-                ],
-                absorbs=[id_of[source] for source in merged],
-                name=name,
-                apart=apart,
-                groups=[SeenGroup(id_of[one], old_names.get(one, "")) for one in seen_groups],
-            )
+            seen = [self._seen(number)]
+            free = Edit(id=f"{id}-free", source=SHEET, group=edit.group, name="", groups=seen)
+            return [free, edit]
+        return [edit]
+
+    def _edit(
+        self, id: str, change: _Change, group: str | None, number: int | None, is_new: bool
+    ) -> Edit:
+        """`is_new` is for a target that the sheet did not show: a new individual, or no group."""
+        sources = sorted({line.old_number for line in change.lines} - {number, -1})
+        merged = [source for source in sources if group and self._has_gone_whole(source, number)]
+        anchors = {source: _anchor(self._was_in[source]) for source in sources}
+        apart = [
+            [line.photo.id, anchor.id]
+            for line in change.lines
+            if (anchor := anchors.get(line.old_number)) and (is_new or line.was_decided)
+        ]
+        lines = change.lines + ([] if is_new else self._rejoined(change, group, number))
+        seen_groups = merged if is_new or number is None else [number, *merged]
+        return Edit(
+            id=id,
+            source=SHEET,
+            group=group,
+            photos=[
+                SeenPhoto(line.photo.id, self._id_of.get(line.old_number), line.was_decided)
+                for line in lines
+            ],
+            absorbs=[self._id_of[source] for source in merged],
+            name=change.name,
+            apart=apart,
+            groups=[self._seen(one) for one in seen_groups],
         )
-    # An edit that names nothing may empty a group, and so free its name for a later one.
-    return sorted(edits, key=lambda edit: bool(edit.name))
 
+    def _rejoined(self, change: _Change, group: str | None, number: int | None) -> list[_Line]:
+        """The rows that moved ones had been told from. Typing a number back has to hold."""
+        moved = {line.photo.id for line in change.lines if line.is_moved}
+        partners = {photo.id for photo in rejoined(self._catalogue, moved, group)}
+        partners -= {line.photo.id for line in change.lines}
+        if number is None:
+            return []
+        return [line for line in self._is_in.get(number, []) if line.photo.id in partners]
 
-def _names_afterwards(
-    old_names: dict[int, str], is_in: dict[int, list[_Line]], changes: dict[int | str, _Change]
-) -> dict[int, str]:
-    """The name of each group that keeps some rows. No typed name may be another group's too."""
-    typed = {key: change.name for key, change in changes.items() if change.name is not None}
-    names = {number: typed.get(number, old_names.get(number)) for number in is_in if number >= 0}
-    bearers = defaultdict(list)
-    for number, name in sorted(names.items()):
-        bearers[name].append(number)
-    for key, name in typed.items():
-        if name and len(bearers[name]) > 1:
-            raise UserError(
-                f"{changes[key].lines[0].row.place}: clusters "
-                f"{' and '.join(map(str, bearers[name]))} are both called {name!r}. "
-                "If they are one individual, give them one number; else give them two names."
-            )
-    return {number: name for number, name in names.items() if name}
+    def _seen(self, number: int) -> SeenGroup:
+        return SeenGroup(self._id_of[number], self._old_names.get(number, ""))
 
+    def _has_gone_whole(self, source: int, target: int | None) -> bool:
+        """Whether all of a group's photos went to one other, and it got none back: a merge.
 
-def _is_new(catalogue: Catalogue, line: _Line, number: int, was_in: dict[int, list[_Line]]) -> bool:
-    """Whether a typed number founds an individual. One that was used and is empty is refused."""
-    if number < 0 or was_in.get(number):
+        It may have photos that the sheet does not show, if rows were deleted or it is an old one.
+        """
+        lines = self._was_in[source]
+        if source in self._is_in or {line.row.number for line in lines} != {target}:
+            return False
+        id = self._id_of[source]
+        members = {photo.id for photo in self._catalogue.members(id)}
+        is_merged_already = self._catalogue.decisions.survivor(id) != id
+        return not is_merged_already and members <= {line.photo.id for line in lines}
+
+    def _is_new(self, line: _Line, number: int) -> bool:
+        """Whether a typed number founds an individual. A retired one is refused."""
+        if number < 0 or number in self._was_in:
+            return False
+        if number >= line.unused or self._catalogue.is_unused(number):
+            return True
+        require(
+            self._catalogue.groups("number = ? AND size > 0", number),
+            f"{line.row.place}: the number {number} is retired, and is never used again. For a new "
+            f"individual, type {max(line.unused, self._catalogue.unused_number)}.",
+        )
         return False
-    if number >= line.unused or catalogue.is_unused(number):
-        return True
-    require(
-        catalogue.groups("number = ? AND size > 0", number),
-        f"{line.row.place}: the number {number} is retired, and is never used again. For a new "
-        f"individual, type {max(line.unused, catalogue.unused_number)}.",
-    )
-    return False
+
+    def _found(self, key: int | str) -> str:
+        """A new individual's id. It stays the same if the sheet is saved again with more rows."""
+        lines = self._changes[key].lines
+        ids = [id_from("sheet", line.written, key, line.row.image) for line in lines]
+        group = next((id for id in ids if self._catalogue.group(id)), ids[0])
+        self._catalogue.number_of(group, wanted=key if isinstance(key, int) else None)
+        return group
 
 
-def _anchor(lines: list[_Line]) -> int | None:
+def _anchor(lines: list[_Line]) -> Photo | None:
     """The photo that best stands for those of a group's rows that stay in it."""
     staying = [line.photo for line in lines if not line.is_moved]
-    return max(staying, key=lambda photo: (photo.decided, photo.typical)).id if staying else None
+    return max(staying, key=lambda photo: (photo.decided, photo.typical), default=None)

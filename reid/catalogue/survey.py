@@ -27,15 +27,16 @@ class Counts:
 
 
 def counts(catalogue: Catalogue) -> Counts:
-    sql = """SELECT count(*), count(DISTINCT group_id),
-        total(placed AND decided), total(placed AND NOT decided), total(NOT placed),
-        total(batch > 0 AND NOT decided),
-        total(placed AND dated AND decided),
-        total(placed AND dated AND NOT decided AND batch = 0),
-        total(placed AND dated AND NOT decided AND batch > 0),
-        total(placed AND NOT dated)
-        FROM (SELECT *, group_id IS NOT NULL AS placed, coalesce(time, '') != '' AS dated
-            FROM photos)"""
+    sql = """SELECT total(photos), (SELECT value FROM facts WHERE name = 'groups'),
+        total(photos) FILTER (WHERE placed AND decided),
+        total(photos) FILTER (WHERE placed AND NOT decided),
+        total(photos) FILTER (WHERE NOT placed),
+        total(photos) FILTER (WHERE later AND NOT decided),
+        total(photos) FILTER (WHERE placed AND dated AND decided),
+        total(photos) FILTER (WHERE placed AND dated AND NOT decided AND NOT later),
+        total(photos) FILTER (WHERE placed AND dated AND NOT decided AND later),
+        total(photos) FILTER (WHERE placed AND NOT dated)
+        FROM tally"""
     return Counts(*map(int, catalogue.database.run(sql)[0]))
 
 

@@ -1,7 +1,7 @@
 """What a catalogue knows of tracks: two that share a frame cannot be one individual."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -48,3 +48,17 @@ def clash_among(catalogue: Catalogue, photos: Sequence[Photo]) -> str:
         return ""
     titles = [title_of(catalogue, tracked[row].track) for row in subjects.together[0]]
     return f"{titles[0]} and {titles[1]} share a frame, so they are two individuals."
+
+
+def clash_around(catalogue: Catalogue, photos: Iterable[int]) -> str:
+    """Why what people have said of these photos cannot hold; empty if it can."""
+    if not has_overlaps(catalogue):
+        return ""
+    checked: set[int] = set()
+    for photo in sorted(photos):
+        if photo not in checked:
+            known = catalogue.decisions.known_with(photo)
+            checked.update(known)
+            if clash := clash_among(catalogue, list(catalogue.photos_by_id(known).values())):
+                return clash
+    return ""

@@ -6,16 +6,19 @@ follow from the contents alone, so two copies that are migrated apart can still 
 
 import json
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from reid.catalogue import enrolment, log
 from reid.catalogue.answer_files import AnswerFile, whole_number
 from reid.catalogue.answers import VERSION_1, images_named, take_answers
 from reid.catalogue.database import Database, readable
 from reid.catalogue.enrolment import Image
-from reid.catalogue.events import Edit, Event, Naming, SeenPhoto, Undo, Verdict, id_from
-from reid.catalogue.record import Catalogue
+from reid.catalogue.events import Edit, Event, Naming, SeenPhoto, Undo, Verdict, as_word, id_from
+from reid.catalogue.proposals import rejoined
+from reid.catalogue.record import Catalogue, Photo
 from reid.catalogue.sheet import listing, read_sheet
 from reid.constraints.answers import Answer
 from reid.support.errors import one_of, require
@@ -37,40 +40,67 @@ class _Placed:
 
 def migrate(database: Database) -> None:
     """Turn a catalogue.sqlite of version 1 into one of version 2."""
+    database.require_tables(_TABLES)
     old = {table: database.run(f"SELECT * FROM {table} ORDER BY 1") for table in _TABLES}
     for table in _TABLES:
         database.run(f"DROP TABLE {table}")
     database.create_tables()
-    catalogue, facts = Catalogue(database), dict(old["facts"])
+    try:
+        with database.transaction():
+            _fill(Catalogue(database), old)
+    except (KeyError, TypeError, ValueError) as error:
+        raise database.damage("its rows are not as version 1 wrote them") from error
+
+
+def _fill(catalogue: Catalogue, old: dict[str, list[Any]]) -> None:
+    """`old` has the rows of each table of version 1."""
+    database, facts = catalogue.database, dict(old["facts"])
     for name in ("lineage", "model"):
         database.set_fact(name, facts[name])
     database.run_many("INSERT INTO features VALUES (?, ?)", old["features"])
     for origin, number in old["origins"]:
         catalogue.number_of(id_from("origin", readable(origin)), wanted=number)
-
-    photos = []
-    for id, path, content, number, placed_by, was, new, *described, listed, name in old["photos"]:
-        database.run(
-            """INSERT INTO photos (id, path, content, batch, camera, identity, time, latitude,
-            longitude, listed, considered) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1)""",
-            *(id, path, content, new, *described),
-            None if listed is None else listing(listed, placed_by == "edit", name),
-        )
-        photos.append(_Placed(id, Image(readable(path), content), number, placed_by, was, new))
+    photos = [_copy_photo(database, row) for row in old["photos"]]
 
     logged = defaultdict(list)
     for _, _, kind, what in old["edits"]:
         logged[kind].append(json.loads(what))
     answers = [Answer(*what) for what in logged["answer"]]
-    _restore(catalogue, photos, dict(old["individuals"]), answers)
+    names = dict(old["individuals"])
+    if facts["lineage"] in logged["sheet"]:  # It began as a bare sheet that had names.
+        _confirm_named(photos, names)
+    _restore(catalogue, photos, names, answers)
+    _note_listings(catalogue, old["photos"])
     database.set_fact("unused", facts["unused"])
     database.set_fact("sheet", f"r0n{facts['unused']}")
     for page in logged["page"]:
         database.set_fact(f"page {page['page']}", page["count"])
 
     # The app had stored these, but had not come to apply them.
-    waiting = [Answer(*what) for what in logged["waiting"] if Answer(*what) not in answers]
+    taken = set(answers)
+    waiting = [Answer(*what) for what in logged["waiting"] if Answer(*what) not in taken]
     take_answers(catalogue, [(one, id_from(VERSION_1, one)) for one in waiting], "the app")
+
+
+def _copy_photo(database: Database, row: Sequence[Any]) -> _Placed:
+    id, path, content, number, placed_by, was, new, *described, _, _ = row
+    database.run(
+        """INSERT INTO photos (id, path, content, batch, camera, identity, time, latitude,
+        longitude, considered) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 1)""",
+        *(id, path, content, new, *described),
+    )
+    return _Placed(id, Image(readable(path), content), number, placed_by, was, new)
+
+
+def _note_listings(catalogue: Catalogue, rows: list[Sequence[Any]]) -> None:
+    """Keep how clusters.csv last showed each photo, to tell what has been typed into it."""
+    decided = {photo.id for photo in catalogue.photos("decided = 1")}
+    listings = [
+        (listing(number, id in decided, name), id)
+        for id, *_, number, name in rows
+        if number is not None
+    ]
+    catalogue.database.run_many("UPDATE photos SET listed = ? WHERE id = ?", listings)
 
 
 def from_sheet(catalogue: Catalogue, path: Path) -> None:
@@ -95,8 +125,17 @@ def from_sheet(catalogue: Catalogue, path: Path) -> None:
         photos.append(_Placed(id, row.image, number, placed_by))
     catalogue.database.run("UPDATE photos SET considered = 1")
     catalogue.database.set_fact("lineage", id_from([[*p.image, p.number] for p in photos]))
+    _confirm_named(photos, names)
     _restore(catalogue, photos, names, [])
     catalogue.database.set_fact("unused", unused)
+
+
+def _confirm_named(photos: list[_Placed], names: dict[int, str]) -> None:
+    """A bare sheet did not say who placed a photo. Its names were given to all of their rows."""
+    vouched = {photo.number for photo in photos if photo.placed_by != "model"}
+    for photo in photos:
+        if names.get(photo.number) and photo.number not in vouched and not photo.new:
+            photo.placed_by = "edit"
 
 
 def _restore(
@@ -112,12 +151,10 @@ def _restore(
         members[photo.number].append(photo)
     edits = []
     for number, own in sorted(members.items()):
-        group, name = _group(catalogue, number), names.get(number, "")
-        decided = [photo for photo in own if photo.placed_by == "edit"]
-        if name and not any(photo.placed_by != "model" for photo in own):
-            decided = [photo for photo in own if not photo.new]  # The name was given to these.
-        elif name:
-            decided = [photo for photo in own if photo.placed_by != "model"]
+        group = _group(catalogue, number)
+        name = names.get(number, "") if group else ""
+        by_person = ("edit", "answer") if name else ("edit",)  # A tie alone confirms nothing.
+        decided = [photo for photo in own if photo.placed_by in by_person]
         if decided or name:
             edits.append(_edit(group, decided, name or None, members))
     log.append(catalogue, edits)
@@ -147,7 +184,7 @@ def _edit(
         id=id_from(VERSION_1, group, name, [photo.image for photo in photos]),
         source=VERSION_1,
         group=group,
-        photos=[SeenPhoto(photo.id, None, decided=False) for photo in photos],
+        photos=[SeenPhoto(photo.id, group, decided=False) for photo in photos],
         name=name,
         apart=apart,
     )
@@ -181,71 +218,98 @@ def _answer_events(
             add(naming, names.get(number[a]) == answer.name and bearers[answer.name] == 1)
         if a != b:
             together = number[a] == number[b] >= 0
-            verdict = Verdict(id=id, source=VERSION_1, a=a, b=b, answer=answer.answer)  # type: ignore[arg-type]
+            verdict = Verdict(id=id, source=VERSION_1, a=a, b=b, answer=as_word(answer.answer))
             add(verdict, answer.answer != ("different" if together else "same"))
     return events
 
 
 def take_page(catalogue: Catalogue, file: AnswerFile) -> None:
     """Apply the file that a page of version 1 saved. It lists all photos as they were shown."""
-    place, end = file.page_rows["end"][-1]
-    _, lineage, page, count = (end["page"] + "///").split("/")[:4]
-    unused, saves = whole_number(end.get("individual", ""), place), whole_number(count, place)
-    database = catalogue.database
-    if not catalogue.photos("1 LIMIT 1"):
-        database.set_fact("lineage", lineage)
+    page, database = _Page(catalogue, file), catalogue.database
+    is_empty = enrolment.next_id(catalogue) == 0
+    if is_empty:
+        database.set_fact("lineage", page.lineage)
     require(
-        database.fact("lineage") == lineage,
+        database.fact("lineage") == page.lineage,
         f"{file.path} was saved from another catalogue, whose numbers mean other individuals. "
         "Give that catalogue as known=, or write to a new out=DIR with no known=.",
     )
-    if database.fact(f"page {page}", -1) >= saves:  # A later save of one page outranks this one.
+    if database.fact(f"page {page.id}", -1) >= page.saves:  # A later save outranks this one.
         return
-    database.set_fact(f"page {page}", saves)
+    database.set_fact(f"page {page.id}", page.saves)
 
-    def group_of(number: int) -> str | None:
-        if number < unused:
-            return _group(catalogue, number)
-        catalogue.number_of(founded := id_from("origin", f"{page} {number}"), wanted=number)
+    page.read_rows()
+    sql = "UPDATE photos SET considered = 1 WHERE id = ?"
+    database.run_many(sql, [[id] for id in page.proposals])
+    catalogue.propose(page.proposals)
+    if is_empty:  # Otherwise the catalogue has taken the file's answers already.
+        shown = [photo for own in page.members.values() for photo in own]
+        answers = [answer for answer, _ in file.answers]
+        log.append(catalogue, _answer_events(catalogue, shown, page.names, answers))
+    log.append(catalogue, page.edits())
+    catalogue.propose(page.proposals)  # They had obeyed all this already.
+    database.set_fact("unused", max(page.unused, database.fact("unused", 0)))
+
+
+class _Page:
+    """What the file of a page of version 1 says, beside what the catalogue has."""
+
+    def __init__(self, catalogue: Catalogue, file: AnswerFile) -> None:
+        self._catalogue = catalogue
+        self._rows = file.page_rows["shown"] + file.page_rows["edited"]
+        place, end = file.page_rows["end"][-1]
+        _, self.lineage, self.id, saves = (end.get("page", "") + "///").split("/")[:4]
+        self.saves = whole_number(saves, place)
+        self.unused = whole_number(end.get("individual", ""), place)  # Higher ones are the page's.
+        self.members: dict[int, list[_Placed]] = defaultdict(list)  # These three are by number.
+        self.decided: dict[int, list[_Placed]] = defaultdict(list)
+        self.names: dict[int, str] = {}
+        self.proposals: dict[int, str | None] = {}
+
+    def read_rows(self) -> None:
+        """A row has a photo, or else a name that was typed. New photos join the catalogue."""
+        known = {photo.id: photo for photo in self._catalogue.photos()}
+        with_photo = [(place, row) for place, row in self._rows if row["a"] or row["a_content"]]
+        images = [Image(row["a"], row["a_content"]) for _, row in with_photo]
+        ids = enrolment.add(self._catalogue, images)
+        for (place, row), image, id in zip(with_photo, images, ids, strict=True):
+            number, was = (whole_number(row.get(key, ""), place) for key in ("individual", "was"))
+            photo = _Placed(id, image, number, row.get("placed_by") or "model", was)
+            one_of(f"{place}: placed_by", photo.placed_by, "model", "answer", "edit")
+            self._note(photo, known.get(id), is_edited=row["answer"] == "edited")
+            if id not in known and row["name"]:
+                self.names[number] = row["name"]
+        for place, row in self._rows:
+            if not (row["a"] or row["a_content"]):
+                self.names[whole_number(row.get("individual", ""), place)] = row["name"]
+
+    def _note(self, photo: _Placed, here: Photo | None, is_edited: bool) -> None:
+        self.members[photo.number].append(photo)
+        group = self._group(photo.number)
+        if here and not is_edited and here.group_id != group:
+            return  # The page only showed it, and it has moved since.
+        if photo.placed_by == "edit" or (is_edited and here and here.decided):
+            self.decided[photo.number].append(photo)
+        if here is None or (is_edited and photo.placed_by != "edit"):
+            self.proposals[photo.id] = group
+
+    def _group(self, number: int) -> str | None:
+        if number < self.unused:
+            return _group(self._catalogue, number)
+        founded = id_from("origin", f"{self.id} {number}")
+        self._catalogue.number_of(founded, wanted=number)
         return founded
 
-    rows = file.page_rows["shown"] + file.page_rows["edited"]
-    with_photo = [(place, row) for place, row in rows if row["a"] or row["a_content"]]
-    known = {photo.id: photo for photo in catalogue.photos()}
-    images = [Image(row["a"], row["a_content"]) for _, row in with_photo]
-    members, decided = defaultdict(list), defaultdict(list)
-    proposals, names = {}, {}
-    for (place, row), image, id in zip(
-        with_photo, images, enrolment.add(catalogue, images), strict=True
-    ):
-        number, was = (whole_number(row.get(key, ""), place) for key in ("individual", "was"))
-        photo = _Placed(id, image, number, row.get("placed_by") or "model", was)
-        one_of(f"{place}: placed_by", photo.placed_by, "model", "answer", "edit")
-        members[number].append(photo)
-        here, is_edited = known.get(id), row["answer"] == "edited"
-        if here is None and row["name"]:
-            names[number] = row["name"]
-        if here and not is_edited and here.group_id != group_of(number):
-            continue  # The page only showed it, and it has moved since.
-        if photo.placed_by == "edit" or (is_edited and here and here.decided):
-            decided[number].append(photo)
-        if here is None or (is_edited and photo.placed_by != "edit"):
-            proposals[id] = group_of(number)
-    for place, row in rows:
-        if not (row["a"] or row["a_content"]):
-            names[whole_number(row.get("individual", ""), place)] = row["name"]
-
-    database.run_many("UPDATE photos SET considered = 1 WHERE id = ?", [[id] for id in proposals])
-    catalogue.propose(proposals)
-    if not known:  # Otherwise the catalogue has taken the file's answers already.
-        shown = [photo for own in members.values() for photo in own]
-        answers = [answer for answer, _ in file.answers]
-        log.append(catalogue, _answer_events(catalogue, shown, names, answers))
-    edits = []
-    for number in sorted({*decided, *names}):
-        edit = _edit(group_of(number), decided[number], names.get(number), members)
-        seen = catalogue.photos_by_id(photo.id for photo in decided[number]).values()
-        id = id_from(edit.id, page, saves)
-        edits.append(replace(edit, id=id, photos=[photo.seen() for photo in seen]))
-    log.append(catalogue, edits)
-    database.set_fact("unused", max(unused, database.fact("unused", 0)))
+    def edits(self) -> list[Edit]:
+        edits = []
+        for number in sorted({*self.decided, *self.names}):
+            photos = self.decided[number]
+            name = self.names.get(number) if number >= 0 else None
+            edit = _edit(self._group(number), photos, name, self.members)
+            ids = {photo.id for photo in photos}
+            shown = {photo.id for photo in self.members[number]}
+            ids |= shown & {photo.id for photo in rejoined(self._catalogue, ids, edit.group)}
+            now = self._catalogue.photos_by_id(ids).values()
+            id = id_from(edit.id, self.id, self.saves)
+            edits.append(replace(edit, id=id, photos=[photo.seen() for photo in now]))
+        return edits

@@ -1,0 +1,69 @@
+"""The proposals that move to obey an event. They are noted, so that an undo can send them back."""
+
+from collections.abc import Iterable, Sequence
+
+from reid.catalogue.events import Event, Naming, Undo, Verdict, photos_of
+from reid.catalogue.proposals import reconcile
+from reid.catalogue.record import Catalogue, Change
+
+
+class Moves:
+    """The moves that some new events cause. Call `retrace`, `obey` and `store`, in that order."""
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        self._catalogue = catalogue
+        self._before: dict[int, str | None] = {}  # Each moved photo's proposal at the outset.
+        self._cause: dict[int, str] = {}  # The event that a photo followed, where that is clear.
+
+    def retrace(self, new: Sequence[Event], flipped: Sequence[tuple[Event, bool]]) -> None:
+        """Repeat or reverse the moves of earlier events, each given with whether it counts now."""
+        if undo := _lone_undo(new):
+            # Its event's moves include whatever that did to the followers of others.
+            flipped = [(event, counts) for event, counts in flipped if event.id == undo.event]
+        for event, counts in flipped[::-1]:
+            start, end = ("before", "after") if counts else ("after", "before")
+            sql = f"""SELECT photo, {start}, {end} FROM followers JOIN photos ON photos.id = photo
+                WHERE event = ? AND proposed IS {start}"""  # The model may have moved some since.
+            rows = self._catalogue.database.run(sql, event.id)
+            self._before = {photo: old for photo, old, _ in rows} | self._before
+            self._catalogue.propose({photo: group for photo, _, group in rows})
+
+    def obey(self, changed: Iterable[int], events: Sequence[Event], applied: Change) -> None:
+        """Make the proposals obey what is known of the `changed` photos.
+
+        `applied` is what the new `events` did to the decisions.
+        """
+        named = self._catalogue.photos_by_id(id for event in events for id in photos_of(event))
+        leaders: dict[int, str | None] = {}
+        last_event_in: dict[str | None, str] = {}
+        for event in events:
+            for id in photos_of(event):
+                photo = applied.photos.get(id) or named[id]  # As it was before these events.
+                last_event_in[photo.group_id] = event.id
+                is_confirmed_by_it = photo.status == "proposed" and named[id].decided
+                if is_confirmed_by_it and isinstance(event, Verdict | Naming):
+                    leaders[id] = photo.group_id
+
+        for photo in reconcile(self._catalogue, {*changed, *self._before}, leaders).values():
+            self._before.setdefault(photo.id, photo.proposed)
+            if photo.group_id in last_event_in:
+                self._cause[photo.id] = last_event_in[photo.group_id]
+
+    def store(self, new: Sequence[Event]) -> None:
+        """An undo or a redo notes its moves as those of its event, so the next one is exact too."""
+        database, undo = self._catalogue.database, _lone_undo(new)
+        if undo:
+            database.run("DELETE FROM followers WHERE event = ?", undo.event)
+        rows = []
+        for photo in self._catalogue.photos_by_id(self._before).values():
+            before, after = self._before[photo.id], photo.proposed
+            if undo and not undo.redo:
+                before, after = after, before
+            cause = undo.event if undo else self._cause.get(photo.id, new[-1].id)
+            if before != after:
+                rows.append((cause, photo.id, before, after))
+        database.run_many("INSERT INTO followers VALUES (?, ?, ?, ?)", rows)
+
+
+def _lone_undo(events: Sequence[Event]) -> Undo | None:
+    return events[0] if len(events) == 1 and isinstance(events[0], Undo) else None
