@@ -1,143 +1,158 @@
-"""The app's trainings, each in a process of its own, and what app.json keeps of them."""
+"""Starting and stopping the app's training, which is a process of its own."""
 
 import contextlib
 import os
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 import psutil
 
+from reid.app import runs, sources
+from reid.app.plan import PlanFile
+from reid.app.progress import MESSAGES
+from reid.catalogue.database import FILE_NAME
+from reid.catalogue.record import Catalogue
 from reid.cli.arguments import quote
-from reid.constraints.storage import RECORD
-from reid.data.listing import format_of
 from reid.support.console import MESSAGES_VARIABLE
-from reid.support.errors import require
-from reid.support.files import read_json, write_json
-from reid.support.runs import SUMMARY
-from reid.telemetry.journal import METRICS, read_lines
+from reid.support.errors import UserError
 
-PLAN, MESSAGES = "app.json", "messages.jsonl"
-SHORT = ["+experiment=cpu", "train.epochs=10", "train.steps=40"]  # Some minutes on two cores.
+State = Literal["idle", "preset", "names", "starting", "training", "paused", "finished", "stopped"]
+
 # On Windows, SIGTERM kills a process before it can save. Ctrl-Break can be caught, and reaches only
 # the training if that has a process group of its own.
 SAVE_AND_STOP = getattr(signal, "CTRL_BREAK_EVENT", signal.SIGTERM)
 OWN_GROUP = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
+SECONDS_TO_SAVE = 60  # For a training that outlived a killed app. Chosen by hand.
 
 
 class Training:
-    def __init__(self, out: Path, given: dict[str, Any]) -> None:
-        """`given` has the command's photos, format, preset, training and hardware."""
-        self.out = out
-        self.process: subprocess.Popen[bytes] | None = None
-        first: dict[str, Any] = {
-            "photos": None,
-            "preset": None,
-            "runs": [],
-            "paused": False,
-            "pid": 0,
-        }
-        self.plan: dict[str, Any] = read_json(out / PLAN) if (out / PLAN).exists() else first
-        for key in ("photos", "preset"):
-            require(
-                not (given[key] and self.plan["runs"] and given[key] != self.plan[key]),
-                f"{out} was begun with {key}={self.plan[key]}. Leave {key}= out, or choose another "
-                "out=DIR. More photos are added on the page.",
-            )
-        self.plan |= {key: value for key, value in given.items() if value or key not in self.plan}
-        require(self.plan["photos"], "photos is missing. Give photos=DIR; --help says more.")
-        require(
-            self.plan["runs"] or Path(self.plan["photos"]).exists(),
-            f"{self.plan['photos']} does not exist. Check photos=.",
-        )
-        with contextlib.suppress(psutil.Error):  # One that outlived a killed server.
-            if f"out={quote(self.run)}" in (orphan := psutil.Process(self.plan["pid"])).cmdline():
-                orphan.terminate()
-                orphan.wait(60)
+    """Any thread may ask for training, or stop it. The worker starts it, which can take a while."""
+
+    def __init__(
+        self, out: Path, plans: PlanFile, catalogue: Catalogue, hardware: list[str]
+    ) -> None:
+        self.out, self.plans, self.catalogue, self.hardware = out, plans, catalogue, hardware
+        self.is_wanted = False  # Whether it is to start as soon as it can.
+        self.problem = ""  # Why it could not start.
+        self._process: subprocess.Popen[bytes] | None = None
+        self._lock = threading.Lock()
 
     @property
-    def run(self) -> Path:
-        return self.out / "runs" / str(len(self.plan["runs"]))
+    def folder(self) -> runs.RunFolder | None:
+        """Of the newest run."""
+        return next(iter(runs.newest_first(self.plans.now, self.out)), None)
 
     @property
-    def finished(self) -> bool:
-        return (self.run / SUMMARY).exists()
+    def is_running(self) -> bool:
+        return self._process is not None and self._process.poll() is None
 
     @property
-    def going(self) -> bool:
-        return self.process is not None and self.process.poll() is None
+    def state(self) -> State:
+        plan, is_wanted = self.plans.now, self.is_wanted
+        if self.is_running:
+            return "training"
+        if is_wanted:
+            return self._question() or "starting"
+        folder = self.folder
+        if self.problem:
+            return "stopped"
+        if folder is None or not folder.path.exists():
+            return "idle"
+        if folder.is_finished:
+            return "finished"
+        return "paused" if plan.paused else "stopped"
 
-    def start(self, listing: Path | None = None) -> None:
-        """Go on with the newest run; or begin another, on a `listing` in place of the photos."""
-        plan = self.plan
-        if self.going or not plan["preset"]:
+    def _question(self) -> Literal["preset", "names"] | None:
+        """What the user must say before it can start."""
+        plan = self.plans.now
+        if not plan.preset:
+            return "preset"
+        return "names" if plan.asks_about_names else None
+
+    def go_on_as_before(self) -> None:
+        """At the app's start: train if that was under way, or if the preset has been corrected."""
+        self._stop_orphan()
+        plan, folder = self.plans.now, self.folder
+        if folder is None:
+            self.is_wanted = bool(plan.photos) and not plan.paused
+        elif folder.run.preset != plan.preset:
+            self.ask_to_start()
+        elif not folder.is_finished and not plan.paused:
+            self.is_wanted = folder.path.exists() or not sources.has_photos(self.catalogue)
+
+    def _stop_orphan(self) -> None:
+        """End a training that has outlived a killed app."""
+        if self.folder is None or not self.plans.now.pid:
             return
-        if self.finished or not plan["runs"]:
-            root = listing or Path(plan["photos"])
-            kind = "csv" if listing else plan["format"] or format_of(root)
-            data = [f"+dataset={kind}", f"dataset.root={quote(root)}", f"preset={plan['preset']}"]
-            whole = ["dataset.holdout=0", "dataset.track_holdout=0", "eval.initial=false"]
-            plan["runs"].append([*data, *whole, *SHORT * plan["small"], *plan["training"]])
-        shared = [f"answers={quote(self.out / RECORD)}", "log.table=true", f"out={quote(self.run)}"]
-        command = [
-            sys.executable,
-            "-m",
-            "reid.train",
-            *plan["runs"][-1],
-            *plan["hardware"],
-            *shared,
-        ]
-        self.run.mkdir(parents=True, exist_ok=True)
-        (self.run / MESSAGES).unlink(missing_ok=True)
-        environment = os.environ | {MESSAGES_VARIABLE: str(self.run / MESSAGES)}
-        with (self.run / "console.txt").open("ab") as console:
-            self.process = subprocess.Popen(
-                command, stdout=console, stderr=console, env=environment, creationflags=OWN_GROUP
-            )
-        self.note(paused=False, pid=self.process.pid)
+        with contextlib.suppress(psutil.Error):
+            orphan = psutil.Process(self.plans.now.pid)
+            if f"out={quote(self.folder.path)}" in orphan.cmdline():
+                orphan.terminate()
+                orphan.wait(SECONDS_TO_SAVE)
 
-    def stop(self, paused: bool) -> None:
-        if self.process is not None:
-            self.process.send_signal(SAVE_AND_STOP)
-            self.process.wait()
-        if paused:
-            self.note(paused=True)
+    def ask_to_start(self) -> None:
+        with self._lock:
+            if not self.is_running:
+                self.plans.change(paused=False)
+                self.is_wanted, self.problem = True, ""
 
-    def status(self) -> dict[str, Any]:
-        messages = read_lines(self.run / MESSAGES) if (self.run / MESSAGES).exists() else []
-        found = [m["text"] for m in messages if (m["level"], m["topic"]) == ("INFO", "data")]
-        warnings = [m["text"] for m in messages if m["level"] == "WARNING"]
-        errors = [m["text"] for m in messages if m["level"] == "ERROR"]
-        states = {
-            "asking": not self.plan["preset"],
-            "training": self.going,
-            "finished": self.finished,
-        }
-        states |= {"paused": self.plan["paused"], "stopped": True}
-        state = next(name for name, holds in states.items() if holds)
-        records = read_lines(self.run / METRICS) if (self.run / METRICS).exists() else []
-        steps, total = (
-            [r for r in records if r.get("kind") == "step"][-6:],
-            records[0].get("steps", 0) if records else 0,
+    def pause(self) -> None:
+        self.plans.change(paused=True)
+        self.stop()
+
+    def stop(self) -> None:
+        """Let it save a checkpoint, and wait for its end."""
+        with self._lock:
+            self.is_wanted, process = False, self._process
+        if process is not None and process.poll() is None:
+            process.send_signal(SAVE_AND_STOP)
+            process.wait()
+
+    def start_if_wanted(self) -> None:
+        if self.state != "starting":
+            return
+        try:
+            self._look_for_names()
+            if not self._question():
+                self._start()
+        except Exception as error:
+            self.problem, self.is_wanted = str(error), False
+            if not isinstance(error, UserError | OSError):
+                raise
+
+    def _look_for_names(self) -> None:
+        plan = self.plans.now
+        if not sources.has_photos(self.catalogue) and not sources.settings_for(plan).train.labels:
+            self.plans.change(named=sources.first_season(plan).named)
+
+    def _start(self) -> None:
+        """Go on with the newest run if that can be done, and else begin another."""
+        plan, folder = self.plans.now, self.folder
+        arguments = runs.arguments_to_resume(plan, folder) if folder else None
+        if arguments is None:
+            self.plans.change(runs=runs.with_new_run(plan, self.out, self.catalogue))
+            folder, arguments = self.folder, self.plans.now.runs[-1].arguments
+        assert folder is not None
+        folder.path.mkdir(parents=True, exist_ok=True)
+        (folder.path / MESSAGES).unlink(missing_ok=True)
+        answers = f"answers={quote(self.out / FILE_NAME)}"
+        shared = [*self.hardware, answers, "log.table=true", f"out={quote(folder.path)}"]
+        with self._lock:
+            # The user may have paused it meanwhile, or have chosen another preset.
+            if self.is_wanted and self.plans.now.preset == plan.preset:
+                self._process = start_process([*arguments, *shared], folder.path)
+                self.is_wanted = False
+                self.plans.change(pid=self._process.pid)
+
+
+def start_process(arguments: list[str], run: Path) -> "subprocess.Popen[bytes]":
+    command = [sys.executable, "-m", "reid.train", *arguments]
+    environment = os.environ | {MESSAGES_VARIABLE: str(run / MESSAGES)}
+    with (run / "console.txt").open("ab") as console:
+        return subprocess.Popen(
+            command, stdout=console, stderr=console, env=environment, creationflags=OWN_GROUP
         )
-        left = None
-        if len(steps) > 1 and self.going:
-            pace = (steps[-1]["time"] - steps[0]["time"]) / max(
-                1, steps[-1]["step"] - steps[0]["step"]
-            )
-            left = pace * (total - steps[-1]["step"])
-        return {
-            "state": state,
-            "step": steps[-1]["step"] if steps else 0,
-            "steps": total,
-            "seconds_left": left,
-            "found": found,
-            "training_warnings": warnings,
-            "error": errors[-1] if errors else "",
-        }
-
-    def note(self, **changes: Any) -> None:
-        self.plan |= changes
-        write_json(self.out / PLAN, self.plan)

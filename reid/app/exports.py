@@ -1,0 +1,104 @@
+"""What the start page offers for download. The catalogue alone is enough for all of it."""
+
+import contextlib
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from reid.app import sources
+from reid.app.plan import Plan
+from reid.catalogue import survey
+from reid.catalogue.database import FILE_NAME, Database
+from reid.catalogue.record import Catalogue
+from reid.catalogue.sheet import SHEET, write_sheet
+from reid.cluster.outputs import TARGETS
+from reid.cluster.tracks import write_pieces
+from reid.retrieval.features import Features, save_arrays
+from reid.support.errors import one_of
+from reid.support.files import write_json
+from reid.support.runs import SUMMARY
+from reid.web.offline import write_catalogue_page
+
+ARCHIVE = "catalogue.zip"
+
+
+def summary_of(catalogue: Catalogue, figures: dict[str, Any]) -> dict[str, Any]:
+    """The worker's latest `figures`, with the counts as they are now."""
+    counts = survey.counts(catalogue)
+    unjudged = {"reliability": "low", "reliability_reasons": [], "warnings": []}
+    return {
+        **unjudged,
+        **figures,
+        "images": counts.photos,
+        "clusters": counts.groups,
+        "outliers": counts.unplaced,
+        "new_photos": counts.waiting,
+        "status": {
+            "confirmed": counts.confirmed,
+            "proposed": counts.proposed,
+            "unplaced": counts.unplaced,
+        },
+        "captures": {
+            "confirmed": counts.captures_confirmed,
+            "proposed": counts.captures_proposed,
+            "left_out_unchecked": counts.captures_unchecked,
+            "left_out_undated": counts.captures_undated,
+        },
+    }
+
+
+def survey_file(catalogue: Catalogue, name: str, occasion: str) -> bytes:
+    """sightings.csv or captures.csv."""
+    one_of("occasion", occasion, *survey.OCCASIONS)
+    with tempfile.TemporaryDirectory() as scratch:
+        survey.write_survey(catalogue, Path(scratch), occasion)
+        return Path(scratch, name).read_bytes()
+
+
+def archive(
+    catalogue: Catalogue, plan: Plan, figures: dict[str, Any], upright: bool | None, occasion: str
+) -> bytes:
+    """A folder as `reid.cluster` writes it, in a zip file. It is made from a copy."""
+    one_of("occasion", occasion, *survey.OCCASIONS)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, "catalogue")
+        catalogue.database.save_as(folder / FILE_NAME)
+        with contextlib.closing(Database(folder / FILE_NAME)) as database:
+            copy = Catalogue(database)
+            _write_tables(folder, copy, plan, occasion)
+            summary = summary_of(copy, figures)
+            write_json(folder / SUMMARY, summary)
+            write_catalogue_page(folder, copy, summary, upright)
+        return Path(shutil.make_archive(f"{scratch}/all", "zip", folder)).read_bytes()
+
+
+def _write_tables(folder: Path, catalogue: Catalogue, plan: Plan, occasion: str) -> None:
+    photos, numbers = catalogue.photos(), catalogue.numbers()
+    number_of = {photo.path: numbers[photo.group_id] for photo in photos if not photo.missing}
+    labels = np.array([numbers[photo.group_id] for photo in photos], np.int64)
+    paths = np.array([photo.path for photo in photos], str)
+    save_arrays(folder / TARGETS, {"labels": labels, "paths": paths})
+    if any(photo.track is not None for photo in photos):
+        _write_tracks(folder, catalogue, plan, number_of)  # This may use up numbers.
+    write_sheet(catalogue, folder / SHEET, first=[photo.id for photo in photos])
+    survey.write_survey(catalogue, folder, occasion)
+
+
+def _write_tracks(
+    folder: Path, catalogue: Catalogue, plan: Plan, number_of: dict[str, int]
+) -> None:
+    """The first season's tracks with their individuals, if its files are still there."""
+    season = sources.first_season_if_there(plan)
+    if season is None:
+        return
+    records = [record for record in season.records if str(record.source) in number_of]
+    if not any(record.track for record in records):
+        return
+    no_features = Features.of(records, np.zeros((len(records), 0)), None)
+    images = sources.described(plan, season, no_features)
+    assert images is not None
+    numbers = np.array([number_of[str(record.source)] for record in records], np.int64)
+    write_pieces(folder, images, numbers, catalogue)

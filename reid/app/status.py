@@ -1,0 +1,132 @@
+"""What the start page says, in plain words."""
+
+import math
+from dataclasses import asdict
+from typing import Any
+
+from reid.app.application import Application
+from reid.app.progress import Progress, read_progress
+from reid.app.training import State
+from reid.catalogue import merging, survey
+from reid.support.console import counted
+
+TITLES: dict[State, str] = {
+    "idle": "No training is under way",
+    "preset": "Training waits for your answer",
+    "names": "Training waits for your answer",
+    "starting": "Training is starting",
+    "training": "The model is learning",
+    "paused": "Training is paused",
+    "finished": "Training has ended",
+    "stopped": "Training has stopped",
+}
+BUTTONS: dict[State, str] = {
+    "idle": "Train",
+    "paused": "Resume",
+    "finished": "Train on",
+    "stopped": "Resume",
+}
+
+
+class Status:
+    def __init__(self, app: Application) -> None:
+        self.app = app
+
+    def now(self) -> dict[str, Any]:
+        app, plan, folder = self.app, self.app.plans.now, self.app.training.folder
+        # The state is read first, so that the worker is busy with whatever a run's end has brought.
+        state, is_busy = app.training.state, app.worker.is_busy
+        shows_run = folder is not None and state not in ("starting", "preset", "names")
+        progress = read_progress(folder.path) if folder and shows_run else Progress()
+        counts, figures = survey.counts(app.catalogue), app.figures()
+        return {
+            "state": state,
+            "title": TITLES[state],
+            "detail": self._detail(state, progress, counts.photos > 0),
+            "button": BUTTONS.get(state, "")
+            if counts.photos or state != "stopped"
+            else "Try again",
+            "step": progress.step,
+            "steps": progress.steps,
+            "busy": is_busy,
+            "activity": app.worker.activity,
+            "problems": self._problems(state, progress),
+            "notes": list(app.notes),
+            "found": progress.found,
+            "warnings": list(dict.fromkeys([*progress.warnings, *figures.get("warnings", [])])),
+            "photos": plan.photos or "",
+            "folder": str(app.out),
+            "preset": plan.preset or "",
+            "named": plan.named if plan.asks_about_names else 0,
+            "lost": app.lost,
+            "conflicts": len(merging.conflicts(app.catalogue)),
+            "counts": asdict(counts),
+            "trust": _trust(figures, counts),
+            "captures": _account_of_captures(counts),
+            "questions": len(app.questions()),
+            "unavailable": {
+                "check": app.unavailable("check"),
+                "review": app.unavailable("review"),
+                "who": app.unavailable("who"),
+            },
+        }
+
+    def _problems(self, state: State, progress: Progress) -> list[str]:
+        app, problems = self.app, []
+        if state == "stopped":
+            problems.append(app.training.problem or progress.error)
+        problems += app.worker.problems + app.tables.problems
+        return [problem for problem in dict.fromkeys(problems) if problem]
+
+    def _detail(self, state: State, progress: Progress, has_groups: bool) -> str:
+        folder = self.app.training.folder
+        match state:
+            case "training":
+                keeps_groups = folder is not None and folder.run.follows_a_finished_run
+                return f"{_how_far(progress)} {_outlook(has_groups, keeps_groups)}"
+            case "starting":
+                return f"It is reading the photos. {'' if has_groups else _outlook(False, False)}"
+            case "paused":
+                return "Resume goes on from where it was. You can check and edit meanwhile."
+            case "finished":
+                return "Train on to teach this model all that you have decided and added since."
+            case "stopped" if self.app.training.problem or progress.error:
+                return "Put right what is said here, and try again. No decision is lost."
+            case "stopped":
+                return "It was ended from outside, or it failed. Resume goes on from its last save."
+            case "idle":
+                return "You can check, edit and export. Adding photos needs a trained model."
+        return ""
+
+
+def _how_far(progress: Progress) -> str:
+    if not progress.steps:
+        return "It is reading the photos."
+    words = f"Step {progress.step:,} of {progress.steps:,}"
+    if progress.seconds_left is None:
+        return f"{words}."
+    minutes = max(1, math.ceil(progress.seconds_left / 60))
+    return f"{words}, with about {counted(minutes, 'minute')} left."
+
+
+def _outlook(has_groups: bool, keeps_groups: bool) -> str:
+    if not has_groups:
+        return "The first groups and questions come once it has looked at every photo."
+    if keeps_groups:
+        return "The groups stay as they are until it ends. It takes in your decisions as it goes."
+    return "After each round it regroups what nobody has confirmed, and takes in your decisions."
+
+
+def _trust(figures: dict[str, Any], counts: survey.Counts) -> str:
+    if not counts.proposed:
+        return ""
+    if figures.get("reliability") == "high":
+        return "Other evidence agrees with the proposed groups, so most are single individuals."
+    return "Treat the proposed groups as suggestions until you have looked at them."
+
+
+def _account_of_captures(counts: survey.Counts) -> str:
+    account = survey.account_of_captures(counts)
+    if counts.captures_undated == counts.confirmed + counts.proposed:
+        account += " Dates come from the photos' EXIF tags, or from a list with a date column."
+    return account
