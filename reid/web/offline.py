@@ -1,11 +1,190 @@
 """The pages that work without a server, each as one file."""
 
-CATALOGUE_PAGE = "catalogue.html"
+import math
+import os
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from reid.catalogue.answer_files import COLUMNS
+from reid.catalogue.decisions import Kind
+from reid.catalogue.events import id_from
+from reid.catalogue.opening import CATALOGUE
+from reid.catalogue.page_file import copy_for_page
+from reid.catalogue.questions import Question
+from reid.catalogue.ranking import Ranker
+from reid.catalogue.record import Catalogue, Photo
+from reid.constraints.answers import Answer, content_text
+from reid.constraints.subjects import Subjects
+from reid.pages.html import THUMBNAIL_HEIGHT
+from reid.pages.pictures import pictures_of, rings_of
+from reid.support.console import counted
+from reid.support.files import write_text
+from reid.web import views
+from reid.web.listing import FIRST_PHOTOS
+from reid.web.rendering import render_offline
+from reid.web.views import Json
+
+CATALOGUE_PAGE, REVIEW_PAGE = "catalogue.html", "review.html"
+
+# These numbers were all chosen by hand.
+MAX_PICTURES = 30_000  # About 100 MB. Past that, the last photos of large groups stand by name.
+PICTURES_AT_ONCE = 400  # The page shows each lot as soon as it has been read.
+TALLEST_THUMBNAIL = 320
+QUESTION_HEIGHT = 400
+RINGED_DUPLICATES = 2  # For each group.
 
 
-def write_catalogue_page(out, catalogue, summary, upright):
-    (out / CATALOGUE_PAGE).write_text(f"among {summary['images']} images")
+def write_catalogue_page(
+    out: Path, catalogue: Catalogue, summary: dict[str, Any], upright: bool | None
+) -> None:
+    """`upright` says how marks are matched, and is None where they are not used."""
+    with catalogue.transaction():
+        data, photos = catalogue_data(catalogue), catalogue.photos()
+        numbers = catalogue.numbers()
+    pictures = _pictures(photos, numbers)
+    data |= _duplicates(catalogue, {photo.id: photo for photo in photos}, upright)
+    data["lead"] = _lead(summary, photos)
+    data["originals"] = {
+        photo.id: Path(photo.path).absolute().as_uri()
+        for photo in photos
+        if photo.id in pictures and os.path.isfile(photo.path)
+    }
+    write_text(out / CATALOGUE_PAGE, render_offline("catalogue", data, _in_lots(pictures)))
 
 
-def write_review_page(out, questions, subjects, earlier, upright):
-    (out / "review.html").write_text("")
+def catalogue_data(catalogue: Catalogue) -> Json:
+    """What static/local_catalogue.js starts from."""
+    photos, decisions = catalogue.photos(), catalogue.decisions
+    copy = copy_for_page(catalogue)
+    shown = views.photos(catalogue, photos)
+    return {
+        "key": id_from("catalogue", copy),  # Under which the browser keeps this page's events.
+        "columns": COLUMNS,
+        "version": CATALOGUE.version,
+        "copy": copy,
+        "photos": [
+            one | {"typical": round(photo.typical, 4)}
+            for one, photo in zip(shown, photos, strict=True)
+        ],
+        "decisions": {
+            "places": list(decisions.items(Kind.PLACE).items()),
+            "names": list(decisions.items(Kind.NAME).items()),
+            "merged": list(decisions.items(Kind.MERGED).items()),
+            "ties": decisions.pairs(Kind.TIE),
+        },
+        "overlaps": catalogue.database.run("SELECT a, b FROM overlaps"),
+        "history": {group.id: views.history(catalogue, group.id) for group in catalogue.groups()},
+    }
+
+
+def _pictures(photos: Sequence[Photo], numbers: dict[str | None, int]) -> dict[int, str]:
+    """In the order in which they are needed: what each group shows at first, and then the rest."""
+    present = [photo for photo in photos if not photo.missing]
+    present.sort(key=lambda photo: (not photo.waiting, -photo.typical))
+    earlier: Counter[str | None] = Counter()
+    need = {}
+    for photo in present:
+        depth = earlier[photo.group_id] // FIRST_PHOTOS
+        need[photo.id] = depth, photo.group_id is None, numbers[photo.group_id]
+        earlier[photo.group_id] += 1
+    chosen = sorted(present, key=lambda photo: need[photo.id])[:MAX_PICTURES]
+
+    # Fewer pictures may be larger, within a third of the largest page's bytes.
+    scale = math.sqrt(MAX_PICTURES / 3 / max(1, len(chosen)))
+    height = min(int(THUMBNAIL_HEIGHT * max(1, scale)), TALLEST_THUMBNAIL)
+    found = pictures_of((photo.path for photo in chosen), height)
+    return {photo.id: data for photo in chosen if (data := found[photo.path]["data"])}
+
+
+def _in_lots(pictures: dict[int, str]) -> list[dict[int, str]]:
+    items = list(pictures.items())
+    starts = range(0, len(items), PICTURES_AT_ONCE)
+    return [dict(items[start : start + PICTURES_AT_ONCE]) for start in starts]
+
+
+def _duplicates(catalogue: Catalogue, photos: dict[int, Photo], upright: bool | None) -> Json:
+    ranked = Ranker(catalogue, upright).for_all_groups()
+    pairs = [
+        (photos[one.query], photos[one.photo])
+        for candidates in ranked.values()
+        for one in candidates[:RINGED_DUPLICATES]
+        if one.query is not None and not (photos[one.query].missing or photos[one.photo].missing)
+    ]
+    rings = rings_of([(a.path, b.path) for a, b in pairs], upright)
+    return {
+        "duplicates": {
+            group: [
+                {"query": one.query, "photo": one.photo}
+                | {"similarity": round(one.similarity, 3), "apart": one.apart}
+                for one in candidates
+            ]
+            for group, candidates in ranked.items()
+        },
+        "rings": {
+            f"{a.id} {b.id}": found for (a, b), found in zip(pairs, rings, strict=True) if found[0]
+        },
+    }
+
+
+def _lead(summary: dict[str, Any], photos: Sequence[Photo]) -> str:
+    """How far the groups can be trusted, and what was done to the tracks."""
+    sentences = list(summary.get("reliability_reasons", []))
+    groups_of, tracks_of = defaultdict(set), defaultdict(set)
+    for photo in photos:
+        if photo.track is not None and photo.group_id:
+            groups_of[photo.track].add(photo.group_id)
+            tracks_of[photo.group_id].add(photo.track)
+    if groups_of:
+        cut = sum(len(groups) > 1 for groups in groups_of.values())
+        linking = sum(len(tracks) > 1 for tracks in tracks_of.values())
+        sentences.append(
+            f"Of {counted(len(groups_of), 'track')}, {cut:,} came out cut between groups. "
+            f"Several tracks are linked in {counted(linking, 'group')}."
+        )
+    if idf1 := summary.get("idf1"):
+        sentences.append(f"IDF1 went from {idf1['tracker']:.1%} to {idf1['renumbered']:.1%}.")
+    return " ".join(sentences)
+
+
+def write_review_page(
+    out: Path,
+    questions: Sequence[Question],
+    subjects: Subjects,
+    earlier: Sequence[tuple[Answer, str]],
+    upright: bool | None,
+) -> None:
+    """The page saves the `earlier` answers again, each with its origin, before its own."""
+    paths = subjects.paths
+    shown = [
+        {
+            "sides": views.sides(question),
+            "files": [views.text(os.path.basename(paths[r])) for r in (question.a, question.b)],
+            "row": _row_of(question, subjects),
+        }
+        for question in questions
+    ]
+    rings = rings_of([(paths[one.a], paths[one.b]) for one in questions], upright)
+    large = pictures_of((paths[row] for one in questions for row in one.pair), QUESTION_HEIGHT)
+    rows = [row for question in questions for side in views.sides(question) for row in side]
+    found = pictures_of(paths[row] for row in rows if paths[row] not in large) | large
+    pictures = {row: data for row in rows if (data := found[paths[row]]["data"])}
+    data = {
+        "key": id_from("review", [(one["sides"], one["row"]) for one in shown]),
+        "columns": COLUMNS,
+        "earlier": [[*map(views.text, answer), origin] for answer, origin in earlier],
+        "questions": shown,
+        "originals": {},
+        "rings": {f"{one.a} {one.b}": ring for one, ring in zip(questions, rings, strict=True)},
+    }
+    write_text(out / REVIEW_PAGE, render_offline("review", data, _in_lots(pictures)))
+
+
+def _row_of(question: Question, subjects: Subjects) -> dict[str, str]:
+    """The cells of answers.csv that name a question's two images."""
+    cells = {}
+    for side, row in (("a", question.a), ("b", question.b)):
+        cells[side] = views.text(subjects.paths[row])
+        cells[f"{side}_content"] = content_text(subjects.contents[row])
+    return cells

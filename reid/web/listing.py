@@ -1,0 +1,187 @@
+"""The Catalogue page's list: searching, filtering, ordering and paging, in SQL.
+
+static/local_listing.js does the same for the offline page.
+"""
+
+import json
+import os
+import re
+import threading
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from reid.catalogue.database import readable
+from reid.catalogue.record import Catalogue, Group
+from reid.support.errors import one_of, require
+from reid.web import views
+from reid.web.views import WAITING, Json
+
+# These numbers were chosen by hand.
+FIRST_GROUPS, FIRST_PHOTOS = 20, 12
+FIRST_TRACKED = 400  # The page sorts these into their tracks' pieces, and shows a few of each.
+REMEMBERED_SEARCHES = 16
+
+UNGROUPED = "none"  # Stands for the photos in no group, where a group's id is wanted.
+_ORDERS = {
+    "number": "number",
+    "name": "name = '', name COLLATE NOCASE, number",
+    "size": "size DESC, number",
+}
+# Each filter's condition on groups, and on the photos in them. None shows no ungrouped photos.
+_FILTERS: dict[str, tuple[str, str | None]] = {
+    "all": ("1", "1"),
+    "waiting": (
+        "confirmed < size AND EXISTS (SELECT 1 FROM photos "
+        "WHERE group_id = groups.id AND decided = 0 AND +batch > 0)",
+        WAITING.replace("batch", "+batch"),
+    ),
+    "proposed": ("confirmed < size", "decided = 0"),
+    "named": ("name != ''", None),
+    "unnamed": ("name = ''", None),
+    "ungrouped": ("0", "1"),
+}
+_AMONG = "IN (SELECT value FROM json_each(?))"
+
+
+@dataclass(frozen=True)
+class Query:
+    search: str = ""
+    order: str = "number"
+    filter: str = "all"
+    count: int = FIRST_GROUPS
+    unfolded: dict[str, int] = field(default_factory=dict)  # How many photos of each, by group.
+
+    def __post_init__(self) -> None:
+        one_of("order", self.order, *_ORDERS)
+        one_of("filter", self.filter, *_FILTERS)
+
+    @classmethod
+    def from_address(cls, given: Mapping[str, str]) -> "Query":
+        """`unfolded` is written as in `group:60,other:120`."""
+        pairs = [part.rpartition(":") for part in given.get("unfolded", "").split(",") if part]
+        return cls(
+            **{name: given[name] for name in ("search", "order", "filter") if name in given},  # type: ignore[arg-type]
+            count=_count(given.get("count", str(FIRST_GROUPS))),
+            unfolded={group: _count(count) for group, _, count in pairs},
+        )
+
+
+def _count(text: str) -> int:
+    require(re.fullmatch(r"[0-9]{1,9}", text), f"{text} is no count.")
+    return int(text)
+
+
+@dataclass
+class _Found:
+    """What a search finds: whole groups, and single photos."""
+
+    groups: set[str] = field(default_factory=set)
+    photos: set[int] = field(default_factory=set)
+
+
+def plain(text: str) -> str:
+    """Without capitals and accents."""
+    letters = unicodedata.normalize("NFD", text.lower())
+    return "".join(letter for letter in letters if not unicodedata.combining(letter))
+
+
+class Lister:
+    """It remembers which files a search found, so that an edit is followed by no new search."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._last_photo: int | None = None
+        self._files: list[tuple[int, str]] = []
+        self._found: dict[str, list[int]] = {}
+
+    def forget_files(self) -> None:
+        self._last_photo = None
+
+    def listing(self, catalogue: Catalogue, query: Query) -> Json:
+        with catalogue.transaction():
+            found = self._search(catalogue, query.search)
+            groups = _groups(catalogue, query, found)
+            shown = [_section(catalogue, group, query, found) for group in groups[: query.count]]
+            has_more = len(groups) > query.count
+            if not has_more and _FILTERS[query.filter][1]:
+                shown.append(_section(catalogue, None, query, found))
+            return {"groups": [group for group in shown if group["photos"]], "more": has_more}
+
+    def _search(self, catalogue: Catalogue, search: str) -> _Found | None:
+        """Commas separate alternatives. None if nothing is searched for."""
+        terms = [term for part in search.split(",") if (term := " ".join(plain(part).split()))]
+        if not terms:
+            return None
+        found = _Found()
+        named = [(group.id, plain(group.name)) for group in catalogue.groups("name != ''")]
+        for term in terms:
+            found.groups.update(id for id, name in named if term in name)
+            number = re.fullmatch(r"(group |individual )?([0-9]{1,9})", term)
+            if number:
+                numbered = catalogue.groups("number = ?", int(number[2]))
+                found.groups.update(group.id for group in numbered)
+            if re.search(r"(^| )track \S+$", term):
+                found.photos.update(_on_tracks(catalogue, term))
+            if not (number and number[1]):
+                found.photos.update(self._in_file_names(catalogue, term))
+        return found
+
+    def _in_file_names(self, catalogue: Catalogue, term: str) -> list[int]:
+        with self._lock:
+            last_photo = catalogue.database.value("SELECT max(id) FROM photos")
+            if last_photo != self._last_photo:
+                rows = catalogue.database.run("SELECT id, path, identity FROM photos")
+                self._files = [
+                    (id, plain(f"{os.path.basename(readable(path))} {readable(identity)}"))
+                    for id, path, identity in rows
+                ]
+                self._last_photo, self._found = last_photo, {}
+            if term not in self._found:
+                if len(self._found) == REMEMBERED_SEARCHES:
+                    self._found.clear()
+                self._found[term] = [id for id, words in self._files if term in words]
+            return self._found[term]
+
+
+def _on_tracks(catalogue: Catalogue, term: str) -> list[int]:
+    """The term ends a track's title, so "track 16" does not find track 160."""
+    rows = catalogue.database.run("SELECT id, title FROM tracks")
+    tracks = [id for id, title in rows if f" {plain(readable(title))}".endswith(f" {term}")]
+    sql = f"SELECT id FROM photos WHERE track {_AMONG}"
+    return catalogue.database.column(sql, json.dumps(tracks))
+
+
+def _groups(catalogue: Catalogue, query: Query, found: _Found | None) -> list[Group]:
+    """One more than are asked for, if there are more. Groups that are found whole come first."""
+    on_groups, on_photos = _FILTERS[query.filter]
+    where, order = f"size > 0 AND {on_groups}", _ORDERS[query.order]
+    if found is None:
+        return catalogue.groups(f"{where} ORDER BY {order} LIMIT ?", query.count + 1)
+    sql = f"SELECT DISTINCT group_id FROM photos WHERE id {_AMONG} AND +({on_photos or 1})"
+    partly = catalogue.database.column(sql, json.dumps(list(found.photos)))
+    return catalogue.groups(
+        f"{where} AND id {_AMONG} ORDER BY id {_AMONG} DESC, {order} LIMIT ?",
+        *(json.dumps([*found.groups, *partly]), json.dumps(list(found.groups)), query.count + 1),
+    )
+
+
+def _section(catalogue: Catalogue, group: Group | None, query: Query, found: _Found | None) -> Json:
+    """A group with its photos that match. With None, the photos in no group."""
+    id = group.id if group else None
+    where = f"group_id IS ? AND {_FILTERS[query.filter][1] or 1}"
+    values: list[object] = [id]
+    if found and id not in found.groups:
+        where += f" AND {'+' if group else ''}id {_AMONG}"
+        values.append(json.dumps(list(found.photos)))
+
+    count = query.unfolded.get(id or UNGROUPED, FIRST_PHOTOS)
+    order = f"({WAITING}) DESC, typical DESC, id"
+    if group is None:
+        order = "decided, id"  # They may be very many, and an index has this order.
+    elif views.count_photos(catalogue, "group_id = ? AND +track IS NOT NULL", id):
+        order, count = "track IS NULL, track, first_frame, id", max(count, FIRST_TRACKED)
+    photos = catalogue.photos(f"{where} ORDER BY {order} LIMIT ?", *values, count)
+    matching = max(len(photos), views.count_photos(catalogue, where, *values))
+    ungrouped = Group(UNGROUPED, number=-1, name="", size=matching, confirmed=0)
+    return views.group(catalogue, group or ungrouped, photos) | {"matching": matching}

@@ -1,0 +1,160 @@
+// One individual: its photos, its sightings in time, its likeliest duplicates and its history.
+
+import { button, counted, fill, make } from "./dom.js";
+import { absorberOf, confirming, joining } from "./edits.js";
+import { NameBox } from "./name_box.js";
+import { drawRings, picture, stage, strip } from "./pictures.js";
+import { Shell } from "./shell.js";
+import { factsOf, minuteOf, scoreOf, tallyOf, titleOf } from "./words.js";
+
+/** @import { Candidate, CatalogueStore, Edit, Entry, Group, Photo } from "./types.js" */
+
+const FIRST_PHOTOS = 60;
+const MORE_PHOTOS = 200;
+
+export class IndividualView {
+  /** Called when the person merges or confirms. */
+  onAct = () => {};
+  #title = make("h1");
+  #tally = make("p", { className: "lead" });
+  #photos = make("section", { className: "card", id: "photos" });
+  #sightings = make("section", { className: "card", id: "sightings" });
+  #duplicates = make("section", { id: "duplicates" });
+  #history = make("section", { className: "card", id: "history" });
+  #count = FIRST_PHOTOS;
+
+  /** @param {CatalogueStore} store @param {Shell} shell @param {string} id */
+  constructor(store, shell, id) {
+    this.store = store;
+    this.shell = shell;
+    this.id = id;
+    this.nameBox = new NameBox((edit) => shell.send(edit));
+    const name = !store.isOffline && this.nameBox.element;
+    const head = make("div", { className: "row heading" }, this.#title, name);
+    const facts = make("div", { className: "cards" }, this.#sightings, this.#history);
+    this.element = make("div", {}, head, this.#tally, this.#photos, facts, this.#duplicates);
+  }
+
+  async draw() {
+    const { group, dated, history } = await this.store.individual(this.id, this.#count);
+    this.#title.textContent = titleOf(group);
+    const tally = group.size ? tallyOf(group) : "It has no photos now.";
+    this.#tally.textContent = group.name ? `Group ${group.number} · ${tally}` : tally;
+    this.nameBox.show(group);
+    this.nameBox.element.hidden = this.#photos.hidden = !group.size;
+    this.#showPhotos(group);
+    fill(this.#sightings, make("h2", {}, "Sightings"), ...sightings(dated));
+    fill(this.#history, make("h2", {}, "History"), historyList(history));
+
+    const heading = make("h2", {}, "Likeliest duplicates");
+    if (!this.#duplicates.firstChild) fill(this.#duplicates, heading, soft("Comparing…"));
+    const candidates = await this.store.duplicates(group.id);
+    const cards = candidates.map((candidate) => this.#duplicate(group, candidate));
+    const none = !cards.length && soft("There is nothing to compare it with.");
+    fill(this.#duplicates, heading, none, make("div", { className: "cards" }, ...cards));
+  }
+
+  /** @param {Edit} edit */
+  #send(edit) {
+    this.onAct();
+    this.shell.send(edit);
+  }
+
+  /** @param {Group} group */
+  #showPhotos(group) {
+    const open = group.photos.filter((photo) => !photo.decided).length;
+    const confirm = () => this.#send(confirming(group, group.photos));
+    const unfold = () => {
+      this.#count += MORE_PHOTOS;
+      this.shell.redraw();
+    };
+    const hidden = group.size - group.photos.length;
+    const href = `catalogue#${new URLSearchParams({ search: `Group ${group.number}` })}`;
+    const link = make("a", { className: "button quiet last", href }, "Edit in the catalogue");
+    const tools = [
+      open > 0 && button(`Confirm ${open} shown`, confirm, "confirm"),
+      hidden > 0 && button(`Show more (${hidden})`, unfold, "quiet"),
+      !this.store.isOffline && link,
+    ];
+    const footer = make("footer", { className: "row" }, ...tools);
+    fill(this.#photos, strip(this.store, group.photos), footer);
+  }
+
+  /** @param {Group} own @param {Candidate} candidate */
+  #duplicate(own, candidate) {
+    const { store } = this;
+    const other = candidate.group;
+    const pair = [candidate.query ?? own.photos[0], other.photos[0]];
+    const pictures = pair.map((photo) => picture(store, photo, "large"));
+    drawRings(pictures, store.rings(pair[0].id, pair[1].id));
+    const sides = [own, other].map((group, side) => {
+      const caption = make("figcaption", { title: factsOf(pair[side]) }, titleOf(group));
+      return make("figure", {}, stage(pictures[side]), caption);
+    });
+    const merge = () => this.#send(joining([own, other], [], []));
+    const href = `individual?id=${encodeURIComponent(other.id)}`;
+    const title = store.isOffline ? titleOf(other) : make("a", { href }, titleOf(other));
+    const kept = own.name && other.name && `The name ${absorberOf([own, other]).name} stays.`;
+    return make(
+      "article",
+      { className: "card duplicate" },
+      make("h3", {}, title),
+      soft(`${scoreOf(candidate)} · ${tallyOf(other)}`),
+      make("div", { className: "pair" }, ...sides),
+      strip(store, other.photos.slice(1)),
+      make("footer", { className: "row" }, button(`Merge with ${titleOf(other)}`, merge), kept),
+    );
+  }
+}
+
+/** @param {string} words */
+function soft(words) {
+  return make("p", { className: "soft" }, words);
+}
+
+/** A line through time with a dot for each day, and the days as a table. @param {Photo[]} dated */
+function sightings(dated) {
+  if (!dated.length) return [soft("Its photos have no dates.")];
+  const byDay = Map.groupBy(dated, (photo) => photo.time?.slice(0, 10) ?? "");
+  const days = [...byDay].sort(([a], [b]) => a.localeCompare(b));
+  const [first, last] = [days[0][0], days[days.length - 1][0]];
+  const length = Date.parse(last) - Date.parse(first);
+  const dots = days.map(([day, photos]) => {
+    const className = photos.some((photo) => photo.decided) ? "confirmed" : "";
+    const dot = make("i", { className, title: `${day}: ${counted(photos.length, "photo")}` });
+    dot.style.left = `${length ? (100 * (Date.parse(day) - Date.parse(first))) / length : 50}%`;
+    return dot;
+  });
+  const rows = days.map(([day, photos]) => {
+    const cameras = new Set(photos.flatMap((photo) => photo.camera ?? []));
+    const confirmed = photos.filter((photo) => photo.decided).length;
+    const cells = [day, photos.length, confirmed, [...cameras].join(", ")];
+    return make("tr", {}, ...cells.map((cell) => make("td", {}, String(cell))));
+  });
+  const headings = ["Day", "Photos", "Confirmed", "Cameras"].map((name) => make("th", {}, name));
+  return [
+    make("div", { className: "timeline", ariaHidden: "true" }, ...dots),
+    make("div", { className: "ends soft" }, make("span", {}, first), make("span", {}, last)),
+    make("table", {}, make("tr", {}, ...headings), ...rows),
+  ];
+}
+
+/** @param {Entry[]} history */
+function historyList(history) {
+  if (!history.length) return soft("Nobody has decided anything about it yet.");
+  const items = history.toReversed().map(({ words, by, time, source, lapsed }) => {
+    const notes = [lapsed, minuteOf(time), by, source && `from ${source}`].filter(Boolean);
+    const what = make(lapsed ? "s" : "span", {}, words[0].toUpperCase() + words.slice(1));
+    return make("li", {}, what, soft(notes.join(" · ")));
+  });
+  return make("ol", { className: "history" }, ...items);
+}
+
+/** @param {CatalogueStore} store */
+export function startIndividualPage(store) {
+  const shell = new Shell(store);
+  const id = new URLSearchParams(location.search).get("id") ?? "";
+  const view = new IndividualView(store, shell, id);
+  document.querySelector("main")?.append(view.element);
+  shell.start(() => view.draw());
+}

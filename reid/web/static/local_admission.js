@@ -1,0 +1,113 @@
+// Whether the offline page can take an edit, and its words. These mirror admission.py, names.py
+// and wording.py in catalogue/.
+
+import { counted } from "./dom.js";
+import { titleOf } from "./words.js";
+
+/** @import { LocalState } from "./local_state.js" */
+/** @import { Edit, Photo } from "./types.js" */
+
+const LONGEST_NAME = 200;
+// The usual ways to write "not known". With a digit, as in Unknown_017, each is a name.
+const NOT_KNOWN = new RegExp(
+  String.raw`^([?./*_ \-–—#]+|#?n[/. ]?[ad]\.?|<na>|nan|null|none|nil|tb[cd]|other|missing` +
+    "|new( whale| individual)?|(no|not|non) ?(id|name|tag|match|known|sure|idea)" +
+    "|un(k|id|sure|known|identified|named|assigned|marked|tagged)[.?]?)$",
+  "i",
+);
+
+/**
+ * @param {LocalState} state
+ * @param {Edit} edit
+ * @param {[number, number][]} overlaps
+ * @returns {string} Why it cannot be taken; empty if it can.
+ */
+export function refusalOf(state, edit, overlaps) {
+  return changeSinceSeen(state, edit) || faultOfName(state, edit) || clashOf(state, edit, overlaps);
+}
+
+/** @param {LocalState} state @param {Edit} edit */
+function changeSinceSeen(state, edit) {
+  for (const seen of edit.photos) {
+    const photo = state.photos.get(seen.photo);
+    if (photo?.group !== seen.group || photo.decided !== seen.decided) {
+      return `Another tab has changed ${photo?.file} since it was shown.`;
+    }
+  }
+  for (const seen of edit.groups) {
+    const group = state.groups.get(seen.group);
+    if (!group) return "One of these groups has been merged or dissolved since it was shown.";
+    if (group.name !== seen.name) {
+      return `Group ${group.number} has been renamed since it was shown.`;
+    }
+    if (seen.size !== null && seen.size !== group.size) {
+      return `${titleOf(group)} has other photos than when it was shown.`;
+    }
+  }
+  return "";
+}
+
+/** Going through capitals folds such pairs as ß and ss. @param {string} name */
+const caseless = (name) => name.toUpperCase().toLowerCase();
+
+/** @param {LocalState} state @param {Edit} edit */
+function faultOfName(state, { name, group, absorbs }) {
+  if (!name) return "";
+  if ([...name].length > LONGEST_NAME || /[\p{Cc}\p{Cs}\p{Zl}\p{Zp}]/u.test(name)) {
+    return `A name is one line of at most ${LONGEST_NAME} characters.`;
+  }
+  if (NOT_KNOWN.test(name) && name !== "Nan") {
+    return `'${name}' means "not known", so it is no name. Leave it empty, or add a number.`;
+  }
+  const others = [...state.groups.values()].filter((one) => ![group, ...absorbs].includes(one.id));
+  const bearer = others.find((other) => caseless(other.name) === caseless(name));
+  const cure = "If they are one individual, merge them.";
+  return bearer ? `Group ${bearer.number} is called ${bearer.name} already. ${cure}` : "";
+}
+
+/** @param {LocalState} state @param {Edit} edit @param {[number, number][]} overlaps */
+function clashOf(state, edit, overlaps) {
+  if (edit.group === null) return "";
+  const photos = [
+    ...edit.photos.flatMap((seen) => state.photos.get(seen.photo) ?? []),
+    ...[edit.group, ...edit.absorbs].flatMap((id) => state.groups.get(id)?.photos ?? []),
+  ];
+  const tracks = Map.groupBy(photos, (photo) => photo.track);
+  for (const [a, b] of overlaps) {
+    for (const one of tracks.get(a) ?? []) {
+      const other = tracks.get(b)?.find((photo) => shareAFrame(one, photo));
+      if (other) {
+        return `${one.trackTitle} and ${other.trackTitle} share a frame, so they are two individuals.`;
+      }
+    }
+  }
+  return "";
+}
+
+/** Unknown frames may be any. @param {Photo} one @param {Photo} other */
+function shareAFrame({ frames: one }, { frames: other }) {
+  return !one || !other || (one[0] <= other[1] && other[0] <= one[1]);
+}
+
+/** What an edit is about to do, as words that can follow "Undo". @param {LocalState} state @param {Edit} edit */
+export function wordsFor(state, edit) {
+  if (edit.group === null) return `take ${counted(edit.photos.length, "photo")} out of all groups`;
+  const title = (/** @type {string} */ id) => {
+    const group = state.groups.get(id);
+    return group ? titleOf(group) : "a new individual";
+  };
+  const target = title(edit.group);
+  const parts = [];
+  if (edit.absorbs.length) parts.push(`merge ${edit.absorbs.map(title).join(", ")} into ${target}`);
+  const own = [edit.group, ...edit.absorbs];
+  const moved = edit.photos.filter((seen) => !own.includes(seen.group ?? ""));
+  if (moved.length) parts.push(`move ${counted(moved.length, "photo")} to ${target}`);
+  if (edit.name !== null) {
+    parts.push(edit.name ? `give ${target} the name ${edit.name}` : `clear the name ${target}`);
+  }
+  const confirmed = edit.photos.filter((seen) => own.includes(seen.group ?? "") && !seen.decided);
+  const confirming = `confirm ${counted(confirmed.length, "photo")}`;
+  if (!parts.length) parts.push(`${confirming} in ${target}`);
+  else if (confirmed.length) parts.push(confirming);
+  return parts.join(", and ");
+}

@@ -1,0 +1,108 @@
+// The offline Catalogue's store. It does in the page what the app's server does.
+
+import { refusalOf, wordsFor } from "./local_admission.js";
+import { listingOf } from "./local_listing.js";
+import { LocalLog } from "./local_log.js";
+import { LocalState, UNGROUPED } from "./local_state.js";
+import { isWaiting } from "./words.js";
+
+/** @import { CatalogueData } from "./local_state.js" */
+/** @import { Candidate, Entry, LogEvent, Query } from "./types.js" */
+
+const COMPANIONS = 4;
+
+export class LocalCatalogue {
+  /** @type {LocalState | null} */
+  #state = null;
+
+  /** @param {CatalogueData} data */
+  constructor(data) {
+    this.data = data;
+    this.log = new LocalLog(data.key);
+  }
+
+  /** With all that any tab has done so far. */
+  get now() {
+    if (this.#state?.revision !== this.log.read().length) {
+      this.#state = new LocalState(this.data, this.log);
+    }
+    return /** @type {LocalState} */ (this.#state);
+  }
+
+  /** What the page saves: the catalogue as it came, with the page's own events and groups. */
+  get copy() {
+    const numbers = Object.fromEntries(this.now.numbers);
+    const events = [...this.data.copy.events, ...this.log.entries.map((entry) => entry.event)];
+    return { ...this.data.copy, numbers, events };
+  }
+
+  state = async () => {
+    const { groups } = this.now;
+    const photos = [...this.now.photos.values()];
+    return {
+      ...this.log.state(),
+      groups: groups.size - Number(groups.has(UNGROUPED)),
+      photos: photos.length,
+      confirmed: photos.filter((photo) => photo.decided && photo.group).length,
+      waiting: photos.filter(isWaiting).length,
+    };
+  };
+
+  /** @param {LogEvent} event */
+  submit = async (event) => {
+    const { now } = this;
+    if (event.kind === "undo") return this.log.turn(event);
+    if (event.kind !== "edit") throw new Error("This page takes only edits.");
+    const refusal = refusalOf(now, event, this.data.overlaps);
+    if (refusal) throw new Error(refusal);
+    return this.log.add(event, wordsFor(now, event));
+  };
+
+  /** @param {Query} query */
+  groups = async (query) => listingOf([...this.now.groups.values()], query);
+
+  /** @param {string} id @param {number} count */
+  individual = async (id, count) => {
+    const { now } = this;
+    const survivor = now.decisions.survivor(id) ?? id;
+    const group = now.groups.get(survivor) ?? now.groupOf(survivor, []);
+    return {
+      group: { ...group, photos: group.photos.slice(0, count) },
+      dated: group.photos.filter((photo) => photo.time),
+      history: this.#history(survivor),
+    };
+  };
+
+  /** @param {string} id @returns {Entry[]} */
+  #history(id) {
+    const { decisions } = this.now;
+    const isOurs = (/** @type {string | null} */ group) => decisions.survivor(group) === id;
+    const earlier = Object.entries(this.data.history).filter(([group]) => isOurs(group));
+    const counting = new Set(this.log.counting);
+    const own = this.log.entries.flatMap((entry) => {
+      const { event, words } = entry;
+      if (event.kind !== "edit") return [];
+      const groups = [event.group, ...event.absorbs, ...event.photos.map((seen) => seen.group)];
+      const lapsed = counting.has(entry) ? "" : "undone";
+      const time = event.time ?? "";
+      return groups.some(isOurs) ? [{ words, by: "", time, source: "", lapsed }] : [];
+    });
+    return [...earlier.flatMap(([, entries]) => entries), ...own];
+  }
+
+  /** They were ranked when the page was written, and follow their photos. @param {string} id */
+  duplicates = async (id) => {
+    const { photos, groups } = this.now;
+    /** @type {Map<string, Candidate>} */
+    const found = new Map();
+    for (const { query, photo, similarity, apart } of this.data.duplicates[id] ?? []) {
+      const [own, best] = [photos.get(query), photos.get(photo)];
+      const other = groups.get(best?.group ?? "");
+      if (own?.group !== id || !best || !other || other.id === id || found.has(other.id)) continue;
+      const companions = other.photos.filter((one) => one !== best).slice(0, COMPANIONS);
+      const group = { ...other, photos: [best, ...companions] };
+      found.set(other.id, { group, similarity, marks: null, apart, query: own });
+    }
+    return [...found.values()];
+  };
+}

@@ -1,0 +1,80 @@
+// The offline Catalogue's list: searching, filtering, ordering and paging, as listing.py does it.
+
+import { isWaiting, plain } from "./words.js";
+
+/** @import { Group, Listing, Photo, Query } from "./types.js" */
+
+const FIRST_PHOTOS = 12;
+const FIRST_TRACKED = 400;
+
+/** @type {Record<string, (a: Group, b: Group) => number>} */
+const ORDERS = {
+  number: () => 0,
+  name: (a, b) => Number(!a.name) - Number(!b.name) || a.name.localeCompare(b.name),
+  size: (a, b) => b.size - a.size,
+};
+
+/** @type {Record<string, (photo: Photo, group: Group) => boolean>} */
+const FILTERS = {
+  all: () => true,
+  waiting: isWaiting,
+  proposed: (photo) => !photo.decided,
+  named: (_, group) => group.name !== "",
+  unnamed: (photo, group) => group.name === "" && photo.group !== null,
+  ungrouped: (photo) => photo.group === null,
+};
+
+/** @type {Map<number, string>} Each photo's file and listed identity, as a search reads them. */
+const searchable = new Map();
+
+/** @param {Group[]} groups Each with all its photos. @param {Query} query @returns {Listing} */
+export function listingOf(groups, query) {
+  const parts = query.search.split(",").map((part) => plain(part).trim().replace(/\s+/g, " "));
+  const terms = parts.filter(Boolean);
+  const found = groups.flatMap((group) => {
+    const isWhole = !terms.length || terms.some((term) => findsGroup(term, group));
+    const photos = group.photos
+      .filter((photo) => FILTERS[query.filter](photo, group))
+      .filter((photo) => isWhole || terms.some((term) => findsPhoto(term, photo)));
+    return photos.length ? [{ ...group, photos, matching: photos.length, isWhole }] : [];
+  });
+  found.sort(
+    (a, b) =>
+      Number(a.number < 0) - Number(b.number < 0) ||
+      Number(b.isWhole) - Number(a.isWhole) ||
+      ORDERS[query.order](a, b) ||
+      a.number - b.number,
+  );
+  const more = found.filter((group) => group.number >= 0).length > query.count;
+  const listed = more ? found.slice(0, query.count) : found;
+  return { groups: listed.map((group) => paged(group, query)), more };
+}
+
+/** @param {string} term @param {Group} group */
+function findsGroup(term, group) {
+  const number = term.match(/^(?:group |individual )?(\d+)$/)?.[1];
+  return Number(number) === group.number || plain(group.name).includes(term);
+}
+
+/** @param {string} term @param {Photo} photo */
+function findsPhoto(term, photo) {
+  if (/^(group|individual) \d+$/.test(term)) return false;
+  const isTrack = /(^| )track \S+$/.test(term);
+  if (isTrack && ` ${plain(photo.trackTitle ?? "")}`.endsWith(` ${term}`)) return true;
+  const words = searchable.get(photo.id) ?? plain(`${photo.file} ${photo.identity ?? ""}`);
+  searchable.set(photo.id, words);
+  return words.includes(term);
+}
+
+/** @param {Group} group @param {Query} query */
+function paged(group, query) {
+  const count = query.unfolded.get(group.id) ?? FIRST_PHOTOS;
+  if (group.number < 0 || group.photos.every((photo) => photo.track === undefined)) {
+    return { ...group, photos: group.photos.slice(0, count) };
+  }
+  const last = Number.MAX_SAFE_INTEGER;
+  const photos = group.photos.toSorted(
+    (a, b) => (a.track ?? last) - (b.track ?? last) || (a.frames?.[0] ?? 0) - (b.frames?.[0] ?? 0),
+  );
+  return { ...group, photos: photos.slice(0, Math.max(count, FIRST_TRACKED)) };
+}

@@ -1,0 +1,107 @@
+// The offline page's catalogue at one moment: its edits folded over the model's proposals.
+
+import { Decisions } from "./fold.js";
+import { isWaiting } from "./words.js";
+
+/** @import { Folded } from "./fold.js" */
+/** @import { LocalLog } from "./local_log.js" */
+/** @import { Entry, Group, Photo, Rings } from "./types.js" */
+
+/**
+ * What offline.py puts in the page.
+ * @typedef {object} CatalogueData
+ * @property {string} key
+ * @property {string[]} columns
+ * @property {number} version
+ * @property {Copy} copy
+ * @property {(Photo & {typical: number})[]} photos In the order of the copy's.
+ * @property {Folded} decisions
+ * @property {[number, number][]} overlaps The pairs of tracks that share a frame.
+ * @property {Record<string, Entry[]>} history
+ * @property {Record<string, Duplicate[]>} duplicates
+ * @property {Record<string, Rings>} rings
+ * @property {Record<number, string>} originals
+ */
+
+/** @typedef {{query: number, photo: number, similarity: number, apart: boolean}} Duplicate */
+
+/**
+ * As catalogue/page_file.py has it.
+ * @typedef {object} Copy
+ * @property {{proposed: string | null}[]} photos
+ * @property {Record<string, number>} numbers
+ * @property {unknown[]} events
+ * @property {number} unused
+ */
+
+export const UNGROUPED = "none";
+
+export class LocalState {
+  /** @type {Map<number, Photo>} */
+  photos = new Map();
+  /** @type {Map<string, Group>} Those that have photos, each with all of them. */
+  groups = new Map();
+
+  /** @param {CatalogueData} data @param {LocalLog} log */
+  constructor(data, log) {
+    this.revision = log.entries.length;
+    this.numbers = numbersOf(data.copy, log);
+    this.decisions = new Decisions(data.decisions);
+    for (const { event } of log.counting) {
+      if (event.kind === "edit") this.decisions.apply(event);
+    }
+
+    const photos = data.photos.map((photo, row) => {
+      const place = this.decisions.places.get(photo.id);
+      const group = this.decisions.survivor(place ?? data.copy.photos[row].proposed);
+      return { ...photo, group, decided: place !== undefined };
+    });
+    photos.sort((a, b) => Number(isWaiting(b)) - Number(isWaiting(a)) || b.typical - a.typical);
+    for (const photo of photos) this.photos.set(photo.id, photo);
+
+    const tracks = Map.groupBy(photos, (photo) => photo.track ?? -1);
+    const cut = new Set([...tracks].flatMap(([track, own]) => (isCut(own) ? [track] : [])));
+    for (const [id, members] of Map.groupBy(photos, (photo) => photo.group ?? UNGROUPED)) {
+      const own = new Set(members.flatMap((photo) => photo.track ?? []));
+      const cutTracks = [...own].filter((track) => cut.has(track));
+      this.groups.set(id, { ...this.groupOf(id, members), cutTracks });
+    }
+  }
+
+  /** @param {string} id @param {Photo[]} photos @returns {Group} */
+  groupOf(id, photos) {
+    return {
+      id,
+      number: this.numbers.get(id) ?? -1,
+      name: this.decisions.names.get(id) ?? "",
+      size: photos.length,
+      confirmed: photos.filter((photo) => photo.decided).length,
+      waiting: photos.filter(isWaiting).length,
+      matching: photos.length,
+      cutTracks: [],
+      photos,
+    };
+  }
+}
+
+/** @param {Photo[]} track */
+function isCut(track) {
+  return new Set(track.flatMap((photo) => photo.group ?? [])).size > 1;
+}
+
+/**
+ * A new individual gets the next number, and keeps it even if it is undone.
+ * @param {Copy} copy
+ * @param {LocalLog} log
+ */
+function numbersOf(copy, log) {
+  const numbers = new Map(Object.entries(copy.numbers));
+  let unused = [...numbers.values()].reduce((most, one) => Math.max(most, one + 1), copy.unused);
+  for (const { event } of log.entries) {
+    if (event.kind === "edit" && event.group && !numbers.has(event.group)) {
+      numbers.set(event.group, unused);
+      unused += 1;
+    }
+  }
+  return numbers;
+}

@@ -1,0 +1,131 @@
+// The shapes that the pages read and send. views.py makes the first, and events.py takes the last.
+
+/**
+ * @typedef {object} Photo
+ * @property {number} id
+ * @property {string} file
+ * @property {string | null} group
+ * @property {boolean} decided Whether a person put it where it is.
+ * @property {number} batch 0 for the first folder.
+ * @property {string} [time]
+ * @property {string} [camera]
+ * @property {string} [identity]
+ * @property {number} [track]
+ * @property {string} [trackTitle]
+ * @property {[number, number]} [frames] The part of its track that it stands for.
+ * @property {[number, number]} [seconds]
+ */
+
+/**
+ * @typedef {object} Group
+ * @property {string} id
+ * @property {number} number −1 for the photos in no group.
+ * @property {string} name
+ * @property {number} size
+ * @property {number} confirmed
+ * @property {number} waiting
+ * @property {number} matching How many of its photos the search and the filter let through.
+ * @property {number[]} cutTracks Its tracks that go on in another group.
+ * @property {Photo[]} photos Those that are shown.
+ */
+
+/**
+ * @typedef {object} Query
+ * @property {string} search
+ * @property {string} order
+ * @property {string} filter
+ * @property {number} count
+ * @property {Map<string, number>} unfolded How many photos to show, by group.
+ */
+
+/**
+ * @typedef {object} Candidate
+ * @property {Group} group Its first photo is the best match.
+ * @property {number} similarity
+ * @property {number | null} marks
+ * @property {boolean} apart Whether a person has told it from the query.
+ * @property {Photo | null} query For a duplicate: the individual's own photo that matched.
+ */
+
+/**
+ * @typedef {object} Comparison
+ * @property {Photo | null} photo
+ * @property {string} place The title of the photo's group.
+ * @property {Candidate[]} candidates
+ * @property {number} unconfirmed
+ * @property {string} [unavailable]
+ */
+
+/** @typedef {{words: string, by: string, time: string, source: string, lapsed: string}} Entry */
+/** @typedef {{group: Group, dated: Photo[], history: Entry[]}} Individual */
+/** @typedef {{groups: Group[], more: boolean}} Listing */
+/** @typedef {[number, number][][]} Rings For each of two pictures, each mark's x and y in percent. */
+/** @typedef {"same" | "different" | "unsure"} Word */
+/** @typedef {{sides: number[][], files: string[], answer: Word | null}} Question */
+/** @typedef {{id: string, words: string, about: number[]}} Offer An event to undo or redo. */
+
+/**
+ * @typedef {object} State
+ * @property {number} revision
+ * @property {Offer | null} undo
+ * @property {Offer | null} redo
+ * @property {number} groups
+ * @property {number} photos
+ * @property {number} confirmed
+ * @property {number} waiting
+ * @property {number} conflicts
+ */
+
+/** @typedef {{photo: number, group: string | null, decided: boolean}} SeenPhoto */
+/** @typedef {{group: string, name: string, size: number | null}} SeenGroup */
+
+/**
+ * @typedef {object} Edit
+ * @property {"edit"} kind
+ * @property {string} id
+ * @property {string | null} group
+ * @property {SeenPhoto[]} photos
+ * @property {string[]} absorbs
+ * @property {string | null} name
+ * @property {number[][]} apart
+ * @property {SeenGroup[]} groups
+ * @property {string} [time]
+ */
+
+/**
+ * @typedef {object} Verdict
+ * @property {"answer"} kind
+ * @property {string} id
+ * @property {number} a
+ * @property {number} b
+ * @property {Word} answer
+ * @property {Word | null} before
+ * @property {string} [time]
+ */
+
+/** @typedef {{kind: "undo", id: string, event: string, redo: boolean, time?: string}} Undo */
+/** @typedef {Edit | Verdict | Undo} LogEvent */
+
+/**
+ * Where a page reads and sends: the app's server, or the offline page's own log.
+ * @typedef {object} Store
+ * @property {boolean} isOffline
+ * @property {() => Promise<State>} state
+ * @property {(event: LogEvent) => Promise<string>} submit Gives its words, or throws the refusal.
+ * @property {(look: () => void) => void} watch Calls `look` whenever something may have changed.
+ * @property {(photo: number, size: "small" | "large") => string[]} addresses The best first.
+ * @property {(a: number, b: number) => Promise<Rings>} rings
+ */
+
+/**
+ * @typedef {object} CatalogueReads
+ * @property {(query: Query) => Promise<Listing>} groups
+ * @property {(id: string, count: number) => Promise<Individual>} individual
+ * @property {(id: string) => Promise<Candidate[]>} duplicates
+ */
+
+/** @typedef {Store & CatalogueReads} CatalogueStore */
+/** @typedef {{questions: Question[], unavailable: string}} Questions */
+/** @typedef {Store & {questions: () => Promise<Questions>}} ReviewStore */
+
+export {};

@@ -1,0 +1,83 @@
+// The "Who is this?" page: a photo from outside, ranked and placed as on the Check page.
+
+import { ComparisonView } from "./comparison.js";
+import { byId, place } from "./dom.js";
+import { identifying } from "./edits.js";
+import { Away, complain, say } from "./notice.js";
+import { pictureFrom } from "./pictures.js";
+import { get, post, server } from "./server.js";
+import { Shell } from "./shell.js";
+
+/** @import { Subject } from "./comparison.js" */
+/** @import { Comparison, Photo } from "./types.js" */
+
+export function startWhoPage() {
+  const shell = new Shell(server);
+  const view = new ComparisonView(shell);
+  const chooser = byId("file", HTMLInputElement);
+
+  /** @param {File | undefined} file */
+  function ask(file) {
+    if (!file) return complain("That is no file. Drop a photo here, or choose one.");
+    say(`Looking for ${file.name}…`);
+    return shell.attempt(async () => {
+      const { token } = await post(`api/who?${new URLSearchParams({ name: file.name })}`, file);
+      place.write({ token, name: file.name });
+      return "";
+    });
+  }
+
+  /** @param {string} token @param {Photo | null} catalogued @returns {Subject} */
+  function subjectOf(token, catalogued) {
+    const name = place.read().get("name") ?? "";
+    /** @type {Subject["decide"]} */
+    const decide = (group, shown) =>
+      shell.attempt(async () => {
+        /** @type {Photo} */
+        const photo = catalogued ?? (await post(`api/who/${token}/keep`, {}));
+        if (!catalogued && photo.decided) throw new Error("It has been placed elsewhere.");
+        const words = await server.submit(identifying(photo, group, shown));
+        place.write({});
+        return `Done: ${words}.`;
+      });
+    return {
+      key: token,
+      facts: name,
+      picture: () => pictureFrom(() => [`uploads/${token}/large`], name),
+      rings: async (b) => (await get("api/rings", { upload: token, b })).rings,
+      decide,
+    };
+  }
+
+  chooser.onchange = () => {
+    ask(chooser.files?.[0]);
+    chooser.value = "";
+  };
+  addEventListener("dragover", (event) => event.preventDefault());
+  addEventListener("drop", (event) => {
+    event.preventDefault();
+    ask(event.dataTransfer?.files[0]);
+  });
+
+  shell.start(async (cause) => {
+    const token = encodeURIComponent(place.read().get("token") ?? "");
+    /** @type {Comparison | null} */
+    const comparison = token ? await get(`api/who/${token}`).catch(forget) : null;
+    const { unavailable } = await get("api/who");
+    shell.isExpecting = Boolean(unavailable);
+    byId("why").textContent = unavailable;
+    byId("why").hidden = !unavailable;
+    byId("drop").hidden = Boolean(unavailable);
+    byId("drop").classList.toggle("small", Boolean(comparison));
+    if (comparison) view.show(subjectOf(token, comparison.photo), comparison, cause);
+    else view.hide();
+  });
+}
+
+/** After a restart the app no longer has the upload. @param {Error} error */
+function forget(error) {
+  if (error instanceof Away) throw error;
+  place.write({});
+  complain(error);
+  return null;
+}

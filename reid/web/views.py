@@ -1,0 +1,244 @@
+"""The catalogue as the JSON that pages read. static/types.js describes each shape.
+
+Every function here costs what it returns, whatever the size of the catalogue.
+"""
+
+import json
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from reid.catalogue import log, merging, survey
+from reid.catalogue.database import readable
+from reid.catalogue.events import Edit, Verdict, id_from, photos_of, to_plain
+from reid.catalogue.questions import Question
+from reid.catalogue.ranking import Candidate
+from reid.catalogue.record import Catalogue, Group, Photo
+from reid.catalogue.wording import file_name
+from reid.support.errors import UserError
+from reid.tracks.spans import ALWAYS
+
+Json = dict[str, Any]
+
+# These numbers were all chosen by hand.
+INDIVIDUAL_PHOTOS = 60  # What an individual's page shows at first.
+COMPANIONS = 4  # The small pictures beside a large one.
+RECENT_ANSWERS = 500  # The review can go back over so many.
+MOST_COUNTED = 10_000  # Past this, the pages say "10,000+" and do not count on.
+CONFLICT_PHOTOS = 12
+
+WAITING = "decided = 0 AND batch > 0"
+
+
+def text(name: str) -> str:
+    """A file's name need not be valid text, which a page cannot show."""
+    return name.encode("utf-8", "backslashreplace").decode()
+
+
+def photos(catalogue: Catalogue, some: Sequence[Photo]) -> list[Json]:
+    sql = "SELECT id, title FROM tracks WHERE id IN (SELECT value FROM json_each(?))"
+    rows = catalogue.database.run(sql, json.dumps(list({photo.track for photo in some})))
+    titles = {id: text(readable(title)) for id, title in rows}
+    return [_photo(photo, titles) for photo in some]
+
+
+def _photo(photo: Photo, track_titles: dict[int, str]) -> Json:
+    shown: Json = {
+        "id": photo.id,
+        "file": text(os.path.basename(photo.path)),
+        "group": photo.group_id,
+        "decided": bool(photo.decided),
+        "batch": photo.batch,
+    }
+    facts = {"time": photo.time, "camera": photo.camera, "identity": photo.identity}
+    shown |= {name: text(value) for name, value in facts.items() if value}
+    if photo.track is not None:
+        shown |= {"track": photo.track, "trackTitle": track_titles.get(photo.track, "a track")}
+        if photo.first_frame is not None and (photo.first_frame, photo.last_frame) != ALWAYS:
+            shown["frames"] = [photo.first_frame, photo.last_frame]
+        if photo.first_second is not None:
+            shown["seconds"] = [photo.first_second, photo.last_second]
+    return shown
+
+
+def group(catalogue: Catalogue, found: Group, shown: Sequence[Photo]) -> Json:
+    """A group with those of its photos that the page is to show."""
+    return {
+        "id": found.id,
+        "number": found.number,
+        "name": found.name,
+        "size": found.size,
+        "confirmed": found.confirmed,
+        "waiting": count_photos(catalogue, "group_id = ? AND decided = 0 AND +batch > 0", found.id),
+        "matching": found.size,
+        "cutTracks": _cut_tracks(catalogue, found, shown),
+        "photos": photos(catalogue, shown),
+    }
+
+
+def _cut_tracks(catalogue: Catalogue, found: Group, shown: Sequence[Photo]) -> list[int]:
+    """Those of the shown tracks that go on in another group."""
+    sql = """SELECT DISTINCT track FROM photos
+        WHERE track IN (SELECT value FROM json_each(?)) AND +group_id != ?"""
+    tracks = {photo.track for photo in shown} - {None}
+    return catalogue.database.column(sql, json.dumps(list(tracks)), found.id) if tracks else []
+
+
+def count_photos(catalogue: Catalogue, where: str, *values: object) -> int:
+    sql = f"SELECT count(*) FROM (SELECT 1 FROM photos WHERE {where} LIMIT {MOST_COUNTED})"
+    return catalogue.database.value(sql, *values)
+
+
+def state(catalogue: Catalogue) -> Json:
+    """What every page shows, and polls."""
+    with catalogue.transaction():
+        counts = survey.counts(catalogue)
+        return {
+            "revision": catalogue.revision,
+            "undo": _offer(log.to_undo(catalogue)),
+            "redo": _offer(log.to_redo(catalogue)),
+            "groups": counts.groups,
+            "photos": counts.photos,
+            "confirmed": counts.confirmed,
+            "waiting": counts.waiting,
+            "conflicts": len(merging.conflicts(catalogue)),
+        }
+
+
+def _offer(entry: log.Entry | None) -> Json | None:
+    """With what it is about, so that a queue can go back there."""
+    if entry is None:
+        return None
+    event, about = entry.event, []
+    if isinstance(event, Verdict):
+        about = [event.a, event.b]
+    elif isinstance(event, Edit):
+        about = [seen.photo for seen in event.photos[:1]]
+    return {"id": event.id, "words": entry.words, "about": about}
+
+
+def individual(catalogue: Catalogue, id: str, count: int) -> Json:
+    """A group that was merged away stands for the one that absorbed it."""
+    with catalogue.transaction():
+        found = catalogue.group(catalogue.decisions.survivor(id))
+        if found is None:
+            raise UserError("The catalogue has no such individual.")
+        members = catalogue.members(found.id)
+        members.sort(key=lambda photo: (not photo.waiting, -photo.typical, photo.id))
+        return {
+            "group": group(catalogue, found, members[:count]),
+            "dated": photos(catalogue, [photo for photo in members if photo.time]),
+            "history": history(catalogue, found.id),
+        }
+
+
+def history(catalogue: Catalogue, id: str) -> list[Json]:
+    return [
+        {"words": one.words, "by": one.event.by, "time": one.event.time}
+        | {"source": text(one.event.source), "lapsed": one.lapsed}
+        for one in log.history(catalogue, id)
+    ]
+
+
+def candidates(catalogue: Catalogue, found: Sequence[Candidate], without: int = -1) -> list[Json]:
+    """Each group's first photo is its best match."""
+    shown = []
+    with catalogue.transaction():
+        for candidate in found:
+            best, own = catalogue.photo(candidate.photo), catalogue.group(candidate.group)
+            if own is None or best.group_id != own.id:
+                continue  # It has moved since it was ranked.
+            where = "group_id = ? AND id NOT IN (?, ?) ORDER BY decided DESC, typical DESC LIMIT ?"
+            others = catalogue.photos(where, own.id, best.id, without, COMPANIONS)
+            query = [] if candidate.query is None else [catalogue.photo(candidate.query)]
+            shown.append(
+                {
+                    "group": group(catalogue, own, [best, *others]),
+                    "similarity": candidate.similarity,
+                    "marks": candidate.marks,
+                    "apart": candidate.apart,
+                    "query": next(iter(photos(catalogue, query)), None),
+                }
+            )
+    return shown
+
+
+def comparison(catalogue: Catalogue, photo: Photo | None, found: Sequence[Candidate]) -> Json:
+    """A photo beside its likeliest individuals."""
+    with catalogue.transaction():
+        own = catalogue.group(photo.group_id) if photo else None
+        return {
+            "photo": photos(catalogue, [photo])[0] if photo else None,
+            "place": own.title if own else "",
+            "candidates": candidates(catalogue, found, photo.id if photo else -1),
+            "unconfirmed": count_photos(catalogue, "decided = 0"),
+        }
+
+
+def next_to_check(catalogue: Catalogue, at: int | None, skip: bool) -> Photo | None:
+    """The queue has the newest batch first, so all waiting photos come before the others."""
+
+    def first(where: str, *values: object) -> Photo | None:
+        where = f"decided = 0 AND NOT missing AND {where} LIMIT 1"
+        return next(iter(catalogue.photos(where, *values)), None)
+
+    with catalogue.transaction():
+        batch = catalogue.database.value("SELECT batch FROM photos WHERE id = ?", at)
+        if at is None or batch is None:
+            batch = 2**31
+        elif found := first("batch = ? AND id >= ? ORDER BY id", batch, at + 1 if skip else at):
+            return found
+        last = first("batch < ? ORDER BY batch DESC", batch)
+        return first("batch = ? ORDER BY id", last.batch) if last else None
+
+
+def sides(question: Question) -> list[list[int]]:
+    """Each photo with a few others of its side, from the most typical to the least."""
+    return [
+        [photo, *near[:: max(1, len(near) // COMPANIONS)][:COMPANIONS]]
+        for photo, near in ((question.a, question.near_a), (question.b, question.near_b))
+    ]
+
+
+def questions(catalogue: Catalogue, asked: Sequence[Question]) -> list[Json]:
+    """Those that were answered lately, in that order, and then the open ones."""
+    sql = """SELECT json_extract(event, '$.a'), json_extract(event, '$.b') FROM events
+        WHERE photo_a != photo_b AND +undoable = 1 ORDER BY position DESC LIMIT ?"""
+    by_pair = {question.pair: question for question in asked}
+    with catalogue.transaction():
+        ordered: dict[tuple[int, int], Question] = {}
+        for a, b in reversed(catalogue.database.run(sql, RECENT_ANSWERS)):
+            earlier = Question(a, b, [], [])
+            ordered.setdefault(earlier.pair, by_pair.get(earlier.pair, earlier))
+        return [
+            {
+                "sides": sides(one),
+                "files": [file_name(catalogue, one.a), file_name(catalogue, one.b)],
+                "answer": log.answer_on(catalogue, one.a, one.b),
+            }
+            for one in (ordered | by_pair).values()
+        ]
+
+
+def conflicts(catalogue: Catalogue) -> list[Json]:
+    shown = []
+    with catalogue.transaction():
+        for conflict in merging.conflicts(catalogue):
+            ids = sorted(photos_of(conflict.event))[:CONFLICT_PHOTOS]
+            shown.append(
+                {
+                    "id": conflict.event.id,
+                    "seen": version_of(conflict),
+                    "theirs": conflict.theirs,
+                    "ours": conflict.ours,
+                    "by": conflict.event.by,
+                    "time": conflict.event.time,
+                    "photos": photos(catalogue, list(catalogue.photos_by_id(ids).values())),
+                }
+            )
+    return shown
+
+
+def version_of(conflict: merging.Conflict) -> str:
+    """It changes whenever either side of the conflict does."""
+    return id_from(to_plain(conflict.event), conflict.ours)
