@@ -10,6 +10,7 @@ from typing import Any
 
 from reid.data.boxes import Sieve, Sizes, as_box, is_video
 from reid.data.corners import ImageSize, are_corners, form_of, from_corners
+from reid.data.placeholders import is_placeholder
 from reid.data.records import Listing, Reading, Record, Source
 from reid.data.spreadsheet import label, locate
 from reid.support.errors import UserError, require
@@ -102,7 +103,8 @@ def _coco_record(source: Source, image: Json, annotation: Json) -> Record:
     camera = _first_label(image, "camera", "location", "video_id")
     video = _first_label(image, "video_id")
     track = _first_label(annotation, "track_id")
-    if track and video not in ("", camera):  # Each of a camera's videos numbers its tracks anew.
+    # Each of a camera's videos numbers its tracks anew.
+    if track and not is_placeholder(track) and video not in ("", camera):
         track = f"{video}/{track}"
     return Record(source, _first_label(annotation, *_IDENTITY_KEYS), camera, track)
 

@@ -72,7 +72,8 @@ def test_a_word_is_a_word_in_any_case_and_a_cache_moves_no_lag(tiny):
     assert settings_of("train.compile=Auto").train.compile == "auto"
     frozen = *tiny, "model.frozen=1", "train.steps=100"
     one, other = (trainer_of(*frozen, f"refresh.cache_gib={size}") for size in (0, 4))
-    assert one.schedule.lag == other.schedule.lag and one.cores.busy == other.cores.busy
+    assert one.schedule.lag == other.schedule.lag
+    assert one.cores.shared_steps == other.cores.shared_steps
 
 
 def test_mistakes_and_help_are_in_words():

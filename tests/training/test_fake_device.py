@@ -35,7 +35,7 @@ def worker(monkeypatch):
 @pytest.fixture
 def card(worker, monkeypatch):
     """Every command takes the device, whatever its `device=`."""
-    for module in ("training.run", "cli.inputs"):
+    for module in ("training.run", "cli.options"):
         monkeypatch.setattr(f"reid.{module}.pick_device", lambda *_: DEVICE)
     with FakeDevice():
         yield
