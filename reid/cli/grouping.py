@@ -95,7 +95,7 @@ def _still_there(paths: list[Path]) -> list[Path]:
 def images_of(options: GroupingOptions, device: torch.device, held_out: bool) -> Images:
     """A feature file's rows, or a run's training images, with any that it `held_out` to score."""
     if options.run:
-        return _images_of_run(options, newest_model(options.run, device), held_out)
+        return images_of_dataset(options, newest_model(options.run, device), held_out)
     assert options.features is not None
     data = load_features(options.features)
     records = _records(data)
@@ -103,11 +103,11 @@ def images_of(options: GroupingOptions, device: torch.device, held_out: bool) ->
         log.warning(
             "A feature file lacks the trackers' files. Give run= and +dataset=mot for mot/."
         )
-    subjects = _subjects(options, data, records, Tracking())
+    subjects = subjects_of(options, data, records, Tracking())
     return Images(data, records, subjects, Tracking())
 
 
-def _images_of_run(options: GroupingOptions, encoder: Encoder, held_out: bool) -> Images:
+def images_of_dataset(options: GroupingOptions, encoder: Encoder, held_out: bool) -> Images:
     dataset, splits = options.dataset, read_splits(options.dataset)
     linking = dataset.mend and bool(splits.tracking.together)
     if linking and options.trained_here and options.link_with == "start":
@@ -132,7 +132,7 @@ def _images_of_run(options: GroupingOptions, encoder: Encoder, held_out: bool) -
     return Images(
         data,
         records,
-        _subjects(options, data, records, splits.tracking),
+        subjects_of(options, data, records, splits.tracking),
         splits.tracking,
         sightings=splits.sightings,
         encoder=encoder,
@@ -141,7 +141,7 @@ def _images_of_run(options: GroupingOptions, encoder: Encoder, held_out: bool) -
     )
 
 
-def _subjects(
+def subjects_of(
     options: GroupingOptions, data: Features, records: list[Record], tracking: Tracking
 ) -> Subjects:
     """What is known of each image, apart from people's answers."""

@@ -193,6 +193,7 @@ def _embed(catalogue: Catalogue, encoder: Encoder, photos: list[Photo]) -> dict[
         rows = [(id, row.astype("<f2").tobytes()) for id, row in found.items()]
         catalogue.database.run_many("REPLACE INTO features VALUES (?, ?)", rows)
         catalogue.database.run_many("UPDATE photos SET missing = 1 WHERE id = ?", replaced)
+        catalogue.note_change()
     return found
 
 

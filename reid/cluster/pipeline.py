@@ -60,9 +60,9 @@ class Analysis:
 
     def numbers(self) -> np.ndarray:
         """The number of each row's group as it is now, or −1."""
-        with self.catalogue.transaction():
-            photos, numbers = self.catalogue.photos_by_id(self.ids), self.catalogue.numbers()
-        return np.array([numbers[photos[id].group_id] for id in self.ids], np.int64)
+        sql = "SELECT photos.id, number FROM photos JOIN groups ON groups.id = group_id"
+        number_of = dict(self.catalogue.database.run(sql))
+        return np.array([number_of.get(id, -1) for id in self.ids], np.int64)
 
     def constrained(
         self, subjects: Subjects | None = None, fixed: np.ndarray | None = None
