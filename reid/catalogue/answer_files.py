@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from reid.catalogue.events import id_from
-from reid.catalogue.names import names_nobody
+from reid.catalogue.names import fault_of_name
 from reid.constraints.answers import Answer
 from reid.data.spreadsheet import label, locate
 from reid.support import sheets
@@ -46,8 +46,8 @@ def read_answer_file(path: Path) -> AnswerFile:
     for place, cells in sheet.body():
         row = _tidied(dict(zip(columns, cells, strict=True)), home)
         word = sheets.plain_name(row["answer"]).rstrip(".") or row["answer"]
-        if word not in _PAGE_WORDS and names_nobody(row["name"]):
-            nameless.append(f"{row['name']!r} at {place}")
+        if word not in _PAGE_WORDS and (fault := fault_of_name(row["name"])):
+            nameless.append(f"{place}: {fault}")
             row["name"] = ""
             if not word:
                 continue
@@ -69,10 +69,7 @@ def read_answer_file(path: Path) -> AnswerFile:
             "Each needs two images, and the answer same, different or unsure."
         )
     if nameless:
-        file.warnings.append(
-            f'{len(nameless):,} name(s) are not used, since they mean "not known" or are rounded '
-            f"numbers. The first is {nameless[0]}."
-        )
+        file.warnings.append(f"{len(nameless):,} name(s) are not used, the first at {nameless[0]}")
     return file
 
 

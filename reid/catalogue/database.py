@@ -23,7 +23,7 @@ def _counting(row: str, change: int) -> str:
 
 
 SCHEMA = f"""
-CREATE TABLE facts (name TEXT PRIMARY KEY, value);
+CREATE TABLE facts (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
 
 -- The log. `lapsed` says why an event no longer counts, and is empty while it does.
 CREATE TABLE events (

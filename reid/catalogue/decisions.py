@@ -4,6 +4,8 @@ It is a few maps, kept in one table. Each write notes the value that it overwrot
 go back to what it was before any event.
 """
 
+import json
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import Any, overload
 
@@ -69,11 +71,16 @@ class Decisions:
         self.set(kind, f"{a} {b}", a if holds else None)
         self.set(kind, f"{b} {a}", b if holds else None)
 
-    def has_pair(self, kind: Kind, a: int, b: int) -> bool:
-        return self.get(kind, f"{a} {b}") is not None
-
     def partners(self, kind: Kind, photo: int) -> list[int]:
         return [int(key.split()[1]) for key in self.keys_with(kind, photo)]
+
+    def pairs_from(self, kind: Kind, photos: Iterable[int]) -> list[tuple[int, int]]:
+        """Each of these photos with each of its partners."""
+        sql = """SELECT decisions.value, decisions.key FROM json_each(?2) AS photos
+            CROSS JOIN decisions INDEXED BY decisions_by_value
+            WHERE kind = ?1 AND decisions.value = photos.value"""
+        rows = self._database.run(sql, kind, json.dumps(list(set(photos))))
+        return sorted((photo, int(key.split()[1])) for photo, key in rows)
 
     def pairs(self, kind: Kind) -> list[tuple[int, int]]:
         both_ways = [(a, int(key.split()[1])) for key, a in self.items(kind).items()]

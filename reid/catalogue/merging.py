@@ -160,18 +160,21 @@ def _as_edit(catalogue: Catalogue, naming: Naming) -> Edit:
 def _with_our_individual(catalogue: Catalogue, edit: Edit) -> Edit:
     """Both copies may have founded one individual, each under an id of its own.
 
-    It is the same one if it has the same photos, or the same name and a photo in common.
+    It is the same one if it has just the same photos, or the same name and a photo in common.
     """
     decisions = catalogue.decisions
     if edit.group is None or decisions.confirmed_in(decisions.survivor(edit.group)):
         return edit
     photos = {seen.photo for seen in edit.photos}
+    was_shown = any(seen.group == edit.group for seen in edit.groups)
+    moves_photos_in = was_shown and any(seen.group != edit.group for seen in edit.photos)
     known_to_them = {decisions.survivor(seen.group) for seen in edit.photos if seen.decided}
     for individual in sorted(set(filter(None, map(decisions.individual_of, photos)))):
         if individual in known_to_them:
             continue  # They moved photos out of it.
         has_same_name = bool(edit.name) and decisions.name_of(individual) == edit.name
-        if has_same_name or set(decisions.confirmed_in(individual)) == photos:
+        has_same_photos = {photo.id for photo in catalogue.members(individual)} == photos
+        if has_same_name or (has_same_photos and not moves_photos_in):
             return replace(edit, group=individual, absorbs=[edit.group, *edit.absorbs])
     return edit
 

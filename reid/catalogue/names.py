@@ -11,12 +11,6 @@ def tidy_name(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip()
 
 
-def names_nobody(name: str) -> bool:
-    """Whether it is such as NA, ? or 9.8E+14. As a name it would join all that it was given to."""
-    is_somebody = name == "Nan"  # Programs write nan or NaN.
-    return bool(name) and not is_somebody and (is_placeholder(name) or is_rounded_number(name))
-
-
 def fault_of_name(name: str) -> str:
     """Why this cannot be a name; empty if it can. Some scripts need joiners, which do not print."""
     has_controls = any(unicodedata.category(letter) in ("Cc", "Cs", "Zl", "Zp") for letter in name)
@@ -24,6 +18,7 @@ def fault_of_name(name: str) -> str:
         return f"A name is one line of at most {LONGEST_NAME} characters."
     if is_rounded_number(name):
         return f"{name} is a number that a spreadsheet has rounded. Type all its digits, as text."
-    if names_nobody(name):
+    # Such a name would join all the photos that it was given to. Programs write nan or NaN.
+    if name not in ("", "Nan") and is_placeholder(name):
         return f'{name!r} means "not known", so it is no name. Leave it empty, or add a number.'
     return ""

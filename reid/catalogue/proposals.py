@@ -91,15 +91,11 @@ def reconcile(
 
 def _followed(catalogue: Catalogue, leaders: Mapping[int, str | None]) -> dict[int, str | None]:
     """A group that a person has told from its leader's individual stays, or a split would go."""
-    decisions = catalogue.decisions
-    told_from = {
-        group: {
-            decisions.individual_of(other)
-            for photo in catalogue.members(group)
-            for other in decisions.partners(Kind.APART, photo.id)
-        }
-        for group in set(leaders.values())
-    }
+    decisions, told_from = catalogue.decisions, {}
+    for group in set(leaders.values()):
+        members = catalogue.database.column("SELECT id FROM photos WHERE group_id = ?", group)
+        pairs = decisions.pairs_from(Kind.APART, members)
+        told_from[group] = {decisions.individual_of(other) for _, other in pairs}
     return {
         photo: group
         for photo, group in leaders.items()
@@ -110,14 +106,15 @@ def _followed(catalogue: Catalogue, leaders: Mapping[int, str | None]) -> dict[i
 def _at_odds(catalogue: Catalogue, changed: Collection[int]) -> set[int]:
     """Those of these photos, and of their partners, whose proposals go against what is known."""
     found: set[int] = set()
-    photos = catalogue.photos_by_id(changed).values()
-    for photo in photos:
-        for kind in (Kind.TIE, Kind.APART):
-            for other in map(catalogue.photo, catalogue.decisions.partners(kind, photo.id)):
-                together = photo.group_id is not None and photo.group_id == other.group_id
-                if together != (kind == Kind.TIE) and not (photo.decided and other.decided):
-                    found |= {photo.id, other.id}
+    for kind in (Kind.TIE, Kind.APART):
+        pairs = catalogue.decisions.pairs_from(kind, changed)
+        by_id = catalogue.photos_by_id({id for pair in pairs for id in pair})
+        for photo, other in ((by_id[a], by_id[b]) for a, b in pairs):
+            together = photo.group_id is not None and photo.group_id == other.group_id
+            if together != (kind == Kind.TIE) and not (photo.decided and other.decided):
+                found |= {photo.id, other.id}
     if has_overlaps(catalogue):
+        photos = catalogue.photos_by_id(changed).values()
         one_of_each = {photo.group_id: photo.id for photo in photos if photo.group_id}
         for group, photo_id in one_of_each.items():
             if clash_among(catalogue, catalogue.members(group)):
@@ -130,7 +127,7 @@ def rejoined(catalogue: Catalogue, moved: Iterable[int], group: str | None) -> l
 
     An edit that puts them back has to confirm those too. Otherwise those would have to leave.
     """
-    partners = {other for id in moved for other in catalogue.decisions.partners(Kind.APART, id)}
+    partners = {other for _, other in catalogue.decisions.pairs_from(Kind.APART, moved)}
     photos = catalogue.photos_by_id(partners).values()
     return [photo for photo in photos if photo.status == "proposed" and photo.group_id == group]
 
@@ -141,13 +138,8 @@ def constraints_on(catalogue: Catalogue, photos: Sequence[Photo]) -> Constraints
     individuals = _codes([photo.group_id if photo.decided else None for photo in photos])
 
     def pairs(kind: Kind) -> list[Pair]:
-        found = []
-        for row, photo in enumerate(photos):
-            others = [
-                row_of.get(other, -1) for other in catalogue.decisions.partners(kind, photo.id)
-            ]
-            found += [(row, other) for other in others if other > row]
-        return found
+        both_ways = catalogue.decisions.pairs_from(kind, row_of)
+        return [(row_of[a], row_of[b]) for a, b in both_ways if a < b and b in row_of]
 
     # An edit that put two photos together outranks whatever told them apart.
     apart = [(a, b) for a, b in pairs(Kind.APART) if not individuals[a] == individuals[b] >= 0]

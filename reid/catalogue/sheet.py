@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import get_args
 
 from reid.catalogue import enrolment, log
 from reid.catalogue.admission import require_no_clash
@@ -18,7 +19,7 @@ from reid.catalogue.events import Edit, SeenGroup, SeenPhoto, id_from, signed
 from reid.catalogue.merging import take
 from reid.catalogue.names import fault_of_name
 from reid.catalogue.proposals import rejoined
-from reid.catalogue.record import Catalogue, Photo
+from reid.catalogue.record import Catalogue, Photo, Status
 from reid.support import sheets
 from reid.support.console import log as messages
 from reid.support.delimited import open_sheet
@@ -87,6 +88,10 @@ def read_sheet(path: Path) -> list[Row]:
             sheets.composed(cell["name"]),
             cell["status"].casefold(),
             cell["shown"],
+        )
+        require(
+            row.status in ("", *get_args(Status)),
+            f"{place}: the status {cell['status']!r} is not known. Type confirmed, or leave it.",
         )
         if "name" not in columns and (shown := _SHOWN.fullmatch(row.shown)):
             row.name = shown[5]  # Deleting the column clears no name.
