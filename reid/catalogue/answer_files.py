@@ -13,7 +13,6 @@ from reid.support.delimited import open_sheet
 from reid.support.errors import require
 
 COLUMNS = ["a", "b", "answer", "name", "a_content", "b_content", "event"]
-LARGEST_NUMBER = 10**15  # A spreadsheet, or a page's script, would round a longer one.
 _WORDS = {
     **dict.fromkeys(["same", "s", "yes", "y"], "same"),
     **dict.fromkeys(["different", "diff", "d", "no", "n"], "different"),
@@ -95,7 +94,7 @@ def whole_number(cell: str, place: str) -> int:
     """A group's number; −1 or an empty cell is none."""
     number = sheets.Numbers().read(cell or "-1", place)
     require(
-        number.is_integer() and -1 <= number <= LARGEST_NUMBER,
-        f"{place}: {cell!r} is no whole number that a group can have. Correct it, or empty it.",
+        number.is_integer() and number >= -1,
+        f"{place}: {cell!r} is no whole number. Correct it, or empty the cell.",
     )
     return int(number)

@@ -170,7 +170,7 @@ def as_answers(catalogue: Catalogue) -> list[Answer]:
         unsure = [
             subject_of(found.event)
             for found in log.entries(catalogue, "photo_a != photo_b AND lapsed = '' ORDER BY 1")
-            if _said(found.event) == "unsure"
+            if isinstance(found.event, Verdict) and found.event.answer == "unsure"
         ]
         photos = catalogue.photos_by_id({id for pair in ties + apart + unsure for id in pair})
         individuals = _individuals_as_answers(catalogue, {id for pair in ties for id in pair})

@@ -43,7 +43,7 @@ def fold(events: Sequence[Event], decisions: Decisions) -> None:
 
 def lapses(events: Sequence[Event]) -> dict[str, Lapse]:
     """The ids of the events that no longer count, each with the reason."""
-    lapsed = {}
+    lapsed: dict[str, Lapse] = {}
     for event in events:
         if isinstance(event, Undo) and event.redo:
             lapsed.pop(event.event, None)

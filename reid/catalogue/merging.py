@@ -16,6 +16,7 @@ from reid.catalogue import log
 from reid.catalogue.admission import append_answer, append_edit, append_soundly, other_bearer
 from reid.catalogue.adoption import adopt_photos
 from reid.catalogue.decisions import Kind
+from reid.catalogue.dividing import divide
 from reid.catalogue.events import (
     Edit,
     Event,
@@ -57,26 +58,22 @@ def merge(catalogue: Catalogue, other: Catalogue) -> int:
         known = {event.id for event in ours}
         new = [event for event in theirs if event.id not in known]
 
-        if theirs[: len(ours)] == ours and not _may_clash(catalogue, other):
+        # A page's file does not know which tracks share a frame, so we cannot take it on trust.
+        is_informed = has_overlaps(other) or not has_overlaps(catalogue)
+        has_all_ours = is_informed and len(theirs) - len(new) == len(ours)
+        if has_all_ours and theirs[: len(ours)] == ours:
             _continue(catalogue, new)
-        else:
-            has_all_ours = len(theirs) - len(new) == len(ours)
-            has_last_word = has_all_ours and not conflicts(other)
-            has_last_word &= bool(new) or not conflicts(catalogue)
+        elif has_all_ours and not conflicts(other) and (new or not conflicts(catalogue)):
             _take_all(catalogue, new, _without_effect(other))
-            if has_last_word and not _may_clash(catalogue, other):
-                log.reorder(catalogue, theirs)
-                catalogue.database.run("DELETE FROM conflicts")
-                known = set()
+            log.reorder(catalogue, theirs)
+            catalogue.database.run("DELETE FROM conflicts")
+            known.clear()  # Their settled conflicts are ours now, in case somebody undoes that.
+        else:
+            _take_all(catalogue, new, _without_effect(other))
         for event in their_waiting:
             if event.id not in known:  # Or it is our own, or one that we have weighed ourselves.
                 _keep_waiting(catalogue, event)
         return len(new)
-
-
-def _may_clash(catalogue: Catalogue, other: Catalogue) -> bool:
-    """Whether they decided without knowing which tracks share a frame, as a page's file does."""
-    return has_overlaps(catalogue) and not has_overlaps(other)
 
 
 def _without_effect(other: Catalogue) -> set[str]:
@@ -109,6 +106,7 @@ def take(catalogue: Catalogue, event: Event, holds_there: bool = True) -> None:
         return
     if holds_there:
         _drop_outdated_conflicts(catalogue, event)
+    waiting: Edit | Verdict | None
     try:
         waiting = _take_what_fits(catalogue, event, holds_there)
     except Refused:
@@ -127,7 +125,7 @@ def take(catalogue: Catalogue, event: Event, holds_there: bool = True) -> None:
 def _take_what_fits(catalogue: Catalogue, event: Event, holds_there: bool) -> Edit | None:
     """Returns the part of an edit that is left over, or raises `Refused` if nothing fits."""
     if isinstance(event, Edit):
-        taken, rest = _divide(catalogue, _with_our_individual(catalogue, event))
+        taken, rest = divide(catalogue, event)
         append_soundly(catalogue, taken)
         return rest
     if not isinstance(event, Verdict):
@@ -155,59 +153,6 @@ def _as_edit(catalogue: Catalogue, naming: Naming) -> Edit:
         photos=[SeenPhoto(naming.photo, None, decided=False)],
         name=None if bearer else naming.name,
     )
-
-
-def _with_our_individual(catalogue: Catalogue, edit: Edit) -> Edit:
-    """Both copies may have founded one individual, each under an id of its own.
-
-    It is the same one if it has just the same photos, or the same name and a photo in common.
-    """
-    decisions = catalogue.decisions
-    if edit.group is None or decisions.confirmed_in(decisions.survivor(edit.group)):
-        return edit
-    photos = {seen.photo for seen in edit.photos}
-    was_shown = any(seen.group == edit.group for seen in edit.groups)
-    moves_photos_in = was_shown and any(seen.group != edit.group for seen in edit.photos)
-    known_to_them = {decisions.survivor(seen.group) for seen in edit.photos if seen.decided}
-    for individual in sorted(set(filter(None, map(decisions.individual_of, photos)))):
-        if individual in known_to_them:
-            continue  # They moved photos out of it.
-        has_same_name = bool(edit.name) and decisions.name_of(individual) == edit.name
-        has_same_photos = {photo.id for photo in catalogue.members(individual)} == photos
-        if has_same_name or (has_same_photos and not moves_photos_in):
-            return replace(edit, group=individual, absorbs=[edit.group, *edit.absorbs])
-    return edit
-
-
-def _divide(catalogue: Catalogue, edit: Edit) -> tuple[Edit, Edit | None]:
-    """The part of an edit that can be taken, and any part that contradicts our decisions."""
-    decisions = catalogue.decisions
-    joined = {decisions.survivor(group) for group in (edit.group, *edit.absorbs)}
-    names_seen = {seen.name for seen in edit.groups}
-    names_now = {decisions.name_of(group) for group in joined if group} - {""}
-    if len(names_now) > 1 and not names_now <= names_seen:
-        raise Refused("The merge would drop a name of ours.")
-    is_renamed_here = bool(names_now - names_seen - {edit.name})
-    disputes_name = edit.name is not None and (is_renamed_here or other_bearer(catalogue, edit))
-
-    now = catalogue.photos_by_id(seen.photo for seen in edit.photos)
-    taken, disputed = [], []
-    for seen in edit.photos:
-        photo, then = now[seen.photo], decisions.survivor(seen.group)
-        is_as_seen = seen.decided and photo.group_id == then
-        if not photo.decided or is_as_seen or photo.group_id in joined:
-            taken.append(seen)
-        elif not (seen.decided and then in joined):  # Else they only left it where it was.
-            disputed.append(seen)
-
-    left_out = now.keys() - {seen.photo for seen in taken}
-    apart = [pair for pair in edit.apart if left_out.isdisjoint(pair)]
-    clean = replace(edit, photos=taken, name=None if disputes_name else edit.name, apart=apart)
-    if not disputed and not disputes_name:
-        return clean, None
-    apart = [pair for pair in edit.apart if not left_out.isdisjoint(pair)]
-    name = edit.name if disputes_name else None
-    return clean, replace(edit, photos=disputed, absorbs=[], name=name, apart=apart)
 
 
 def _keep_waiting(catalogue: Catalogue, event: Event) -> None:

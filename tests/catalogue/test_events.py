@@ -148,7 +148,7 @@ def test_two_names_can_be_swapped_in_a_sheet(catalogue, sheet):
     ("cells", "words"),
     [
         ({"status": "ok"}, "Type confirmed"),
-        ({"cluster": 10**17}, "no whole number"),
+        ({"cluster": 1.5}, "no whole number"),
         ({"shown": "r1n99|77|m|"}, "another catalogue"),
     ],
 )
