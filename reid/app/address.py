@@ -26,11 +26,15 @@ class Address:
 
 
 def last_address(out: Path) -> Address:
-    """The address of the last start, or a new one if there is none or others could know it."""
+    """The address of the last start, or a new one if there is none or others could know it.
+
+    A copy of the folder gets its own, or an open tab could go on in the wrong catalogue.
+    """
     path = out / ADDRESS_FILE
     try:
         stored = json.loads(path.read_bytes())
-        if _is_private(path) and _TOKEN.fullmatch(stored["token"]) and 0 < stored["port"] < 65536:
+        is_ours = _is_private(path) and stored["folder"] == str(out.resolve())
+        if is_ours and _TOKEN.fullmatch(stored["token"]) and 0 < stored["port"] < 65536:
             return Address(stored["token"], int(stored["port"]))
     except (OSError, ValueError, KeyError, TypeError):
         pass
@@ -47,4 +51,5 @@ def _is_private(path: Path) -> bool:
 def keep_address(out: Path, address: Address) -> None:
     with atomic(out / ADDRESS_FILE) as scratch:
         scratch.touch(_OWNER_ONLY)
-        scratch.write_text(to_json(asdict(address)), encoding="utf-8")
+        stored = asdict(address) | {"folder": str(out.resolve())}
+        scratch.write_text(to_json(stored), encoding="utf-8")

@@ -8,7 +8,7 @@ import torch
 
 from reid.app import moving, sources
 from reid.app.asking import Assessment, assess
-from reid.app.options import AppOptions, planned
+from reid.app.options import AppOptions, other_photos, planned
 from reid.app.plan import PlanFile
 from reid.app.tables import Tables
 from reid.app.training import Training
@@ -16,7 +16,7 @@ from reid.app.updating import Updater
 from reid.app.uploads import Uploads
 from reid.app.worker import Chore, Worker
 from reid.catalogue import enrolment, merging
-from reid.catalogue.database import FILE_NAME
+from reid.catalogue.database import FILE_NAME, readable
 from reid.catalogue.opening import open_in_place, take_copies, take_files
 from reid.catalogue.questions import Question
 from reid.catalogue.ranking import Ranker
@@ -31,7 +31,8 @@ from reid.support.runs import CONFIG
 from reid.web.api import Upload
 
 SECONDS_BETWEEN_ROLL_CALLS = 30  # Of the photos' files. Chosen by hand.
-REGROUPING = "Grouping the photos"
+# Questions follow every edit, so their renewal rests for this many times as long as it took.
+REST = 3
 
 
 class Application:
@@ -45,6 +46,7 @@ class Application:
             # A command that is refused leaves nothing behind.
             planned(self.plans.now, options, has_photos=False, has_cuda=False)
         self.catalogue = open_in_place(out)
+        other = other_photos(self.plans.now, options)
         plan = planned(self.plans.now, options, self.has_photos, device.type == "cuda")
         self.plans.change(**vars(plan))
 
@@ -57,8 +59,7 @@ class Application:
         self.notes: list[str] = []  # What came of the command's own `photos=` and `answers=`.
         self.tables = Tables(out, self.catalogue, self.figures)
 
-        given = options.photos and options.photos.absolute()
-        self._moved_to = given if given and str(given) != plan.photos else None
+        self._moved_to = other if str(other) != plan.photos else None
         self._needs_restoring = True
         self._assessed: object = None
         self._next_roll_call = 0.0
@@ -70,10 +71,10 @@ class Application:
             Chore("Looking for the photos", lambda: bool(self._moved_to), self._follow_the_command),
             Chore("", self._is_roll_call_due, self._call_the_roll),
             Chore("Opening the catalogue", lambda: self._needs_restoring, self._restore),
-            Chore(REGROUPING, lambda: updater.has_new_result, updater.take_result),
+            Chore("Grouping the photos", lambda: updater.has_new_result, updater.take_result),
             Chore("Bringing in the answers", self._are_answers_due, self._take_waiting_answers),
             Chore("", lambda: training.state == "starting", training.start_if_wanted),
-            Chore("Choosing questions", self._are_questions_due, self._assess),
+            Chore("Choosing questions", self._are_questions_due, self._assess, REST),
         ]
 
     def start(self) -> None:
@@ -109,8 +110,8 @@ class Application:
         return time.monotonic() >= self._next_roll_call
 
     def _call_the_roll(self) -> None:
-        photos = self.catalogue.photos("NOT missing")
-        lost = sum(not sources.has_file(photo) for photo in photos)
+        paths = self.catalogue.database.column("SELECT path FROM photos WHERE NOT missing")
+        lost = sum(not sources.has_file(readable(path)) for path in paths)
         if lost < self.lost:  # Those that are back may lack features.
             self._needs_restoring = True
         self.lost, self._next_roll_call = lost, time.monotonic() + SECONDS_BETWEEN_ROLL_CALLS

@@ -1,7 +1,6 @@
 """The command's options, and what they change in the plan."""
 
-import dataclasses
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from reid.app import sources
@@ -32,27 +31,34 @@ class AppOptions(CommandOptions):
             require(path.exists(), f"{path} does not exist. Check answers=.")
 
 
+def other_photos(plan: Plan, options: AppOptions) -> Path | None:
+    """The command's `photos`, unless the plan has them, or the page has put them right since."""
+    given = options.photos.absolute() if options.photos else None
+    is_corrected = str(given) == plan.given_photos and plan.photos and Path(plan.photos).exists()
+    return None if is_corrected or str(given) == plan.photos else given
+
+
 def planned(plan: Plan, options: AppOptions, has_photos: bool, has_cuda: bool) -> Plan:
-    """The plan with what is given now. What is not given stays as it was.
+    """The plan with what is given now. The same command as before undoes nothing of the page's.
 
     Once the catalogue has photos, other `photos` count only when its own are found among them.
     """
-    photos = str(options.photos.absolute()) if options.photos else plan.photos
-    require(photos or has_photos, "photos is missing. Give photos=DIR; --help says more.")
-    if photos and photos != plan.photos:
-        require(Path(photos).exists(), f"{photos} does not exist. Check photos=.")
+    if other := other_photos(plan, options):
+        require(other.exists(), f"{other} does not exist. Check photos=.")
+        plan = replace(plan, given_photos=str(other))
+        if not (has_photos and plan.photos):
+            plan = replace(plan, photos=str(other), format=None, named=0, names=None)
+    require(plan.photos or has_photos, "photos is missing. Give photos=DIR; --help says more.")
+    if options.preset not in (None, plan.given_preset):
+        plan = replace(plan, preset=options.preset, given_preset=options.preset)
     answers = [str(path.absolute()) for path in options.answers]
-    changed = dataclasses.replace(
+    plan = replace(
         plan,
-        photos=plan.photos if has_photos and plan.photos else photos,
-        format=options.format or (plan.format if has_photos or photos == plan.photos else None),
-        preset=options.preset or plan.preset,
+        format=options.format or plan.format,
         training=options.training or plan.training,
         small=not has_cuda,
-        paused=plan.paused or not photos,  # A catalogue from elsewhere is trained only if asked.
+        paused=plan.paused or not plan.photos,  # A catalogue from elsewhere trains only if asked.
         answers=list(dict.fromkeys(plan.answers + answers)),
     )
-    if changed.photos != plan.photos:
-        changed = dataclasses.replace(changed, named=0, names=None)
-    sources.method_for(changed)  # This refuses a wrong setting before it is stored.
-    return changed
+    sources.method_for(plan)  # This refuses a wrong setting before it is stored.
+    return plan

@@ -33,6 +33,9 @@ class Plan:
     format: str | None = None
     preset: str | None = None
     training: list[str] = field(default_factory=list)
+    # What the command last gave. The page may have corrected these two since.
+    given_photos: str | None = None
+    given_preset: str | None = None
     small: bool = False  # Whether to train briefly, as on a CPU.
     named: int = 0  # How many photos have a name in their list.
     names: bool | None = None  # Whether those names are decisions; None until the user has said.
@@ -64,7 +67,7 @@ def _version_2(plan: dict[str, Any]) -> None:
                 "is_listed": any(listing in argument for argument in arguments),
             }
         )
-    plan["runs"] = runs
+    plan |= {"runs": runs, "given_photos": plan.get("photos"), "given_preset": plan.get("preset")}
 
 
 PLAN = Format((_version_2,))

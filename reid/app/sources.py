@@ -139,7 +139,7 @@ def embedded(
         data = embed_files(encoder, season.records)
         return dataclasses.replace(grouping.images_in(data), encoder=encoder)
     options = _options(plan, season, out, trained_here)
-    images = grouping._images_of_run(options, encoder, held_out=True)
+    images = grouping.images_of_dataset(options, encoder, held_out=True)
     require(images.records, f"No photo of {season.dataset.root} can be read.")
     return images
 
@@ -156,7 +156,7 @@ def described(plan: Plan, season: Season, data: Features) -> Images | None:
         records = [record._replace(track="") for record in records]
     columns = Features.of([dataset.visible(r) for r in records], data.features, data.model)
     data = dataclasses.replace(columns, contents=data.contents)
-    subjects = grouping._subjects(_options(plan, season), data, records, splits.tracking)
+    subjects = grouping.subjects_of(_options(plan, season), data, records, splits.tracking)
     return Images(data, records, subjects, splits.tracking, splits.sightings, mend=dataset.mend)
 
 
@@ -183,13 +183,14 @@ def _options(
     )
 
 
-def has_file(photo: Photo) -> bool:
-    return os.path.exists(Source.parse(photo.path).path)
+def has_file(name: str) -> bool:
+    """`name` may be that of a box or a frame."""
+    return os.path.exists(Source.parse(name).path)
 
 
 def present_photos(catalogue: Catalogue) -> list[Photo]:
     """Those whose files are there, and are not known to hold another picture."""
-    return [photo for photo in catalogue.photos() if not photo.missing and has_file(photo)]
+    return [photo for photo in catalogue.photos() if not photo.missing and has_file(photo.path)]
 
 
 def has_photos(catalogue: Catalogue) -> bool:

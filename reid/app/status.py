@@ -6,7 +6,7 @@ from typing import Any
 
 from reid.app.application import Application
 from reid.app.progress import Progress, read_progress
-from reid.app.training import State
+from reid.app.training import CONSOLE, State
 from reid.catalogue import merging, survey
 from reid.support.console import counted
 
@@ -91,9 +91,15 @@ class Status:
             case "finished":
                 return "Train on to teach this model all that you have decided and added since."
             case "stopped" if self.app.training.problem or progress.error:
-                return "Put right what is said here, and try again. No decision is lost."
+                return "Put right what is said above, and try again. No decision is lost."
             case "stopped":
-                return "It was ended from outside, or it failed. Resume goes on from its last save."
+                console = folder.path / CONSOLE if folder else CONSOLE
+                return (
+                    "It was ended from outside, or it failed. Resume goes on from its last save. "
+                    f"If it stops again, {console} may say why."
+                )
+            case "idle" if self.app.updater.can_embed:
+                return "Train to teach the model all that you have decided and added."
             case "idle":
                 return "You can check, edit and export. Adding photos needs a trained model."
         return ""

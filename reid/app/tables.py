@@ -8,6 +8,7 @@ from typing import Any
 
 from reid.app.exports import summary_of
 from reid.app.sources import has_photos
+from reid.app.worker import in_words
 from reid.catalogue.record import Catalogue
 from reid.catalogue.sheet import SHEET, take_sheet, write_sheet
 from reid.catalogue.survey import write_survey
@@ -71,10 +72,10 @@ class Tables:
                     if has_photos(self.catalogue):
                         step()
                 except Exception as error:
-                    is_new = str(error) not in self.problems
+                    is_new = in_words(error) not in self.problems
                     if is_new and not isinstance(error, UserError | OSError):
                         log.exception(f"The tables could not be written: {error!r}")
-                    problems.append(str(error))
+                    problems.append(in_words(error))
             self.problems = problems
 
     def _stamp(self) -> Stamp:

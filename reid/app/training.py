@@ -14,6 +14,7 @@ import psutil
 from reid.app import runs, sources
 from reid.app.plan import PlanFile
 from reid.app.progress import MESSAGES
+from reid.app.worker import in_words
 from reid.catalogue.database import FILE_NAME
 from reid.catalogue.record import Catalogue
 from reid.cli.arguments import quote
@@ -26,6 +27,7 @@ State = Literal["idle", "preset", "names", "starting", "training", "paused", "fi
 # the training if that has a process group of its own.
 SAVE_AND_STOP = getattr(signal, "CTRL_BREAK_EVENT", signal.SIGTERM)
 OWN_GROUP = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
+CONSOLE = "console.txt"  # In a run's folder: all that it printed.
 SECONDS_TO_SAVE = 60  # For a training that outlived a killed app. Chosen by hand.
 
 
@@ -61,7 +63,7 @@ class Training:
         if self.problem:
             return "stopped"
         if folder is None or not folder.path.exists():
-            return "idle"
+            return "idle" if sources.has_photos(self.catalogue) else "paused"
         if folder.is_finished:
             return "finished"
         return "paused" if plan.paused else "stopped"
@@ -120,7 +122,7 @@ class Training:
             if not self._question():
                 self._start()
         except Exception as error:
-            self.problem, self.is_wanted = str(error), False
+            self.problem, self.is_wanted = in_words(error), False
             if not isinstance(error, UserError | OSError):
                 raise
 
@@ -152,7 +154,7 @@ class Training:
 def start_process(arguments: list[str], run: Path) -> "subprocess.Popen[bytes]":
     command = [sys.executable, "-m", "reid.train", *arguments]
     environment = os.environ | {MESSAGES_VARIABLE: str(run / MESSAGES)}
-    with (run / "console.txt").open("ab") as console:
+    with (run / CONSOLE).open("ab") as console:
         return subprocess.Popen(
             command, stdout=console, stderr=console, env=environment, creationflags=OWN_GROUP
         )

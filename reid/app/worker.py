@@ -18,6 +18,8 @@ T = TypeVar("T")
 SECONDS_BETWEEN_LOOKS = 0.3
 SECONDS_BEFORE_RETRY = 15
 
+_STOPPING = "The app is stopping. Start it again, and do this once more."
+
 
 @dataclass
 class Chore:
@@ -26,8 +28,9 @@ class Chore:
     words: str  # What the start page says meanwhile.
     is_due: Callable[[], bool]
     do: Callable[[], object]
+    rest: float = 0  # It then waits for so many times as long as it took.
     problem: str = ""
-    retry_at: float = 0.0
+    not_before: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -89,22 +92,24 @@ class Worker:
         except Exception as error:
             job.result.set_exception(error)
         for chore in self.chores:  # The job may have put right what kept a chore from being done.
-            chore.retry_at = 0.0
+            chore.not_before = 0.0
 
     def _do_chores(self) -> None:
         for chore in self.chores:
-            if self._is_closed or time.monotonic() < chore.retry_at:
+            if self._is_closed or time.monotonic() < chore.not_before:
                 continue
             try:
                 if chore.is_due():
+                    began = time.monotonic()
                     with self._showing(chore.words):
                         chore.do()
+                    chore.not_before = began + (1 + chore.rest) * (time.monotonic() - began)
                 chore.problem = ""
             except Exception as error:
                 if not isinstance(error, UserError | OSError) and not chore.problem:
                     log.exception(f"The app's worker has failed: {error!r}")
-                chore.problem = str(error) or repr(error)
-                chore.retry_at = time.monotonic() + SECONDS_BEFORE_RETRY
+                chore.problem = in_words(error)
+                chore.not_before = time.monotonic() + SECONDS_BEFORE_RETRY
 
     @contextlib.contextmanager
     def _showing(self, words: str) -> Iterator[None]:
@@ -115,4 +120,7 @@ class Worker:
             self.activity = ""
 
 
-_STOPPING = "The app is stopping. Start it again, and do this once more."
+def in_words(error: Exception) -> str:
+    if isinstance(error, UserError | OSError):
+        return str(error)
+    return f"The app has met a fault of its own ({error!r}). Its terminal says more."

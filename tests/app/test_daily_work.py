@@ -169,12 +169,14 @@ def test_the_address_is_kept_where_only_its_owner_can_read_it(tmp_path):
             assert other.getsockname()[1] != port
         with pytest.raises(UserError, match="cannot be used"):
             _listening(port, 0)
-    first = address.Address(address.last_address(tmp_path).token, port)
-    address.keep_address(tmp_path, first)
-    assert address.last_address(tmp_path) == first
+    (out := tmp_path / "out").mkdir()
+    first = address.Address(address.last_address(out).token, port)
+    address.keep_address(out, first)
+    assert address.last_address(out) == first
+    assert address.last_address(shutil.copytree(out, tmp_path / "copy")).token != first.token
     if os.name == "posix":
-        (tmp_path / address.ADDRESS_FILE).chmod(0o644)
-        assert address.last_address(tmp_path).token != first.token
+        (out / address.ADDRESS_FILE).chmod(0o644)
+        assert address.last_address(out).token != first.token
 
 
 def test_progress_comes_from_json(tmp_path):

@@ -98,6 +98,29 @@ def test_train_on_has_the_model_and_every_photo_camera_and_track(tmp_path):
     assert set(table["cameras"]) == {"gate0", "gate1", ""}
 
 
+def test_a_video_s_frames_and_tracks_last_through_a_season(tmp_path):
+    av = pytest.importorskip("av")
+    with av.open(str(tmp_path / "gate.mp4"), "w") as file:
+        stream = file.add_stream("mpeg4", 10, bit_rate=10**7)
+        stream.width, stream.height = 64, 32
+        for shot in range(12):
+            scene = Image.fromarray(np.hstack([kit.figure(who, shot) for who in range(4)]))
+            file.mux(stream.encode(av.VideoFrame.from_image(scene)))
+        file.mux(stream.encode(None))
+    boxes = [f"{t},{who},{16 * who},0,16,32,1" for t in range(1, 13) for who in range(4)]
+    (tmp_path / "gate.txt").write_text("\n".join(boxes))
+    with kit.started(out := tmp_path / "out", tmp_path / "gate.mp4") as site:
+        places = site.places()
+        site.post("folders", kit.photos(tmp_path / "autumn", [9], range(3)))
+        assert site.train()["problems"] == [] and places.items() <= site.places().items()
+        with zipfile.ZipFile(io.BytesIO(site.get("export/catalogue.zip"))) as archive:
+            assert len(archive.read("mot/gate.txt").splitlines()) == len(boxes)
+    table = np.load(out / "runs/2/table.npz")
+    in_video = ["#frame=" in path for path in table["paths"]]
+    assert (sum(in_video), len(in_video)) == (len(places), len(places) + 3)
+    assert set(table["tracks"][in_video]) == {0, 1, 2, 3}
+
+
 def test_a_season_is_read_with_the_settings_of_the_first(tmp_path):
     def season(name, first_shot):
         (folder := tmp_path / name).mkdir()
@@ -181,8 +204,9 @@ def test_an_empty_folder_and_a_wrong_preset_are_put_right(tmp_path):
         site.post("moved", kit.photos(tmp_path / "photos"))
         assert site.rest()["counts"]["photos"] == 48
         site.send(site.naming("0_0", "Anna"))
-    with kit.started(out, preset="animals") as site:
-        assert site.rest()["state"] == "finished" and site.name_of("0_0") == "Anna"
+    with kit.started(out, empty, preset="animals") as site:
+        status = site.rest()
+        assert (status["state"], status["notes"], site.name_of("0_0")) == ("finished", [], "Anna")
     config = read_config(out / "runs/2")
     assert (config["dataset"]["preset"], config["model"]["weights"]) == ("animals", None)
 

@@ -91,7 +91,9 @@ function drawCatalogue(now) {
   ];
   fillIfChanged(
     "figures",
-    figures.map(({ count, words }) => make("div", {}, make("b", {}, count.toLocaleString("en")), words)),
+    figures.map(({ count, words }) =>
+      make("div", {}, make("b", {}, count.toLocaleString("en")), words),
+    ),
   );
   const waits = `${counted(waiting, "new photo")} ${waiting === 1 ? "waits" : "wait"} for a check.`;
   write("next", waiting ? `${waits} ${now.trust}` : now.trust);
@@ -99,7 +101,10 @@ function drawCatalogue(now) {
   const { review, who } = now.unavailable;
   const asks = !review && now.questions > 0;
   write("go-conflicts", now.conflicts && `Settle ${counted(now.conflicts, "conflict")}`);
-  write("go-check", waiting ? `Check ${counted(waiting, "new photo")}` : proposed && "Check photos");
+  write(
+    "go-check",
+    waiting ? `Check ${counted(waiting, "new photo")}` : proposed && "Check photos",
+  );
   write("go-review", asks && "Answer questions");
   byId("go-check").classList.toggle("main", !now.conflicts && waiting > 0);
   byId("go-review").classList.toggle("main", !now.conflicts && !waiting);
@@ -142,11 +147,12 @@ function drawTraining(now) {
 /** @param {Status} now */
 function drawTools(now) {
   byId("tools").hidden = !now.counts.photos;
+  byId("export").hidden = !now.counts.photos;
   byId("adding").hidden = Boolean(now.unavailable.who);
   write(
     "adding-words",
     now.unavailable.who ||
-      "Another season or memory card. The model proposes a place for each photo, and you check it.",
+      "Type the path of another season or memory card. The model proposes a place for each photo.",
   );
   write("captures", now.captures);
   write(
