@@ -32,15 +32,16 @@ _ORDERS = {
 _FILTERS: dict[str, tuple[str, str | None]] = {
     "all": ("1", "1"),
     "waiting": (
-        "confirmed < size AND EXISTS (SELECT 1 FROM photos "
-        "WHERE group_id = groups.id AND decided = 0 AND +batch > 0)",
-        WAITING.replace("batch", "+batch"),
+        f"confirmed < size AND EXISTS (SELECT 1 FROM photos "
+        f"WHERE group_id = groups.id AND {WAITING})",
+        WAITING,
     ),
     "proposed": ("confirmed < size", "decided = 0"),
     "named": ("name != ''", None),
     "unnamed": ("name = ''", None),
     "ungrouped": ("0", "1"),
 }
+_NAMED = "caseless_name > ''"  # This column has an index.
 _AMONG = "IN (SELECT value FROM json_each(?))"
 
 
@@ -61,7 +62,9 @@ class Query:
         """`unfolded` is written as in `group:60,other:120`."""
         pairs = [part.rpartition(":") for part in given.get("unfolded", "").split(",") if part]
         return cls(
-            **{name: given[name] for name in ("search", "order", "filter") if name in given},  # type: ignore[arg-type]
+            search=given.get("search", ""),
+            order=given.get("order", cls.order),
+            filter=given.get("filter", cls.filter),
             count=_count(given.get("count", str(FIRST_GROUPS))),
             unfolded={group: _count(count) for group, _, count in pairs},
         )
@@ -114,7 +117,7 @@ class Lister:
         if not terms:
             return None
         found = _Found()
-        named = [(group.id, plain(group.name)) for group in catalogue.groups("name != ''")]
+        named = [(group.id, plain(group.name)) for group in catalogue.groups(_NAMED)]
         for term in terms:
             found.groups.update(id for id, name in named if term in name)
             number = re.fullmatch(r"(group |individual )?([0-9]{1,9})", term)
@@ -179,7 +182,7 @@ def _section(catalogue: Catalogue, group: Group | None, query: Query, found: _Fo
     order = f"({WAITING}) DESC, typical DESC, id"
     if group is None:
         order = "decided, id"  # They may be very many, and an index has this order.
-    elif views.count_photos(catalogue, "group_id = ? AND +track IS NOT NULL", id):
+    elif views.count_photos(catalogue, f"{where} AND +track IS NOT NULL", *values):
         order, count = "track IS NULL, track, first_frame, id", max(count, FIRST_TRACKED)
     photos = catalogue.photos(f"{where} ORDER BY {order} LIMIT ?", *values, count)
     matching = max(len(photos), views.count_photos(catalogue, where, *values))

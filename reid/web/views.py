@@ -27,7 +27,8 @@ RECENT_ANSWERS = 500  # The review can go back over so many.
 MOST_COUNTED = 10_000  # Past this, the pages say "10,000+" and do not count on.
 CONFLICT_PHOTOS = 12
 
-WAITING = "decided = 0 AND batch > 0"
+# The + keeps SQLite to the index of a group's photos, and off the one of all that wait.
+WAITING = "decided = 0 AND +batch > 0"
 
 
 def text(name: str) -> str:
@@ -69,7 +70,7 @@ def group(catalogue: Catalogue, found: Group, shown: Sequence[Photo]) -> Json:
         "name": found.name,
         "size": found.size,
         "confirmed": found.confirmed,
-        "waiting": count_photos(catalogue, "group_id = ? AND decided = 0 AND +batch > 0", found.id),
+        "waiting": count_photos(catalogue, f"group_id = ? AND {WAITING}", found.id),
         "matching": found.size,
         "cutTracks": _cut_tracks(catalogue, found, shown),
         "photos": photos(catalogue, shown),
@@ -224,7 +225,6 @@ def conflicts(catalogue: Catalogue) -> list[Json]:
     shown = []
     with catalogue.transaction():
         for conflict in merging.conflicts(catalogue):
-            ids = sorted(photos_of(conflict.event))[:CONFLICT_PHOTOS]
             shown.append(
                 {
                     "id": conflict.event.id,
@@ -233,10 +233,19 @@ def conflicts(catalogue: Catalogue) -> list[Json]:
                     "ours": conflict.ours,
                     "by": conflict.event.by,
                     "time": conflict.event.time,
-                    "photos": photos(catalogue, list(catalogue.photos_by_id(ids).values())),
+                    "photos": photos(catalogue, _concerned(catalogue, conflict)),
                 }
             )
     return shown
+
+
+def _concerned(catalogue: Catalogue, conflict: merging.Conflict) -> list[Photo]:
+    """A conflict over a name alone shows the photos of its group."""
+    event = conflict.event
+    found = list(catalogue.photos_by_id(photos_of(event)).values())
+    if not found and isinstance(event, Edit) and event.group:
+        found = catalogue.members(catalogue.decisions.survivor(event.group))
+    return found[:CONFLICT_PHOTOS]
 
 
 def version_of(conflict: merging.Conflict) -> str:

@@ -7,6 +7,11 @@ from tests.helpers import MARKUP, TINY, fit
 BROWSER = next(
     filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
 )
+_PICTURES_SHOW = """async () => {
+    for (const image of document.images) image.loading = "eager";
+    await Promise.all([...document.images].map((image) => image.decode()));
+    return [...document.images].every((image) => image.naturalWidth > 0);
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -35,8 +40,9 @@ def visit(browser):
             ),
         )
         page.goto(path.as_uri())
+        page.wait_for_selector("body:not([aria-busy=true])", state="attached")
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+        assert page.evaluate(_PICTURES_SHOW)
         return page
 
     yield visit

@@ -30,7 +30,7 @@ def test_matches_and_catalogue(visit, odd):
     assert MARKUP in visit(odd / "search" / "matches.html").inner_text("h3")
     succeed("cluster", run, f"out={odd / 'cluster'}")
     page = visit(odd / "cluster" / "catalogue.html")
-    assert "images" in page.inner_text("h3") and MARKUP in page.get_attribute("img", "alt")
+    assert "photos" in page.inner_text("#totals") and MARKUP in page.get_attribute("img", "alt")
 
 
 def test_a_sweep_sorts_and_shows_the_spread_over_seeds(visit, tiny, tmp_path):

@@ -18,7 +18,7 @@ import { factsOf, scoreOf, tallyOf, titleOf } from "./words.js";
  * @property {string} facts
  * @property {() => HTMLElement} picture
  * @property {(other: number) => Promise<Rings>} rings
- * @property {(group: Group | null, shown: Photo[]) => void} decide None is a new individual.
+ * @property {(group: Group | null, shown: Photo[]) => unknown} decide None is a new individual.
  */
 
 const HOLD_MS = 800; // After a change that nobody here asked for, a key is taken to come too late.

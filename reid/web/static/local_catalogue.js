@@ -96,9 +96,10 @@ export class LocalCatalogue {
     /** @type {Map<string, Candidate>} */
     const found = new Map();
     for (const { query, photo, similarity, apart } of this.data.duplicates[id] ?? []) {
-      const [own, best] = [photos.get(query), photos.get(photo)];
+      const best = photos.get(photo);
+      const own = groups.get(id)?.photos.find((one) => one.id === query) ?? null;
       const other = groups.get(best?.group ?? "");
-      if (own?.group !== id || !best || !other || other.id === id || found.has(other.id)) continue;
+      if (!best || !other || other.id === id || found.has(other.id)) continue;
       const companions = other.photos.filter((one) => one !== best).slice(0, COMPANIONS);
       const group = { ...other, photos: [best, ...companions] };
       found.set(other.id, { group, similarity, marks: null, apart, query: own });

@@ -69,12 +69,21 @@ function findsPhoto(term, photo) {
 /** @param {Group} group @param {Query} query */
 function paged(group, query) {
   const count = query.unfolded.get(group.id) ?? FIRST_PHOTOS;
-  if (group.number < 0 || group.photos.every((photo) => photo.track === undefined)) {
+  if (group.number < 0) {
+    const open = group.photos.toSorted(
+      (a, b) => Number(a.decided) - Number(b.decided) || a.id - b.id,
+    );
+    return { ...group, photos: open.slice(0, count) };
+  }
+  if (group.photos.every((photo) => photo.track === undefined)) {
     return { ...group, photos: group.photos.slice(0, count) };
   }
   const last = Number.MAX_SAFE_INTEGER;
   const photos = group.photos.toSorted(
-    (a, b) => (a.track ?? last) - (b.track ?? last) || (a.frames?.[0] ?? 0) - (b.frames?.[0] ?? 0),
+    (a, b) =>
+      (a.track ?? last) - (b.track ?? last) ||
+      (a.frames?.[0] ?? 0) - (b.frames?.[0] ?? 0) ||
+      a.id - b.id,
   );
   return { ...group, photos: photos.slice(0, Math.max(count, FIRST_TRACKED)) };
 }

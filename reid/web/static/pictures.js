@@ -23,6 +23,7 @@ export function pictureFrom(addresses, name) {
     // A large picture is scaled in its own shape, so that rings stay on their marks.
     image.onload = () => {
       holder.style.setProperty("--shape", String(image.naturalWidth / image.naturalHeight));
+      holder.classList.toggle("landscape", image.naturalWidth > image.naturalHeight);
     };
     return fill(holder, image);
   };

@@ -1,0 +1,82 @@
+"""The app's routes, without a browser."""
+
+import numpy as np
+import pytest
+
+from reid.catalogue import enrolment, events
+from reid.catalogue.opening import new_catalogue
+from reid.web.rendering import TITLES
+from tests.catalogue.making import edit, name, share_a_frame
+from tests.web.hosting import app_of, propose
+
+
+@pytest.fixture
+def client(host):
+    return app_of(host).test_client()
+
+
+def found(client, search):
+    groups = client.get("/secret/api/groups", query_string={"search": search}).json["groups"]
+    return {group["number"]: sorted(one["id"] for one in group["photos"]) for group in groups}
+
+
+def test_a_search_finds_whole_groups_and_single_photos(client, host):
+    name(host.catalogue, 2, "Zoë"), share_a_frame(host.catalogue, 1, 16)
+    assert found(client, "ZOE") == found(client, "Group 2") == {2: [2, 7, 12, 17, 22]}
+    assert found(client, "photo07, track 1") == {2: [7], 1: [1]}
+    assert found(client, "%") == {}
+
+
+@pytest.mark.parametrize("page", TITLES)
+def test_no_page_allows_inline_scripts(client, page):
+    response = client.get(f"/secret/{page}")
+    assert "unsafe" not in response.headers["Content-Security-Policy"]
+    assert response.text.count("<script") == response.text.count('<script type="module" src=') == 1
+
+
+def test_a_replaced_photo_has_no_picture(client, host):
+    first = client.get("/secret/pictures/3/small")
+    assert first.mimetype == "image/jpeg"
+    cached = {"If-None-Match": first.headers["ETag"]}
+    assert client.get("/secret/pictures/3/small", headers=cached).status_code == 304
+    host.catalogue.database.run("UPDATE photos SET missing = 1 WHERE id = 3")
+    assert client.get("/secret/pictures/3/small", headers=cached).status_code == 404
+    assert client.get("/secret/pictures/99/large").status_code == 404
+
+
+@pytest.mark.parametrize(
+    "address",
+    ["groups?order=x", "groups?count=-1", "groups?unfolded=a", "check?at=x", "individual", "who/x"],
+)
+def test_a_bad_address_is_answered_in_words(client, address):
+    response = client.get(f"/secret/api/{address}")
+    assert response.status_code == 400 and response.json["error"]
+
+
+def test_the_queue_has_the_waiting_photos_first(client, host):
+    name(host.catalogue, 1, "Bo")
+    order, place = [], {}
+    while photo := client.get("/secret/api/check", query_string=place).json["photo"]:
+        order.append(photo["id"])
+        place = {"at": photo["id"], "skip": 1}
+    assert order == [id for id in [*range(20, 25), *range(20)] if id % 5 != 1]
+
+
+def test_an_edit_and_its_reads_cost_the_same_in_a_larger_catalogue(client, host):
+    def instructions(size: int) -> int:
+        host.catalogue = catalogue = new_catalogue()
+        for part in (range(size // 2), range(size // 2, size)):
+            enrolment.add(catalogue, [enrolment.Image(f"/{n}.jpg", "") for n in part])
+        propose(catalogue, np.arange(size) % (size // 10))
+        queries = [{"order": order} for order in ("number", "name", "size")]
+        queries += [{"filter": "waiting"}, {"search": "Group 7"}, {"search": "107.jpg, Bo"}]
+        client.get("/secret/api/groups?search=107.jpg")
+        event, ticks = events.to_plain(edit(catalogue, [3], beside=4, name="Bo")), []
+        catalogue.database._connection.set_progress_handler(lambda: ticks.append(0), 20)
+        assert client.post("/secret/api/events", json=event).status_code == 200
+        assert client.get("/secret/api/state").json["waiting"] == size // 2
+        for query in queries:
+            assert client.get("/secret/api/groups", query_string=query).json["groups"]
+        return len(ticks)
+
+    assert instructions(6000) < 1.2 * instructions(300)
