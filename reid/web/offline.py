@@ -169,7 +169,7 @@ def write_review_page(
     large = pictures_of((paths[row] for one in questions for row in one.pair), QUESTION_HEIGHT)
     rows = [row for question in questions for side in views.sides(question) for row in side]
     found = pictures_of(paths[row] for row in rows if paths[row] not in large) | large
-    pictures = {row: data for row in rows if (data := found[paths[row]]["data"])}
+    pictures = {row: jpeg for row in rows if (jpeg := found[paths[row]]["data"])}
     data = {
         "key": id_from("review", [(one["sides"], one["row"]) for one in shown]),
         "columns": COLUMNS,

@@ -58,6 +58,7 @@ class Person:
         self.tab, self.model, self.rng, self.newest_group = tab, model, rng, newest_group
         self.chosen: set[int | str] = set()  # All that was clicked. The page may drop some.
         self.done: list[str] = []
+        self.deck: list = []  # The acts to come. Dealt like cards, every kind has its turn.
 
     def did(self, kind: str, start: str = "Done") -> bool:
         """A dropped selection's notice may replace "Done", so a refusal is what is looked for."""
@@ -134,7 +135,10 @@ class Person:
             (1, lambda: (tab.page.select_option("#order", index=rng.randrange(3)), tab.settle())),
             (1, lambda: rng.choice([tab.reload, self.leave_and_come_back])()),
         ]
-        rng.choices([act for _, act in acts], [weight for weight, _ in acts])[0]()
+        if not self.deck:
+            self.deck = [act for copies, act in acts for _ in range(copies)]
+            rng.shuffle(self.deck)
+        self.deck.pop()()
 
 
 def assert_holds(catalogue, decided: Decided) -> None:

@@ -17,7 +17,8 @@ export function pictureFrom(addresses, name) {
   const holder = make("span", { className: "picture" });
   const show = (/** @type {string[]} */ [first, ...others]) => {
     holder.classList.toggle("absent", !first);
-    if (!first) return fill(holder, name);
+    const rings = holder.querySelectorAll(".ring"); // They may have come before the picture.
+    if (!first) return fill(holder, name, ...rings);
     const image = make("img", { alt: name, loading: "lazy", draggable: false, src: first });
     image.onerror = () => show(others);
     // A large picture is scaled in its own shape, so that rings stay on their marks.
@@ -25,7 +26,7 @@ export function pictureFrom(addresses, name) {
       holder.style.setProperty("--shape", String(image.naturalWidth / image.naturalHeight));
       holder.classList.toggle("landscape", image.naturalWidth > image.naturalHeight);
     };
-    return fill(holder, image);
+    return fill(holder, image, ...rings);
   };
   holder.addEventListener("retry", () => show(addresses()));
   show(addresses());
@@ -72,7 +73,6 @@ export function stage(shown) {
 export async function drawRings(pictures, found) {
   const rings = await found.catch(() => []); // The pictures can be judged without them.
   for (const [side, marks] of rings.entries()) {
-    if (pictures[side].classList.contains("absent")) continue;
     for (const [at, [x, y]] of marks.entries()) {
       const ring = make("i", { className: "ring" }, make("b", {}, String(at + 1)));
       Object.assign(ring.style, { left: `${x}%`, top: `${y}%` });
