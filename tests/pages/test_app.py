@@ -42,8 +42,12 @@ def test_from_photos_to_a_named_catalogue(browser, tmp_path):
         page.goto(address)
         page.click("#presets >> text=people")
         page.click("#go-review")
-        page.get_by_role("button", name="Different").click()
-        expect(page.locator("#undo")).to_be_enabled(timeout=PATIENCE)
+        for _ in range(60):  # The page takes no answer while it draws a regrouping.
+            page.click("#different")
+            page.wait_for_selector("body[aria-busy=false]")
+            if page.is_enabled("#undo"):
+                break
+        assert page.is_enabled("#undo")
         page.click("#to-start")
         shows(page, "#detail", "left")
         while not any(
