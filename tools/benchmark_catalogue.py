@@ -188,7 +188,8 @@ def compare(title: str, base: Catalogue, other: Catalogue, rounds: int, most: fl
     print(
         f"{'':10}" + "".join(f"{name:>26}" for name in ("ms", "ms of CPU", "kB written", "kB sent"))
     )
-    for label, kinds in [*((kind, [kind]) for kind in KINDS), ("all", KINDS)]:
+    taken = [kind for kind in KINDS if all(person.costs[kind] for person in people)]
+    for label, kinds in [*((kind, [kind]) for kind in taken), ("all", taken)]:
         cells = []
         first, second = (person.medians(kinds) for person in people)
         for a, b, scale in zip(first, second, (1e3, 1e3, 1e-3, 1e-3), strict=True):
