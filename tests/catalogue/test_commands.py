@@ -153,6 +153,35 @@ def test_regrouping_leaves_what_was_edited():
     assert [read_csv("c/clusters.csv")[row]["cluster"] for row in (0, 12)] == ["500"] * 2
 
 
+def test_of_three_answers_on_one_pair_the_last_counts_and_a_repeated_file_does_not():
+    apart = cluster()
+    for day, word in enumerate(["different", "same", "different"]):
+        found = cluster(answers(f"0.jpg,12.jpg,{word}", file=f"{day}.csv"))
+        assert (found == apart) == (word == "different")
+    assert cluster("answers=1.csv") == apart
+
+
+def test_a_later_season_is_a_recapture_only_once_it_is_confirmed():
+    for number in range(96):
+        tags = Image.Exif()
+        month = "10" if number % 12 == 11 else "04"
+        tags.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = (
+            f"2025:{month}:01 08:00:00"
+        )
+        Image.new("RGB", (8, 8)).save(f"{number}.jpg", exif=tags)
+    save("spring.npz", np.arange(96) % 12 < 11)
+    cluster(features="spring.npz")
+    cluster()
+    edit([11], status="confirmed")
+    cluster("occasion=month")
+    captures = [(row["2025-04"], row["2025-10"]) for row in read_csv("c/captures.csv")]
+    assert captures == [("1", "1")] + [("1", "0")] * 7
+    statuses = Counter(row["status"] for row in read_csv("c/sightings.csv"))
+    summary = read_json("c/summary.json")
+    assert statuses == {"confirmed": 1, "proposed": 95} == +Counter(summary["status"])
+    assert (summary["captures"]["left_out_unchecked"], summary["new_photos"]) == (7, 7)
+
+
 def test_a_write_that_stops_at_any_moment_leaves_the_old_catalogue_or_the_new(monkeypatch):
     save("old.npz", WHO < 7), cluster("catalogue=true", features="old.npz", out="first")
     calls, seen, real = [0], set(), {name: getattr(os, name) for name in ("fsync", "replace")}
@@ -174,7 +203,7 @@ def test_a_write_that_stops_at_any_moment_leaves_the_old_catalogue_or_the_new(mo
             command("cluster", "features=all.npz", f"out={out}")
         seen.add(count := len(read_catalogue(out).photos()))
         assert groups(out).total() == read_json(out / "summary.json")["images"] == count
-        assert f"among {count} images" in (out / "catalogue.html").read_text()
+        assert ("95.jpg" in (out / "catalogue.html").read_text()) == (count == 96)
     assert seen == {84, 96}
 
 
