@@ -42,12 +42,9 @@ def test_from_photos_to_a_named_catalogue(browser, tmp_path):
         page.goto(address)
         page.click("#presets >> text=people")
         page.click("#go-review")
-        for _ in range(60):  # The page takes no answer while it draws a regrouping.
-            page.click("#different")
-            page.wait_for_selector("body[aria-busy=false]")
-            if page.is_enabled("#undo"):
-                break
-        assert page.is_enabled("#undo")
+        page.wait_for_selector("#pair img")
+        page.click("#different")
+        shows(page, "#notice", "Done")
         page.click("#to-start")
         shows(page, "#detail", "left")
         while not any(
@@ -61,11 +58,17 @@ def test_from_photos_to_a_named_catalogue(browser, tmp_path):
     with running(f"out={out}") as (second_address, app):
         assert second_address == address
         expect(page.locator("#away")).to_be_hidden(timeout=PATIENCE)
+        page.reload()  # Or it may still show what the first process said.
         shows(page, "#state", "learning")
         app.children()[0].kill()
         shows(page, "#state", "stopped")
         shows(page, "#train", "Resume")
 
+        form, field, button = (
+            page.locator(f"#adding {part}").bounding_box()["width"]
+            for part in ("", "input", "button")
+        )
+        assert field + button > form - 10
         page.fill("#adding input", str(kit.photos(tmp_path / "autumn", shots=[100])))
         page.click("#adding button")
         shows(page, "#go-check", "Check 8 new photos")

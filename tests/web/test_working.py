@@ -9,6 +9,17 @@ from reid.catalogue.record import Catalogue
 from tests.catalogue.making import name, put
 from tests.web.hosting import propose, write_photo
 
+_HOLD_A_DRAWING = """() => new Promise((isHeld) => {
+    const fetch = window.fetch;
+    window.fetch = (address, options) => {
+        if (address === "api/state") return fetch(address, options);
+        window.fetch = fetch;
+        isHeld();
+        return new Promise((go) => { window.release = go; }).then(() => fetch(address, options));
+    };
+    window.poll();
+})"""
+
 
 def groups_of(catalogue):
     return [catalogue.photo(photo).group_id for photo in range(5)]
@@ -130,6 +141,31 @@ def test_the_review_remembers_and_corrects(open_tab, server, host):
     open_tab(server.address("review")).press("u")
     assert "answered elsewhere" in tab.press("s").text()
     assert tab.text("#place") == "Question 2 of 3 · 2 answered · you said: unsure"
+
+
+def press_while_it_follows(tab, catalogue, *keys):
+    """Press keys while the page's drawing of a change from elsewhere waits for the server."""
+    catalogue.note_change()
+    tab.page.evaluate(_HOLD_A_DRAWING)
+    for key in keys:
+        tab.page.keyboard.press(key)
+    tab.page.evaluate("window.release()")
+    return tab.settle()
+
+
+def test_a_key_counts_while_the_page_follows_a_regrouping(open_tab, server, host):
+    catalogue, tab = host.catalogue, open_tab(server.address("review"))
+    press_while_it_follows(tab, catalogue, "d", "s")  # The second is for a pair not yet shown.
+    assert [log.answer_on(catalogue, a, a + 1) for a in (0, 1)] == ["different", None]
+    assert "Question 3" in press_while_it_follows(tab, catalogue, "n").text("#place")
+
+    press_while_it_follows(tab.go(server.address("check")), catalogue, "t")
+    assert catalogue.photo(20).decided
+    assert "photo22" in press_while_it_follows(tab, catalogue, "s").text("#query-caption")
+
+    name(catalogue, 3, "Bella")  # This tab has not shown that, so it may not undo it.
+    assert "Not done" in press_while_it_follows(tab, catalogue, "Control+z").text()
+    assert catalogue.bearers("Bella")
 
 
 def test_an_individual_and_a_conflict(open_tab, server, host, tmp_path):

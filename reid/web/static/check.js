@@ -24,9 +24,11 @@ export function startCheckPage() {
     decide: (group, shown) => shell.send(identifying(photo, group, shown)),
   });
 
+  /** @type {string | null} The photo to leave. A drawing that is under way must not forget it. */
+  let skipped = null;
   byId("skip").onclick = () => {
-    if (shell.isBusy) return;
-    place.write({ at: place.read().get("at") ?? "", skip: "1" });
+    if (shell.isMovingOn) return;
+    skipped = place.read().get("at");
     shell.redraw();
   };
   byId("again").onclick = () => {
@@ -38,6 +40,10 @@ export function startCheckPage() {
   };
 
   shell.start(async (cause) => {
+    if (skipped && cause === "view") {
+      place.write({ at: skipped, skip: "1" });
+      skipped = null;
+    }
     /** @type {Comparison} */
     const comparison = await get("api/check", Object.fromEntries(place.read()));
     const { photo, unavailable, unconfirmed } = comparison;

@@ -49,7 +49,7 @@ export class ComparisonView {
   /** @param {string} id @param {(subject: Subject, shown: Photo[]) => void} action */
   #onPress(id, action) {
     byId(id).onclick = (event) => {
-      const isTooSoon = this.shell.isBusy || performance.now() < this.#heldUntil;
+      const isTooSoon = this.shell.isMovingOn || performance.now() < this.#heldUntil;
       if (!this.#subject || !this.#comparison || isTooSoon || isSecondTap(event)) return;
       const shown = this.#comparison.candidates.flatMap((candidate) => candidate.group.photos);
       action(this.#subject, shown);

@@ -36,8 +36,8 @@ export class ReviewPage {
     for (const word of WORDS) {
       byId(word).onclick = (event) => isSecondTap(event) || this.#answer(word);
     }
-    byId("back").onclick = () => this.shell.isBusy || this.#goTo(this.#at - 1);
-    byId("next").onclick = () => this.shell.isBusy || this.#goTo(this.#at + 1);
+    byId("back").onclick = () => this.shell.isMovingOn || this.#goTo(this.#at - 1);
+    byId("next").onclick = () => this.shell.isMovingOn || this.#goTo(this.#at + 1);
     byId("marks").onclick = () => byId("pair").classList.toggle("bare");
     this.shell.onTurn = (offer) => {
       if (offer.about.length === 2) this.#wanted = keyOfPair(offer.about);
@@ -46,8 +46,8 @@ export class ReviewPage {
   }
 
   async #draw() {
-    const shown = this.#questions[this.#at];
     const { questions, unavailable } = await this.store.questions();
+    const shown = this.#questions[this.#at];
     let at = questions.findIndex((question) => keyOf(question) === this.#wanted);
     if (at < 0 && shown && keyOf(shown) === this.#wanted) {
       // The model no longer asks it, but somebody is looking at it, and may be about to answer.
@@ -115,10 +115,10 @@ export class ReviewPage {
   /** @param {Word} answer */
   #answer(answer) {
     const question = this.#questions[this.#at];
-    if (!question || this.shell.isBusy) return;
+    if (!question || this.shell.isMovingOn) return;
     const [[a], [b]] = question.sides;
-    const next = this.#questions[this.#at + 1];
     this.shell.send({ kind: "answer", id: newId(), a, b, answer, before: question.answer }, () => {
+      const next = this.#questions[this.#at + 1];
       this.#wanted = next ? keyOf(next) : null;
     });
   }

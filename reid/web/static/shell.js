@@ -27,6 +27,10 @@ export class Shell {
   /** @type {Promise<unknown>} Reads and actions run one at a time, in the order they were asked. */
   #queue = Promise.resolve();
   #pending = 0;
+  /** Whether one of the pending tasks is a drawing that nobody here asked for. */
+  #isFollowing = false;
+  /** @type {State | null} The state of the last drawing that has ended. */
+  #drawn = null;
   #isLooking = false;
   #isBehind = true;
 
@@ -35,9 +39,16 @@ export class Shell {
     this.store = store;
   }
 
-  /** Whether the page is about to change. A queue then takes no decision. */
-  get isBusy() {
+  get #isBusy() {
     return this.#pending > 0;
+  }
+
+  /**
+   * Whether the page is moving on at the person's own word. A queue then takes no decision, since
+   * that would be meant for what is not shown yet.
+   */
+  get isMovingOn() {
+    return this.#pending > Number(this.#isFollowing);
   }
 
   /** @param {(cause: Cause) => Promise<void>} draw Reads what the page shows, and shows it. */
@@ -96,21 +107,24 @@ export class Shell {
     document.body.ariaBusy = "true";
     const done = this.#queue.then(task).finally(() => {
       this.#pending -= 1;
-      document.body.ariaBusy = String(this.isBusy);
+      document.body.ariaBusy = String(this.#isBusy);
     });
     this.#queue = done.catch(complain);
     return done;
   }
 
   async #look() {
-    if (this.#isLooking || this.isBusy) return;
+    if (this.#isLooking || this.#isBusy) return;
     this.#isLooking = true;
     const state = await this.store.state().catch(() => null);
     this.#isLooking = false;
     byId("away").hidden = state !== null;
     this.#isBehind ||= state === null;
     const isNews = state?.revision !== this.state?.revision || this.#isBehind || this.isExpecting;
-    if (state && isNews && !this.isBusy) await this.redraw("elsewhere");
+    if (!state || !isNews || this.#isBusy) return;
+    this.#isFollowing = true;
+    await this.redraw("elsewhere");
+    this.#isFollowing = false;
   }
 
   /** @param {Cause} cause */
@@ -128,6 +142,7 @@ export class Shell {
       byId("away").hidden = !this.#isBehind;
       if (!this.#isBehind) complain(error);
     }
+    this.#drawn = this.state;
   }
 
   /** @param {State} state */
@@ -146,8 +161,10 @@ export class Shell {
 
   /** @param {boolean} redo */
   #turn(redo) {
+    // It is meant for the person's own action if one is under way, and else for what is on offer.
+    const seen = this.isMovingOn ? null : this.#drawn;
     return this.attempt(async () => {
-      const offer = redo ? this.state?.redo : this.state?.undo;
+      const offer = (seen ?? this.state)?.[redo ? "redo" : "undo"];
       if (!offer) throw new Error(`There is nothing to ${redo ? "redo" : "undo"}.`);
       await this.store.submit({ kind: "undo", id: newId(), event: offer.id, redo });
       this.onTurn(offer, redo);
