@@ -23,6 +23,7 @@ from reid.support.console import counted
 from reid.support.files import write_text
 from reid.web import views
 from reid.web.listing import FIRST_PHOTOS
+from reid.web.name_rule import name_rule
 from reid.web.rendering import render_offline
 from reid.web.views import Json
 
@@ -74,6 +75,7 @@ def catalogue_data(catalogue: Catalogue) -> Json:
             "merged": list(decisions.items(Kind.MERGED).items()),
             "ties": decisions.pairs(Kind.TIE),
         },
+        "nameRule": name_rule(),
         "overlaps": catalogue.database.run("SELECT a, b FROM overlaps"),
         "history": {group.id: views.history(catalogue, group.id) for group in catalogue.groups()},
     }

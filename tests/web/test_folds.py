@@ -4,7 +4,9 @@ import random
 
 from reid.catalogue import admission, events, log
 from reid.catalogue.events import Edit, Refused, Undo, new_id
+from reid.catalogue.names import fault_of_name
 from reid.web.listing import Lister, Query
+from reid.web.name_rule import name_rule
 from reid.web.offline import catalogue_data
 from tests.catalogue.making import answer, name, share_a_frame
 from tests.web.hosting import two_seasons
@@ -88,6 +90,19 @@ def test_both_folds_give_the_same(open_tab, server, tmp_path):
         said += [result["words"] for result in results]
     for words in ("merge", "undo:", "redo:", "share a frame", "already", "one line", "not known"):
         assert any(words in one for one in said), words
+
+
+def test_both_refuse_the_same_names(open_tab, server):
+    names = ["Bo", "Nan", "NaN", "N/A", "--", "don't know", "Not_sure yet", "unknown cow", "#12"]
+    names += ["Unknown_017", "Unknown ٣", "unknownä", "no idé", "Неизвестно", "不明", "ＮＡ", "#Bo"]
+    names += ["#Н/Д", "#DIV/0!", "Err:502", "###", "9.85112E+14", "1e+05", "1.25E+2", "indét"]
+    check = """async ([names, rule]) => {
+        const { faultOfName } = await import("./static/local_names.js");
+        return names.map((name) => faultOfName(name, rule));
+    }"""
+    faults = open_tab(server.address("conflicts")).page.evaluate(check, [names, name_rule()])
+    for one, fault in zip(names, faults, strict=True):
+        assert fault.replace("'", '"') == fault_of_name(one).replace("'", '"'), one
 
 
 def test_both_lists_give_the_same(open_tab, server, host):

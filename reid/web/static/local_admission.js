@@ -1,29 +1,26 @@
-// Whether the offline page can take an edit, and its words. These mirror admission.py, names.py
-// and wording.py in catalogue/.
+// Whether the offline page can take an edit, and its words. These mirror admission.py and
+// wording.py in catalogue/.
 
 import { counted } from "./dom.js";
+import { caseless, faultOfName } from "./local_names.js";
 import { titleOf } from "./words.js";
 
-/** @import { LocalState } from "./local_state.js" */
+/** @import { CatalogueData, LocalState } from "./local_state.js" */
 /** @import { Edit, Photo } from "./types.js" */
-
-const LONGEST_NAME = 200;
-// The usual ways to write "not known". With a digit, as in Unknown_017, each is a name.
-const NOT_KNOWN = new RegExp(
-  String.raw`^([?./*_ \-–—#]+|#?n[/. ]?[ad]\.?|<na>|nan|null|none|nil|tb[cd]|other|missing` +
-    "|new( whale| individual)?|(no|not|non) ?(id|name|tag|match|known|sure|idea)" +
-    "|un(k|id|sure|known|identified|named|assigned|marked|tagged)[.?]?)$",
-  "i",
-);
 
 /**
  * @param {LocalState} state
  * @param {Edit} edit
- * @param {[number, number][]} overlaps
+ * @param {CatalogueData} data
  * @returns {string} Why it cannot be taken; empty if it can.
  */
-export function refusalOf(state, edit, overlaps) {
-  return changeSinceSeen(state, edit) || faultOfName(state, edit) || clashOf(state, edit, overlaps);
+export function refusalOf(state, edit, data) {
+  return (
+    changeSinceSeen(state, edit) ||
+    faultOfName(edit.name ?? "", data.nameRule) ||
+    otherBearer(state, edit) ||
+    clashOf(state, edit, data.overlaps)
+  );
 }
 
 /** @param {LocalState} state @param {Edit} edit */
@@ -47,18 +44,9 @@ function changeSinceSeen(state, edit) {
   return "";
 }
 
-/** Going through capitals folds such pairs as ß and ss. @param {string} name */
-const caseless = (name) => name.toUpperCase().toLowerCase();
-
 /** @param {LocalState} state @param {Edit} edit */
-function faultOfName(state, { name, group, absorbs }) {
+function otherBearer(state, { name, group, absorbs }) {
   if (!name) return "";
-  if ([...name].length > LONGEST_NAME || /[\p{Cc}\p{Cs}\p{Zl}\p{Zp}]/u.test(name)) {
-    return `A name is one line of at most ${LONGEST_NAME} characters.`;
-  }
-  if (NOT_KNOWN.test(name) && name !== "Nan") {
-    return `'${name}' means "not known", so it is no name. Leave it empty, or add a number.`;
-  }
   const others = [...state.groups.values()].filter((one) => ![group, ...absorbs].includes(one.id));
   const bearer = others.find((other) => caseless(other.name) === caseless(name));
   const cure = "If they are one individual, merge them.";

@@ -53,7 +53,7 @@ export class LocalCatalogue {
     const { now } = this;
     if (event.kind === "undo") return this.log.turn(event);
     if (event.kind !== "edit") throw new Error("This page takes only edits.");
-    const refusal = refusalOf(now, event, this.data.overlaps);
+    const refusal = refusalOf(now, event, this.data);
     if (refusal) throw new Error(refusal);
     return this.log.add(event, wordsFor(now, event));
   };

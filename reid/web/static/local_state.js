@@ -16,6 +16,7 @@ import { isWaiting } from "./words.js";
  * @property {Copy} copy
  * @property {(Photo & {typical: number})[]} photos In the order of the copy's.
  * @property {Folded} decisions
+ * @property {import("./local_names.js").NameRule} nameRule
  * @property {[number, number][]} overlaps The pairs of tracks that share a frame.
  * @property {Record<string, Entry[]>} history
  * @property {Record<string, Duplicate[]>} duplicates
