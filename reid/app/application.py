@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import torch
 
@@ -29,10 +29,16 @@ from reid.support.console import counted
 from reid.support.errors import UserError, one_of, require
 from reid.support.runs import CONFIG
 from reid.web.api import Upload
+from reid.web.replaced import contents_of
 
 SECONDS_BETWEEN_ROLL_CALLS = 30  # Of the photos' files. Chosen by hand.
 # Questions follow every edit, so their renewal rests for this many times as long as it took.
 REST = 3
+
+
+class Added(NamedTuple):
+    new: int  # How many photos the catalogue lacked.
+    note: str  # How they were read, if that was a guess.
 
 
 class Application:
@@ -56,7 +62,7 @@ class Application:
         self.uploads = Uploads(out)
         self.assessment: Assessment | None = None
         self.lost = 0  # How many photos' files are not where they were.
-        self.notes: list[str] = []  # What came of the command's own `photos=` and `answers=`.
+        self.notes: list[str] = []  # What came of work that no page was waiting for.
         self.tables = Tables(out, self.catalogue, self.figures)
 
         self._moved_to = other if str(other) != plan.photos else None
@@ -117,8 +123,12 @@ class Application:
         self.lost, self._next_roll_call = lost, time.monotonic() + SECONDS_BETWEEN_ROLL_CALLS
 
     def _restore(self) -> None:
-        self.updater.restore()
-        self._needs_restoring = False
+        self._needs_restoring = False  # First, since a request may bring more photos meanwhile.
+        try:
+            self.updater.restore()
+        except Exception:
+            self._needs_restoring = True
+            raise
 
     def _are_answers_due(self) -> bool:
         return bool(self.plans.now.answers) and self.has_photos
@@ -162,13 +172,16 @@ class Application:
         self.plans.change(names=are_decisions)
         if are_decisions and self.has_photos:
             for season in self.plans.now.seasons:
-                self.add(Path(season))
+                try:
+                    self.add(Path(season))
+                except (UserError, OSError) as error:
+                    self.notes.append(f"The names in {season} are not taken. Add it again. {error}")
 
-    def add(self, path: Path) -> int:
-        """File another season's photos, and say how many of them were new."""
+    def add(self, path: Path) -> Added:
+        """File another season's photos."""
         require(self.has_photos, "The first groups are not there yet. Add photos once they are.")
 
-        def read_and_add() -> int:
+        def read_and_add() -> Added:
             season, before = sources.later_season(self.plans.now, path), self._photo_count()
             self.updater.add(season)
             plan = self.plans.now
@@ -176,7 +189,7 @@ class Application:
                 seasons = list(dict.fromkeys([*plan.seasons, str(path)]))
                 self.plans.change(named=max(plan.named, season.named), seasons=seasons)
             self._next_roll_call = 0.0
-            return self._photo_count() - before
+            return Added(self._photo_count() - before, season.note)
 
         return self.worker.call("Adding the photos", read_and_add)
 
@@ -204,12 +217,12 @@ class Application:
         require(path.exists(), f"{path} does not exist. Name a catalogue's folder, or answers.csv.")
         require(self.has_photos, "The first groups are not there yet. Do this once they are.")
         catalogue, count_events = self.catalogue, "SELECT count(*) FROM events"
-        events, photos = catalogue.database.value(count_events), self._photo_count()
-        warnings = take_files(catalogue, take_copies(catalogue, [path]))
-        events, photos = (
-            catalogue.database.value(count_events) - events,
-            self._photo_count() - photos,
-        )
+        with catalogue.transaction():  # Other tabs' edits are not to be counted.
+            events_before = catalogue.database.value(count_events)
+            photos_before = self._photo_count()
+            warnings = take_files(catalogue, take_copies(catalogue, [path]))
+            events = catalogue.database.value(count_events) - events_before
+            photos = self._photo_count() - photos_before
         words = f"Brought in {counted(events, 'new decision')} from {path.name}"
         words += f", and {counted(photos, 'photo')}." if photos else "."
         if photos:
@@ -261,7 +274,7 @@ class Application:
 
     def keep(self, token: str) -> int:
         def add() -> int:
-            (image,) = moving.contents_of([Source(str(self.uploads.path_of(token)))])
+            (image,) = contents_of([Source(str(self.uploads.path_of(token)))])
             known = enrolment.look_up(self.catalogue, [image]).get(image)
             if known is not None:
                 return known

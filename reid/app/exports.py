@@ -15,39 +15,22 @@ from reid.catalogue.database import FILE_NAME, Database
 from reid.catalogue.record import Catalogue
 from reid.catalogue.sheet import SHEET, write_sheet
 from reid.cluster.outputs import TARGETS
+from reid.cluster.pipeline import counted_figures
 from reid.cluster.tracks import write_pieces
 from reid.retrieval.features import Features, save_arrays
 from reid.support.errors import one_of
 from reid.support.files import write_json
 from reid.support.runs import SUMMARY
 from reid.web.offline import write_catalogue_page
+from reid.web.replaced import note_replaced
 
 ARCHIVE = "catalogue.zip"
 
 
 def summary_of(catalogue: Catalogue, figures: dict[str, Any]) -> dict[str, Any]:
     """The worker's latest `figures`, with the counts as they are now."""
-    counts = survey.counts(catalogue)
     unjudged = {"reliability": "low", "reliability_reasons": [], "warnings": []}
-    return {
-        **unjudged,
-        **figures,
-        "images": counts.photos,
-        "clusters": counts.groups,
-        "outliers": counts.unplaced,
-        "new_photos": counts.waiting,
-        "status": {
-            "confirmed": counts.confirmed,
-            "proposed": counts.proposed,
-            "unplaced": counts.unplaced,
-        },
-        "captures": {
-            "confirmed": counts.captures_confirmed,
-            "proposed": counts.captures_proposed,
-            "left_out_unchecked": counts.captures_unchecked,
-            "left_out_undated": counts.captures_undated,
-        },
-    }
+    return unjudged | figures | counted_figures(catalogue)
 
 
 def survey_file(catalogue: Catalogue, name: str, occasion: str) -> bytes:
@@ -63,6 +46,7 @@ def archive(
 ) -> bytes:
     """A folder as `reid.cluster` writes it, in a zip file. It is made from a copy."""
     one_of("occasion", occasion, *survey.OCCASIONS)
+    note_replaced(catalogue, catalogue.photos())  # Or its page would carry a stranger's picture.
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "catalogue")
         catalogue.database.save_as(folder / FILE_NAME)

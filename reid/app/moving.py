@@ -7,12 +7,8 @@ from reid.app.plan import PlanFile
 from reid.catalogue import enrolment
 from reid.catalogue.database import storable
 from reid.catalogue.record import Catalogue
-from reid.constraints.answers import content_text
-from reid.data.decode import decode_by_file
-from reid.data.records import Source
 from reid.support.errors import require
-
-_ANY_SIZE = (8, 8)  # An image's content is the same at every size, and only that is used.
+from reid.web.replaced import contents_of
 
 
 def find_again(catalogue: Catalogue, plans: PlanFile, path: Path, is_first: bool = False) -> int:
@@ -37,13 +33,3 @@ def find_again(catalogue: Catalogue, plans: PlanFile, path: Path, is_first: bool
     if is_first or 2 * of_the_first > len(images):
         plans.change(photos=str(path))
     return len(paths)
-
-
-def contents_of(files: list[Source]) -> list[enrolment.Image]:
-    """Those of these images that can be read, each with its content."""
-    images = []
-    for rows, chunk in decode_by_file(files, _ANY_SIZE):
-        for row, content, problem in zip(rows, chunk.contents, chunk.problems, strict=True):
-            if not problem:
-                images.append(enrolment.Image(str(files[row]), content_text(content)))
-    return images

@@ -1,9 +1,11 @@
 """Reading the app's photos: the first folder, and all later ones with the same settings."""
 
+import contextlib
 import dataclasses
 import functools
 import os
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,18 +21,22 @@ from reid.constraints.subjects import names_of
 from reid.data.listing import format_of, read_listing
 from reid.data.records import DatasetConfig, Record, Source
 from reid.data.splits import Splits, divide
+from reid.data.spreadsheet import COLUMNS
 from reid.data.walk import IMAGE_SUFFIXES
 from reid.methods.base import Method
 from reid.model.encoder import Encoder
 from reid.retrieval.collection import Images
 from reid.retrieval.embedding import embed_files
 from reid.retrieval.features import Features
+from reid.support.delimited import open_sheet
 from reid.support.errors import UserError, require
+from reid.support.sheets import plain_name
 from reid.training.settings import Settings
 
 SHORT = ["+experiment=cpu", "train.epochs=10", "train.steps=40"]  # Some minutes on two cores.
 WHOLE = ["dataset.holdout=0", "dataset.track_holdout=0", "eval.initial=false"]
 BATCH_SIZE = 64  # As reid.cluster has it.
+_LABEL_ENDINGS = {"yolo": ".txt", "voc": ".xml"}
 _hydra = threading.Lock()  # Hydra keeps its state in globals.
 
 
@@ -71,10 +77,11 @@ class Season:
 
     dataset: DatasetConfig
     splits: Splits
+    note: str = ""  # For the user: how it was read, if that was a guess.
 
     @classmethod
-    def read(cls, dataset: DatasetConfig) -> "Season":
-        return cls(dataset, divide(read_listing(dataset), dataset))
+    def read(cls, dataset: DatasetConfig, note: str = "") -> "Season":
+        return cls(dataset, divide(read_listing(dataset), dataset), note)
 
     @property
     def records(self) -> list[Record]:
@@ -101,7 +108,7 @@ def first_season_if_there(plan: Plan) -> Season | None:
 
 
 def later_season(plan: Plan, path: Path) -> Season:
-    """Read a path with the first season's settings, in the format that it has."""
+    """Read a path with the first season's settings, or else in a way that its note tells."""
     require(path.exists(), f"{path} does not exist. Name a folder, a list or a file of boxes.")
     first = settings_for(plan).dataset
     own = dataclasses.replace(
@@ -110,20 +117,37 @@ def later_season(plan: Plan, path: Path) -> Season:
     if _is_image(path):
         return Season(own, Splits([Record(Source(str(path)))], [], [], {}))
 
-    attempts = [own]
-    if plan.format and path.is_dir():  # A folder's name does not show that it has YOLO's labels.
-        attempts.insert(0, dataclasses.replace(own, name=plan.format))
-    if first.image_folder:  # Several seasons' lists may share one folder of images.
-        attempts.append(dataclasses.replace(own, image_folder=first.image_folder))
-    if first.columns:  # Another list may have the usual names for its columns.
-        attempts.append(dataclasses.replace(own, columns={}, ignore=[]))
-    errors = []
-    for dataset in attempts:
-        try:
-            return Season.read(dataset)
-        except UserError as error:
-            errors.append(error)
-    raise errors[0]
+    # A folder's name does not show that it has YOLO's labels.
+    expected = dataclasses.replace(own, name=plan.format) if plan.format and path.is_dir() else own
+    try:
+        return Season.read(expected)
+    except UserError:
+        for dataset, note in _other_readings(first, expected, own):
+            with contextlib.suppress(UserError):
+                return Season.read(dataset, note)
+        raise
+
+
+def _other_readings(
+    first: DatasetConfig, expected: DatasetConfig, own: DatasetConfig
+) -> Iterator[tuple[DatasetConfig, str]]:
+    """Each with its note. `expected` has failed, and `own` has the format that the path shows."""
+    path = Path(own.root)
+    if expected.name != own.name:
+        ending = _LABEL_ENDINGS.get(expected.name)
+        # A fault in its labels must be told, or whole scenes would be filed as individuals.
+        if not (ending and any(path.rglob(f"*{ending}"))):
+            yield own, f"It is not in the format {expected.name}, and was read as {own.name}."
+    if first.image_folder and not path.is_dir():  # Several lists may share one folder of images.
+        shared = dataclasses.replace(own, image_folder=first.image_folder)
+        yield shared, f"Its photos are not beside it, and were taken from {first.image_folder}."
+    if first.columns and own.name == "csv":
+        with contextlib.suppress(UserError):
+            # A column that was to be ignored stays so, since its names could become decisions.
+            there = {*map(plain_name, open_sheet(path, "path", "").header), *COLUMNS}
+            ignore = [name for name in own.ignore if plain_name(name) in there]
+            usual = dataclasses.replace(own, columns={}, ignore=ignore)
+            yield usual, "Its columns are not the first list's, so only usual names were read."
 
 
 def _is_image(path: Path) -> bool:

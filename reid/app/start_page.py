@@ -52,10 +52,11 @@ def blueprint(app: Application) -> flask.Blueprint:
 
     @routes.post("/folders")
     def add() -> Json:
-        count = app.add(_typed_path())
-        if not count:
-            return {"new": 0, "words": "All of those photos are in the catalogue already."}
-        return {"new": count, "words": f"Added {counted(count, 'new photo')} for you to check."}
+        count, note = app.add(_typed_path())
+        words = "All of those photos are in the catalogue already."
+        if count:
+            words = f"Added {counted(count, 'new photo')} for you to check."
+        return {"new": count, "words": f"{words} {note}".strip()}
 
     @routes.post("/moved")
     def moved() -> Json:

@@ -39,13 +39,12 @@ class Status:
         shows_run = folder is not None and state not in ("starting", "preset", "names")
         progress = read_progress(folder.path) if folder and shows_run else Progress()
         counts, figures = survey.counts(app.catalogue), app.figures()
+        never_began = state == "stopped" and not counts.photos
         return {
             "state": state,
             "title": TITLES[state],
             "detail": self._detail(state, progress, counts.photos > 0),
-            "button": BUTTONS.get(state, "")
-            if counts.photos or state != "stopped"
-            else "Try again",
+            "button": "Try again" if never_began else BUTTONS.get(state, ""),
             "step": progress.step,
             "steps": progress.steps,
             "busy": is_busy,

@@ -144,8 +144,9 @@ class Training:
         answers = f"answers={quote(self.out / FILE_NAME)}"
         shared = [*self.hardware, answers, "log.table=true", f"out={quote(folder.path)}"]
         with self._lock:
-            # The user may have paused it meanwhile, or have chosen another preset.
-            if self.is_wanted and self.plans.now.preset == plan.preset:
+            # The user may have paused it meanwhile, or have chosen another preset or other photos.
+            now = self.plans.now
+            if self.is_wanted and (now.preset, now.photos) == (plan.preset, plan.photos):
                 self._process = start_process([*arguments, *shared], folder.path)
                 self.is_wanted = False
                 self.plans.change(pid=self._process.pid)

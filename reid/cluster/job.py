@@ -30,6 +30,7 @@ from reid.support.errors import one_of, require
 from reid.support.files import holding, read_json, staged, write_json
 from reid.support.runs import CONFIG, SUMMARY
 from reid.web.offline import CATALOGUE_PAGE, write_catalogue_page
+from reid.web.replaced import note_replaced
 
 Summary = dict[str, Any]
 
@@ -119,6 +120,8 @@ def _write_catalogue(options: ClusterOptions, device: torch.device) -> Summary:
         if options.video:
             write_videos(scratch, tracking)
         if _wants_page(options, images) or (options.out / CATALOGUE_PAGE).exists():
+            just_read = set(analysis.ids[:given])
+            note_replaced(catalogue, [p for p in catalogue.photos() if p.id not in just_read])
             write_catalogue_page(scratch, catalogue, summary, analysis.upright)
         write_json(scratch / SUMMARY, summary)
         catalogue.database.save_as(scratch / FILE_NAME)

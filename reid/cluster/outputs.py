@@ -1,4 +1,4 @@
-"""The tables that `reid.cluster` and the app write."""
+"""The tables that `reid.cluster` writes."""
 
 from pathlib import Path
 

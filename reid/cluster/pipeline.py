@@ -82,27 +82,35 @@ class Analysis:
         labels = renumber(torch.from_numpy(self.numbers())).to(self.graph.features.device)
         statistics = self.targets.statistics if self.targets else {}
         targets = Targets(labels, labels, statistics=statistics)
-        counts = survey.counts(self.catalogue)
         new_individuals = """SELECT count(*) FROM (SELECT 1 FROM photos WHERE group_id IS NOT NULL
             GROUP BY group_id HAVING min(batch > 0 AND NOT decided))"""
-        return labelling.review(self.constrained(), targets, self.images.data) | {
-            "images": counts.photos,
-            "clusters": counts.groups,
-            "outliers": counts.unplaced,
-            "new_photos": counts.waiting,
+        return {
+            **labelling.review(self.constrained(), targets, self.images.data),
+            **counted_figures(self.catalogue),
             "new_individuals": self.catalogue.database.value(new_individuals),
-            "status": {
-                "confirmed": counts.confirmed,
-                "proposed": counts.proposed,
-                "unplaced": counts.unplaced,
-            },
-            "captures": {
-                "confirmed": counts.captures_confirmed,
-                "proposed": counts.captures_proposed,
-                "left_out_unchecked": counts.captures_unchecked,
-                "left_out_undated": counts.captures_undated,
-            },
         }
+
+
+def counted_figures(catalogue: Catalogue) -> dict[str, Any]:
+    """Those figures of summary.json that need no model."""
+    counts = survey.counts(catalogue)
+    return {
+        "images": counts.photos,
+        "clusters": counts.groups,
+        "outliers": counts.unplaced,
+        "new_photos": counts.waiting,
+        "status": {
+            "confirmed": counts.confirmed,
+            "proposed": counts.proposed,
+            "unplaced": counts.unplaced,
+        },
+        "captures": {
+            "confirmed": counts.captures_confirmed,
+            "proposed": counts.captures_proposed,
+            "left_out_unchecked": counts.captures_unchecked,
+            "left_out_undated": counts.captures_undated,
+        },
+    }
 
 
 def update(

@@ -4,6 +4,7 @@ All pages lie side by side, so they reach each other by relative addresses under
 """
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol
 
@@ -15,13 +16,16 @@ from reid.catalogue import admission, events, merging
 from reid.catalogue.questions import Question
 from reid.catalogue.ranking import Ranker
 from reid.catalogue.record import Catalogue, Photo
+from reid.data.records import Source
 from reid.pages.pictures import rings_of
+from reid.retrieval.gallery import stamp_of
 from reid.support.errors import UserError, one_of, require
 from reid.support.typed import typed
 from reid.web import views
 from reid.web.jpegs import HEIGHTS, jpeg_of
 from reid.web.listing import Lister, Query
 from reid.web.rendering import CONTENT_POLICY, STATIC, TITLES, render_page
+from reid.web.replaced import note_replaced
 from reid.web.views import Json
 
 REMEMBERED_UPLOADS = 50  # Chosen by hand. An older one has to be dropped on the page again.
@@ -131,12 +135,12 @@ def _add_pages(routes: flask.Blueprint, lister: Lister) -> None:
 
 
 def _add_pictures(routes: flask.Blueprint, host: Host, uploads: _Uploads) -> None:
-    def picture(path: str, size: str, version: str) -> flask.Response:
-        """The browser asks again each time, since the file may be found replaced at any moment."""
+    def picture(version: str, jpeg: Callable[[], bytes | None]) -> flask.Response:
+        """The browser asks again each time, since the file may be replaced at any moment."""
         if request.if_none_match.contains(version):
             response = flask.Response(status=304)
         else:
-            data = jpeg_of(path, HEIGHTS[size]) or flask.abort(404, "Its file cannot be read.")
+            data = jpeg() or flask.abort(404, "Its file is gone, or now holds another picture.")
             response = flask.Response(data, mimetype="image/jpeg")
         response.set_etag(version)
         response.headers["Cache-Control"] = "private, no-cache"
@@ -145,13 +149,20 @@ def _add_pictures(routes: flask.Blueprint, host: Host, uploads: _Uploads) -> Non
     @routes.get("/pictures/<int:id>/<any(small, large):size>")
     def photo(id: int, size: str) -> flask.Response:
         found = _photo(host.catalogue, id)
-        if found.missing:
-            flask.abort(404, "Its file is gone, or now holds another picture.")
-        return picture(found.path, size, events.id_from(found.path, found.content))
+
+        def own_jpeg() -> bytes | None:
+            note_replaced(host.catalogue, [found])
+            now = host.catalogue.photo(id)
+            return None if now.missing else jpeg_of(now.path, HEIGHTS[size])
+
+        # With the file's size and date in the version, an unchanged file is not read again.
+        stamp = stamp_of(Source.parse(found.path).path)
+        return picture(events.id_from(found.path, found.content, stamp), own_jpeg)
 
     @routes.get("/uploads/<token>/<any(small, large):size>")
     def upload(token: str, size: str) -> flask.Response:
-        return picture(uploads[token].path, size, events.id_from(token))
+        path = uploads[token].path
+        return picture(events.id_from(token), lambda: jpeg_of(path, HEIGHTS[size]))
 
     @routes.get("/api/rings")
     def rings() -> Json:

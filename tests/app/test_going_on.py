@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from reid.app import updating
-from reid.app.plan import PlanFile, Run
+from reid.app import sources, updating
+from reid.app.plan import Plan, PlanFile, Run
 from reid.catalogue.database import FILE_NAME, Database
 from reid.model.files import load_model, weights_sha256
 from reid.support.devices import CPU
@@ -144,6 +144,38 @@ def test_a_season_is_read_with_the_settings_of_the_first(tmp_path):
         assert site.post("folders", kit.photos(tmp_path / "crops", [7], [0, 1]))["new"] == 2
         assert "does not exist" in site.post("folders", tmp_path / "winter", 400)["error"]
         assert site.rest()["counts"]["waiting"] == 14
+
+
+def test_a_season_that_is_read_otherwise_says_so_and_hides_no_fault(tmp_path):
+    folder = kit.photos(tmp_path / "autumn", [0], [0, 1])
+    yolo = Plan(photos=str(tmp_path), format="yolo")
+    assert "read as folder" in sources.later_season(yolo, folder).note
+    (folder / "0_0.txt").write_text("0 0.5 0.5 wide high")
+    with pytest.raises(UserError, match=r"0_0\.txt"):
+        sources.later_season(yolo, folder)
+
+    own = ["dataset.columns.path=File", "dataset.ignore=[identity,Remarks]"]
+    listing = kit.write_rows(folder / "list.csv", [{"path": "0_0.png", "identity": "Guess"}])
+    season = sources.later_season(Plan(photos="first.csv", training=own), listing)
+    assert "only usual names" in season.note and not season.named
+
+
+def test_an_export_has_no_picture_of_a_replaced_photo(site, tmp_path):
+    site.post("folders", autumn := kit.photos(tmp_path / "autumn", [0], [100]))
+    id = site.photo("0_100").id
+    kit.figure(5, 99).save(autumn / "0_100.png")
+    with zipfile.ZipFile(io.BytesIO(site.get("export/catalogue.zip"))) as archive:
+        page = archive.read("catalogue.html").decode()
+    assert f'"{id - 1}": "/9j/' in page and f'"{id}": "/9j/' not in page
+
+
+def test_a_list_that_is_gone_costs_no_other_its_names(site, tmp_path):
+    for who in (20, 21):
+        rows = [{"path": kit.photos(tmp_path, [who], [0]) / f"{who}_0.png", "identity": f"C{who}"}]
+        site.post("folders", kit.write_rows(tmp_path / f"{who}.csv", rows))
+    (tmp_path / "20.csv").unlink()
+    site.post("names", True)
+    assert site.name_of("21_0") == "C21" and "20.csv are not taken" in site.rest()["notes"][0]
 
 
 def test_moved_photos_are_found_again(tmp_path, trainings):

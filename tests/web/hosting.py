@@ -13,7 +13,9 @@ from reid.catalogue.opening import new_catalogue
 from reid.catalogue.questions import Question
 from reid.catalogue.ranking import Ranker
 from reid.catalogue.record import Catalogue
+from reid.data.records import Source
 from reid.web.api import Upload, blueprint
+from reid.web.replaced import contents_of
 
 INDIVIDUALS = 5  # Photo n shows individual n % 5.
 
@@ -31,7 +33,7 @@ def write_photo(folder: Path, number: int) -> Path:
 
 def add_photos(catalogue: Catalogue, folder: Path, numbers: range) -> list[int]:
     """One more batch, proposed rightly."""
-    images = [enrolment.Image(str(write_photo(folder, n)), f"h{n + 1:016x}") for n in numbers]
+    images = contents_of([Source(str(write_photo(folder, number))) for number in numbers])
     ids = enrolment.add(catalogue, images)
     rows = [feature_of(number).astype("<f2").tobytes() for number in numbers]
     catalogue.database.run_many("REPLACE INTO features VALUES (?, ?)", zip(ids, rows, strict=True))

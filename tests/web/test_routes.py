@@ -5,9 +5,11 @@ import pytest
 
 from reid.catalogue import enrolment, events
 from reid.catalogue.opening import new_catalogue
+from reid.data.records import Source
 from reid.web.rendering import TITLES
+from reid.web.replaced import contents_of
 from tests.catalogue.making import edit, name, share_a_frame
-from tests.web.hosting import app_of, propose
+from tests.web.hosting import app_of, propose, write_photo
 
 
 @pytest.fixture
@@ -34,14 +36,24 @@ def test_no_page_allows_inline_scripts(client, page):
     assert response.text.count("<script") == response.text.count('<script type="module" src=') == 1
 
 
-def test_a_replaced_photo_has_no_picture(client, host):
+def test_a_replaced_photo_has_no_picture_until_it_is_back(client, host, tmp_path):
     first = client.get("/secret/pictures/3/small")
     assert first.mimetype == "image/jpeg"
     cached = {"If-None-Match": first.headers["ETag"]}
     assert client.get("/secret/pictures/3/small", headers=cached).status_code == 304
-    host.catalogue.database.run("UPDATE photos SET missing = 1 WHERE id = 3")
+    write_photo(tmp_path, 99).replace(tmp_path / "photo03.png")
     assert client.get("/secret/pictures/3/small", headers=cached).status_code == 404
+    assert host.catalogue.photo(3).missing
+    write_photo(tmp_path, 3)
+    assert client.get("/secret/pictures/3/small").data == first.data
+    assert not host.catalogue.photo(3).missing
     assert client.get("/secret/pictures/99/large").status_code == 404
+
+
+def test_a_box_that_its_path_rounds_is_not_taken_for_replaced(client, host, tmp_path):
+    box = Source(str(tmp_path / "photo03.png"), (10.5000001, 0, 20.2, 20))
+    (id,) = enrolment.add(host.catalogue, contents_of([box]))
+    assert client.get(f"/secret/pictures/{id}/small").status_code == 200
 
 
 @pytest.mark.parametrize(
