@@ -3,7 +3,7 @@
 import re
 
 from reid.catalogue.names import LONGEST_NAME
-from reid.data.placeholders import _ALWAYS_ROUNDED, _ERROR_VALUE, _NOT_KNOWN, _WITH_EXPONENT
+from reid.data.placeholders import ALWAYS_ROUNDED, ERROR_VALUE, NOT_KNOWN, WITH_EXPONENT
 from reid.web.views import Json
 
 _WORD = r"[\p{L}\p{N}_]"
@@ -21,10 +21,10 @@ _IN_JAVASCRIPT = {
 def name_rule() -> Json:
     return {
         "longest": LONGEST_NAME,
-        "notKnown": _whole_match(_NOT_KNOWN),
-        "errorValue": _whole_match(_ERROR_VALUE),
-        "withExponent": _whole_match(_WITH_EXPONENT),
-        "alwaysRounded": _ALWAYS_ROUNDED,
+        "notKnown": _whole_match(NOT_KNOWN),
+        "errorValue": _whole_match(ERROR_VALUE),
+        "withExponent": _whole_match(WITH_EXPONENT),
+        "alwaysRounded": ALWAYS_ROUNDED,
     }
 
 

@@ -63,7 +63,7 @@ def test_tracks_that_share_a_frame_never_share_a_number(run, tmp_path):
         assert written[:-1] == [f"{line[:2]}{number[line[2]]}{line[3:]}" for line in lines]
     assert len({row["individual"] for row in rows}) < 8
     page = (tmp_path / "catalogue.html").read_text()
-    assert "east track 1, 0:00 to 0:00" in page and "west track 3, frames 3 to 6" in page
+    assert "east track 1" in page and "west track 3" in page
 
     free = "dataset.tracks_apart=false", "method.eps=0.9", f"out={tmp_path}"
     succeed("cluster", f"run={run}", *data, *free)

@@ -187,3 +187,18 @@ def test_an_individual_and_a_conflict(open_tab, server, host, tmp_path):
     assert catalogue.group(group).name == "Daisy" and tab.page.is_visible("#nothing")
     tab.click("#undo")
     assert catalogue.group(group).name == "Bella" and tab.page.is_visible("text=Keep ours")
+
+
+def test_the_browser_asks_before_an_unsaved_action_is_left(open_tab, server, host):
+    tab, held = open_tab(server.address("catalogue")), []
+    would_ask = "!dispatchEvent(new Event('beforeunload', {cancelable: true}))"
+    assert not tab.page.evaluate(would_ask)
+    tab.page.route("**/api/events", lambda route: held.append(route))
+    box = tab.name_box(groups_of(host.catalogue)[0])
+    box.fill("Bella")
+    box.press("Enter")
+    while not held:
+        tab.page.wait_for_timeout(10)
+    assert tab.page.evaluate(would_ask)
+    held[0].continue_()
+    assert "Done" in tab.settle().text() and not tab.page.evaluate(would_ask)

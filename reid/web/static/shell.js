@@ -27,6 +27,8 @@ export class Shell {
   /** @type {Promise<unknown>} Reads and actions run one at a time, in the order they were asked. */
   #queue = Promise.resolve();
   #pending = 0;
+  /** How many of the pending tasks are actions that the store has not answered yet. */
+  #unsaved = 0;
   /** Whether one of the pending tasks is a drawing that nobody here asked for. */
   #isFollowing = false;
   /** @type {State | null} The state of the last drawing that has ended. */
@@ -59,6 +61,9 @@ export class Shell {
     byId("redo").onclick = () => this.#turn(true);
     const look = () => this.#look();
     this.store.watch(look);
+    addEventListener("beforeunload", (event) => {
+      if (this.#unsaved > 0) event.preventDefault(); // The browser then asks before it leaves.
+    });
     addEventListener("focus", look);
     addEventListener("pageshow", look);
     document.addEventListener("visibilitychange", look);
@@ -88,6 +93,7 @@ export class Shell {
    * @returns {Promise<Error | null>} Why it failed.
    */
   attempt(action) {
+    this.#unsaved += 1;
     return this.#enqueue(async () => {
       let failure = null;
       try {
@@ -95,6 +101,7 @@ export class Shell {
       } catch (error) {
         failure = error instanceof Error ? error : new Error(String(error));
       }
+      this.#unsaved -= 1;
       await this.#catchUp(failure ? "elsewhere" : "action");
       if (failure) complain(failure instanceof Away ? failure : `Not done. ${failure.message}`);
       return failure;

@@ -33,6 +33,7 @@ export function startWhoPage() {
     /** @type {Subject["decide"]} */
     const decide = (group, shown) =>
       shell.attempt(async () => {
+        say("Saving… Stay on this page until it is done.");
         /** @type {Photo} */
         const photo = catalogued ?? (await post(`api/who/${token}/keep`, {}));
         if (!catalogued && photo.decided) throw new Error("It has been placed elsewhere.");
