@@ -77,5 +77,4 @@ def _adopt_features(catalogue: Catalogue, other: Catalogue, added: dict[int, Pho
     if other.database.fact("model") == catalogue.database.fact("model"):
         our_id = {photo.id: id for id, photo in added.items()}
         features = other.features(our_id)
-        rows = [(our_id[id], row.astype("<f2").tobytes()) for id, row in features.items()]
-        catalogue.database.run_many("REPLACE INTO features VALUES (?, ?)", rows)
+        catalogue.keep_features({our_id[id]: row for id, row in features.items()})

@@ -184,6 +184,11 @@ class Catalogue:
             rows = self.database.run(sql, json.dumps(list(photos)))
         return {photo: np.frombuffer(data, "<f2").astype(np.float32) for photo, data in rows}
 
+    def keep_features(self, features: Mapping[int, np.ndarray]) -> None:
+        """By photo. They must be of the model in the fact `model`."""
+        rows = [(photo, row.astype("<f2").tobytes()) for photo, row in features.items()]
+        self.database.run_many("REPLACE INTO features VALUES (?, ?)", rows)
+
     def propose(self, groups: Mapping[int, str | None]) -> None:
         """Store the model's group for some photos. A decided photo stays where it is shown."""
         with self.transaction():

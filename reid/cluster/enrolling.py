@@ -131,8 +131,7 @@ def store_features(catalogue: Catalogue, ids: Sequence[int], data: Features) -> 
         if model != catalogue.database.fact("model") or _disagree(catalogue, ids, data):
             catalogue.database.run("DELETE FROM features")
             catalogue.database.set_fact("model", model)
-        rows = zip(ids, (row.tobytes() for row in data.features.astype("<f2")), strict=True)
-        catalogue.database.run_many("REPLACE INTO features VALUES (?, ?)", rows)
+        catalogue.keep_features(dict(zip(ids, data.features, strict=True)))
 
 
 def has_other_features(catalogue: Catalogue, images: Images) -> bool:
@@ -190,8 +189,7 @@ def _embed(catalogue: Catalogue, encoder: Encoder, photos: list[Photo]) -> dict[
         else:
             replaced.append([photo.id])
     with catalogue.transaction():
-        rows = [(id, row.astype("<f2").tobytes()) for id, row in found.items()]
-        catalogue.database.run_many("REPLACE INTO features VALUES (?, ?)", rows)
+        catalogue.keep_features(found)
         catalogue.database.run_many("UPDATE photos SET missing = 1 WHERE id = ?", replaced)
         catalogue.note_change()
     return found

@@ -15,13 +15,25 @@ from reid.support.files import FORMAT_VERSION, write_text
 THUMBNAIL_HEIGHT = 96
 _JPEG_QUALITY = 80
 
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
+
+class Templates:
+    """A folder of templates. Every value is escaped, and one that is missing is an error."""
+
+    def __init__(self, folder: Path) -> None:
+        self._environment = jinja2.Environment(
+            loader=jinja2.FileSystemLoader(folder),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+
+    def render(self, template: str, **values: Any) -> str:
+        found = self._environment.get_template(template)
+        return found.render(format_version=FORMAT_VERSION, **values)
+
+
+_TEMPLATES = Templates(Path(__file__).with_name("templates"))
 
 
 def thumbnail(pixels: np.ndarray | Image.Image, height: int = THUMBNAIL_HEIGHT) -> str:
@@ -33,9 +45,5 @@ def thumbnail(pixels: np.ndarray | Image.Image, height: int = THUMBNAIL_HEIGHT) 
     return base64.b64encode(buffer.getvalue()).decode()
 
 
-def render(template: str, **values: Any) -> str:
-    return _TEMPLATES.get_template(template).render(format_version=FORMAT_VERSION, **values)
-
-
 def write_page(path: Path, template: str, **values: Any) -> None:
-    write_text(path, render(template, **values))
+    write_text(path, _TEMPLATES.render(template, **values))

@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import flask
-import jinja2
 
-from reid.support.files import FORMAT_VERSION
+from reid.pages.html import Templates
 
 STATIC = Path(__file__).with_name("static")
 TITLES = {
@@ -25,18 +24,12 @@ CONTENT_POLICY = (
 )
 _IMPORT = re.compile(r'from "\./(\w+\.js)"')
 
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
+_TEMPLATES = Templates(Path(__file__).with_name("templates"))
 
 
 def render_page(template: str, *, page: str, title: str, **values: Any) -> flask.Response:
     """A page of the app. `page` is its name in the navigation."""
-    html = _render(template, page=page, title=title, bundle=None, **values)
+    html = _TEMPLATES.render(template, page=page, title=title, bundle=None, **values)
     headers = {"Content-Security-Policy": CONTENT_POLICY, "Cache-Control": "no-store"}
     return flask.Response(html, headers=headers, mimetype="text/html")
 
@@ -51,11 +44,7 @@ def render_offline(page: str, data: dict[str, Any], pictures: list[dict[int, str
         "data": data,
         "pictures": pictures,
     }
-    return _render(f"{page}.html", page=page, title=TITLES[page], bundle=bundle)
-
-
-def _render(template: str, **values: Any) -> str:
-    return _TEMPLATES.get_template(template).render(format_version=FORMAT_VERSION, **values)
+    return _TEMPLATES.render(f"{page}.html", page=page, title=TITLES[page], bundle=bundle)
 
 
 def _import_map(entry: str) -> dict[str, str]:
