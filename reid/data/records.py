@@ -68,6 +68,7 @@ class Record(NamedTuple):
     camera: str = ""
     track: str = ""
     split: str = ""
+    time: float | None = None  # When it was taken, in a unit that all the dataset's cameras share.
 
 
 class Finding(NamedTuple):
