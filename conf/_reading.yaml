@@ -1,5 +1,5 @@
 # How images and boxes are read. Training has these under dataset., as in dataset.pattern.
-pattern: null        # A folder: a regular expression with the groups identity, camera, track, split.
+pattern: null        # A folder: a regex with the groups identity, camera, track, split, time.
 scoped: true         # A camera's or a track's name holds only within its parent folders.
 train_alone: false   # A folder named train is a split, even with no other split beside it.
 columns:             # A list: the file's names for our columns, or their numbers from 1.

@@ -84,7 +84,8 @@ def images_from(pixels: Any, cameras: np.ndarray) -> TrainingImages:
     """Training images from uint8 (count, height, width, 3), an array or a tensor."""
     count = len(pixels)
     store = ImageStore([None] * count, tuple(pixels.shape[1:3]), np.arange(count), {}, pixels)
-    return TrainingImages(store, np.arange(count)[:, None], cameras, np.full(count, -1))
+    tracks, times = np.full(count, -1), np.full(count, np.nan)
+    return TrainingImages(store, np.arange(count)[:, None], cameras, tracks, times)
 
 
 def make_trainer(overrides: list[str], images: TrainingImages | None = None) -> Trainer:

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from reid.data import public
 from reid.data.records import SPLITS, Listing, Reading, Record, Source
+from reid.data.sightings import read_times
 from reid.data.walk import IMAGE_SUFFIXES, image_files
 from reid.support.errors import UserError, require
 from reid.support.sheets import composed
 
-_GROUPS = ("identity", "camera", "track", "split")
+_GROUPS = ("identity", "camera", "track", "split", "time")
 # cam1, Camera 12, cam_b and camB, but not camel or campus.
 _CAMERA_FOLDER = re.compile(
     r"(?:^|/)(?:(?i:cam(?:era)?)(?:[ _-]([^/]{1,3})|[ _-]?(\d+[a-zA-Z]?))"
@@ -151,6 +152,7 @@ def _compile(pattern: str) -> re.Pattern[str]:
 def _by_pattern(root: Path, files: list[str], pattern: re.Pattern[str], listing: Listing) -> Starts:
     """Replace what was recognised by what the pattern reads. What it has no group for stays."""
     starts: Starts = {key: [] for key in ("camera", "track") if key in pattern.groupindex}
+    times = []  # The place and the text of each.
     for at, (file, old) in enumerate(zip(files, listing.records, strict=True)):
         match = pattern.search(composed(file))
         if not match:
@@ -172,8 +174,11 @@ def _by_pattern(root: Path, files: list[str], pattern: re.Pattern[str], listing:
             groups.get("track", ""),
             SPLITS.get(split, old.split),
         )
+        times.append((file, groups.get("time", "")))
         for key, places in starts.items():
             places.append(max(0, match.start(key)))  # A group that took no part starts at −1.
+    if "time" in pattern.groupindex:
+        read_times(times, "The paths", listing)
     return starts
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from reid.data.decode import Size, natural_size
 from reid.data.listing import cache_folder
-from reid.data.records import DatasetConfig, Record, Source, codes, track_codes
+from reid.data.records import DatasetConfig, Record, Source, codes, times_of, track_codes
 from reid.data.splits import Splits
 from reid.data.store import ImageStore, open_store
 from reid.support.console import log
@@ -19,12 +19,13 @@ from reid.support.sheets import write_csv
 
 @dataclass(frozen=True)
 class TrainingImages:
-    """Pixels, cameras and tracks. There are no identities here for training to reach."""
+    """Pixels, cameras, tracks and times. There are no identities here for training to reach."""
 
     store: ImageStore
     versions: np.ndarray  # (N, most versions) store rows: the image, its CamStyle copies, then −1
     cameras: np.ndarray  # (N,)
     tracks: np.ndarray  # (N,), −1 where unknown
+    times: np.ndarray  # (N,) float64, in a unit that all cameras share; NaN where unknown
 
     def __len__(self) -> int:
         return len(self.versions)
@@ -77,7 +78,8 @@ def training_images(splits: Splits, size: Size, config: DatasetConfig) -> Traini
     order = order[~np.isin(order, list(store.problems))]
     records = [config.visible(splits.train[image]) for image in order]
     cameras = codes([record.camera for record in records])
-    return TrainingImages(store, _versions(copies, store)[order], cameras, track_codes(records))
+    versions = _versions(copies, store)[order]
+    return TrainingImages(store, versions, cameras, track_codes(records), times_of(records))
 
 
 def _versions(copies: list[list[Source]], store: ImageStore) -> np.ndarray:

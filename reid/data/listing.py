@@ -17,6 +17,7 @@ from reid.data.mot import read_mot
 from reid.data.placeholders import is_placeholder, is_rounded_number
 from reid.data.records import DatasetConfig, Listing
 from reid.data.spreadsheet import read_spreadsheet
+from reid.data.times import find_times
 from reid.data.voc import read_voc
 from reid.data.yolo import read_yolo
 from reid.support.errors import UserError, require
@@ -56,6 +57,8 @@ def read_listing(config: DatasetConfig) -> Listing:
     _check_rounding(root, listing, config.unknown)
     _check_spellings(listing)
     _check_tracks(listing)
+    if config.name != "demo":  # The numbers in its names are no times.
+        find_times(listing, root, cache_folder(config))
     return listing
 
 

@@ -59,7 +59,7 @@ def read_mot(
         else:
             _require_frames(clip, frames, file, detections)
             tracking.frames |= {path: number for number, path in frames.items()}
-        tracking.files[camera] = file
+        tracking.files[camera], tracking.footage[camera] = file, footage
         listing.records += _crops(camera, frames, detections, stride)
         _add_tracks(camera, detections, tracking)
     sieve.report(listing)

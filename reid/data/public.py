@@ -1,7 +1,8 @@
 """The layouts of Market-1501, MSMT17 and VeRi-776."""
 
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from reid.data.records import DISTRACTOR, JUNK, SPLITS, Listing, Record, Source
@@ -17,6 +18,24 @@ MARKET_NAME = re.compile(r"(-1|\d{1,9})_c(\d{1,9})(s\d+)?[_.]", re.IGNORECASE | 
 _MSMT_LINE = re.compile(
     r'"?((?:[^\s"]*/)?\d+_\d+_(\d{1,9})_[^\s"/]*\.\w+)"?[\s,;]+"?(\d{1,9})"?[\s,;]*', re.ASCII
 )
+
+# The groups are the camera, the sequence and the frame.
+_MARKET_TIME = re.compile(r"-?\d+_c(\d{1,9})s(\d{1,9})_(\d{6})_\d+\.", re.IGNORECASE | re.ASCII)
+# The groups are the month and day, the part of the day, and the number within that recording.
+_MSMT_TIME = re.compile(r"\d+_\d+_\d+_(\d{4})(morning|noon|afternoon)_(\d{1,5})_", re.ASCII)
+_VERI_TIME = re.compile(r"\d+_c\d{3}_(\d{8})_\d+\.", re.ASCII)
+# By camera, the last frame that Market-1501's names have in each sequence. With these fixed, an
+# image has the same time whichever others are read with it.
+_MARKET_SEQUENCES = {
+    1: (72_681, 74_546, 74_881, 74_761, 74_891, 54_346),
+    2: (163_691, 164_727, 98_102),
+    3: (161_708, 161_769, 104_469),
+    4: (72_707, 72_473, 74_810, 74_541, 74_935, 50_616),
+    5: (161_095, 161_724, 103_487),
+    6: (87_551, 131_268, 95_817, 30_952),
+}
+_MSMT_PARTS = ("morning", "noon", "afternoon")
+_MSMT_SPACING = 100_000  # Between the starts of two recordings, whose numbers have four digits.
 
 # Images of each split. Market's gallery is counted without its 3,819 junk images.
 OFFICIAL_COUNTS = {
@@ -89,6 +108,34 @@ def market_record(path: str, split: str) -> Record | None:
     elif identity == "0" and sequence:  # In the MSMT17 repack, without sequences, 0 is a person.
         identity = DISTRACTOR
     return Record(Source(path), identity, str(int(camera)), split=split)
+
+
+def times_in_names(paths: Sequence[str]) -> list[float | None]:
+    """The time in each name, if most are like those of one of the three datasets; else nothing."""
+    names = [os.path.basename(path) for path in paths]
+    readers: dict[re.Pattern[str], Callable[..., float | None]] = {
+        _MARKET_TIME: _market_time,
+        _MSMT_TIME: _msmt_time,
+        _VERI_TIME: float,
+    }
+    for pattern, read in readers.items():
+        times = [read(*match.groups()) if match else None for match in map(pattern.match, names)]
+        if times.count(None) < len(times) / 2:
+            return times
+    return []
+
+
+def _market_time(camera: str, sequence: str, frame: str) -> float | None:
+    """Frames since the camera's start. None for a later sequence that Market-1501 does not have."""
+    lengths, earlier = _MARKET_SEQUENCES.get(int(camera), ()), max(0, int(sequence) - 1)
+    if earlier and earlier >= len(lengths):
+        return None
+    return float(sum(lengths[:earlier]) + int(frame))
+
+
+def _msmt_time(day: str, part: str, number: str) -> float:
+    recording = int(day) * len(_MSMT_PARTS) + _MSMT_PARTS.index(part)
+    return float(recording * _MSMT_SPACING + int(number))
 
 
 def _style(folder: Path) -> str | None:

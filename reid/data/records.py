@@ -93,6 +93,7 @@ class Tracking:
     boxes: dict[Track, np.ndarray] = field(default_factory=dict)  # (all its frames, 5): frame, box
     frames: dict[str, int] = field(default_factory=dict)  # The number of a frame that is a file.
     shifts: dict[str, int] = field(default_factory=dict)  # camera → 1 if its file counts from 0
+    footage: dict[str, bytes] = field(default_factory=dict)  # camera → a hash that copies share
     corners: bool = False  # Whether the files give right and bottom edges.
 
     def frame_of(self, source: Source) -> int:
@@ -141,6 +142,13 @@ class Listing:
 
     def warn(self, problem: str, cure: str) -> None:
         self.findings.append(Finding(problem, cure))
+
+    def set_times(self, times: Sequence[float | None], origin: str) -> None:
+        """Give each record its time, and say how many have one. `origin` is a plural noun."""
+        if count := sum(time is not None for time in times):
+            pairs = zip(self.records, times, strict=True)
+            self.records = [record._replace(time=time) for record, time in pairs]
+            self.notes.append(f"{origin} give the time of {count:,} of {len(times):,} images.")
 
     def tell(self) -> None:
         for note in self.notes:
@@ -251,6 +259,11 @@ def codes(values: list[str]) -> np.ndarray:
     """Number the distinct values from 0, in sorted order."""
     index = {value: code for code, value in enumerate(sorted(set(values)))}
     return np.array([index[value] for value in values], dtype=np.int64)
+
+
+def times_of(records: list[Record]) -> np.ndarray:
+    """(records,) float64, with NaN where the time is unknown."""
+    return np.array([record.time for record in records], dtype=np.float64)
 
 
 def track_codes(records: list[Record]) -> np.ndarray:

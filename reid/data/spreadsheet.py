@@ -91,13 +91,13 @@ def read_spreadsheet(
             entries.append(reader.read(row, place))
     reader.numbers.check()
     require(entries, f"{path} has a header but no rows. Add one row for each image.")
-    reader.sightings.report(listing)
     _note_unread_columns(layout, positions, listing)
 
     corners = reading.corners
     if corners is None:
         corners = _look_like_corners(path, entries, listing)
     listing.records = [_with_box(entry, corners) for entry in entries]
+    reader.sightings.report(listing)
     return listing
 
 

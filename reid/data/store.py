@@ -117,6 +117,16 @@ def _build(sources: Sequence[Source], size: Size, entry: Entry, stamp: str) -> I
     return store
 
 
+def stamp_of(path: str) -> int:
+    """A hash of a file's size and dates, which changes when it does. 0 for a missing file."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return 0
+    facts = b"%d %d %d" % (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return int.from_bytes(hashlib.sha256(facts).digest()[:8], "little", signed=True)
+
+
 def file_stamp(sources: Sequence[Source]) -> str:
     """Changes when any of the files is replaced, rewritten, or made readable."""
     state = hashlib.sha256()

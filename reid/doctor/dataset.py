@@ -48,6 +48,7 @@ def check_dataset(
     stores = [train.store, test.store] if test else [train.store]
     unreadable, duplicates = unreadable_in(*stores), _duplicates(stores)
     facts |= {"unreadable": len(unreadable), "duplicates": len(duplicates)}
+    facts["with_time"] = int(np.isfinite(train.times).sum())  # Of the training images.
     for stale in ("unreadable.csv", "duplicates.csv"):
         (out / stale).unlink(missing_ok=True)
     if unreadable:

@@ -12,15 +12,16 @@ from torch.nn import functional as F
 from reid.data.augment import prepare
 from reid.data.decode import decode_by_file
 from reid.data.images import TestImages, account_for, labelled_images, unreadable_in
-from reid.data.listing import format_of, read_listing
-from reid.data.records import FORMATS, DatasetConfig, Record, Source
+from reid.data.listing import cache_folder, format_of, read_listing
+from reid.data.records import FORMATS, DatasetConfig, Listing, Record, Source
 from reid.data.splits import read_splits
+from reid.data.store import stamp_of
+from reid.data.times import find_times
 from reid.data.walk import IMAGE_SUFFIXES
 from reid.model.encoder import Encoder, encode
 from reid.model.files import DIVERGED, weights_sha256
 from reid.model.folding import fastest_form
 from reid.retrieval.features import Features
-from reid.retrieval.gallery import stamp_of
 from reid.support.console import progress
 from reid.support.devices import upload, whole_float32
 from reid.support.errors import UserError, one_of, require, within
@@ -28,7 +29,6 @@ from reid.support.errors import UserError, one_of, require, within
 # The settings of a dataset from which nothing is thinned, held out or hidden.
 _WHOLE_DATASET: dict[str, Any] = {
     "preset": "",
-    "cache": None,
     "every": 1,
     "offset": 0,
     "validation": False,
@@ -92,13 +92,16 @@ def list_images(
     path = path.expanduser().absolute()
     require(path.exists(), f"{path} does not exist. Name a folder, a list, a video or an image.")
     if path.is_file() and path.suffix.lower() in IMAGE_SUFFIXES:
-        return [Record(Source(str(path)))]
+        single = Listing([Record(Source(str(path)))])
+        find_times(single, path, cache_folder())
+        return single.records
     name = reading.pop("format", None)
     if not name:
         name = "mot" if reading.get("mot") else format_of(path)
     one_of("format", name, *FORMATS)
     given = {"name": name, "root": str(path), "pattern": pattern, "columns": columns or {}}
-    listing = read_listing(DatasetConfig(**(_WHOLE_DATASET | reading | given)))
+    settings = _WHOLE_DATASET | {"cache": str(cache_folder())} | reading | given
+    listing = read_listing(DatasetConfig(**settings))
     listing.tell()
     return listing.records
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from reid.data.records import DISTRACTOR, JUNK, SPLITS, Record, codes, track_codes
+from reid.data.records import DISTRACTOR, JUNK, SPLITS, Record, codes, times_of, track_codes
 from reid.support.errors import UserError, require
 from reid.support.files import atomic
 from reid.support.formats import FEATURES
 
-COLUMNS = ("paths", "identities", "cameras", "tracks", "split", "contents", "stamps")
+COLUMNS = ("paths", "identities", "cameras", "tracks", "split", "contents", "stamps", "times")
 KNOWN_ARRAYS = ("features", *COLUMNS, "model", "format_version")  # Other tools may add more.
 
 
@@ -34,6 +34,7 @@ class Features:
     model: str | None = None  # The weights_sha256 of the model that gave them.
     contents: np.ndarray | None = None  # A hash of each image, which outlives a move; 0 if unknown.
     stamps: np.ndarray | None = None  # A hash of each file's size and dates when it was read.
+    times: np.ndarray | None = None  # float64, in a unit that all cameras share; NaN if unknown.
 
     def __len__(self) -> int:
         return len(self.features)
@@ -53,6 +54,7 @@ class Features:
             tracks=track_codes(records) if has_tracks else None,
             split=_text_column([record.split for record in records]),
             model=model,
+            times=_if_any_known(times_of(records)),
         )
 
     def take(self, rows: np.ndarray) -> "Features":
@@ -96,6 +98,8 @@ def as_features(origin: object, features: object, **columns: object) -> Features
     }
     if "split" in checked:
         checked["split"] = _standard_splits(origin, checked["split"])
+    if "times" in checked:
+        checked["times"] = _checked_times(origin, checked["times"])
     return Features(rows, **checked)
 
 
@@ -161,6 +165,8 @@ def _unit_rows(origin: object, features: object) -> np.ndarray:
 
 def _checked_column(origin: object, name: str, values: object, length: int) -> np.ndarray:
     column = np.asarray(values)
+    if name == "times" and column.dtype.kind == "M":  # NumPy's dates.
+        column = (column - np.datetime64(0, "s")) / np.timedelta64(1, "s")
     require(
         column.size == length and column.dtype.kind in "fiuUS",
         f"{origin}: `{name}` has shape {column.shape} and type {column.dtype}. "
@@ -169,6 +175,19 @@ def _checked_column(origin: object, name: str, values: object, length: int) -> n
     if column.dtype.kind == "S":  # Bytes.
         column = np.char.decode(column, "utf-8", "replace")
     return column.ravel()
+
+
+def _checked_times(origin: object, times: np.ndarray) -> np.ndarray | None:
+    require(
+        times.dtype.kind in "fiu" and not np.isinf(times).any(),
+        f"{origin}: `times` holds text or an infinity. Give seconds, or another unit that all "
+        "cameras share, with NaN where the time is unknown.",
+    )
+    return _if_any_known(times.astype(np.float64))
+
+
+def _if_any_known(times: np.ndarray) -> np.ndarray | None:
+    return None if np.isnan(times).all() else times
 
 
 def _standard_splits(origin: object, split: np.ndarray) -> np.ndarray:

@@ -1,7 +1,6 @@
 """A gallery's index: a feature file that knows its model and its images, and can be added to."""
 
 import dataclasses
-import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Callable
@@ -11,6 +10,7 @@ import numpy as np
 from filelock import FileLock
 
 from reid.data.records import Record, Source
+from reid.data.store import stamp_of
 from reid.retrieval.features import (
     COLUMNS,
     KNOWN_ARRAYS,
@@ -42,16 +42,6 @@ def check_model(features: Features, origin: Path, model: str, dim: int) -> None:
     )
     if features.model is None:
         log.warning(f"{origin} does not say which model made it. Make sure that it was this run's.")
-
-
-def stamp_of(path: str) -> int:
-    """A hash of a file's size and dates, which changes when it does. 0 for a missing file."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return 0
-    facts = b"%d %d %d" % (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    return int.from_bytes(hashlib.sha256(facts).digest()[:8], "little", signed=True)
 
 
 def same_image(first: Features, a: int, second: Features, b: int) -> bool:
@@ -155,7 +145,7 @@ def _merged(old: Features, new: Features) -> Features:
     replaced = old_row_of[old_row_of >= 0]
     replacements = len(old) + np.flatnonzero(old_row_of >= 0)
     added = len(old) + np.flatnonzero(old_row_of < 0)
-    for name in _LABELS:
+    for name in (*_LABELS, "times"):
         column = getattr(both, name)
         if column is not None and getattr(new, name) is None:
             column[replacements] = column[replaced]
@@ -206,7 +196,9 @@ def _adds_nothing(index: Features, new: Features) -> bool:
     """Whether merging `new` would leave the index as it is, but for the numbers of its tracks."""
     merged = _merged(index, new)
     for name in ("features", *COLUMNS):
-        if name != "tracks" and not np.array_equal(getattr(merged, name), getattr(index, name)):
+        ours, theirs = getattr(merged, name), getattr(index, name)
+        has_nan = name == "times" and ours is not None and theirs is not None
+        if name != "tracks" and not np.array_equal(ours, theirs, equal_nan=has_nan):
             return False
     # The tracks are the same if the old and the new numbers pair off one to one.
     before, after = index.coded("tracks").tolist(), merged.coded("tracks").tolist()
@@ -226,7 +218,7 @@ def _concatenated_column(parts: list[Features], name: str) -> np.ndarray | None:
     if all(column is None for column in columns):
         return None
     is_text = any(column is not None and column.dtype.kind == "U" for column in columns)
-    unknown_number = -1 if name in _LABELS else 0
+    unknown_number = -1 if name in _LABELS else np.nan if name == "times" else 0
     unknown = "" if is_text else unknown_number
     filled = [
         np.full(len(part), unknown) if column is None else column

@@ -20,7 +20,7 @@ from filelock import FileLock
 from reid.support.console import log
 from reid.support.errors import UserError
 
-STORES, MARKS = "stores", "marks"  # The folders in the cache that hold entries.
+STORES, MARKS, TIMES = "stores", "marks", "times"  # The folders in the cache that hold entries.
 LIMIT_VARIABLE = "REID_CACHE_GIB"
 DEFAULT_LIMIT_GIB = 32  # MSMT17, VeRi and Market-1501 fit together, at their usual sizes.
 NAME_LENGTH = 24
@@ -126,7 +126,7 @@ class _Found:
 
 def _contents(cache: Path) -> Iterator[_Found]:
     files_of: dict[Entry, list[Path]] = defaultdict(list)
-    for folder in (cache / STORES, cache / MARKS):
+    for folder in (cache / STORES, cache / MARKS, cache / TIMES):
         for file in folder.glob("*"):
             if match := _DATA_FILE.fullmatch(file.name):
                 files_of[Entry(folder, match[1])].append(file)

@@ -142,6 +142,7 @@ FEATURES = Format()  # Feature files, and so search indexes.
 # The image store. Its version is part of a store's name, so an older one is never read.
 STORE = Format((_never_read, _never_read))
 MARKS = Format()  # Matches between images, in the cache and in a run's folder.
+CAPTURE_TIMES = Format()  # The times in photos' EXIF tags, in the cache.
 RECORDS = Format()  # JSON files, the lines of the logs, and the pages made from them.
 ONNX = Format()
 # A catalogue's migration makes events, so its format is in catalogue/opening.py.

@@ -17,8 +17,8 @@ from reid.catalogue.questions import Question
 from reid.catalogue.ranking import Ranker
 from reid.catalogue.record import Catalogue, Photo
 from reid.data.records import Source
+from reid.data.store import stamp_of
 from reid.pages.pictures import rings_of
-from reid.retrieval.gallery import stamp_of
 from reid.support.errors import UserError, one_of, require
 from reid.support.typed import typed
 from reid.web import views

@@ -269,6 +269,7 @@ def test_the_doctor_finds_what_was_planted(market, tmp_path):
     assert [
         found["dataset"][key] for key in ("unreadable", "duplicates", "queries_without_answer")
     ] == [1, 1, 1]
+    assert found["dataset"]["with_time"] == 144
     assert found["search"]["trial_passed"] and all(finding["cure"] for finding in found["findings"])
     assert "the official set has 12,936" in str(found["findings"]) and Image.open(
         tmp_path / "contact_sheet.jpg"

@@ -126,6 +126,7 @@ def test_every_other_format_gives_its_boxes(home, drawn, kind, times):
     assert_boxes(listing := read(kind, home), drawn)
     if kind == "camtrap":
         assert [*listing.sightings.values()] == [Sighting("2025-03-01T08:00:00", 51.5, 4.7)]
+        assert all(record.time for record in listing.records)
 
 
 def test_a_camera_traps_events_find_their_photos_in_any_time_zone(tmp_path):

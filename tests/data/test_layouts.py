@@ -22,7 +22,7 @@ def splits_of(name, root, *more):
 
 
 def labels(records):
-    return [record[1:] for record in records]
+    return [record[1:5] for record in records]
 
 
 MARKET = [

@@ -127,7 +127,7 @@ def test_a_list_with_its_own_folder_suffix_and_splits(listed, tmp_path):
         listed(text, "dataset.ignore=[split]")
     place = f"dataset.image_folder={tmp_path / 'pictures'}", "dataset.suffix=png"
     (record,) = listed(text, *place, "dataset.splits={fit:train}", "dataset.ignore=[Track]").train
-    assert record == (Source(f"{tmp_path}/pictures/b.png"), "", "", "", "train")
+    assert record == (Source(f"{tmp_path}/pictures/b.png"), "", "", "", "train", None)
 
 
 @pytest.mark.parametrize("word", ["unknown", "Unknown male", "?", "N/A", "new_whale", "unbekannt"])

@@ -14,7 +14,7 @@ from reid.cli.launch import compose
 from reid.data.boxes import Sieve
 from reid.data.mot import _detections, mot_rows
 from reid.data.public import market_record, msmt_list
-from reid.data.records import Listing, Reading, Source
+from reid.data.records import Listing, Reading, Record, Source
 from reid.data.spreadsheet import read_spreadsheet
 from reid.support import sheets
 from reid.support.runs import read_config
@@ -58,14 +58,14 @@ def test_a_spreadsheet_reads_the_same_however_it_was_saved(
     rows = [*title, [case(name) for name in ROWS[0]], body[0], [""] * 8, body[1], []]
     file.write_bytes(as_text(rows, delimiter, end, quoting).encode(encoding))
     assert read_spreadsheet(file).records == [
-        (
+        Record(
             Source(f"{file.parent}/a b/1.jpg", (1.5, 2, 30, 40)),
             "Zoë, the cat",
             "site; north",
             "",
             "train",
         ),
-        (Source(f"{file.parent}/a b/2.jpg"), "007", "=2", "", "query"),
+        Record(Source(f"{file.parent}/a b/2.jpg"), "007", "=2", "", "query"),
     ]
 
 
@@ -135,7 +135,7 @@ def test_a_bad_spreadsheet_gets_its_cause(file, text, words):
 def test_labels_that_look_alike_are_alike(file):
     file.write_text("path,identity,camera\na,7.0,north\xa0gate\nb,7,north gate\nc,NA,\n", "utf-8")
     listing = read_spreadsheet(file)
-    assert listing.records[0][1:] == listing.records[1][1:] == ("7", "north gate", "", "")
+    assert listing.records[0][1:5] == listing.records[1][1:5] == ("7", "north gate", "", "")
 
 
 def test_too_many_rows_are_refused(file, monkeypatch):
@@ -208,7 +208,7 @@ def test_a_mot_header_that_is_not_understood_is_refused(file, header, missing):
 )
 def test_a_title_is_no_row_and_a_row_is_no_header(file, text):
     file.write_text(text)
-    assert read_spreadsheet(file).records == [(Source(f"{file.parent}/a.jpg"), "", "", "", "")]
+    assert read_spreadsheet(file).records == [Record(Source(f"{file.parent}/a.jpg"))]
 
 
 def test_a_list_without_a_header_may_start_with_an_empty_label(file):

@@ -45,3 +45,26 @@ def test_another_tools_python_objects_are_passed_over_but_never_overwritten(tmp_
     assert len(load_features(path)) == 2
     with pytest.raises(UserError, match="also holds notes"):
         add_to_index(path, NEW_IMAGE)
+
+
+def test_times_are_kept_whole_and_an_index_fills_in_the_unknown(tmp_path):
+    path, times = tmp_path / "index.npz", np.array([1_740_817_800.5, np.nan])
+    Features(ROWS[:2], paths=np.array(["a.jpg", "b.jpg"]), times=times).save(path)
+    add_to_index(path, NEW_IMAGE)
+    written = path.stat().st_ino
+    index = add_to_index(path, NEW_IMAGE)
+    np.testing.assert_array_equal(index.take(np.array([2, 0])).times, times[::-1])
+    assert path.stat().st_ino == written
+
+
+def test_times_from_another_tool_are_checked(tmp_path):
+    def loaded(times):
+        np.savez(tmp_path / "other.npz", features=ROWS, times=times)
+        return load_features(tmp_path / "other.npz").times
+
+    dates = np.array(["1970-01-02", "NaT", "1970-01-01"], "datetime64[ns]")
+    np.testing.assert_array_equal(loaded(dates), [86_400, np.nan, 0])
+    assert loaded([1, 2, 3]).dtype == np.float64 and loaded([np.nan] * 3) is None
+    for bad in ([1, 2], [1, 2, np.inf], ["1", "2", "noon"]):
+        with pytest.raises(UserError, match="`times`"):
+            loaded(bad)
