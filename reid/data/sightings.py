@@ -137,10 +137,11 @@ def place_of(latitude: str, longitude: str) -> tuple[float | None, float | None]
     return None, None
 
 
-def from_exif(path: str) -> Sighting:
+def from_exif(path: str, header_only: bool = False) -> Sighting:
+    """A PNG may have its tags after its pixels. `header_only` does not decode it to find out."""
     try:
         with Image.open(path) as image:
-            tags = image.getexif()
+            tags = Image.Image.getexif(image) if header_only else image.getexif()
             taken = tags.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
             place = tags.get_ifd(ExifTags.IFD.GPSInfo)
     except Exception:  # Damaged files raise nearly anything inside the decoders.

@@ -81,14 +81,18 @@ def capture_times(paths: Sequence[str], root: Path, cache: Path) -> list[float |
     known = _load(entry)
     new = {key: path for key, path in zip(keys, paths, strict=True) if key not in known}
     if len(paths) < _LEAST_CACHED:
-        known |= {key: seconds_of(from_exif(path).time) for key, path in new.items()}
+        known |= {key: _taken(path) for key, path in new.items()}
     elif new:
         with progress("Reading times", len(new), "file") as advance:
             for key, path in new.items():
-                known[key] = seconds_of(from_exif(path).time)
+                known[key] = _taken(path)
                 advance(1)
         _save(entry, {key: known[key] for key in keys})
     return [known[key] for key in keys]
+
+
+def _taken(path: str) -> float | None:
+    return seconds_of(from_exif(path, header_only=True).time)
 
 
 def _key(path: str) -> int:

@@ -92,17 +92,23 @@ def list_images(
     path = path.expanduser().absolute()
     require(path.exists(), f"{path} does not exist. Name a folder, a list, a video or an image.")
     if path.is_file() and path.suffix.lower() in IMAGE_SUFFIXES:
-        single = Listing([Record(Source(str(path)))])
-        find_times(single, path, cache_folder())
-        return single.records
+        return list_files([str(path)])
     name = reading.pop("format", None)
     if not name:
         name = "mot" if reading.get("mot") else format_of(path)
     one_of("format", name, *FORMATS)
     given = {"name": name, "root": str(path), "pattern": pattern, "columns": columns or {}}
-    settings = _WHOLE_DATASET | {"cache": str(cache_folder())} | reading | given
+    settings: dict[str, Any] = {"cache": str(cache_folder()), **_WHOLE_DATASET, **reading, **given}
     listing = read_listing(DatasetConfig(**settings))
     listing.tell()
+    return listing.records
+
+
+def list_files(paths: list[str]) -> list[Record]:
+    """Records for single images, with the times that their names or their EXIF tags give."""
+    listing = Listing([Record(Source(path)) for path in paths])
+    if paths:
+        find_times(listing, Path(paths[0]).absolute(), cache_folder())
     return listing.records
 
 

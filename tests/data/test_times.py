@@ -11,8 +11,10 @@ from reid.data.images import training_images
 from reid.data.listing import read_listing
 from reid.data.public import times_in_names
 from reid.data.splits import read_splits
+from reid.data.video import frame_rate
 from reid.retrieval.embedding import list_images
 from tests import helpers
+from tests.data.test_boxes import video
 
 MORNING = datetime(2025, 3, 1, 8, 30, tzinfo=UTC).timestamp()
 
@@ -22,7 +24,7 @@ def photo(path, taken=None, shade=0):
     tags = Image.Exif()
     if taken:
         tags.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = taken
-    Image.new("L", (16, 16), shade).save(path, exif=tags)
+    Image.new("L", (16, 16), shade).save(path, exif=tags.tobytes())
     return path
 
 
@@ -86,15 +88,15 @@ def test_a_list_gives_dates_or_numbers_and_counts_the_rest(tmp_path, cells, expe
 
 
 def test_a_pattern_outranks_exif_and_is_not_mixed_with_it(tmp_path):
-    for name in ("a_12.jpg", "b_.jpg"):
+    for name in ("a_12.jpg", "b_.png"):
         photo(tmp_path / name, "2025:03:01 08:30:00")
     assert times_at(tmp_path) == [MORNING, MORNING]
     assert times_at(tmp_path, pattern=r"_(?P<time>\d*)") == [12, None]
 
 
 def test_only_new_and_changed_photos_are_opened_for_their_times(tmp_path, monkeypatch):
-    opened, from_exif = [], times.from_exif
-    monkeypatch.setattr(times, "from_exif", lambda path: opened.append(path) or from_exif(path))
+    opened, taken = [], times._taken
+    monkeypatch.setattr(times, "_taken", lambda path: opened.append(path) or taken(path))
     monkeypatch.setattr(times, "_LEAST_CACHED", 1)
     photo(tmp_path / "a.jpg", "2025:03:01 08:30:00")
     photo(tmp_path / "b.jpg")
@@ -111,3 +113,12 @@ def test_clips_lie_far_apart_and_keep_their_times_when_read_alone(tmp_path):
     found = times_at(tmp_path, format="mot")
     assert found[1] - found[0] == 2 and abs(found[2] - found[0]) >= times.CLIP_SPACING
     assert times_at(tmp_path / "b", format="mot") == found[2:]
+
+
+def test_a_video_gives_seconds_whichever_list_cuts_it(tmp_path):
+    video(tmp_path / "gate.mp4")
+    (tmp_path / "gate.txt").write_text("1,1,9,9,4,4,1\n3,2,9,9,4,4,1\n")
+    (tmp_path / "list.csv").write_text("path\ngate.mp4#frame=1\ngate.mp4#frame=3\n")
+    first, third = times_at(tmp_path / "gate.mp4")
+    assert third - first == pytest.approx(2 / frame_rate(f"{tmp_path}/gate.mp4"), abs=1e-3)
+    assert times_at(tmp_path / "list.csv") == pytest.approx([first, third], rel=0, abs=1e-3)
