@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         fit,
         load,
         pseudo_label,
+        same_or_new,
         score,
     )
 
@@ -28,6 +29,7 @@ __all__ = [
     "fit",
     "load",
     "pseudo_label",
+    "same_or_new",
     "score",
 ]
 

@@ -11,18 +11,21 @@ from numpy.typing import ArrayLike
 from reid.cli.arguments import quote
 from reid.cli.jobs import run_labelling, run_training
 from reid.cli.launch import compose
-from reid.data.records import Record, Source
 from reid.graph.settings import GraphConfig
 from reid.methods.base import Method
 from reid.model.encoder import Encoder
 from reid.model.files import load_model
+from reid.neighbours.backends import choose_backend
 from reid.neighbours.search import Search
 from reid.refresh.refresher import Refresher as Refresher
 from reid.refresh.schedule import Schedule as Schedule
 from reid.retrieval import metrics
-from reid.retrieval.embedding import embed_files, list_images
+from reid.retrieval.embedding import embed_files, list_files, list_images
 from reid.retrieval.features import Features as Features
 from reid.retrieval.features import as_features, load_features
+from reid.retrieval.matches import best_matches
+from reid.retrieval.thresholds import DEFAULT_RATE, calibrate, calibrate_new
+from reid.retrieval.verdicts import verdicts_of
 from reid.support.devices import pick_device
 from reid.support.errors import UserError as UserError
 from reid.support.errors import require
@@ -57,7 +60,7 @@ def extract(
     if isinstance(images, str | PathLike):
         records = list_images(Path(images))
     else:
-        records = [Record(Source(str(path))) for path in images]
+        records = list_files([str(path) for path in images])
     return embed_files(encoder, records, batch_size)
 
 
@@ -86,6 +89,41 @@ def pseudo_label(
     """The arrays of targets.npz, as `python -m reid.cluster` gives them with these arguments."""
     data = _features(features, cameras=cameras)
     return run_labelling(data, list(overrides), pick_device(device))
+
+
+def same_or_new(
+    query: Features | PathName,
+    gallery: Features | PathName,
+    false_match_rate: float = DEFAULT_RATE,
+    miss_rate: float = DEFAULT_RATE,
+    *,
+    device: str = "auto",
+) -> dict[str, Any]:
+    """Each query's `verdict`, with the `row` and the `similarity` of its best match.
+
+    The gallery's identities set `threshold` and `new_below`, as in `python -m reid.search`.
+    """
+    asked, known = _features(query), _features(gallery)
+    require(
+        asked.paths is not None and known.paths is not None and known.coded("identities").max() > 0,
+        "Both sets need `paths`, and the gallery two identities. Make them with reid.extract.",
+    )
+    require(
+        asked.features.shape[1] == known.features.shape[1]
+        and len({asked.model, known.model} - {None}) < 2,
+        "The queries' features are of another model than the gallery's. Extract both with one.",
+    )
+    threshold = calibrate(known, known, false_match_rate)
+    measured = calibrate_new(known, known, miss_rate, threshold)
+    new_below, place = threshold if measured is None else measured, pick_device(device)
+    similarities, rows = best_matches(asked, known, 1, choose_backend("torch", place), place)
+    return {
+        "verdict": np.array(verdicts_of((similarities, rows), threshold, new_below)),
+        "row": rows[:, 0],
+        "similarity": similarities[:, 0],
+        "threshold": threshold,
+        "new_below": new_below,
+    }
 
 
 def _features(features: Any, **columns: Any) -> Features:

@@ -21,7 +21,7 @@ from reid.retrieval.features import Features, load_features
 from reid.retrieval.gallery import add_to_index, check_model, features_for_records
 from reid.retrieval.marks import with_marks
 from reid.retrieval.matches import best_matches
-from reid.retrieval.thresholds import DEFAULT_RATE, calibrate, miss_share
+from reid.retrieval.thresholds import DEFAULT_RATE, calibrate, calibrate_new, miss_share
 from reid.support.console import log
 from reid.support.errors import require, within
 from reid.support.files import write_json
@@ -38,6 +38,7 @@ class SearchOptions(ImageOptions):
     index: Path | None
     top: int
     false_match_rate: float | None
+    miss_rate: float | None
     per: Literal["query", "pair"]
     calibration: Path | None
     threshold: float | None
@@ -48,6 +49,7 @@ class SearchOptions(ImageOptions):
         super().__post_init__()
         within("top", self.top, 1, MOST_MATCHES)
         within("threshold", self.threshold, -1, 1)
+        within("miss_rate", self.miss_rate, 0, 1)
         require(self.gallery or self.index, "Give gallery=PATH, or the index=FILE of one.")
 
 
@@ -56,11 +58,18 @@ def options_of(config: Config) -> SearchOptions:
 
 
 class Rule(NamedTuple):
-    """How queries are marked as same or new."""
+    """How queries are marked as same, as new, or as no sure match."""
 
-    threshold: float | None  # The similarity below which a query is new; None marks none.
+    threshold: float | None  # From this similarity on a query is the same; None marks no query.
     basis: str  # Where the threshold came from, in words.
-    miss_share: float | None  # The share of known individuals that it calls new, if known.
+    miss_share: float | None  # The share of known individuals that fall short of it, if known.
+    new_below: float | None  # Below this similarity a query is new.
+
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        if self.threshold is None or self.new_below is None:
+            return None
+        return self.threshold, self.new_below
 
 
 def search(options: SearchOptions) -> None:
@@ -83,13 +92,18 @@ def search(options: SearchOptions) -> None:
         matches = best_matches(query, gallery, options.top, backend, device)
 
     upright = options.marks.upright if options.marks else None
-    new = write_matches(options.out, query, gallery, matches, rule.threshold, rule.basis, upright)
-    counts = {"queries": len(query), "gallery": len(gallery), "new": new}
+    verdicts = write_matches(options.out, query, gallery, matches, rule.bounds, rule.basis, upright)
+    same, unsure, new = verdicts["same"], verdicts["no sure match"], verdicts["new"]
+    counts = {"queries": len(query), "gallery": len(gallery)}
+    counts |= {"same": same, "no_sure_match": unsure, "new": new}
     write_json(options.out / "search.json", counts | rule._asdict())
     if rule.threshold is None:
         log.info(rule.basis)
     else:
-        log.info(f"{rule.basis} {new:,} of {len(query):,} queries are new.")
+        log.info(
+            f"{rule.basis} {new:,} of {len(query):,} queries are new, and {unsure:,} have no sure "
+            "match."
+        )
     log.info(f"Wrote matches.csv and matches.html to {options.out}")
 
 
@@ -163,9 +177,10 @@ def _is_feature_file(path: Path) -> bool:
 def _rule(
     options: SearchOptions, gallery: Features, calibration: Features | None, device: torch.device
 ) -> Rule:
-    if options.false_match_rate is None and options.threshold is None and calibration is None:
+    asked = (options.false_match_rate, options.miss_rate, options.threshold, calibration)
+    if all(setting is None for setting in asked):
         basis = f"No query is marked new; false_match_rate={DEFAULT_RATE} would ask for that."
-        return Rule(None, basis, None)
+        return Rule(None, basis, None, None)
 
     if calibration is not None:
         labelled, evidence = calibration, "measured on labelled images"
@@ -189,11 +204,22 @@ def _rule(
 
     missed = None if labelled.identities is None else miss_share(labelled, gallery, threshold)
     if missed is None:
-        unknown = "Its misses are not known, since no named individual has two images."
-        return Rule(threshold, f"{basis} {unknown}", None)
+        basis += " Its misses are not known, since no named individual has two images."
+        return Rule(threshold, f"{basis} So all below it are called new.", None, threshold)
     if missed > 0.5:
         log.warning(
-            f"This threshold calls most known individuals new: {missed:.0%} of them. {cure}, look "
+            f"This threshold misses most known individuals: {missed:.0%} of them. {cure}, look "
             "through each query's candidates, or improve the model with names or answers."
         )
-    return Rule(threshold, f"{basis} It will miss about {missed:.0%} of known individuals.", missed)
+    basis += f" It will miss about {missed:.0%} of known individuals."
+
+    miss_rate = options.miss_rate
+    if miss_rate is None:  # A threshold that was given decides alone.
+        miss_rate = DEFAULT_RATE if options.threshold is None else 1
+    new_below = calibrate_new(labelled, gallery, miss_rate, threshold)
+    if new_below is not None and new_below < threshold:
+        basis += (
+            f" A query is new below {new_below:.3f}, where about {miss_rate:.2%} of known "
+            "individuals fall. Between the two it has no sure match."
+        )
+    return Rule(threshold, basis, missed, new_below)

@@ -1,5 +1,6 @@
 """A search's results: matches.csv and matches.html."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from reid.pages.html import write_page
 from reid.pages.pictures import pictures_of, rings_of
 from reid.retrieval.features import Features
+from reid.retrieval.verdicts import Verdict, verdicts_of
 from reid.support.sheets import write_csv
 
 # What the page shows, chosen by hand. The CSV file has everything.
@@ -27,7 +29,7 @@ class _Match(NamedTuple):
 class _Result(NamedTuple):
     query: str  # Its path.
     matches: list[_Match]  # The best first.
-    verdict: Literal["same", "new", ""]  # Empty without a threshold.
+    verdict: Verdict | Literal[""]  # Empty without a threshold.
 
 
 def write_matches(
@@ -35,46 +37,44 @@ def write_matches(
     query: Features,
     gallery: Features,
     found: tuple[np.ndarray, np.ndarray],
-    threshold: float | None,
+    bounds: tuple[float, float] | None,
     lead: str,
     upright: bool | None = None,
-) -> int:
-    """Write matches.csv and matches.html, and return how many queries are marked new.
+) -> Counter[str]:
+    """Write matches.csv and matches.html, and return how many queries got each verdict.
 
-    `found` is what `best_matches` returns, `lead` opens the page, and `upright` is for `rings_of`.
+    `found` is what `best_matches` returns, and `bounds` are the two of `verdicts_of`. `lead` opens
+    the page, and `upright` is for `rings_of`.
     """
-    results = _results(query, gallery, found, threshold)
+    results = _results(query, gallery, found, bounds)
     _write_table(out / "matches.csv", results)
     shown = results[:PAGE_QUERIES]
-    if threshold is not None:
-        lead += " Green marks the candidates that pass it."
+    if bounds:
+        lead += " Green marks the candidates that pass the threshold."
     lead += f" This page shows {len(shown):,} of {len(results):,} queries; matches.csv has all."
     items = _page_items(shown, upright)
     write_page(out / "matches.html", "matches.html", title="Matches", lead=lead, items=items)
-    return sum(result.verdict == "new" for result in results)
+    return Counter(result.verdict for result in results)
 
 
 def _results(
     query: Features,
     gallery: Features,
     found: tuple[np.ndarray, np.ndarray],
-    threshold: float | None,
+    bounds: tuple[float, float] | None,
 ) -> list[_Result]:
     query_paths = np.asarray(query.paths).astype(str).tolist()
     gallery_paths = np.asarray(gallery.paths).astype(str).tolist()
     identities = [""] * len(gallery) if gallery.identities is None else gallery.identities.tolist()
+    verdicts = verdicts_of(found, *bounds) if bounds else None
     results = []
-    for path, similarities, rows in zip(query_paths, *found, strict=True):
+    for at, (path, similarities, rows) in enumerate(zip(query_paths, *found, strict=True)):
         matches = []
         for similarity, row in zip(similarities.tolist(), rows.tolist(), strict=True):
             if row >= 0:
-                passes = threshold is not None and similarity >= threshold
+                passes = bounds is not None and similarity >= bounds[0]
                 matches.append(_Match(gallery_paths[row], identities[row], similarity, passes))
-        if threshold is None:
-            results.append(_Result(path, matches, ""))
-        else:
-            is_known = bool(matches) and matches[0].passes
-            results.append(_Result(path, matches, "same" if is_known else "new"))
+        results.append(_Result(path, matches, verdicts[at] if verdicts else ""))
     return results
 
 
@@ -111,7 +111,7 @@ def _page_items(results: list[_Result], upright: bool | None) -> list[dict[str, 
         items.append(
             {
                 "title": result.query,
-                "verdict": result.verdict,
+                "verdict": result.verdict.replace(" ", "-"),
                 "words": _verdict_in_words(result),
                 "pictures": pictures,
                 "rings": rings,

@@ -1,4 +1,4 @@
-"""The threshold between "same" and "new": a similarity that strangers reach at a chosen rate."""
+"""The similarities that bound "same" and "new", measured for chosen rates of mistakes."""
 
 import math
 
@@ -12,7 +12,7 @@ from reid.support.console import log
 from reid.support.errors import one_of, require, within
 
 # All these were chosen by hand.
-DEFAULT_RATE = 0.01  # The false match rate, unless the user gives one.
+DEFAULT_RATE = 0.01  # The false match rate and the miss rate, unless the user gives them.
 MAX_PROBES = 20_000  # This and the next bound the time that calibration takes.
 MAX_PAIRS = 20_000_000
 SIMILARITIES_AT_ONCE = 1 << 24  # 64 MiB of float32.
@@ -74,17 +74,47 @@ def calibrate(labelled: Features, gallery: Features, rate: float, per: str = "qu
     return float(np.nextafter(highest_refused, np.float32(2)))
 
 
+def calibrate_new(
+    labelled: Features, gallery: Features, rate: float, threshold: float
+) -> float | None:
+    """The similarity, at most `threshold`, below which the share `rate` of known individuals fall.
+
+    What counts is their best match, whomever it shows, since a search sees no more than that.
+    It is None if no individual has a second image.
+    """
+    within("miss_rate", rate, 0, 1)
+    if rate == 1:
+        return threshold
+    probes, own = _own_scores(labelled, gallery)
+    if not len(probes):
+        return None
+    strangers = stranger_scores(labelled.take(probes), _reference(labelled, gallery), "query")
+    best = np.maximum(own, strangers) if len(strangers) == len(own) else own  # Or it is alone.
+    if 0 < rate * len(best) < 1:
+        log.warning(
+            f"{len(best):,} images of known individuals are too few to measure so low a miss "
+            "rate; expect more of them to be called new. Label more images, or raise miss_rate."
+        )
+    return min(threshold, float(np.quantile(best, rate, method="lower")))
+
+
 def miss_share(labelled: Features, gallery: Features, threshold: float) -> float | None:
-    """The share of known individuals' images that the threshold wrongly calls new.
+    """The share of known individuals' images whose right matches all fall short of the threshold.
 
     It is None if no individual has a second image.
     """
+    _, scores = _own_scores(labelled, gallery)
+    return float((scores < threshold).mean()) if len(scores) else None
+
+
+def _own_scores(labelled: Features, gallery: Features) -> tuple[np.ndarray, np.ndarray]:
+    """The rows whose individual has another image, and each one's best similarity to those."""
     reference = _reference(labelled, gallery)
     names, codes = np.unique(_names(reference), return_inverse=True)
     rows_of = dict(zip(names.tolist(), members_of(torch.from_numpy(codes)), strict=True))
     cameras, tracks = reference.coded("cameras"), reference.coded("tracks")
     probe_names = _names(labelled)
-    best_scores = []
+    probes, best_scores = [], []
     for probe in _thinned(np.flatnonzero(_is_labelled(labelled)), MAX_PROBES):
         if probe_names[probe] not in rows_of:
             continue
@@ -94,8 +124,9 @@ def miss_share(labelled: Features, gallery: Features, threshold: float) -> float
         similarities = reference.features[rows] @ labelled.features[probe]
         of_other_images = similarities[similarities < SAME_IMAGE_SIMILARITY]
         if len(of_other_images):
+            probes.append(probe)
             best_scores.append(of_other_images.max())
-    return float((np.array(best_scores) < threshold).mean()) if best_scores else None
+    return np.array(probes, np.int64), np.array(best_scores)
 
 
 def _without_easy_matches(

@@ -8,7 +8,7 @@ from PIL import Image
 import reid
 from reid.data.spreadsheet import read_spreadsheet
 from reid.neighbours.search import Search
-from reid.retrieval.features import load_features
+from reid.retrieval.features import Features, load_features
 from tests.helpers import clustered, command, fit, market_rows, read_csv, read_json, succeed
 
 
@@ -178,6 +178,30 @@ def test_strangers_are_marked_new(run, tmp_path, labelled, basis):
     assert basis in succeed("search", *arguments, "false_match_rate=0.01").out
     new = np.array([row["verdict"] == "new" for row in read_csv(tmp_path / "matches.csv")])
     assert not new[identities[asked] >= 5].any() and new[identities[asked] < 5].mean() > 0.9
+
+
+def test_a_query_between_the_bounds_has_no_sure_match(run, tmp_path):
+    features, identities, _ = (part.numpy() for part in clustered(0, 1200, 128, 100, noise=2.0))
+    data = Features(features, np.arange(1200).astype(str), identities)
+    stranger = identities < 30
+    asked = stranger | (np.arange(1200) < 200)
+    data.take(asked).save(query := tmp_path / "q.npz")
+    data.take(~asked).save(gallery := tmp_path / "g.npz")
+    arguments = f"run={run}", f"query={query}", f"gallery={gallery}", "top=1", f"out={tmp_path}"
+
+    def verdicts(*more):
+        succeed("search", *arguments, *more)
+        return np.array([row["verdict"] for row in read_csv(tmp_path / "matches.csv")])
+
+    three = verdicts("false_match_rate=0.01")
+    summary, unsure = read_json(tmp_path / "search.json"), three == "no sure match"
+    assert summary["no_sure_match"] == unsure.sum() > 0
+    assert ">no sure match</mark>" in (tmp_path / "matches.html").read_text("utf-8")
+    assert (reid.same_or_new(query, gallery, device="cpu")["verdict"] == three).all()
+    two = verdicts(f"threshold={summary['threshold']}")
+    assert (two == np.where(unsure, "new", three)).all()
+    known = ~stranger[asked]
+    assert (three[known] == "new").mean() < 0.05 < (two[known] == "new").mean()
 
 
 def test_names_like_formulas_stay_text(run, market, tmp_path):
