@@ -82,7 +82,7 @@ def test_same_or_new_says_how_many_it_will_miss(run, tmp_path, noise, low, high)
     files = f"query={tmp_path / 'q.npz'}", f"gallery={tmp_path / 'g.npz'}"
     result = succeed("search", f"run={run}", *files, "false_match_rate=0.01", f"out={tmp_path}")
     found = read_json(tmp_path / "search.json")
-    assert low <= found["miss_share"] <= high and ("calls most known" in result.err) == (low > 0)
+    assert low <= found["miss_share"] <= high and ("misses most known" in result.err) == (low > 0)
     assert found["miss_share"] == pytest.approx(found["new"] / 200, abs=0.1)
 
 
