@@ -83,7 +83,8 @@ def test_same_or_new_says_how_many_it_will_miss(run, tmp_path, noise, low, high)
     result = succeed("search", f"run={run}", *files, "false_match_rate=0.01", f"out={tmp_path}")
     found = read_json(tmp_path / "search.json")
     assert low <= found["miss_share"] <= high and ("misses most known" in result.err) == (low > 0)
-    assert found["miss_share"] == pytest.approx(found["new"] / 200, abs=0.1)
+    missed = found["new"] + found["no_sure_match"]
+    assert found["miss_share"] == pytest.approx(missed / 200, abs=0.1) and found["new"] < 10
 
 
 def test_balanced_accuracies_by_hand(tmp_path):
