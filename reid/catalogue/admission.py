@@ -18,12 +18,17 @@ from reid.catalogue.record import Catalogue, Group
 from reid.catalogue.tracks import clash_among, clash_around, has_overlaps
 from reid.catalogue.wording import file_name, title
 
+# Why an answer cannot take effect, as words that can follow "since".
 REASONS = {
     Obstacle.TOLD_APART: "an earlier answer or edit has told their individuals apart",
-    Obstacle.TWO_NAMES: "that would give one individual two names",
+    Obstacle.TWO_NAMES: "one individual would have two names",
     Obstacle.CONFIRMED_TOGETHER: "both are confirmed as one individual",
     Lapse.OVERRULED: "other answers say that they differ",
     Lapse.OUTVOTED: "two separate chains of answers say that they are the same",
+}
+_CURES = {
+    "same": "If they are one individual, merge their groups on the Catalogue page.",
+    "different": "If they are two individuals, split one off on the Catalogue page.",
 }
 
 
@@ -36,20 +41,20 @@ def submit(catalogue: Catalogue, event: Event) -> str:
 
 
 def _submit_new(catalogue: Catalogue, event: Event) -> None:
-    if len(catalogue.photos_by_id(photos_of(event))) < len(photos_of(event)):
-        raise Refused("This page shows photos that the catalogue lacks. Reload it.")
+    _require_photos(catalogue, event)
     match event:
         case Edit():
             if event.name is not None:
                 event = dataclasses.replace(event, name=tidy_name(event.name))
             _require_complete(catalogue, event)
-            _require_as_seen(catalogue, event)
+            require_as_seen(catalogue, event)
             append_edit(catalogue, event)
         case Verdict():
             standing = log.answer_on(catalogue, event.a, event.b)
             if standing not in (event.before, event.answer):
-                now = standing or "the answer was taken back"
-                raise Refused(f"This pair has been answered elsewhere since it was shown: {now}.")
+                if standing is None:
+                    raise Refused("This pair's answer was taken back elsewhere since it was shown.")
+                raise Refused(f'This pair has just been answered elsewhere, with "{standing}".')
             append_answer(catalogue, event)
         case Undo():
             offered = log.to_redo(catalogue) if event.redo else log.to_undo(catalogue)
@@ -60,7 +65,14 @@ def _submit_new(catalogue: Catalogue, event: Event) -> None:
             raise Refused("A page cannot send this kind of event.")
 
 
-def _require_as_seen(catalogue: Catalogue, edit: Edit) -> None:
+def _require_photos(catalogue: Catalogue, event: Event) -> None:
+    if len(catalogue.photos_by_id(photos_of(event))) < len(photos_of(event)):
+        raise Refused("This page shows photos that the catalogue lacks. Reload it.")
+
+
+def require_as_seen(catalogue: Catalogue, edit: Edit) -> None:
+    """Refuse an edit whose photos or groups have changed since the person saw them."""
+    _require_photos(catalogue, edit)
     now = catalogue.photos_by_id(seen.photo for seen in edit.photos)
     for seen in edit.photos:
         photo = now[seen.photo]
@@ -78,6 +90,8 @@ def _require_as_seen(catalogue: Catalogue, edit: Edit) -> None:
             raise Refused(f"Group {group.number} has been renamed since it was shown.")
         if shown.size not in (None, group.size):
             raise Refused(f"{group.title} has other photos than when it was shown.")
+        if shown.confirmed not in (None, group.confirmed):
+            raise Refused(f"Somebody has confirmed photos of {group.title} since it was shown.")
 
 
 def _require_complete(catalogue: Catalogue, edit: Edit) -> None:
@@ -127,17 +141,23 @@ def append_answer(catalogue: Catalogue, verdict: Verdict) -> None:
     """Store an answer if it takes effect, and takes none away from an answer on another pair."""
     with catalogue.transaction():
         outcome = append_soundly(catalogue, verdict)
-        cure = "Correct that in the catalogue first."
         if obstacle := log.obstacle_to(catalogue, verdict):
-            raise Refused(f"That cannot hold: {REASONS[Obstacle(obstacle)]}. {cure}")
+            raise _refusal_of(verdict, Obstacle(obstacle))
         for found in outcome.lapsed:
             if found.event.id == verdict.id:
-                raise Refused(f"That cannot hold: {REASONS[Lapse(found.lapsed)]}. {cure}")
+                raise _refusal_of(verdict, Lapse(found.lapsed))
             if found.lapsed != Lapse.CORRECTED:
                 raise Refused(
-                    f"That cannot hold together with earlier answers, which {found.words}. "
+                    f'This contradicts earlier answers, such as "{found.words}". '
                     "Correct the wrong one first."
                 )
+
+
+def _refusal_of(verdict: Verdict, reason: Obstacle | Lapse) -> Refused:
+    cure = (
+        _CURES[verdict.answer] if isinstance(reason, Obstacle) else "Correct the wrong one first."
+    )
+    return Refused(f'The answer cannot be "{verdict.answer}", since {REASONS[reason]}. {cure}')
 
 
 def append_soundly(catalogue: Catalogue, event: Event) -> log.Outcome:

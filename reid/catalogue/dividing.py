@@ -20,16 +20,19 @@ def divide(catalogue: Catalogue, edit: Edit) -> tuple[Edit, Edit | None]:
     if len(names_now) > 1 and not names_now <= names_seen:
         raise Refused("The merge would drop a name of ours.")
     is_renamed_here = bool(names_now - names_seen - {edit.name})
-    disputes_name = edit.name is not None and (is_renamed_here or other_bearer(catalogue, edit))
+    is_name_taken = other_bearer(catalogue, edit) is not None
+    disputes_name = edit.name is not None and (is_renamed_here or is_name_taken)
 
     now = catalogue.photos_by_id(seen.photo for seen in edit.photos)
     taken, disputed = [], []
     for seen in edit.photos:
-        photo, then = now[seen.photo], decisions.survivor(seen.group)
-        is_as_seen = seen.decided and photo.group_id == then
-        if not photo.decided or is_as_seen or photo.group_id in joined:
+        photo, seen_in = now[seen.photo], decisions.survivor(seen.group)
+        is_as_seen = seen.decided and photo.group_id == seen_in
+        is_agreed = photo.group_id in joined
+        was_left_in_place = seen.decided and seen_in in joined  # They decided nothing new of it.
+        if not photo.decided or is_as_seen or is_agreed:
             taken.append(seen)
-        elif not (seen.decided and then in joined):  # Else they only left it where it was.
+        elif not was_left_in_place:
             disputed.append(seen)
 
     left_out = now.keys() - {seen.photo for seen in taken}

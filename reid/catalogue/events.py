@@ -40,6 +40,7 @@ class SeenGroup:
     group: str
     name: str = ""
     size: int | None = None  # Given where the event is about the whole group.
+    confirmed: int | None = None  # Given where it matters how many of its photos were confirmed.
 
 
 @dataclass(frozen=True, kw_only=True)

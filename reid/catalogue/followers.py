@@ -33,14 +33,15 @@ class Moves:
 
         `applied` is what the new `events` did to the decisions.
         """
-        named = self._catalogue.photos_by_id(id for event in events for id in photos_of(event))
+        mentioned = self._catalogue.photos_by_id(id for event in events for id in photos_of(event))
+        # The photos that an answer has confirmed, each with the group that it was proposed in.
         leaders: dict[int, str | None] = {}
         last_event_in: dict[str | None, str] = {}
         for event in events:
             for id in photos_of(event):
-                photo = applied.photos.get(id) or named[id]  # As it was before these events.
+                photo = applied.photos.get(id) or mentioned[id]  # As it was before these events.
                 last_event_in[photo.group_id] = event.id
-                is_confirmed_by_it = photo.status == "proposed" and named[id].decided
+                is_confirmed_by_it = photo.status == "proposed" and mentioned[id].decided
                 if is_confirmed_by_it and isinstance(event, Verdict | Naming):
                     leaders[id] = photo.group_id
 

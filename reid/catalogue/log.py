@@ -117,10 +117,13 @@ def append(catalogue: Catalogue, events: Iterable[Event]) -> Outcome:
         if not added:
             return Outcome()
         new, first = [found.event for found in added], added[0].position
+
+        # The new events may make others lapse, or count again. Those are the `flipped` ones.
         flipped = _update_lapses(catalogue, new)
         earlier = [found for found in flipped if found.position < first]
         lapsed = [found for found in flipped if found.lapsed]
 
+        # The earlier log is folded again where that has changed it, and then the new events are.
         catalogue.decisions.changed.clear()  # An event that was refused may have left some.
         revised = _fold_again(catalogue, earlier, until=first)
         moves = followers.Moves(catalogue)
@@ -129,9 +132,10 @@ def append(catalogue: Catalogue, events: Iterable[Event]) -> Outcome:
         counting = [found for found in added if found.event.id not in ids_lapsed]
         applied = _apply(catalogue, counting)
 
+        # Last, the proposals move to obey the decisions.
         change = Change(applied.photos | revised.photos, applied.names | revised.names)
-        named = {photo for found in [*added, *earlier] for photo in photos_of(found.event)}
-        moves.obey(named | change.photos.keys(), [found.event for found in counting], applied)
+        mentioned = {photo for found in [*added, *earlier] for photo in photos_of(found.event)}
+        moves.obey(mentioned | change.photos.keys(), [found.event for found in counting], applied)
         moves.store(new)
         for event in new:
             _note_mentions(catalogue, event)
@@ -157,8 +161,8 @@ def reorder(catalogue: Catalogue, events: Sequence[Event]) -> None:
 
         catalogue.decisions.rewind(0)
         change = _apply(catalogue, entries(catalogue, "lapsed = '' ORDER BY 1"))
-        named = {photo for event in events for photo in photos_of(event)}
-        followers.Moves(catalogue).obey(named | change.photos.keys(), [], change)
+        mentioned = {photo for event in events for photo in photos_of(event)}
+        followers.Moves(catalogue).obey(mentioned | change.photos.keys(), [], change)
 
 
 def _insert(catalogue: Catalogue, event: Event, words: str = "") -> Entry | None:

@@ -13,9 +13,10 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from reid.catalogue import log
-from reid.catalogue.admission import append_answer, append_edit, append_soundly, other_bearer
+from reid.catalogue.admission import append_answer, append_edit, append_soundly
 from reid.catalogue.adoption import adopt_photos
 from reid.catalogue.decisions import Kind
+from reid.catalogue.disputes import disputed_photos, disputes_of
 from reid.catalogue.dividing import divide
 from reid.catalogue.events import (
     Edit,
@@ -33,9 +34,8 @@ from reid.catalogue.events import (
     with_photos,
 )
 from reid.catalogue.fold import Lapse
-from reid.catalogue.record import Catalogue, Photo
-from reid.catalogue.tracks import clash_among, has_overlaps
-from reid.catalogue.wording import describe, title
+from reid.catalogue.record import Catalogue
+from reid.catalogue.tracks import has_overlaps
 
 _IS_OPEN = f"""NOT EXISTS (SELECT 1 FROM events WHERE id = conflicts.id AND lapsed != '')
     AND NOT EXISTS (SELECT 1 FROM decisions WHERE kind = '{Kind.SETTLED}' AND key = conflicts.id)"""
@@ -44,7 +44,7 @@ _IS_OPEN = f"""NOT EXISTS (SELECT 1 FROM events WHERE id = conflicts.id AND laps
 @dataclass(frozen=True)
 class Conflict:
     event: Edit | Verdict  # The part of their event that was not taken, under that event's id.
-    theirs: str
+    theirs: str  # What each side holds, in sentences.
     ours: str
 
 
@@ -54,29 +54,36 @@ def merge(catalogue: Catalogue, other: Catalogue) -> int:
         our_id = adopt_photos(catalogue, other).__getitem__
         ours = [found.event for found in log.entries(catalogue)]
         theirs = [with_photos(found.event, our_id) for found in log.entries(other)]
-        their_waiting = [with_photos(event, our_id) for event in _waiting(other)]
-        known = {event.id for event in ours}
-        new = [event for event in theirs if event.id not in known]
+        their_conflicts = [with_photos(event, our_id) for event in _waiting(other)]
+        our_ids = {event.id for event in ours}
+        new = [event for event in theirs if event.id not in our_ids]
 
         # A page's file does not know which tracks share a frame, so we cannot take it on trust.
-        is_informed = has_overlaps(other) or not has_overlaps(catalogue)
-        has_all_ours = is_informed and len(theirs) - len(new) == len(ours)
-        if has_all_ours and theirs[: len(ours)] == ours:
+        is_trusted = has_overlaps(other) or not has_overlaps(catalogue)
+        has_seen_ours = is_trusted and our_ids <= {event.id for event in theirs}
+        continues_ours = has_seen_ours and theirs[: len(ours)] == ours
+        has_settled_all = has_seen_ours and not conflicts(other)
+        # A copy with nothing new has no say in the conflicts that are open here.
+        has_last_word = has_settled_all and (bool(new) or not conflicts(catalogue))
+
+        # The others are our own, or ones that we have weighed ourselves.
+        conflicts_to_keep = [event for event in their_conflicts if event.id not in our_ids]
+        if continues_ours:
             _continue(catalogue, new)
-        elif has_all_ours and not conflicts(other) and (new or not conflicts(catalogue)):
+        elif has_last_word:
             _take_all(catalogue, new, _without_effect(other))
             log.reorder(catalogue, theirs)
             catalogue.database.run("DELETE FROM conflicts")
-            known.clear()  # Their settled conflicts are ours now, in case somebody undoes that.
+            conflicts_to_keep = their_conflicts  # All are settled, but somebody may undo that.
         else:
             _take_all(catalogue, new, _without_effect(other))
-        for event in their_waiting:
-            if event.id not in known:  # Or it is our own, or one that we have weighed ourselves.
-                _keep_waiting(catalogue, event)
+        for event in conflicts_to_keep:
+            _keep_waiting(catalogue, event)
         return len(new)
 
 
 def _without_effect(other: Catalogue) -> set[str]:
+    """The ids of the events that have lapsed there, or that met an obstacle."""
     lapsed = other.database.column("SELECT id FROM events WHERE lapsed != ''")
     return {*lapsed, *other.decisions.items(Kind.IGNORED)}
 
@@ -84,8 +91,11 @@ def _without_effect(other: Catalogue) -> set[str]:
 def _continue(catalogue: Catalogue, events: list[Event]) -> None:
     """Add events that were made on just the log that we have, in the batches that they came in."""
     for source, run in itertools.groupby(events, key=lambda event: event.source):
-        for batch in [list(run)] if source else [[event] for event in run]:
-            log.append(catalogue, batch)
+        if source:  # A file's events came together.
+            log.append(catalogue, run)
+        else:
+            for event in run:
+                log.append(catalogue, [event])
 
 
 def _take_all(catalogue: Catalogue, events: list[Event], without_effect: set[str]) -> None:
@@ -94,14 +104,17 @@ def _take_all(catalogue: Catalogue, events: list[Event], without_effect: set[str
         if are_namings and not has_overlaps(catalogue):  # A list gives thousands of them.
             log.append(catalogue, batch)
         for event in batch:
-            take(catalogue, event, holds_there=event.id not in without_effect)
-            is_thwarted = event.id not in without_effect and log.obstacle_to(catalogue, event)
-            if isinstance(event, Naming) and is_thwarted:
+            holds_there = event.id not in without_effect
+            take(catalogue, event, holds_there)  # It passes over what the log has already.
+            if isinstance(event, Naming) and holds_there and log.obstacle_to(catalogue, event):
                 _keep_waiting(catalogue, _as_edit(catalogue, event))
 
 
 def take(catalogue: Catalogue, event: Event, holds_there: bool = True) -> None:
-    """Add an event that was made away from this catalogue. What contradicts ours has to wait."""
+    """Add an event that was made away from this catalogue. What contradicts ours has to wait.
+
+    `holds_there` is false for one that has no effect where it was made, such as an undone one.
+    """
     if log.entry(catalogue, event.id):
         return
     if holds_there:
@@ -162,6 +175,7 @@ def _keep_waiting(catalogue: Catalogue, event: Event) -> None:
 
 
 def _waiting(catalogue: Catalogue, where: str = "1") -> list[Edit | Verdict]:
+    """The events of all stored conflicts, the settled ones included."""
     texts = catalogue.database.column(f"SELECT event FROM conflicts WHERE {where} ORDER BY rowid")
     events = [log.parse(catalogue, text) for text in texts]
     return [event for event in events if isinstance(event, Edit | Verdict)]
@@ -187,54 +201,11 @@ def conflicts(catalogue: Catalogue) -> list[Conflict]:
     found = []
     with catalogue.transaction():
         for event in _waiting(catalogue, _IS_OPEN):
-            if isinstance(event, Verdict):
-                ours = _against_answer(catalogue, event)
-            else:
-                ours = _against_edit(catalogue, event)
-            if ours:
-                found.append(Conflict(event, describe(catalogue, event), ours))
+            if disputes := disputes_of(catalogue, event):
+                theirs = " ".join(dispute.theirs for dispute in disputes)
+                ours = " ".join(dispute.ours for dispute in disputes)
+                found.append(Conflict(event, theirs, ours))
     return found
-
-
-def _against_answer(catalogue: Catalogue, verdict: Verdict) -> str:
-    """What we have instead, in words; empty if we have come to agree."""
-    standing = log.answer_on(catalogue, verdict.a, verdict.b)
-    if standing:
-        return "" if standing == verdict.answer else f"Here the answer is: {standing}."
-    with_a = catalogue.decisions.known_with(verdict.a)
-    if verdict.b in with_a:
-        return "Here they are one individual." if verdict.answer == "different" else ""
-    if verdict.answer == "different":
-        return "Here earlier answers say that they are the same."
-    if verdict.answer == "unsure":
-        return ""
-    both = catalogue.photos_by_id(with_a + catalogue.decisions.known_with(verdict.b))
-    return clash_among(catalogue, list(both.values())) or "Here they are two individuals."
-
-
-def _against_edit(catalogue: Catalogue, edit: Edit) -> str:
-    """What we have instead, in words; empty if we have come to agree."""
-    decisions, parts = catalogue.decisions, []
-    target = decisions.survivor(edit.group)
-    if places := {photo.group_id for photo in _disputed_photos(catalogue, edit)}:
-        titles = ", ".join(sorted(title(catalogue, group) for group in places))
-        parts.append(f"Here these photos are in {titles}.")
-    if any(decisions.survivor(group) != target for group in edit.absorbs):
-        parts.append("Here these are separate individuals.")
-    if target and edit.name is not None and decisions.name_of(target) != edit.name:
-        if bearer := other_bearer(catalogue, edit):
-            parts.append(f"Here Group {bearer.number} is called {bearer.name}.")
-        elif name := decisions.name_of(target):
-            parts.append(f"Here it is called {name}.")
-        else:
-            parts.append("Here it has no name.")
-    return " ".join(parts)
-
-
-def _disputed_photos(catalogue: Catalogue, edit: Edit) -> list[Photo]:
-    target = catalogue.decisions.survivor(edit.group)
-    photos = catalogue.photos_by_id(seen.photo for seen in edit.photos).values()
-    return [photo for photo in photos if not (photo.decided and photo.group_id == target)]
 
 
 def settle(catalogue: Catalogue, conflict_id: str, take_theirs: bool) -> None:
@@ -276,7 +247,7 @@ def _restating_ours(catalogue: Catalogue, theirs: Edit | Verdict) -> list[Event]
         standing = log.answer_on(catalogue, theirs.a, theirs.b)
         return [replace(theirs, answer=standing or "unsure", before=theirs.answer)]
     by_place = defaultdict(list)
-    for photo in _disputed_photos(catalogue, theirs):
+    for photo in disputed_photos(catalogue, theirs):
         if photo.decided:
             by_place[photo.group_id].append(SeenPhoto(photo.id, theirs.group, decided=True))
     edits: list[Event] = [

@@ -168,7 +168,8 @@ def conflict_warnings(catalogue: Catalogue) -> list[str]:
         return []
     return [
         f"{len(found):,} decision(s) from elsewhere contradict this catalogue's, and wait "
-        f"for you. The first would {found[0].theirs}. {found[0].ours} Settle them in the app."
+        f"for you. Settle them in the app. The first, here: {found[0].ours} "
+        f"Elsewhere: {found[0].theirs}"
     ]
 
 

@@ -90,9 +90,17 @@ def take_sheet(catalogue: Catalogue, path: Path) -> None:
     with catalogue.transaction():
         lines = _lines(catalogue, read_sheet(path))
         _warn_of_resaved_names(path, lines)
-        for edit in edits_of(catalogue, lines):
+        edits = edits_of(catalogue, lines)
+        for edit in edits:
             require_no_clash(catalogue, edit)
             take(catalogue, signed(edit))
+        if edits:
+            catalogue.database.set_fact("typed", catalogue.database.fact("typed", 0) + len(edits))
+
+
+def typed_count(catalogue: Catalogue) -> int:
+    """How many edits have been taken from sheets so far. A page announces each rise."""
+    return catalogue.database.fact("typed", 0)
 
 
 def _lines(catalogue: Catalogue, rows: list[Row]) -> list[Line]:
@@ -114,7 +122,16 @@ def _lines(catalogue: Catalogue, rows: list[Row]) -> list[Line]:
                 "Restore it, or empty it."
             )
         written, unused, number, by, name = shown.groups()
-        lines.append(Line(row, photo, written, int(unused), int(number), by == "p", name))
+        line = Line(
+            row,
+            photo,
+            written=written,
+            unused=int(unused),
+            old_number=int(number),
+            was_decided=by == "p",
+            old_name=name,
+        )
+        lines.append(line)
     return lines
 
 

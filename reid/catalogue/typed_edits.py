@@ -19,12 +19,12 @@ SOURCE = "clusters.csv"  # What the history says of these edits.
 class Row:
     """A row as it stands in the file."""
 
-    place: str
+    place: str  # The file and the line, for messages.
     image: enrolment.Image
     number: int
     name: str
     status: str
-    shown: str
+    shown: str  # The cell that says how the row was written.
 
 
 @dataclass
@@ -33,8 +33,8 @@ class Line:
 
     row: Row
     photo: Photo
-    written: str
-    unused: int
+    written: str  # It tells one writing of the sheet from another.
+    unused: int  # The first number that no group had then.
     old_number: int
     was_decided: bool
     old_name: str
@@ -138,7 +138,7 @@ class _Reading:
         edits = []
         # Typed numbers come first, so that none of them is given to an individual without one.
         for key in sorted(self._changes, key=lambda key: isinstance(key, str)):
-            edits += self._for(key, self._changes[key])
+            edits += self._edits_for(key, self._changes[key])
         # An edit that names nothing may empty a group, and so free its name for a later one.
         return sorted(edits, key=lambda edit: bool(edit.name))
 
@@ -158,15 +158,16 @@ class _Reading:
                 )
         return {name: numbers[-1] for name, numbers in bearers.items()}
 
-    def _for(self, key: int | str, change: _Change) -> list[Edit]:
-        first = change.lines[0] if isinstance(key, str) or change.lines else self._was_in[key][0]
+    def _edits_for(self, key: int | str, change: _Change) -> list[Edit]:
+        only_clears_name = isinstance(key, int) and not change.lines
+        first = self._was_in[int(key)][0] if only_clears_name else change.lines[0]
         typed = [(line.row.image, line.row.number, line.old_number) for line in change.lines]
         id = id_from("sheet", first.written, key, change.name, typed)
         if log.entry(self._catalogue, id):
             return []
         number = self._bearer.get(key.casefold()) if isinstance(key, str) else key
         if number is None or self._is_new(first, number):
-            group = self._found(key if number is None else number)
+            group = self._new_group(key if number is None else number)
             return [self._edit(id, change, group, number, is_new=True)]
         if number < 0:
             return [self._edit(id, change, None, number, is_new=True)]
@@ -248,7 +249,7 @@ class _Reading:
         )
         return False
 
-    def _found(self, key: int | str) -> str:
+    def _new_group(self, key: int | str) -> str:
         """A new individual's id. It stays the same if the sheet is saved again with more rows."""
         lines = self._changes[key].lines
         ids = [id_from("sheet", line.written, key, line.row.image) for line in lines]

@@ -7,9 +7,9 @@ from reid.catalogue.record import Catalogue
 from reid.support.console import counted
 
 _VERDICTS = {
-    "same": "say that {} and {} are the same",
-    "different": "say that {} and {} are different",
-    "unsure": "be unsure of {} and {}",
+    "same": "mark {} and {} as the same individual",
+    "different": "mark {} and {} as different individuals",
+    "unsure": "mark the pair {} and {} as unsure",
 }
 
 
@@ -22,7 +22,7 @@ def describe(catalogue: Catalogue, event: Event) -> str:
             names = file_name(catalogue, event.a), file_name(catalogue, event.b)
             return _VERDICTS[event.answer].format(*names)
         case Naming():
-            return f"say that {file_name(catalogue, event.photo)} shows {event.name}"
+            return f"identify {file_name(catalogue, event.photo)} as {event.name}"
         case Undo():
             words = catalogue.database.value("SELECT words FROM events WHERE id = ?", event.event)
             return f"{'redo' if event.redo else 'undo'}: {words}"
@@ -34,6 +34,7 @@ def file_name(catalogue: Catalogue, photo: int) -> str:
 
 
 def title(catalogue: Catalogue, group: str | None) -> str:
+    """A group's name or number, after any merges. An id that is not known yet is a new one."""
     found = catalogue.group(catalogue.decisions.survivor(group))
     if found:
         return found.title

@@ -12,7 +12,8 @@ import flask
 import numpy as np
 from flask import request
 
-from reid.catalogue import admission, events, merging
+from reid.catalogue import admission, events, log, merging
+from reid.catalogue.events import Edit, Refused
 from reid.catalogue.questions import Question
 from reid.catalogue.ranking import Ranker
 from reid.catalogue.record import Catalogue, Photo
@@ -72,7 +73,7 @@ def blueprint(host: Host) -> flask.Blueprint:
 
     @routes.errorhandler(UserError)
     def in_words(error: UserError) -> tuple[Json, int]:
-        return {"error": str(error)}, 409 if isinstance(error, events.Refused) else 400
+        return {"error": str(error)}, 409 if isinstance(error, Refused) else 400
 
     @routes.after_request
     def with_policy(response: flask.Response) -> flask.Response:
@@ -233,9 +234,9 @@ def _add_actions(routes: flask.Blueprint, host: Host) -> None:
         with host.catalogue.transaction():
             for conflict in merging.conflicts(host.catalogue):
                 if conflict.event.id == choice.id and views.version_of(conflict) != choice.seen:
-                    raise events.Refused("That conflict has changed since it was shown.")
+                    raise Refused("That conflict has changed since it was shown.")
             merging.settle(host.catalogue, choice.id, take_theirs=choice.take == "theirs")
-        return {"words": "take theirs" if choice.take == "theirs" else "keep ours"}
+        return {}
 
 
 @dataclass(frozen=True)
@@ -265,9 +266,27 @@ def _add_who(routes: flask.Blueprint, host: Host, uploads: _Uploads) -> None:
         photo = None if upload.photo is None else host.catalogue.photo(upload.photo)
         return views.comparison(host.catalogue, photo, found)
 
-    @routes.post("/api/who/<token>/keep")
-    def keep(token: str) -> Json:
+    @routes.post("/api/who/<token>")
+    def decide(token: str) -> Json:
+        """Add the upload and place it. The edit comes without it, since it has no id yet."""
+        edit = events.from_plain(_body())
+        if not isinstance(edit, Edit):
+            raise UserError("Only an edit can place a photo.")
+        if done := log.entry(host.catalogue, edit.id):
+            return {"words": done.words}
         upload = uploads[token]
-        id = host.keep(token)
-        uploads.remember(replace(upload, photo=id))
-        return views.photos(host.catalogue, [host.catalogue.photo(id)])[0]
+        admission.require_as_seen(host.catalogue, edit)  # So that a refusal adds no photo.
+        photo = host.keep(token)
+        uploads.remember(replace(upload, photo=photo))
+        return {"words": _place_new_photo(host.catalogue, photo, edit)}
+
+
+def _place_new_photo(catalogue: Catalogue, id: int, edit: Edit) -> str:
+    with catalogue.transaction():
+        photo = catalogue.photo(id)
+        if photo.decided:
+            raise Refused("Somebody has placed this photo since it was shown.")
+        try:
+            return admission.submit(catalogue, replace(edit, photos=[photo.seen(), *edit.photos]))
+        except Refused as refusal:  # Adding takes a moment, in which somebody may have edited.
+            raise Refused(f"{refusal} The photo was added, and waits for you.") from refusal

@@ -10,6 +10,7 @@ import threading
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from reid.catalogue.database import readable
 from reid.catalogue.record import Catalogue, Group
@@ -28,18 +29,22 @@ _ORDERS = {
     "name": "name = '', name COLLATE NOCASE, number",
     "size": "size DESC, number",
 }
-# Each filter's condition on groups, and on the photos in them. None shows no ungrouped photos.
-_FILTERS: dict[str, tuple[str, str | None]] = {
-    "all": ("1", "1"),
-    "waiting": (
-        f"confirmed < size AND EXISTS (SELECT 1 FROM photos "
-        f"WHERE group_id = groups.id AND {WAITING})",
-        WAITING,
-    ),
-    "proposed": ("confirmed < size", "decided = 0"),
-    "named": ("name != ''", None),
-    "unnamed": ("name = ''", None),
-    "ungrouped": ("0", "1"),
+
+
+class _Filter(NamedTuple):
+    on_groups: str = "1"  # SQL conditions.
+    on_photos: str = "1"
+    shows_ungrouped: bool = True
+
+
+_HAS_WAITING = f"EXISTS (SELECT 1 FROM photos WHERE group_id = groups.id AND {WAITING})"
+_FILTERS = {
+    "all": _Filter(),
+    "waiting": _Filter(f"confirmed < size AND {_HAS_WAITING}", WAITING),
+    "proposed": _Filter("confirmed < size", "decided = 0"),
+    "named": _Filter("name != ''", shows_ungrouped=False),
+    "unnamed": _Filter("name = ''", shows_ungrouped=False),
+    "ungrouped": _Filter(on_groups="0"),
 }
 _NAMED = "caseless_name > ''"  # This column has an index.
 _AMONG = "IN (SELECT value FROM json_each(?))"
@@ -107,7 +112,7 @@ class Lister:
             groups = _groups(catalogue, query, found)
             shown = [_section(catalogue, group, query, found) for group in groups[: query.count]]
             has_more = len(groups) > query.count
-            if not has_more and _FILTERS[query.filter][1]:
+            if not has_more and _FILTERS[query.filter].shows_ungrouped:
                 shown.append(_section(catalogue, None, query, found))
             return {"groups": [group for group in shown if group["photos"]], "more": has_more}
 
@@ -120,13 +125,14 @@ class Lister:
         named = [(group.id, plain(group.name)) for group in catalogue.groups(_NAMED)]
         for term in terms:
             found.groups.update(id for id, name in named if term in name)
-            number = re.fullmatch(r"(group |individual )?([0-9]{1,9})", term)
+            number = re.fullmatch(r"(?P<word>group |individual )?(?P<digits>[0-9]{1,9})", term)
             if number:
-                numbered = catalogue.groups("number = ?", int(number[2]))
+                numbered = catalogue.groups("number = ?", int(number["digits"]))
                 found.groups.update(group.id for group in numbered)
             if re.search(r"(^| )track \S+$", term):
                 found.photos.update(_on_tracks(catalogue, term))
-            if not (number and number[1]):
+            names_only_a_group = number and number["word"]  # A bare number may be in a file's name.
+            if not names_only_a_group:
                 found.photos.update(self._in_file_names(catalogue, term))
         return found
 
@@ -157,11 +163,11 @@ def _on_tracks(catalogue: Catalogue, term: str) -> list[int]:
 
 def _groups(catalogue: Catalogue, query: Query, found: _Found | None) -> list[Group]:
     """One more than are asked for, if there are more. Groups that are found whole come first."""
-    on_groups, on_photos = _FILTERS[query.filter]
+    on_groups, on_photos, _ = _FILTERS[query.filter]
     where, order = f"size > 0 AND {on_groups}", _ORDERS[query.order]
     if found is None:
         return catalogue.groups(f"{where} ORDER BY {order} LIMIT ?", query.count + 1)
-    sql = f"SELECT DISTINCT group_id FROM photos WHERE id {_AMONG} AND +({on_photos or 1})"
+    sql = f"SELECT DISTINCT group_id FROM photos WHERE id {_AMONG} AND +({on_photos})"
     partly = catalogue.database.column(sql, json.dumps(list(found.photos)))
     return catalogue.groups(
         f"{where} AND id {_AMONG} ORDER BY id {_AMONG} DESC, {order} LIMIT ?",
@@ -172,10 +178,11 @@ def _groups(catalogue: Catalogue, query: Query, found: _Found | None) -> list[Gr
 def _section(catalogue: Catalogue, group: Group | None, query: Query, found: _Found | None) -> Json:
     """A group with its photos that match. With None, the photos in no group."""
     id = group.id if group else None
-    where = f"group_id IS ? AND {_FILTERS[query.filter][1] or 1}"
+    where = f"group_id IS ? AND {_FILTERS[query.filter].on_photos}"
     values: list[object] = [id]
     if found and id not in found.groups:
-        where += f" AND {'+' if group else ''}id {_AMONG}"
+        # The + keeps SQLite to the index of a group's photos. Those in no group may be too many.
+        where += f" AND +id {_AMONG}" if group else f" AND id {_AMONG}"
         values.append(json.dumps(list(found.photos)))
 
     count = query.unfolded.get(id or UNGROUPED, FIRST_PHOTOS)

@@ -8,9 +8,9 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from reid.catalogue import log, merging, survey
+from reid.catalogue import log, merging, sheet, survey
 from reid.catalogue.database import readable
-from reid.catalogue.events import Edit, Verdict, id_from, photos_of, to_plain
+from reid.catalogue.events import Edit, Event, Verdict, id_from, photos_of, to_plain
 from reid.catalogue.questions import Question
 from reid.catalogue.ranking import Candidate
 from reid.catalogue.record import Catalogue, Group, Photo
@@ -26,6 +26,7 @@ COMPANIONS = 4  # The small pictures beside a large one.
 RECENT_ANSWERS = 500  # The review can go back over so many.
 MOST_COUNTED = 10_000  # Past this, the pages say "10,000+" and do not count on.
 CONFLICT_PHOTOS = 12
+HISTORY_PHOTOS = 4  # For each entry.
 
 # The + keeps SQLite to the index of a group's photos, and off the one of all that wait.
 WAITING = "decided = 0 AND +batch > 0"
@@ -103,6 +104,7 @@ def state(catalogue: Catalogue) -> Json:
             "confirmed": counts.confirmed,
             "waiting": counts.waiting,
             "conflicts": len(merging.conflicts(catalogue)),
+            "typed": sheet.typed_count(catalogue),
         }
 
 
@@ -135,10 +137,26 @@ def individual(catalogue: Catalogue, id: str, count: int) -> Json:
 
 def history(catalogue: Catalogue, id: str) -> list[Json]:
     return [
-        {"words": one.words, "by": one.event.by, "time": one.event.time}
-        | {"source": text(one.event.source), "lapsed": one.lapsed}
-        for one in log.history(catalogue, id)
+        {
+            "words": entry.words,
+            "by": entry.event.by,
+            "time": entry.event.time,
+            "source": text(entry.event.source),
+            "lapsed": entry.lapsed,
+            "photos": [
+                {"id": photo, "file": file_name(catalogue, photo)}
+                for photo in _changed_by(entry.event)[:HISTORY_PHOTOS]
+            ],
+        }
+        for entry in log.history(catalogue, id)
     ]
+
+
+def _changed_by(event: Event) -> list[int]:
+    """The photos that an event is about, without those that an edit left as they were."""
+    if not isinstance(event, Edit):
+        return sorted(photos_of(event))
+    return [seen.photo for seen in event.photos if not seen.decided or seen.group != event.group]
 
 
 def candidates(catalogue: Catalogue, found: Sequence[Candidate], without: int = -1) -> list[Json]:
@@ -170,14 +188,24 @@ def comparison(catalogue: Catalogue, photo: Photo | None, found: Sequence[Candid
         own = catalogue.group(photo.group_id) if photo else None
         return {
             "photo": photos(catalogue, [photo])[0] if photo else None,
-            "place": own.title if own else "",
+            "place": group(catalogue, own, []) if own else None,
+            "isUnranked": not found and photo is not None and _has_others(catalogue, photo),
             "candidates": candidates(catalogue, found, photo.id if photo else -1),
             "unconfirmed": count_photos(catalogue, "decided = 0"),
         }
 
 
+def _has_others(catalogue: Catalogue, photo: Photo) -> bool:
+    """Whether any group has a photo besides this one."""
+    groups = catalogue.groups("size > 0 ORDER BY number LIMIT 2")
+    return any(one.id != photo.group_id or one.size > 1 for one in groups)
+
+
 def next_to_check(catalogue: Catalogue, at: int | None, skip: bool) -> Photo | None:
-    """The queue has the newest batch first, so all waiting photos come before the others."""
+    """The queue has the newest batch first, so all waiting photos come before the others.
+
+    It goes on from the photo `at`, or with `skip` from the one after that.
+    """
 
     def first(where: str, *values: object) -> Photo | None:
         where = f"decided = 0 AND NOT missing AND {where} LIMIT 1"
@@ -186,11 +214,12 @@ def next_to_check(catalogue: Catalogue, at: int | None, skip: bool) -> Photo | N
     with catalogue.transaction():
         batch = catalogue.database.value("SELECT batch FROM photos WHERE id = ?", at)
         if at is None or batch is None:
-            batch = 2**31
+            next_batch = first("1 ORDER BY batch DESC")
         elif found := first("batch = ? AND id >= ? ORDER BY id", batch, at + 1 if skip else at):
             return found
-        last = first("batch < ? ORDER BY batch DESC", batch)
-        return first("batch = ? ORDER BY id", last.batch) if last else None
+        else:
+            next_batch = first("batch < ? ORDER BY batch DESC", batch)
+        return first("batch = ? ORDER BY id", next_batch.batch) if next_batch else None
 
 
 def sides(question: Question) -> list[list[int]]:

@@ -1,6 +1,6 @@
 // The Catalogue page, in the app and offline: all groups, to search, select and edit.
 
-import { chooseGroup } from "./chooser.js";
+import { chooseGroup, chooseName } from "./chooser.js";
 import { arrange, button, byId, make, openDialog, place } from "./dom.js";
 import { confirming, joining, splitting, ungrouping } from "./edits.js";
 import { IndividualView } from "./individual.js";
@@ -48,6 +48,13 @@ export class CataloguePage {
       select.selectedIndex = Math.max(0, select.selectedIndex);
     }
     this.#search.oninput = this.#order.onchange = this.#filter.onchange = () => this.#find();
+    this.#search.onkeydown = (event) => {
+      // The keys that press buttons work only outside the box, and a phone's keyboard closes.
+      if (event.key === "Enter" && !event.isComposing) this.#search.blur();
+    };
+    document.addEventListener("pictures", () => {
+      for (const section of this.#sections.values()) section.showConfirm();
+    });
     byId("further").onclick = () => {
       this.#count += MORE_GROUPS;
       this.shell.redraw();
@@ -158,7 +165,7 @@ export class CataloguePage {
 
   #wireActions() {
     const { selection } = this;
-    byId("merge").onclick = () => this.#act(joining);
+    byId("merge").onclick = () => this.#join([], selection.drops);
     byId("split").onclick = () => this.#act((_, photos, shown) => splitting(photos, shown));
     byId("ungroup").onclick = () => this.#act((_, photos, shown) => ungrouping(photos, shown));
     byId("confirm").onclick = () => {
@@ -169,7 +176,7 @@ export class CataloguePage {
       const drops = selection.drops;
       const title = `Put ${selection.words} with…`;
       const target = await chooseGroup(this.store, title, [...selection.groups.keys()]);
-      if (target) this.#act((groups, ...rest) => joining([target, ...groups], ...rest), drops);
+      if (target) this.#join([target], drops);
     };
     byId("enlarge").onclick = () => {
       const sets = [...selection.groups.values()].map((one) => ({ ...one, title: titleOf(one) }));
@@ -182,9 +189,25 @@ export class CataloguePage {
   }
 
   /**
+   * Join all that is selected. If that would drop a name, the person chooses which one stays.
+   * @param {Group[]} others Groups that join it without being selected.
+   * @param {number} drops As for `#act`.
+   */
+  #join(others, drops) {
+    this.#act(async (selected, photos, shown) => {
+      const groups = [...others, ...selected];
+      const named = groups.filter((group) => group.name);
+      if (named.length < 2) return joining(groups, photos, shown);
+      const keeper = await chooseName(named);
+      const rest = groups.filter((group) => group !== keeper);
+      return keeper && joining([keeper, ...rest], photos, shown);
+    }, drops);
+  }
+
+  /**
    * The edit is made when its turn comes, since a name that was just typed may go before it.
-   * @param {(groups: Group[], photos: Photo[], shown: Photo[]) => Edit} makeEdit
-   * @param {number} drops The selection's count of them when the person chose to act.
+   * @param {(groups: Group[], photos: Photo[], shown: Photo[]) => Edit | Promise<Edit | null>} makeEdit
+   * @param {number} drops What `selection.drops` was when the person chose to act.
    */
   #act(makeEdit, drops = this.selection.drops) {
     const { selection } = this;
@@ -197,14 +220,11 @@ export class CataloguePage {
         throw new Error("The selection has changed in the meantime. Look at it again.");
       }
       const shown = this.#shown.flatMap((group) => group.photos);
-      const edit = makeEdit(groups, photos, shown);
+      const edit = await makeEdit(groups, photos, shown);
+      if (!edit) return "Nothing was changed.";
       const words = await this.store.submit(edit);
       selection.clear();
-      const lost = edit.groups
-        .map((group) => group.name)
-        .filter(Boolean)
-        .slice(1);
-      return `Done: ${words}.${lost.length ? ` That drops the name ${lost.join(", ")}.` : ""}`;
+      return `Done: ${words}.`;
     });
   }
 }

@@ -2,7 +2,6 @@
 
 import { ComparisonView } from "./comparison.js";
 import { byId, place } from "./dom.js";
-import { identifying } from "./edits.js";
 import { picture } from "./pictures.js";
 import { get, server } from "./server.js";
 import { Shell } from "./shell.js";
@@ -21,7 +20,7 @@ export function startCheckPage() {
     facts: factsOf(photo),
     picture: () => picture(server, photo, "large"),
     rings: (other) => server.rings(photo.id, other),
-    decide: (group, shown) => shell.send(identifying(photo, group, shown)),
+    send: (edit) => shell.send(edit),
   });
 
   /** @type {string | null} The photo to leave. A drawing that is under way must not forget it. */
@@ -47,7 +46,7 @@ export function startCheckPage() {
     /** @type {Comparison} */
     const comparison = await get("api/check", Object.fromEntries(place.read()));
     const { photo, unavailable, unconfirmed } = comparison;
-    shell.isExpecting = Boolean(unavailable);
+    shell.isExpecting = Boolean(unavailable) || comparison.isUnranked;
     byId("end").hidden = Boolean(photo);
     byId("again").hidden = !unconfirmed;
     const left = unconfirmed ? "That is the end of the queue." : "Every photo has been checked.";

@@ -1,6 +1,6 @@
-// A window in which any individual can be found and chosen.
+// Windows that ask for a choice: of any individual, or of the name that a merge keeps.
 
-import { fill, make, openDialog } from "./dom.js";
+import { button, fill, make, openDialog } from "./dom.js";
 import { picture } from "./pictures.js";
 import { tallyOf, titleOf } from "./words.js";
 
@@ -22,7 +22,9 @@ export function chooseGroup(store, title, without = []) {
   const dialog = openDialog(title, search, list);
   /** @type {Group | null} */
   let chosen = null;
-  let listedFor = "";
+  /** @type {string | null} The search whose result is on the screen. */
+  let listedFor = null;
+  let listing = show();
 
   /** @param {Group} whole */
   function choice(whole) {
@@ -57,13 +59,44 @@ export function chooseGroup(store, title, without = []) {
     }
   }
 
-  search.oninput = show;
-  search.onkeydown = (event) => {
-    if (event.key !== "Enter" || listedFor !== search.value) return;
+  search.oninput = () => {
+    listing = show();
+  };
+  // Enter takes the only choice if that has been on the screen, and else goes to the first.
+  search.onkeydown = async (event) => {
+    if (event.key !== "Enter" || event.isComposing) return;
     event.preventDefault();
-    list.querySelector("button")?.focus();
+    const wasListed = listedFor === search.value;
+    await listing;
+    const choices = list.querySelectorAll("button");
+    if (wasListed && choices.length === 1) choices[0].click();
+    else choices[0]?.focus();
   };
   search.focus();
-  show();
+  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(chosen)));
+}
+
+/**
+ * Which of some named groups gives its name to them all.
+ * @param {Group[]} named
+ * @returns {Promise<Group | null>} None if the person thinks better of it.
+ */
+export function chooseName(named) {
+  /** @type {Group | null} */
+  let chosen = null;
+  const choices = named.map((group) =>
+    button(`Merge as ${group.name}`, () => {
+      chosen = group;
+      dialog.close();
+    }),
+  );
+  const names = new Intl.ListFormat("en").format(named.map((group) => group.name));
+  const why = make("p", {}, `${names} will be one individual, which can have only one name.`);
+  const dialog = openDialog(
+    "Which name stays?",
+    why,
+    make("div", { className: "row" }, ...choices),
+  );
+  dialog.classList.add("small");
   return new Promise((resolve) => dialog.addEventListener("close", () => resolve(chosen)));
 }

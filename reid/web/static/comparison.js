@@ -2,14 +2,16 @@
 
 import { chooseGroup } from "./chooser.js";
 import { byId, fill, make } from "./dom.js";
+import { founding, identifying, isProposedAsNew } from "./edits.js";
 import { isSecondTap } from "./keys.js";
 import { complain } from "./notice.js";
-import { drawRings, picture, stage, statusBadge } from "./pictures.js";
+import { picture, stage, statusBadge } from "./pictures.js";
+import { drawRings } from "./rings.js";
 import { server } from "./server.js";
 import { factsOf, scoreOf, tallyOf, titleOf } from "./words.js";
 
 /** @import { Cause, Shell } from "./shell.js" */
-/** @import { Candidate, Comparison, Group, Photo, Rings } from "./types.js" */
+/** @import { Candidate, Comparison, Edit, Photo, Rings } from "./types.js" */
 
 /**
  * The photo that is asked about.
@@ -18,10 +20,12 @@ import { factsOf, scoreOf, tallyOf, titleOf } from "./words.js";
  * @property {string} facts
  * @property {() => HTMLElement} picture
  * @property {(other: number) => Promise<Rings>} rings
- * @property {(group: Group | null, shown: Photo[]) => unknown} decide None is a new individual.
+ * @property {(edit: Edit) => unknown} send
  */
 
 const HOLD_MS = 800; // After a change that nobody here asked for, a key is taken to come too late.
+const UNRANKED =
+  "The model has not compared this photo yet. If photos are being added, its candidates come soon.";
 
 export class ComparisonView {
   /** @type {Subject | null} */
@@ -35,24 +39,29 @@ export class ComparisonView {
   /** @param {Shell} shell */
   constructor(shell) {
     this.shell = shell;
-    this.#onPress("this", (subject, shown) => {
-      if (this.#chosen) subject.decide(this.#chosen.group, shown);
+    this.#onPress("this", (subject, { photo }, shown) => {
+      if (this.#chosen) subject.send(identifying(photo, this.#chosen.group, shown));
     });
-    this.#onPress("new", (subject, shown) => subject.decide(null, shown));
-    this.#onPress("another", async (subject, shown) => {
+    this.#onPress("new", (subject, { photo, place }, shown) => {
+      subject.send(photo ? founding(photo, place, shown) : identifying(null, null, shown));
+    });
+    this.#onPress("another", async (subject, { photo }, shown) => {
       const group = await chooseGroup(server, "Who is it?");
-      if (group) subject.decide(group, shown);
+      if (group) subject.send(identifying(photo, group, shown));
     });
     byId("marks").onclick = () => byId("comparison").classList.toggle("bare");
   }
 
-  /** @param {string} id @param {(subject: Subject, shown: Photo[]) => void} action */
+  /**
+   * @param {string} id
+   * @param {(subject: Subject, comparison: Comparison, shown: Photo[]) => void} action
+   */
   #onPress(id, action) {
     byId(id).onclick = (event) => {
       const isTooSoon = this.shell.isMovingOn || performance.now() < this.#heldUntil;
       if (!this.#subject || !this.#comparison || isTooSoon || isSecondTap(event)) return;
       const shown = this.#comparison.candidates.flatMap((candidate) => candidate.group.photos);
-      action(this.#subject, shown);
+      action(this.#subject, this.#comparison, shown);
     };
   }
 
@@ -71,13 +80,15 @@ export class ComparisonView {
     const isAsSeen = isSamePhoto && essenceOf(chosen) === essenceOf(before);
     if (cause === "elsewhere" && this.#subject && !isAsSeen) {
       this.#heldUntil = performance.now() + HOLD_MS;
-      complain("The catalogue was changed elsewhere, so this comparison is new. Look again.");
+      const wasExpected = isSamePhoto && this.#comparison?.isUnranked;
+      if (!wasExpected)
+        complain("The catalogue has changed, so this comparison is new. Look again.");
     }
     this.#subject = subject;
     this.#comparison = comparison;
     byId("comparison").hidden = byId("actions").hidden = false;
     const { photo, place } = comparison;
-    const where = place ? ` in ${place}` : ", in no group";
+    const where = place ? ` in ${titleOf(place)}` : ", in no group";
     const status = photo ? [statusBadge(photo), where] : ["Not in the catalogue"];
     fill(byId("query-caption"), make("strong", {}, ...status), make("span", {}, subject.facts));
     fill(byId("candidates"), ...candidates.map((one, rank) => this.#card(one, rank)));
@@ -88,12 +99,13 @@ export class ComparisonView {
   #card(candidate, rank) {
     const { group } = candidate;
     const isOwn = group.id === this.#comparison?.photo?.group;
+    const ownWords = isProposedAsNew(group) ? " · its group now, a new one" : " · its group now";
     const key = String(rank + 1);
     const card = make(
       "button",
       { className: "choice", onclick: () => this.#choose(candidate, false) },
       make("strong", {}, make("kbd", {}, key), ` ${titleOf(group)}`),
-      make("span", { className: "soft" }, scoreOf(candidate), isOwn && " · its group now"),
+      make("span", { className: "soft" }, scoreOf(candidate), isOwn && ownWords),
       make("span", { className: "few" }, ...group.photos.map((one) => picture(server, one))),
     );
     card.dataset.keys = key;
@@ -114,7 +126,8 @@ export class ComparisonView {
     if (keepPictures) return;
 
     const best = candidate?.group.photos[0];
-    const none = make("p", { className: "soft" }, "There is nobody to compare it with.");
+    const why = this.#comparison?.isUnranked ? UNRANKED : "There is nobody to compare it with.";
+    const none = make("p", { className: "soft" }, why);
     const pictures = [subject.picture(), best ? picture(server, best, "large") : none];
     fill(byId("query"), stage(pictures[0]));
     fill(byId("match"), stage(pictures[1]));

@@ -18,27 +18,36 @@ import { minuteOf } from "./words.js";
  * @property {import("./types.js").Photo[]} photos
  */
 
+const SIDES = {
+  ours: { heading: "Ours", button: "Keep ours", done: "Kept ours." },
+  theirs: { heading: "Theirs", button: "Take theirs", done: "Took theirs." },
+};
+
 export function startConflictsPage() {
   const shell = new Shell(server);
 
-  /** @param {Conflict} conflict @param {"ours" | "theirs"} take @param {string} words */
-  function side({ id, seen }, take, words) {
+  /** @param {Conflict} conflict @param {"ours" | "theirs"} take */
+  function side(conflict, take) {
+    const { id, seen, by, time } = conflict;
     const settle = async () => {
-      const reply = await post("api/conflicts", { id, seen, take });
-      return `Done: ${reply.words}.`;
+      await post("api/conflicts", { id, seen, take });
+      return `${SIDES[take].done} ${conflict[take]}`;
     };
-    const choose = button(take === "ours" ? "Keep ours" : "Take theirs", () => {});
+    const choose = button(SIDES[take].button, () => {});
     choose.onclick = (event) => isSecondTap(event) || shell.attempt(settle);
-    const heading = make("h3", {}, take === "ours" ? "This catalogue" : "The other copy");
-    return make("div", { className: "side" }, heading, make("p", {}, words), choose);
+    const author = take === "theirs" ? [by, minuteOf(time)].filter(Boolean).join(" · ") : "";
+    const words = [
+      make("h3", {}, SIDES[take].heading),
+      make("p", {}, conflict[take]),
+      make("p", { className: "soft" }, author),
+    ];
+    return make("div", { className: "side" }, make("div", {}, ...words), choose);
   }
 
   /** @param {Conflict} conflict */
   function card(conflict) {
-    const when = conflict.time && ` (${minuteOf(conflict.time)})`;
-    const theirs = `${conflict.by || "Somebody"} chose to ${conflict.theirs}${when}.`;
-    const sides = [side(conflict, "ours", conflict.ours), side(conflict, "theirs", theirs)];
-    const choice = make("div", { className: "cards" }, ...sides);
+    const sides = [side(conflict, "ours"), side(conflict, "theirs")];
+    const choice = make("div", { className: "sides" }, ...sides);
     return make("section", { className: "card conflict" }, strip(server, conflict.photos), choice);
   }
 

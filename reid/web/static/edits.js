@@ -1,5 +1,6 @@
 // From what a person did to an event. Each names just the photos that were shown, as they were.
 
+import { hasPicture } from "./pictures.js";
 import { isWaiting } from "./words.js";
 
 /** @import { Edit, Group, Photo, SeenGroup, SeenPhoto } from "./types.js" */
@@ -27,12 +28,19 @@ function edit(group, photos, more) {
 }
 
 /**
- * The shown photos that an act on their whole group confirms. New photos among known ones go on
- * waiting, since the act was not about them.
+ * The shown photos that an act on their whole group confirms. Waiting photos go on waiting, since
+ * the act was not about them, and those without a picture stay proposals. But a group that has only
+ * such photos is meant as it is.
  * @param {Group} group
  */
 function vouchedFor(group) {
-  return group.photos.filter((photo) => !isWaiting(photo) || group.waiting === group.size);
+  const meant = group.photos.filter((photo) => !isWaiting(photo) || group.waiting === group.size);
+  return meant.some(hasPicture) ? meant.filter(hasPicture) : meant;
+}
+
+/** What "Confirm N shown" confirms. @param {Group} group */
+export function confirmable(group) {
+  return group.photos.filter((photo) => !photo.decided && hasPicture(photo));
 }
 
 /**
@@ -63,22 +71,21 @@ export function confirming(group, photos) {
   return edit(group.id, photos, { groups: [seenGroup(group, false)] });
 }
 
-/**
- * The group that takes the others in: a named one, so that its number stays with its name.
- * @param {Group[]} groups
- */
-export function absorberOf(groups) {
-  return groups.find((group) => group.name) ?? groups[0];
+/** It names the confirmed ones too, so that it is refused if they have left. @param {Group} group */
+export function confirmingShown(group) {
+  const confirmed = group.photos.filter((photo) => photo.decided);
+  return confirming(group, [...confirmable(group), ...confirmed]);
 }
 
 /**
- * Merge some groups, and move some photos to them.
+ * Merge some groups, and move some photos to them. The first that has a name takes the others in,
+ * so that its number stays with its name.
  * @param {Group[]} groups
  * @param {Photo[]} photos
  * @param {Photo[]} shown All photos on the page.
  */
 export function joining(groups, photos, shown) {
-  const target = absorberOf(groups);
+  const target = groups.find((group) => group.name) ?? groups[0];
   const ids = groups.map((group) => group.id);
   // Finding a proposed photo its place tells it apart from nobody.
   const leaving = photos.filter((photo) => photo.decided && !ids.includes(photo.group ?? ""));
@@ -100,17 +107,39 @@ export function ungrouping(photos, shown) {
 }
 
 /**
- * Say who one photo shows. A group that is only proposed is anchored by its first photo, which is
- * the one that the person compared.
- * @param {Photo} photo
+ * Say who one photo shows. A group that is only proposed is confirmed in one photo too, its
+ * *anchor*. That is its first with a picture, which is the one that the person compared.
+ * @param {Photo | null} photo None for an upload, which the server adds to the edit.
  * @param {Group | null} group None for a new individual.
  * @param {Photo[]} shown
  */
 export function identifying(photo, group, shown) {
-  const isLeaving = photo.decided && photo.group !== group?.id;
-  const apart = isLeaving ? apartFromTheRest([photo], shown) : [];
-  if (!group) return edit(newId(), [photo], { apart });
-  const confirmed = group.photos.filter((other) => other.decided);
-  const anchors = group.confirmed ? confirmed : group.photos.slice(0, 1);
-  return edit(group.id, [photo, ...anchors], { apart, groups: [seenGroup(group, false)] });
+  const photos = photo ? [photo] : [];
+  const isLeaving = photo?.decided && photo.group !== group?.id;
+  const apart = isLeaving ? apartFromTheRest(photos, shown) : [];
+  if (!group) return edit(newId(), photos, { apart });
+  const anchors = group.confirmed
+    ? group.photos.filter((other) => other.decided)
+    : [group.photos.find(hasPicture) ?? group.photos[0]];
+  return edit(group.id, [...photos, ...anchors], { apart, groups: [seenGroup(group, false)] });
+}
+
+/**
+ * Whether a photo's group is a new individual already, by the model's proposal: nobody has decided
+ * on it, and it has no other photo from the first folder.
+ * @param {Group} group
+ */
+export function isProposedAsNew(group) {
+  return !group.name && !group.confirmed && (group.waiting === group.size || group.size === 1);
+}
+
+/**
+ * Say that a photo shows a new individual. If the model proposes the same, the photo keeps its group.
+ * @param {Photo} photo
+ * @param {Group | null} own
+ * @param {Photo[]} shown
+ */
+export function founding(photo, own, shown) {
+  if (!own || !isProposedAsNew(own)) return identifying(photo, null, shown);
+  return edit(own.id, [photo], { groups: [{ ...seenGroup(own, true), confirmed: 0 }] });
 }

@@ -1,16 +1,19 @@
 // One individual: its photos, its sightings in time, its likeliest duplicates and its history.
 
 import { button, counted, fill, make } from "./dom.js";
-import { absorberOf, confirming, joining } from "./edits.js";
+import { confirmable, confirmingShown, joining } from "./edits.js";
 import { NameBox } from "./name_box.js";
-import { drawRings, picture, stage, strip } from "./pictures.js";
+import { picture, stage, strip } from "./pictures.js";
+import { drawRings } from "./rings.js";
 import { Shell } from "./shell.js";
 import { factsOf, minuteOf, scoreOf, tallyOf, titleOf } from "./words.js";
 
-/** @import { Candidate, CatalogueStore, Edit, Entry, Group, Photo } from "./types.js" */
+/** @import { Candidate, CatalogueStore, Edit, Entry, Group, Individual, Photo } from "./types.js" */
 
 const FIRST_PHOTOS = 60;
 const MORE_PHOTOS = 200;
+const UNRANKED =
+  "The model has not compared its photos yet. If photos are being added, its matches come soon.";
 
 export class IndividualView {
   /** Called when the person merges or confirms. */
@@ -21,7 +24,11 @@ export class IndividualView {
   #sightings = make("section", { className: "card", id: "sightings" });
   #duplicates = make("section", { id: "duplicates" });
   #history = make("section", { className: "card", id: "history" });
+  #confirm = button("", () => this.#group && this.#send(confirmingShown(this.#group)), "confirm");
   #count = FIRST_PHOTOS;
+  /** @type {Group | null} As it is shown. */
+  #group = null;
+  #shownJson = "";
 
   /** @param {CatalogueStore} store @param {Shell} shell @param {string} id */
   constructor(store, shell, id) {
@@ -33,10 +40,21 @@ export class IndividualView {
     const head = make("div", { className: "row heading" }, this.#title, name);
     const facts = make("div", { className: "cards" }, this.#sightings, this.#history);
     this.element = make("div", {}, head, this.#tally, this.#photos, facts, this.#duplicates);
+    document.addEventListener("pictures", () => this.#showConfirm());
   }
 
   async draw() {
-    const { group, dated, history } = await this.store.individual(this.id, this.#count);
+    const individual = await this.store.individual(this.id, this.#count);
+    // A page that waits for its duplicates is drawn again and again, and must not flicker.
+    const json = JSON.stringify(individual);
+    if (json !== this.#shownJson) this.#show(individual);
+    this.#shownJson = json;
+    await this.#drawDuplicates(individual.group);
+  }
+
+  /** @param {Individual} individual */
+  #show({ group, dated, history }) {
+    this.#group = group;
     this.#title.textContent = titleOf(group);
     const tally = group.size ? tallyOf(group) : "It has no photos now.";
     this.#tally.textContent = group.name ? `Group ${group.number} · ${tally}` : tally;
@@ -44,13 +62,20 @@ export class IndividualView {
     this.nameBox.element.hidden = this.#photos.hidden = !group.size;
     this.#showPhotos(group);
     fill(this.#sightings, make("h2", {}, "Sightings"), ...sightings(dated));
-    fill(this.#history, make("h2", {}, "History"), historyList(history));
+    fill(this.#history, make("h2", {}, "History"), historyList(this.store, history));
+  }
 
+  /** @param {Group} group */
+  async #drawDuplicates(group) {
     const heading = make("h2", {}, "Likeliest duplicates");
     if (!this.#duplicates.firstChild) fill(this.#duplicates, heading, soft("Comparing…"));
     const candidates = await this.store.duplicates(group.id);
     const cards = candidates.map((candidate) => this.#duplicate(group, candidate));
-    const none = !cards.length && soft("There is nothing to compare it with.");
+    const hasOthers = group.size > 0 && (this.shell.state?.groups ?? 0) > 1;
+    const isUnranked = !cards.length && hasOthers && !this.store.isOffline;
+    this.shell.isExpecting = isUnranked;
+    const none =
+      !cards.length && soft(isUnranked ? UNRANKED : "There is nothing to compare it with.");
     fill(this.#duplicates, heading, none, make("div", { className: "cards" }, ...cards));
   }
 
@@ -62,8 +87,6 @@ export class IndividualView {
 
   /** @param {Group} group */
   #showPhotos(group) {
-    const open = group.photos.filter((photo) => !photo.decided).length;
-    const confirm = () => this.#send(confirming(group, group.photos));
     const unfold = () => {
       this.#count += MORE_PHOTOS;
       this.shell.redraw();
@@ -72,12 +95,19 @@ export class IndividualView {
     const href = `catalogue#${new URLSearchParams({ search: `Group ${group.number}` })}`;
     const link = make("a", { className: "button quiet last", href }, "Edit in the catalogue");
     const tools = [
-      open > 0 && button(`Confirm ${open} shown`, confirm, "confirm"),
+      this.#confirm,
       hidden > 0 && button(`Show more (${hidden})`, unfold, "quiet"),
       !this.store.isOffline && link,
     ];
     const footer = make("footer", { className: "row" }, ...tools);
     fill(this.#photos, strip(this.store, group.photos), footer);
+    this.#showConfirm();
+  }
+
+  #showConfirm() {
+    const open = this.#group ? confirmable(this.#group).length : 0;
+    this.#confirm.hidden = !open;
+    this.#confirm.textContent = `Confirm ${open} shown`;
   }
 
   /** @param {Group} own @param {Candidate} candidate */
@@ -91,10 +121,17 @@ export class IndividualView {
       const caption = make("figcaption", { title: factsOf(pair[side]) }, titleOf(group));
       return make("figure", {}, stage(pictures[side]), caption);
     });
-    const merge = () => this.#send(joining([own, other], [], []));
+    const merging = (/** @type {string} */ words, /** @type {Group[]} */ groups) =>
+      button(words, () => this.#send(joining(groups, [], [])));
+    const merges =
+      own.name && other.name
+        ? [
+            merging(`Merge as ${own.name}`, [own, other]),
+            merging(`Merge as ${other.name}`, [other, own]),
+          ]
+        : [merging(`Merge with ${titleOf(other)}`, [own, other])];
     const href = `individual?id=${encodeURIComponent(other.id)}`;
     const title = store.isOffline ? titleOf(other) : make("a", { href }, titleOf(other));
-    const kept = own.name && other.name && `The name ${absorberOf([own, other]).name} stays.`;
     return make(
       "article",
       { className: "card duplicate" },
@@ -102,7 +139,7 @@ export class IndividualView {
       soft(`${scoreOf(candidate)} · ${tallyOf(other)}`),
       make("div", { className: "pair" }, ...sides),
       strip(store, other.photos.slice(1)),
-      make("footer", { className: "row" }, button(`Merge with ${titleOf(other)}`, merge), kept),
+      make("footer", { className: "row" }, ...merges),
     );
   }
 }
@@ -139,13 +176,17 @@ function sightings(dated) {
   ];
 }
 
-/** @param {Entry[]} history */
-function historyList(history) {
+/** @param {CatalogueStore} store @param {Entry[]} history */
+function historyList(store, history) {
   if (!history.length) return soft("Nobody has decided anything about it yet.");
-  const items = history.toReversed().map(({ words, by, time, source, lapsed }) => {
+  const items = history.toReversed().map(({ words, by, time, source, lapsed, photos }) => {
     const notes = [lapsed, minuteOf(time), by, source && `from ${source}`].filter(Boolean);
     const what = make(lapsed ? "s" : "span", {}, words[0].toUpperCase() + words.slice(1));
-    return make("li", {}, what, soft(notes.join(" · ")));
+    const files = photos.map((photo) => photo.file).join(", ");
+    const pictures = photos.map((photo) => picture(store, photo));
+    const few = photos.length > 0 && make("div", { className: "few", title: files }, ...pictures);
+    const file = photos.length === 1 && !words.includes(files) && ` (${files})`;
+    return make("li", {}, what, file, few, soft(notes.join(" · ")));
   });
   return make("ol", { className: "history" }, ...items);
 }

@@ -10,10 +10,14 @@ import { isWaiting } from "./words.js";
 /** @import { Candidate, Entry, LogEvent, Query } from "./types.js" */
 
 const COMPANIONS = 4;
+const HISTORY_PHOTOS = 4;
+const UNSIGNED = "somebody on an offline page";
 
 export class LocalCatalogue {
   /** @type {LocalState | null} */
   #state = null;
+  /** The name that the person has typed. A page cannot know their account. */
+  author = "";
 
   /** @param {CatalogueData} data */
   constructor(data) {
@@ -32,8 +36,14 @@ export class LocalCatalogue {
   /** What the page saves: the catalogue as it came, with the page's own events and groups. */
   get copy() {
     const numbers = Object.fromEntries(this.now.numbers);
-    const events = [...this.data.copy.events, ...this.log.entries.map((entry) => entry.event)];
+    const own = this.log.entries.map(({ event }) => ({ ...event, by: this.#authorOf(event) }));
+    const events = [...this.data.copy.events, ...own];
     return { ...this.data.copy, numbers, events };
+  }
+
+  /** A name that is typed late signs the earlier edits too. @param {LogEvent} event */
+  #authorOf(event) {
+    return event.by || this.author || UNSIGNED;
   }
 
   state = async () => {
@@ -48,8 +58,9 @@ export class LocalCatalogue {
     };
   };
 
-  /** @param {LogEvent} event */
-  submit = async (event) => {
+  /** @param {LogEvent} unsigned */
+  submit = async (unsigned) => {
+    const event = { ...unsigned, by: this.author };
     const { now } = this;
     if (event.kind === "undo") return this.log.turn(event);
     if (event.kind !== "edit") throw new Error("This page takes only edits.");
@@ -75,7 +86,7 @@ export class LocalCatalogue {
 
   /** @param {string} id @returns {Entry[]} */
   #history(id) {
-    const { decisions } = this.now;
+    const { decisions, photos } = this.now;
     const isOurs = (/** @type {string | null} */ group) => decisions.survivor(group) === id;
     const earlier = Object.entries(this.data.history).filter(([group]) => isOurs(group));
     const counting = new Set(this.log.counting);
@@ -83,9 +94,16 @@ export class LocalCatalogue {
       const { event, words } = entry;
       if (event.kind !== "edit") return [];
       const groups = [event.group, ...event.absorbs, ...event.photos.map((seen) => seen.group)];
-      const lapsed = counting.has(entry) ? "" : "undone";
-      const time = event.time ?? "";
-      return groups.some(isOurs) ? [{ words, by: "", time, source: "", lapsed }] : [];
+      if (!groups.some(isOurs)) return [];
+      const changed = event.photos.filter((seen) => !seen.decided || seen.group !== event.group);
+      return {
+        words,
+        by: this.#authorOf(event),
+        time: event.time ?? "",
+        source: "",
+        lapsed: counting.has(entry) ? "" : "undone",
+        photos: changed.slice(0, HISTORY_PHOTOS).flatMap((seen) => photos.get(seen.photo) ?? []),
+      };
     });
     return [...earlier.flatMap(([, entries]) => entries), ...own];
   }

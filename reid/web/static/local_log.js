@@ -42,7 +42,9 @@ export class LocalLog {
   get counting() {
     const undone = new Set();
     for (const { event } of this.entries) {
-      if (event.kind === "undo") undone[event.redo ? "delete" : "add"](event.event);
+      if (event.kind !== "undo") continue;
+      if (event.redo) undone.delete(event.event);
+      else undone.add(event.event);
     }
     return this.entries.filter(({ event }) => event.kind !== "undo" && !undone.has(event.id));
   }
@@ -66,7 +68,7 @@ export class LocalLog {
 
   /** @returns {State} With no counts, which are the catalogue's to give. */
   state() {
-    const counts = { groups: 0, photos: 0, confirmed: 0, waiting: 0, conflicts: 0 };
+    const counts = { groups: 0, photos: 0, confirmed: 0, waiting: 0, conflicts: 0, typed: 0 };
     return { revision: this.read().length, ...this.offers, ...counts };
   }
 

@@ -14,6 +14,19 @@ const { state, submit, groups, individual, duplicates } = catalogue;
 
 new CataloguePage({ ...bundledStore(data), state, submit, groups, individual, duplicates }).start();
 
+const author = byId("author", HTMLInputElement);
+const AUTHOR_KEY = "reid-author";
+try {
+  author.value = localStorage.getItem(AUTHOR_KEY) ?? "";
+  author.addEventListener("change", () => localStorage.setItem(AUTHOR_KEY, author.value));
+} catch {
+  // Without storage the name lasts as long as the page does.
+}
+catalogue.author = author.value.trim();
+author.oninput = () => {
+  catalogue.author = author.value.trim();
+};
+
 byId("save").onclick = () => {
   saveAnswers(data.columns, rowsOfCopy(catalogue.copy, data.version));
   say(

@@ -46,12 +46,13 @@ async function submit(event) {
   if (event.kind !== "answer") throw new Error("This page takes only answers.");
   const [{ answer, files }] = questions.filter(({ a, b }) => a === event.a && b === event.b);
   if (answer !== event.before && answer !== event.answer) {
-    throw new Error(`Another tab has answered this since it was shown: ${answer ?? "nothing"}.`);
+    if (!answer) throw new Error("This pair's answer was taken back elsewhere since it was shown.");
+    throw new Error(`This pair has just been answered elsewhere, with "${answer}".`);
   }
   const words = {
-    same: `say that ${files.join(" and ")} are the same`,
-    different: `say that ${files.join(" and ")} are different`,
-    unsure: `be unsure of ${files.join(" and ")}`,
+    same: `mark ${files.join(" and ")} as the same individual`,
+    different: `mark ${files.join(" and ")} as different individuals`,
+    unsure: `mark the pair ${files.join(" and ")} as unsure`,
   };
   return log.add(event, words[event.answer]);
 }

@@ -1,30 +1,42 @@
-// Pictures of photos: small, large with rings on their shared marks, and enlarged.
+// Pictures of photos: small, large and enlarged.
 
 import { fill, make, openDialog } from "./dom.js";
 import { factsOf, statusOf } from "./words.js";
 
 /** @import { Photo, Store } from "./types.js" */
 
-const HUE_STEP = 67; // Degrees between the colours of one ring and the next.
 const MOST_ENLARGED = 60;
+
+/** @type {Set<number>} The photos for which the page shows only a file's name. */
+const unpictured = new Set();
+
+/** Nobody can vouch for a photo that has none. @param {{id: number}} photo */
+export function hasPicture(photo) {
+  return !unpictured.has(photo.id);
+}
 
 /**
  * The file's name stands in if no address gives a picture.
  * @param {() => string[]} addresses They are asked for again when an offline page has loaded more.
  * @param {string} name
+ * @param {(isShown: boolean) => void} [onKnown] Hears whether there is a picture, once that is known.
  */
-export function pictureFrom(addresses, name) {
+export function pictureFrom(addresses, name, onKnown) {
   const holder = make("span", { className: "picture" });
   const show = (/** @type {string[]} */ [first, ...others]) => {
     holder.classList.toggle("absent", !first);
     const rings = holder.querySelectorAll(".ring"); // They may have come before the picture.
-    if (!first) return fill(holder, name, ...rings);
+    if (!first) {
+      onKnown?.(false);
+      return fill(holder, name, ...rings);
+    }
     const image = make("img", { alt: name, loading: "lazy", draggable: false, src: first });
     image.onerror = () => show(others);
     // A large picture is scaled in its own shape, so that rings stay on their marks.
     image.onload = () => {
       holder.style.setProperty("--shape", String(image.naturalWidth / image.naturalHeight));
       holder.classList.toggle("landscape", image.naturalWidth > image.naturalHeight);
+      onKnown?.(true);
     };
     return fill(holder, image, ...rings);
   };
@@ -39,9 +51,32 @@ export function retryPictures() {
   }
 }
 
-/** @param {Store} store @param {{id: number, file: string}} photo @param {"small" | "large"} size */
+/**
+ * The document gets the event "pictures" whenever `hasPicture` changes its answer.
+ * @param {Store} store
+ * @param {{id: number, file: string}} photo
+ * @param {"small" | "large"} size
+ */
 export function picture(store, photo, size = "small") {
-  return pictureFrom(() => store.addresses(photo.id, size), photo.file);
+  const onKnown = (/** @type {boolean} */ isShown) => {
+    if (isShown === hasPicture(photo)) return;
+    if (isShown) unpictured.delete(photo.id);
+    else unpictured.add(photo.id);
+    announceSoon();
+  };
+  return pictureFrom(() => store.addresses(photo.id, size), photo.file, onKnown);
+}
+
+let isAnnouncing = false;
+
+/** A whole folder's pictures may fail at once, and one event does for them all. */
+function announceSoon() {
+  if (isAnnouncing) return;
+  isAnnouncing = true;
+  queueMicrotask(() => {
+    isAnnouncing = false;
+    document.dispatchEvent(new Event("pictures"));
+  });
 }
 
 /** @param {Photo} photo */
@@ -63,23 +98,6 @@ export function strip(store, photos) {
 /** A place of fixed height for a large picture. @param {HTMLElement} [shown] */
 export function stage(shown) {
   return make("div", { className: "stage" }, shown);
-}
-
-/**
- * Rings of one number on two pictures are one mark.
- * @param {HTMLElement[]} pictures
- * @param {Promise<import("./types.js").Rings>} found
- */
-export async function drawRings(pictures, found) {
-  const rings = await found.catch(() => []); // The pictures can be judged without them.
-  for (const [side, marks] of rings.entries()) {
-    for (const [at, [x, y]] of marks.entries()) {
-      const ring = make("i", { className: "ring" }, make("b", {}, String(at + 1)));
-      Object.assign(ring.style, { left: `${x}%`, top: `${y}%` });
-      ring.style.setProperty("--hue", String(at * HUE_STEP));
-      pictures[side].append(ring);
-    }
-  }
 }
 
 /** @param {Store} store @param {{title: string, photos: Photo[]}[]} sets */

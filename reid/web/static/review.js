@@ -3,7 +3,8 @@
 import { byId, counted, fill, make, place } from "./dom.js";
 import { newId } from "./edits.js";
 import { isSecondTap } from "./keys.js";
-import { drawRings, picture, stage } from "./pictures.js";
+import { picture, stage } from "./pictures.js";
+import { drawRings } from "./rings.js";
 import { Shell } from "./shell.js";
 
 /** @import { Question, ReviewStore, Word } from "./types.js" */
@@ -21,8 +22,11 @@ export class ReviewPage {
   #questions = [];
   /** The shown question's place in the list, or the list's length after the last one. */
   #at = 0;
-  /** @type {string | null} The pair to show next. None asks for the first open question. */
-  #wanted = place.read().get("pair");
+  /** How many questions have been shown or answered. They keep their places, and so their numbers. */
+  #passed = 0;
+  /** Whether to go on to the first open question from `#at`, once the list has been read again. */
+  #seeksOpen = true;
+  #hasBegun = false;
   #pictured = "";
   #unavailable = "";
 
@@ -38,26 +42,54 @@ export class ReviewPage {
     }
     byId("back").onclick = () => this.shell.isMovingOn || this.#goTo(this.#at - 1);
     byId("next").onclick = () => this.shell.isMovingOn || this.#goTo(this.#at + 1);
+    byId("again").onclick = () => this.#goTo(this.#firstOpen(0));
     byId("marks").onclick = () => byId("pair").classList.toggle("bare");
     this.shell.onTurn = (offer) => {
-      if (offer.about.length === 2) this.#wanted = keyOfPair(offer.about);
+      const at = this.#questions.findIndex((one) => keyOf(one) === keyOfPair(offer.about));
+      if (at < 0) return;
+      this.#goTo(at);
     };
     this.shell.start(() => this.#draw());
   }
 
   async #draw() {
     const { questions, unavailable } = await this.store.questions();
-    const shown = this.#questions[this.#at];
-    let at = questions.findIndex((question) => keyOf(question) === this.#wanted);
-    if (at < 0 && shown && keyOf(shown) === this.#wanted) {
-      // The model no longer asks it, but somebody is looking at it, and may be about to answer.
-      at = Math.min(this.#at, questions.length);
-      questions.splice(at, 0, shown);
-    }
-    if (at < 0) at = questions.findIndex((question) => !question.answer);
-    this.#questions = questions;
     this.#unavailable = unavailable;
-    this.#goTo(at < 0 ? questions.length : at);
+    if (this.#hasBegun) this.#renew(questions);
+    else this.#begin(questions);
+    this.#goTo(this.#seeksOpen ? this.#firstOpen(this.#at) : this.#at);
+  }
+
+  /** After a reload, the question in the address is shown under its number. @param {Question[]} asked */
+  #begin(asked) {
+    const kept = place.read();
+    const shown = asked.find((question) => keyOf(question) === kept.get("pair"));
+    this.#questions = asked;
+    if (shown) {
+      const number = Math.trunc(Number(kept.get("number"))) || 1;
+      this.#at = Math.max(0, Math.min(number, asked.length) - 1);
+      this.#questions = asked.filter((one) => one !== shown).toSpliced(this.#at, 0, shown);
+      this.#seeksOpen = false;
+    }
+    this.#passed = this.#questions.findLastIndex((question) => question.answer) + 1;
+    this.#hasBegun = true;
+  }
+
+  /** The model keeps choosing other questions. They follow the passed ones. @param {Question[]} asked */
+  #renew(asked) {
+    const now = new Map(asked.map((question) => [keyOf(question), question]));
+    const passed = this.#questions.slice(0, this.#passed).map((question) => {
+      const current = now.get(keyOf(question));
+      now.delete(keyOf(question));
+      return current ? { ...question, answer: current.answer } : question;
+    });
+    this.#questions = [...passed, ...now.values()];
+  }
+
+  /** Its place, or the list's length if there is none. @param {number} from */
+  #firstOpen(from) {
+    const at = this.#questions.findIndex((question, at) => at >= from && !question.answer);
+    return at < 0 ? this.#questions.length : at;
   }
 
   /** @param {number} at */
@@ -65,15 +97,20 @@ export class ReviewPage {
     const total = this.#questions.length;
     const question = this.#questions.at(at);
     this.#at = at;
-    this.#wanted = question ? keyOf(question) : null;
+    this.#passed = Math.max(this.#passed, Math.min(at + 1, total));
+    this.#seeksOpen = !question;
     this.shell.isExpecting = !question && !this.store.isOffline;
-    place.write({ pair: this.#wanted ?? "" });
+    place.write(question ? { pair: keyOf(question), number: String(at + 1) } : {});
 
     const answered = this.#questions.filter((one) => one.answer).length;
     Object.assign(byId("progress"), { max: total || 1, value: answered });
     const said = question?.answer ? ` · you said: ${question.answer}` : "";
-    const position = question ? `Question ${at + 1} of ${total} · ` : "";
-    byId("place").textContent = `${position}${answered} answered${said}`;
+    // The app keeps adding questions, so it has no total to count towards.
+    const [outOf, open] = this.store.isOffline
+      ? [` of ${total}`, ""]
+      : ["", ` · ${total - answered} open`];
+    const position = question ? `Question ${at + 1}${outOf} · ` : "";
+    byId("place").textContent = `${position}${answered} answered${open}${said}`;
     for (const word of WORDS) {
       const ariaPressed = String(question?.answer === word);
       Object.assign(byId(word), { disabled: !question, ariaPressed });
@@ -82,7 +119,8 @@ export class ReviewPage {
     byId("next", HTMLButtonElement).disabled = !question;
     byId("asked").hidden = !question;
     byId("end").hidden = Boolean(question);
-    byId("end").textContent = this.#unavailable || this.#lastWords(answered, total);
+    byId("again").hidden = answered === total;
+    byId("why").textContent = this.#unavailable || this.#lastWords(answered, total);
     if (question) this.#showPictures(question);
   }
 
@@ -90,7 +128,7 @@ export class ReviewPage {
   #lastWords(answered, total) {
     if (!total) return "There is nothing to ask now.";
     if (answered < total)
-      return `That was the last. ${counted(total - answered, "question")} open.`;
+      return `That was the last one. You skipped ${counted(total - answered, "question")}.`;
     const next = this.store.isOffline ? "Save the answers now." : "More come as the model learns.";
     return `Every question is answered. ${next}`;
   }
@@ -118,8 +156,8 @@ export class ReviewPage {
     if (!question || this.shell.isMovingOn) return;
     const [[a], [b]] = question.sides;
     this.shell.send({ kind: "answer", id: newId(), a, b, answer, before: question.answer }, () => {
-      const next = this.#questions[this.#at + 1];
-      this.#wanted = next ? keyOf(next) : null;
+      this.#at += 1;
+      this.#seeksOpen = this.#at >= this.#passed; // Another tab may have answered the next ones.
     });
   }
 }

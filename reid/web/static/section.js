@@ -1,13 +1,13 @@
 // One group on the Catalogue page. It is updated in place, so that clicks and focus are not lost.
 
 import { arrange, button, counted, fill, make } from "./dom.js";
-import { confirming } from "./edits.js";
+import { confirmable, confirmingShown } from "./edits.js";
 import { NameBox } from "./name_box.js";
 import { enlarge, picture, statusBadge } from "./pictures.js";
-import { runsOf, spread } from "./runs.js";
+import { piecesOf, spread } from "./pieces.js";
 import { capped, factsOf, tallyOf } from "./words.js";
 
-/** @import { Run } from "./runs.js" */
+/** @import { Piece } from "./pieces.js" */
 /** @import { Selection } from "./selection.js" */
 /** @import { Edit, Group, Photo, Store } from "./types.js" */
 
@@ -22,7 +22,7 @@ import { capped, factsOf, tallyOf } from "./words.js";
  * @property {(group: Group) => HTMLElement} details
  */
 
-const PHOTOS_OF_A_FOLDED_RUN = 4;
+const PHOTOS_OF_A_FOLDED_PIECE = 4;
 
 export class Section {
   element = make("section", { className: "group card" });
@@ -32,7 +32,7 @@ export class Section {
   #rows = make("div");
   /** @type {Map<number, HTMLButtonElement>} */
   #tiles = new Map();
-  /** @type {Map<string, HTMLElement>} By the title of their run. */
+  /** @type {Map<string, HTMLElement>} By the title of their piece. */
   #strips = new Map();
 
   /** @param {Page} page @param {Group} group */
@@ -59,21 +59,25 @@ export class Section {
   /** @param {Group} group @param {boolean} isUnfolded */
   show(group, isUnfolded) {
     const isTracked = group.number >= 0 && group.photos.some((photo) => photo.trackTitle);
-    const runs = isTracked ? runsOf(group.photos) : [{ title: "", photos: group.photos }];
-    const most = isTracked && !isUnfolded ? PHOTOS_OF_A_FOLDED_RUN : Number.POSITIVE_INFINITY;
-    const folded = runs.map((run) => ({ ...run, photos: spread(run.photos, most) }));
-    this.group = { ...group, photos: folded.flatMap((run) => run.photos) };
+    const pieces = isTracked ? piecesOf(group.photos) : [{ title: "", photos: group.photos }];
+    const most = isTracked && !isUnfolded ? PHOTOS_OF_A_FOLDED_PIECE : Number.POSITIVE_INFINITY;
+    const folded = pieces.map((piece) => ({ ...piece, photos: spread(piece.photos, most) }));
+    this.group = { ...group, photos: folded.flatMap((piece) => piece.photos) };
 
     this.#title.textContent = group.number < 0 ? "In no group" : `Group ${group.number}`;
     const isPartial = group.matching < group.size && group.number >= 0;
     this.#tally.textContent = tallyOf(group) + (isPartial ? ` · ${group.matching} found` : "");
     this.nameBox.show(this.group);
-    this.#showRuns(folded, runs);
+    this.#showPieces(folded, pieces);
 
     const hidden = group.matching - this.group.photos.length;
     this.more.hidden = !hidden;
     this.more.textContent = `Show more (${capped(hidden)})`;
-    const open = this.group.photos.filter((photo) => !photo.decided).length;
+    this.showConfirm();
+  }
+
+  showConfirm() {
+    const open = confirmable(this.group).length;
     this.confirm.hidden = !open;
     this.confirm.textContent = `Confirm ${open} shown`;
   }
@@ -85,32 +89,32 @@ export class Section {
     for (const [id, tile] of this.#tiles) tile.ariaPressed = String(photos.has(id));
   }
 
-  /** @param {Run[]} shown @param {Run[]} whole */
-  #showRuns(shown, whole) {
+  /** @param {Piece[]} shown @param {Piece[]} whole */
+  #showPieces(shown, whole) {
     const photos = this.group.photos;
     this.#tiles = new Map(photos.map((photo) => [photo.id, this.#tile(photo)]));
     this.#strips = new Map(
       shown.map(({ title }) => [title, this.#strips.get(title) ?? make("div")]),
     );
-    const rows = shown.flatMap((run, at) => {
-      const strip = /** @type {HTMLElement} */ (this.#strips.get(run.title));
+    const rows = shown.flatMap((piece, at) => {
+      const strip = /** @type {HTMLElement} */ (this.#strips.get(piece.title));
       strip.className = "strip";
-      const tiles = run.photos.flatMap((photo) => this.#tiles.get(photo.id) ?? []);
+      const tiles = piece.photos.flatMap((photo) => this.#tiles.get(photo.id) ?? []);
       arrange(strip, tiles);
-      return run.title ? [this.#headOfRun(run, whole[at].photos.length), strip] : [strip];
+      return piece.title ? [this.#headOfPiece(piece, whole[at].photos.length), strip] : [strip];
     });
     arrange(this.#rows, rows);
   }
 
-  /** A piece can be selected only once all its photos are shown. @param {Run} run @param {number} size */
-  #headOfRun(run, size) {
+  /** A piece can be selected only once all its photos are shown. @param {Piece} piece @param {number} size */
+  #headOfPiece(piece, size) {
     const action =
-      run.photos.length < size
+      piece.photos.length < size
         ? button(`Show all ${size}`, () => this.page.unfold(this.group), "quiet")
-        : button(`Select ${counted(size, "photo")}`, () => this.#select(run.photos), "quiet");
-    const isCut = this.group.cutTracks.includes(run.photos[0].track ?? -1);
+        : button(`Select ${counted(size, "photo")}`, () => this.#select(piece.photos), "quiet");
+    const isCut = this.group.cutTracks.includes(piece.photos[0].track ?? -1);
     const note = isCut && make("span", { className: "soft" }, "cut: it goes on in another group");
-    return make("div", { className: "run row" }, make("h3", {}, run.title), note, action);
+    return make("div", { className: "piece row" }, make("h3", {}, piece.title), note, action);
   }
 
   /** @param {Photo} photo */
@@ -142,6 +146,6 @@ export class Section {
   }
 
   #confirmShown() {
-    this.page.sendOwn(confirming(this.group, this.group.photos));
+    this.page.sendOwn(confirmingShown(this.group));
   }
 }

@@ -1,6 +1,6 @@
 // What every page has: it keeps in step with the catalogue, sends events, and offers undo and redo.
 
-import { byId } from "./dom.js";
+import { byId, counted } from "./dom.js";
 import { newId } from "./edits.js";
 import { listenForKeys } from "./keys.js";
 import { Away, complain, say } from "./notice.js";
@@ -33,7 +33,9 @@ export class Shell {
   #isFollowing = false;
   /** @type {State | null} The state of the last drawing that has ended. */
   #drawn = null;
+  /** Whether a poll is under way. */
   #isLooking = false;
+  /** Whether the last read failed, so that the page must be drawn again once the app is back. */
   #isBehind = true;
 
   /** @param {Store} store */
@@ -138,7 +140,9 @@ export class Shell {
   async #catchUp(cause) {
     try {
       // The state is read first, so that a change during the drawing is noticed afterwards.
-      this.state = await this.store.state();
+      const state = await this.store.state();
+      if (this.state) announceTyped(this.state, state);
+      this.state = state;
       this.#isBehind = false;
       byId("away").hidden = true;
       this.#show(this.state);
@@ -166,7 +170,7 @@ export class Shell {
     }
   }
 
-  /** @param {boolean} redo */
+  /** Undo, or redo. @param {boolean} redo */
   #turn(redo) {
     // It is meant for the person's own action if one is under way, and else for what is on offer.
     const seen = this.isMovingOn ? null : this.#drawn;
@@ -178,6 +182,14 @@ export class Shell {
       return `${redo ? "Done again" : "Undone"}: ${offer.words}.`;
     });
   }
+}
+
+/** The app takes a saved clusters.csv by itself. @param {State} before @param {State} now */
+function announceTyped(before, now) {
+  if (now.typed <= before.typed) return;
+  const taken = `Took ${counted(now.typed - before.typed, "edit")} from clusters.csv.`;
+  const hasConflicts = now.conflicts > before.conflicts;
+  say(hasConflicts ? `${taken} What contradicts the catalogue waits under Conflicts.` : taken);
 }
 
 /** @param {string} link @param {number} count @param {string} meaning */

@@ -1,4 +1,5 @@
-// The shapes that the pages read and send. views.py makes the first, and events.py takes the last.
+// The shapes that the pages read and send. web/views.py makes those that they read, and
+// catalogue/events.py takes those that they send.
 
 /**
  * @typedef {object} Photo
@@ -50,13 +51,24 @@
 /**
  * @typedef {object} Comparison
  * @property {Photo | null} photo
- * @property {string} place The title of the photo's group.
+ * @property {Group | null} place The photo's group, without its photos.
+ * @property {boolean} isUnranked Whether there are others, but the model has not compared them.
  * @property {Candidate[]} candidates
  * @property {number} unconfirmed
  * @property {string} [unavailable]
  */
 
-/** @typedef {{words: string, by: string, time: string, source: string, lapsed: string}} Entry */
+/**
+ * One event in an individual's history.
+ * @typedef {object} Entry
+ * @property {string} words
+ * @property {string} by
+ * @property {string} time
+ * @property {string} source
+ * @property {string} lapsed Why it no longer counts; empty while it does.
+ * @property {{id: number, file: string}[]} photos A few of those that it changed.
+ */
+
 /** @typedef {{group: Group, dated: Photo[], history: Entry[]}} Individual */
 /** @typedef {{groups: Group[], more: boolean}} Listing */
 /** @typedef {[number, number][][]} Rings For each of two pictures, each mark's x and y in percent. */
@@ -74,10 +86,11 @@
  * @property {number} confirmed
  * @property {number} waiting
  * @property {number} conflicts
+ * @property {number} typed How many edits have been taken from clusters.csv so far.
  */
 
 /** @typedef {{photo: number, group: string | null, decided: boolean}} SeenPhoto */
-/** @typedef {{group: string, name: string, size: number | null}} SeenGroup */
+/** @typedef {{group: string, name: string, size: number | null, confirmed?: number}} SeenGroup */
 
 /**
  * @typedef {object} Edit
@@ -89,7 +102,6 @@
  * @property {string | null} name
  * @property {number[][]} apart
  * @property {SeenGroup[]} groups
- * @property {string} [time]
  */
 
 /**
@@ -100,11 +112,10 @@
  * @property {number} b
  * @property {Word} answer
  * @property {Word | null} before
- * @property {string} [time]
  */
 
-/** @typedef {{kind: "undo", id: string, event: string, redo: boolean, time?: string}} Undo */
-/** @typedef {Edit | Verdict | Undo} LogEvent */
+/** @typedef {{kind: "undo", id: string, event: string, redo: boolean}} Undo */
+/** @typedef {(Edit | Verdict | Undo) & {by?: string, time?: string}} LogEvent */
 
 /**
  * Where a page reads and sends: the app's server, or the offline page's own log.

@@ -2,7 +2,6 @@
 
 import { ComparisonView } from "./comparison.js";
 import { byId, place } from "./dom.js";
-import { identifying } from "./edits.js";
 import { Away, complain, say } from "./notice.js";
 import { pictureFrom } from "./pictures.js";
 import { get, post, server } from "./server.js";
@@ -30,14 +29,12 @@ export function startWhoPage() {
   /** @param {string} token @param {Photo | null} catalogued @returns {Subject} */
   function subjectOf(token, catalogued) {
     const name = place.read().get("name") ?? "";
-    /** @type {Subject["decide"]} */
-    const decide = (group, shown) =>
+    const address = catalogued ? "api/events" : `api/who/${token}`; // The latter also adds it.
+    /** @type {Subject["send"]} */
+    const send = (edit) =>
       shell.attempt(async () => {
-        say("Saving… Stay on this page until it is done.");
-        /** @type {Photo} */
-        const photo = catalogued ?? (await post(`api/who/${token}/keep`, {}));
-        if (!catalogued && photo.decided) throw new Error("It has been placed elsewhere.");
-        const words = await server.submit(identifying(photo, group, shown));
+        say("Saving…");
+        const { words } = await post(address, edit);
         place.write({});
         return `Done: ${words}.`;
       });
@@ -46,7 +43,7 @@ export function startWhoPage() {
       facts: name,
       picture: () => pictureFrom(() => [`uploads/${token}/large`], name),
       rings: async (b) => (await get("api/rings", { upload: token, b })).rings,
-      decide,
+      send,
     };
   }
 

@@ -1,24 +1,24 @@
 // A group's photos, sorted into the pieces of tracks that they stand for.
 
 /** @import { Photo } from "./types.js" */
-/** @typedef {{title: string, photos: Photo[]}} Run */
+/** @typedef {{title: string, photos: Photo[]}} Piece */
 
 /**
- * A run is one track in consecutive frames. Photos without a track form a last one.
+ * A piece is one track in consecutive frames. Photos without a track form a last one.
  * @param {Photo[]} photos By track, and within a track by frame.
- * @returns {Run[]} In the order of time.
+ * @returns {Piece[]} In the order of time.
  */
-export function runsOf(photos) {
+export function piecesOf(photos) {
   /** @type {Photo[][]} */
-  const runs = [];
+  const pieces = [];
   for (const photo of photos) {
-    const run = runs.at(-1);
-    if (run && continues(run[run.length - 1], photo)) run.push(photo);
-    else runs.push([photo]);
+    const piece = pieces.at(-1);
+    if (piece && continues(piece[piece.length - 1], photo)) piece.push(photo);
+    else pieces.push([photo]);
   }
   const start = (/** @type {Photo[]} */ [first]) => first.frames?.[0] ?? Number.MAX_SAFE_INTEGER;
-  runs.sort((a, b) => start(a) - start(b));
-  return runs.map((run) => ({ title: titleOfRun(run), photos: run }));
+  pieces.sort((a, b) => start(a) - start(b));
+  return pieces.map((piece) => ({ title: titleOfPiece(piece), photos: piece }));
 }
 
 /** @param {Photo} last @param {Photo} next */
@@ -27,9 +27,9 @@ function continues(last, next) {
   return last.track === next.track && !hasGap;
 }
 
-/** @param {Photo[]} run */
-function titleOfRun(run) {
-  const [first, last] = [run[0], run[run.length - 1]];
+/** @param {Photo[]} piece */
+function titleOfPiece(piece) {
+  const [first, last] = [piece[0], piece[piece.length - 1]];
   const parts = [first.trackTitle ?? "No track"];
   if (first.frames && last.frames) parts.push(`frames ${first.frames[0]} to ${last.frames[1]}`);
   if (first.seconds && last.seconds) {
