@@ -58,7 +58,7 @@ def _edit(catalogue: Catalogue, edit: Edit) -> str:
             f"give {target} the name {edit.name}" if edit.name else f"clear the name {target}"
         )
     confirmed = [seen for seen in set(edit.photos) - set(moved) if not seen.decided]
-    if confirmed or not parts:
+    if confirmed:
         count = counted(len(confirmed), "photo")
         parts.append(f"confirm {count}" if parts else f"confirm {count} in {target}")
-    return ", and ".join(parts)
+    return ", and ".join(parts) or f"leave {target} as it is"

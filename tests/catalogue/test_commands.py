@@ -141,7 +141,7 @@ def test_two_catalogues_with_work_of_their_own_are_merged_and_their_conflict_is_
     cluster(), cluster(out="d"), edit([0], name="A"), edit([0], "d/clusters.csv", name="B")
     edit([12], name="C")
     warnings = succeed("cluster", "features=all.npz", "known=c", "out=d").err
-    assert "give B the name A. Here it is called B" in warnings
+    assert "here: Group 0 is called B. Elsewhere: Group 0 is called A." in warnings
     assert {(0, "B"): 12, (1, "C"): 12}.items() <= groups("d").items()
 
 

@@ -68,7 +68,7 @@ def test_a_correction_draws_no_group_after_a_photo_that_was_confirmed_earlier(ca
 
 def test_an_answer_that_would_cost_another_its_effect_is_refused(catalogue):
     answer(catalogue, 0, 1, "same"), answer(catalogue, 1, 2, "same")
-    with pytest.raises(Refused, match=r"1\.jpg and 2\.jpg are the same"):
+    with pytest.raises(Refused, match=r"1\.jpg and 2\.jpg as the same"):
         answer(catalogue, 0, 2, "different")
 
 
@@ -163,8 +163,8 @@ def test_a_stale_sheet_s_move_waits_where_a_page_has_moved_the_photo(catalogue, 
     type_into(sheet, [0, 1], cluster=2)
     take_sheet(catalogue, sheet)
     assert numbers(catalogue)[:2] == [1, 2]
-    assert [one.ours for one in merging.conflicts(catalogue)] == [
-        "Here these photos are in Group 1."
+    assert [(one.ours, one.theirs) for one in merging.conflicts(catalogue)] == [
+        ("0.jpg belongs to Group 1.", "0.jpg belongs to Group 2.")
     ]
 
 
@@ -252,7 +252,7 @@ class TestTwoCopies:
         answer(other := made(), 0, 3, "same")
         merging.merge(catalogue, other)
         assert [one.ours for one in merging.conflicts(catalogue)] == [
-            "Here they are two individuals."
+            "0.jpg and 3.jpg show two individuals."
         ]
         undo(other)
         merging.merge(catalogue, other)

@@ -15,7 +15,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import torch
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
@@ -217,6 +217,9 @@ class Survey(RuleBasedStateMachine):
         if hasattr(self, "home"):
             self.home.rmdir()
 
+    def other_than(self, copy: Copy) -> Copy:
+        return next(one for one in self.copies if one is not copy)
+
     def choose(self, seed: int) -> tuple[random.Random, Copy, Tab]:
         rng = random.Random(seed)
         copy = rng.choices(self.copies, [2, 1])[0]
@@ -356,7 +359,7 @@ class Survey(RuleBasedStateMachine):
         self.merge_into(copy)
 
     def merge_into(self, copy: Copy) -> None:
-        other = self.copies[copy is self.copies[0]]
+        other = self.other_than(copy)
         ours, theirs = ({one.event.id for one in log.entries(c.catalogue)} for c in (copy, other))
         unshared = [one.event for one in log.entries(copy.catalogue) if one.event.id not in theirs]
         was_at_peace = not (copy.conflicts() or other.conflicts())
@@ -390,7 +393,7 @@ class Survey(RuleBasedStateMachine):
     @rule(seed=seeds)
     def settle_all_and_merge_both_ways(self, seed):
         rng, first, _ = self.choose(seed)
-        second = self.copies[first is self.copies[0]]
+        second = self.other_than(first)
         for copy in (first, second):
             self.merge_into(copy)
             while found := copy.conflicts():
@@ -489,5 +492,8 @@ class Survey(RuleBasedStateMachine):
 RUNS = int(os.environ.get("REID_MACHINE_RUNS", 0))
 TestSurvey = Survey.TestCase
 TestSurvey.settings = settings(
-    max_examples=RUNS or 12, stateful_step_count=30, derandomize=not RUNS
+    max_examples=RUNS or 12,
+    stateful_step_count=30,
+    derandomize=not RUNS,
+    phases=[Phase.generate],  # Shrinking a failure takes minutes, and shortens it little.
 )

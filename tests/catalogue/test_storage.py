@@ -1,16 +1,17 @@
 """Kills, full disks and damaged files lose nothing that was confirmed, and are put into words."""
 
 import contextlib
+import itertools
 import json
 import os
+import signal
 import sqlite3
-import subprocess
-import sys
+import time
 from types import SimpleNamespace
 
 import pytest
 
-from reid.catalogue import database, log, merging, opening, page_file
+from reid.catalogue import admission, database, log, merging, opening, page_file
 from reid.catalogue.database import FILE_NAME
 from reid.catalogue.events import to_plain
 from reid.catalogue.sheet import SHEET, take_sheet, write_sheet
@@ -18,31 +19,6 @@ from reid.support.errors import UserError
 from reid.support.sheets import write_csv
 from tests.catalogue import making
 from tests.catalogue.making import dump, made, name, put, state
-from tests.helpers import ROOT
-
-# Each child edits until it is killed. Forking saves importing torch once for each.
-EDITS_AND_KILLS = """
-import itertools, os, signal, sys, time
-from pathlib import Path
-from reid.catalogue import admission, opening
-from tests.catalogue import making
-
-for round in range(12):
-    reader, writer = os.pipe()
-    if (child := os.fork()) == 0:
-        catalogue = opening.open_in_place(Path(sys.argv[1]))
-        for step in itertools.count():
-            edit = making.edit(catalogue, [step % 12, step % 5], None, name=f"{round} {step}")
-            admission.submit(catalogue, edit)
-            os.write(writer, f"{edit.id}\\n".encode())
-    os.close(writer)
-    with open(reader) as confirmed:
-        print(confirmed.readline(), flush=True)
-        time.sleep(round / 1000)  # So that the kills fall at different points of an edit.
-        os.kill(child, signal.SIGKILL)
-        os.waitpid(child, 0)
-        print(confirmed.read(), flush=True)
-"""
 
 
 @pytest.fixture
@@ -52,11 +28,35 @@ def catalogue(tmp_path):
         yield found
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="It forks.")
-def test_a_kill_loses_no_confirmed_event(catalogue, tmp_path):
-    words = [sys.executable, "-c", EDITS_AND_KILLS, tmp_path]
-    done = subprocess.run(words, cwd=ROOT, capture_output=True, text=True, check=True)
-    confirmed, reopened = done.stdout.split(), opening.read_catalogue(tmp_path)
+def edit_until_killed(folder, round: int, pipe: int) -> None:
+    """In a child. It writes the id of each edit that the catalogue has confirmed."""
+    try:
+        catalogue = opening.open_in_place(folder)
+        for step in itertools.count():
+            edit = making.edit(catalogue, [step % 12, step % 5], None, name=f"{round} {step}")
+            admission.submit(catalogue, edit)
+            os.write(pipe, f"{edit.id}\n".encode())
+    finally:
+        os._exit(1)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="It forks, which saves importing torch again.")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_kill_loses_no_confirmed_event(tmp_path):
+    made().database.save_as(tmp_path / FILE_NAME)
+    confirmed = []
+    for round in range(12):
+        reader, writer = os.pipe()
+        if (child := os.fork()) == 0:
+            edit_until_killed(tmp_path, round, writer)
+        os.close(writer)
+        with open(reader) as ids:
+            confirmed.append(ids.readline().strip())
+            time.sleep(round / 1000)  # So that the kills fall at different points of an edit.
+            os.kill(child, signal.SIGKILL)
+            assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGKILL
+            confirmed += ids.read().split()
+    reopened = opening.read_catalogue(tmp_path)
     assert len(confirmed) >= 12
     assert set(confirmed) <= {found.event.id for found in log.entries(reopened)}
     making.assert_is_the_fold(reopened)

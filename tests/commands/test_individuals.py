@@ -1,5 +1,7 @@
 """A catalogue that is kept, numbers across cameras, and "same or new"."""
 
+import json
+import re
 import shutil
 
 import numpy as np
@@ -62,8 +64,14 @@ def test_tracks_that_share_a_frame_never_share_a_number(run, tmp_path):
         written = (tmp_path / "mot" / f"{name}.txt").read_text().split()
         assert written[:-1] == [f"{line[:2]}{number[line[2]]}{line[3:]}" for line in lines]
     assert len({row["individual"] for row in rows}) < 8
+    # The page puts these into words. A clip has clock times, and a folder of frames has none.
     page = (tmp_path / "catalogue.html").read_text()
-    assert "east track 1" in page and "west track 3" in page
+    shown = json.loads(re.search(r'<script id="data".*?>(.*?)</script>', page)[1])["photos"]
+    east, west = (
+        [p for p in shown if p["trackTitle"] == t] for t in ("east track 1", "west track 3")
+    )
+    assert east and all(0 <= photo["seconds"][0] <= photo["seconds"][1] < 1 for photo in east)
+    assert (west[0]["frames"][0], west[-1]["frames"][1]) == (3, 6) and "seconds" not in west[0]
 
     free = "dataset.tracks_apart=false", "method.eps=0.9", f"out={tmp_path}"
     succeed("cluster", f"run={run}", *data, *free)

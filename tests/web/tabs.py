@@ -11,8 +11,19 @@ _READ_GROUPS = """() => [...document.querySelectorAll("section.group")].map((sec
         Number(tile.dataset.photo), tile.lastChild.textContent, tile.ariaPressed === "true"]),
     section.querySelector(".tally").textContent,
 ])"""
+_READ_PHOTOS = """(images) => images.map((image) => Number(image.src.split("/").at(-2)))"""
+_MOVE_THE_CLOCK_ON = """() => {
+    const now = performance.now.bind(performance);
+    performance.now = () => now() + 1000;
+}"""
+_TAKE_NOTICE = """() => {
+    const words = notice.textContent;
+    notice.textContent = "";
+    return words;
+}"""
 _SETTLE = """async (revision) => {
-    const isIdle = () => document.body?.ariaBusy === "false";
+    const isAsking = () => document.querySelector("dialog.small[open]");
+    const isIdle = () => document.body?.ariaBusy === "false" || isAsking();
     const isCurrent = () => revision === null || +document.body.dataset.revision === revision;
     for (const end = Date.now() + 20000; Date.now() < end; ) {
         await new Promise((resolve) => setTimeout(resolve, 2));
@@ -73,6 +84,15 @@ class Tab:
         self.page.locator("#search").blur()
         return self.settle()
 
+    def choose_name(self, name: str) -> "Tab":
+        """Answer the question that a merge of named groups asks. The page waits for that."""
+        self.page.get_by_role("button", name=f"Merge as {name}", exact=True).dispatch_event("click")
+        return self.settle()
+
+    def photos_in(self, selector: str) -> list[int]:
+        """The photos whose pictures are in a part of one of the app's pages."""
+        return self.page.eval_on_selector_all(f"{selector} img", _READ_PHOTOS)
+
     def tick(self, group: str) -> "Tab":
         return self.click(f"[data-group='{group}'] [type=checkbox]")
 
@@ -85,6 +105,18 @@ class Tab:
     def name(self, group: str, name: str) -> "Tab":
         self.name_box(group).fill(name)
         return self.press("Enter")
+
+    def look_for_a_second(self) -> "Tab":
+        """Check takes no key just after a change from elsewhere. This moves its clock on."""
+        self.page.evaluate(_MOVE_THE_CLOCK_ON)
+        return self
+
+    def take_notice(self) -> str:
+        """It is cleared, so that it is not taken for that of a later action."""
+        return self.page.evaluate(_TAKE_NOTICE)
+
+    def can_press(self, button: str) -> bool:
+        return self.page.evaluate("(id) => !document.getElementById(id).disabled", button)
 
     def text(self, selector: str = "#notice") -> str:
         return self.page.text_content(selector)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from reid.catalogue import enrolment, events
+from reid.catalogue import enrolment, events, log
 from reid.catalogue.opening import new_catalogue
 from reid.data.records import Source
 from reid.web.rendering import TITLES
@@ -72,6 +72,29 @@ def test_the_queue_has_the_waiting_photos_first(client, host):
         order.append(photo["id"])
         place = {"at": photo["id"], "skip": 1}
     assert order == [id for id in [*range(20, 25), *range(20)] if id % 5 != 1]
+
+
+def test_an_upload_is_added_and_placed_by_one_request_or_not_at_all(client, host):
+    catalogue = host.catalogue
+    address = f"/secret/api/who/{client.post('/secret/api/who', data=b'photo').json['token']}"
+    stale = events.to_plain(edit(catalogue, [0], beside=0))
+    name(catalogue, 0, "Bella")
+    assert client.post(address, json=stale).status_code == 409 and len(catalogue.photos()) == 25
+
+    fresh = events.to_plain(edit(catalogue, [], beside=1))
+    assert client.post(address, json=fresh).json == client.post(address, json=fresh).json
+    assert catalogue.photo(25).seen() == events.SeenPhoto(25, fresh["group"], decided=True)
+    assert len(log.entries(catalogue)) == 2
+    other = events.to_plain(edit(catalogue, [], beside=2))
+    assert "Somebody has placed" in client.post(address, json=other).json["error"]
+
+
+def test_a_group_is_no_new_individual_once_somebody_has_confirmed_a_photo_in_it(client, host):
+    group = host.catalogue.photo(0).group_id
+    seen = {"groups": [{"group": group, "confirmed": 0}]}
+    for photo, status in ((0, 200), (5, 409)):
+        event = events.to_plain(edit(host.catalogue, [photo], beside=0)) | seen
+        assert client.post("/secret/api/events", json=event).status_code == status
 
 
 def test_an_edit_and_its_reads_cost_the_same_in_a_larger_catalogue(client, host):

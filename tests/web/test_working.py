@@ -3,11 +3,13 @@
 import numpy as np
 from playwright.sync_api import expect
 
-from reid.catalogue import log, merging
+from reid.catalogue import log, merging, opening, sheet
 from reid.catalogue.database import Database
+from reid.catalogue.questions import Question
 from reid.catalogue.record import Catalogue
-from tests.catalogue.making import name, put
-from tests.web.hosting import propose, write_photo
+from reid.web.offline import write_catalogue_page
+from tests.catalogue.making import name, put, type_into
+from tests.web.hosting import add_photos, propose, write_photo
 
 _HOLD_A_DRAWING = """() => new Promise((isHeld) => {
     const fetch = window.fetch;
@@ -19,6 +21,17 @@ _HOLD_A_DRAWING = """() => new Promise((isHeld) => {
     };
     window.poll();
 })"""
+_OVERLAPPING_NUMBERS = """async () => {
+    const { drawRings } = await import("./static/rings.js");
+    const picture = document.querySelector("#query .picture");
+    await picture.querySelector("img").decode();
+    const marks = Array.from({ length: 16 }, (_, at) => [40 + at, 50]);
+    await drawRings([picture], Promise.resolve([marks]));
+    for (const _ of [1, 2]) await new Promise(requestAnimationFrame);
+    const boxes = [...picture.querySelectorAll("b")].map((one) => one.getBoundingClientRect());
+    const before = (a, b) => a.right <= b.left + 0.1 || a.bottom <= b.top + 0.1;
+    return boxes.map((a) => boxes.filter((b) => a !== b && !before(a, b) && !before(b, a)).length);
+}"""
 
 
 def groups_of(catalogue):
@@ -50,8 +63,32 @@ def test_a_selection_stays_on_what_was_chosen(open_tab, server, host):
 
     tab.pick(9).press("p").page.keyboard.type("bell")
     expect(tab.page.locator("dialog .choice")).to_have_count(1)
-    tab.press("Enter", "Enter")
+    tab.press("Enter")
     expect(tab.page.locator("#notice")).to_contain_text("move 1 photo to Bella")
+
+
+def test_two_names_a_lost_picture_and_a_saved_sheet(open_tab, server, host, tmp_path):
+    catalogue = host.catalogue
+    first, second, third, *_ = groups_of(catalogue)
+    name(catalogue, 1, "Ada"), name(catalogue, 2, "Bo")
+    (tmp_path / "photo05.png").unlink()
+    tab = open_tab(server.address("catalogue"))
+    confirm = f"[data-group='{first}'] .confirm"
+    expect(tab.page.locator(confirm)).to_have_text("Confirm 4 shown")
+    tab.click(confirm).name(first, "Cleo")
+    assert [photo.id for photo in catalogue.members(first) if not photo.decided] == [5]
+
+    tab.tick(second).tick(third).page.fill("#search", "Ada, Bo")
+    tab.press("Enter", "m")  # Enter leaves the box, so that M is a key again.
+    tab.page.get_by_role("button", name="Close").dispatch_event("click")
+    expect(tab.page.locator("#notice")).to_have_text("Nothing was changed.")
+    tab.press("m").choose_name("Bo")
+    expect(tab.page.locator("#notice")).to_contain_text("merge Ada into Bo")
+    assert (catalogue.group(third).name, catalogue.group(third).size) == ("Bo", 10)
+
+    sheet.write_sheet(catalogue, path := tmp_path / sheet.SHEET)
+    type_into(path, [3], name="Dot"), sheet.take_sheet(catalogue, path)
+    assert tab.poll(catalogue.revision).text() == "Took 1 edit from clusters.csv."
 
 
 def test_a_half_typed_name_outlasts_another_tab_and_an_absent_server(open_tab, server, host):
@@ -86,17 +123,21 @@ def test_a_half_typed_name_outlasts_another_tab_and_an_absent_server(open_tab, s
     assert catalogue.bearers("Cleo") == []
 
 
-def test_tracks_are_shown_in_runs_of_frames(open_tab, server, host):
+def test_tracks_are_shown_in_pieces(open_tab, server, host):
     database = host.catalogue.database
     database.run("INSERT INTO tracks VALUES (1, 1, 'track 25', '')")
     for place, photo in enumerate([0, 5, 1, 10]):
         sql = "UPDATE photos SET track = 1, first_frame = ?, last_frame = ? WHERE id = ?"
         database.run(sql, 10 * place + 1, 10 * place + 10, photo)
-    tab = open_tab(server.address("catalogue")).search("track 25")
-    runs = [f"track 25, frames {frames}" for frames in ("1 to 20", "31 to 40", "21 to 30")]
-    assert tab.page.locator(".run h3").all_text_contents() == runs
-    assert "cut" in tab.text(".run")
-    assert tab.click(".run button >> nth=0").text("#selected") == "2 photos selected"
+    database.run("UPDATE photos SET first_second = first_frame * 2, last_second = last_frame * 2")
+    tab = open_tab(server.address("catalogue#search=track 25"))
+    assert tab.page.locator(".piece h3").all_text_contents() == [
+        "track 25, frames 1 to 20, 0:02 to 0:40",
+        "track 25, frames 31 to 40, 1:02 to 1:20",
+        "track 25, frames 21 to 30, 0:42 to 1:00",
+    ]
+    assert "cut" in tab.text(".piece")
+    assert tab.click(".piece button >> nth=0").text("#selected") == "2 photos selected"
     tab.press("e")
     expect(tab.page.locator("dialog img")).to_have_count(2)
     assert tab.page.locator("dialog img").first.bounding_box()["width"] > 300
@@ -116,6 +157,8 @@ def test_check_by_keyboard_and_who_is_this(open_tab, server, host, tmp_path):
     assert "photo23" in tab.reload().press("Control+z").text("#query-caption")
     assert catalogue.photo(23).waiting
 
+    assert tab.page.evaluate(_OVERLAPPING_NUMBERS) == [0] * 16
+
     tab.go(server.address("who")).page.set_input_files("#file", write_photo(tmp_path, 25))
     expect(tab.page.locator("#match-caption")).to_contain_text("Group 0")
     assert len(catalogue.photos()) == 25 and tab.fits()
@@ -123,6 +166,26 @@ def test_check_by_keyboard_and_who_is_this(open_tab, server, host, tmp_path):
     assert (catalogue.photo(25).group_id, catalogue.photo(25).status) == (before[0], "confirmed")
     tab.page.evaluate("dispatchEvent(new DragEvent('drop', {dataTransfer: new DataTransfer()}))")
     assert "no file" in tab.text()
+
+
+def test_check_waits_for_the_model_and_takes_its_new_group(open_tab, server, host, tmp_path):
+    catalogue, earlier = host.catalogue, host.ranker()
+    add_photos(catalogue, tmp_path, range(25, 28))
+    new = catalogue.new_group(catalogue.photos("id >= 25"))
+    catalogue.propose(dict.fromkeys(range(25, 28), new))
+    host.ranker = lambda: earlier
+    tab = open_tab(server.address("check"))
+    assert "not compared this photo yet" in tab.text("#match")
+    del host.ranker
+    tab.poll()
+    expect(tab.page.locator("#match img")).to_have_count(1)
+    assert tab.text() == ""
+
+    tab.look_for_a_second().press("n")
+    members = {photo.id: photo.status for photo in catalogue.members(new)}
+    assert members == {25: "confirmed", 26: "proposed", 27: "proposed"}
+    tab.press("n")  # The group is somebody now, so this is another one.
+    assert catalogue.photo(26).decided and catalogue.photo(26).group_id != new
 
 
 def test_the_review_remembers_and_corrects(open_tab, server, host):
@@ -136,11 +199,22 @@ def test_the_review_remembers_and_corrects(open_tab, server, host):
     assert catalogue.photo(1).group_id != catalogue.photo(0).group_id
     assert tab.page.locator("#same").bounding_box() == place and tab.fits()
 
-    host.asked = host.asked[1:]
-    assert tab.reload().text("#place") == "Question 2 of 3 · 1 answered"
-    open_tab(server.address("review")).press("u")
+    # The model has chosen again, and the question on the screen is its last.
+    host.asked = [Question(a, a + 1, [], []) for a in (7, 8, 1)]
+    catalogue.note_change()
+    assert tab.poll(catalogue.revision).text("#place") == "Question 2 · 1 answered · 3 open"
+    assert tab.reload().text("#place") == "Question 2 · 1 answered · 3 open"
+
+    other = open_tab(server.address("review#pair=1-2&number=2")).press("u")
     assert "answered elsewhere" in tab.press("s").text()
-    assert tab.text("#place") == "Question 2 of 3 · 2 answered · you said: unsure"
+    assert tab.text("#place") == "Question 2 · 2 answered · 2 open · you said: unsure"
+    assert log.answer_on(catalogue, 1, 2) == "unsure"
+    assert "Done" in tab.press("u").text()  # Two tabs may agree.
+    tab.press("d")
+    assert "answered elsewhere" in other.press("u").text()
+    assert log.answer_on(catalogue, 7, 8) == "different"
+    assert "You skipped 1 question" in tab.press("n").poll().text("#why")
+    assert tab.click("#again").text("#place").startswith("Question 4")
 
 
 def press_while_it_follows(tab, catalogue, *keys):
@@ -183,10 +257,28 @@ def test_an_individual_and_a_conflict(open_tab, server, host, tmp_path):
     tab.click(".duplicate footer button >> nth=0")
     assert catalogue.group(group).size == 10 and "Merge Group" in tab.text("#history")
 
-    tab.go(server.address("conflicts")).click("text=Take theirs")
+    assert set(tab.photos_in("#history li:last-child")) < {0, 5, 10, 15, 20}
+    assert len(tab.photos_in("#history li:last-child")) == 4
+
+    sides = tab.go(server.address("conflicts")).page.locator(".side h3 + p").all_text_contents()
+    assert sides == ["Group 0 is called Bella.", "Group 0 is called Daisy."] and tab.fits()
+    tab.click("text=Take theirs")
     assert catalogue.group(group).name == "Daisy" and tab.page.is_visible("#nothing")
     tab.click("#undo")
     assert catalogue.group(group).name == "Bella" and tab.page.is_visible("text=Keep ours")
+
+
+def test_an_offline_page_merges_what_is_ticked_and_signs_it(open_tab, host, tmp_path):
+    catalogue = host.catalogue
+    first, second, third, *_ = groups_of(catalogue)
+    write_catalogue_page(tmp_path, catalogue, {}, None)
+    tab = open_tab((tmp_path / "catalogue.html").as_uri())
+    tab.tick(first).tick(second).name(first, "Bella").tick(second).tick(third).press("m")
+    tab.page.fill("#author", "Ana")
+    opening.take_copies(catalogue, [tab.save(tmp_path / "answers.csv")])
+    assert groups_of(catalogue)[:3] == [first, second, first]
+    assert confirmed(catalogue) == {id for id in range(20) if id % 5 in (0, 2)}
+    assert [entry.event.by for entry in log.history(catalogue, first)] == ["Ana", "Ana"]
 
 
 def test_the_browser_asks_before_an_unsaved_action_is_left(open_tab, server, host):

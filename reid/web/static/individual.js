@@ -55,6 +55,7 @@ export class IndividualView {
   /** @param {Individual} individual */
   #show({ group, dated, history }) {
     this.#group = group;
+    this.#photos.dataset.group = group.id;
     this.#title.textContent = titleOf(group);
     const tally = group.size ? tallyOf(group) : "It has no photos now.";
     this.#tally.textContent = group.name ? `Group ${group.number} · ${tally}` : tally;

@@ -95,7 +95,6 @@ export function wordsFor(state, edit) {
   }
   const confirmed = edit.photos.filter((seen) => own.includes(seen.group ?? "") && !seen.decided);
   const confirming = `confirm ${counted(confirmed.length, "photo")}`;
-  if (!parts.length) parts.push(`${confirming} in ${target}`);
-  else if (confirmed.length) parts.push(confirming);
-  return parts.join(", and ");
+  if (confirmed.length) parts.push(parts.length ? confirming : `${confirming} in ${target}`);
+  return parts.join(", and ") || `leave ${target} as it is`;
 }
