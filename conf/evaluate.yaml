@@ -8,6 +8,7 @@ features: null  # Or an .npz with features, identities, and optionally cameras a
 flip: false     # With run: average each image's feature with its mirror image's.
 centre: false   # Standardise the features within each camera, over all the images scored.
 marks: false    # Rank by the features and local marks together. It needs the images.
+time: false     # Rank by when the images were taken too. Most papers' scores use no time.
 rerank: false   # k-reciprocal re-ranking.
 threshold: null # For BAKS and BAUS: the similarity below which a query is called new ...
 false_match_rate: null  # ... or this rate on the gallery. null is 0.01, where some queries are of

@@ -10,5 +10,7 @@ miss_rate: null         # The share of known individuals that may be marked new;
 per: query              # Count false matches for each query, or for each pair of images.
 calibration: null       # Labelled images for that threshold; null uses the gallery.
 threshold: null         # Or the similarity from which a query is the same as its match.
-marks: false            # Rank by the features and local marks together. It needs the images.
+marks: auto             # Rank by the features and local marks together. It needs the images.
+                        # auto does so if the run's graph did, unless you give a threshold.
+time: false             # Rank by when the images were taken too.
 backend: faiss          # faiss or torch

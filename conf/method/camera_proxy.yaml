@@ -4,11 +4,8 @@ method:
   _target_: reid.methods.camera_proxy.CameraProxy
   jaccard: camera
   eps: null
-  adapt: true
-  gaps: true           # With eps=null: if one similarity plainly tells individuals apart, use it.
   k1: null
   other_k1: null
-  pairs: null
   instances: 2
   temperature: 0.07
   momentum: 0.2

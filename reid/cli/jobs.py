@@ -18,7 +18,7 @@ from reid.retrieval.features import Features
 from reid.retrieval.graphs import graph_of
 from reid.support.console import log
 from reid.support.errors import require
-from reid.support.runs import read_config
+from reid.support.runs import SUMMARY, grouped_by_old_rules, read_config
 from reid.support.typed import typed
 from reid.training.folder import refuse_changes
 from reid.training.run import train
@@ -38,6 +38,11 @@ def run_training(config: Config, method: Method | None = None) -> dict[str, Any]
                 f"resume={out} goes on in that folder. Leave out=… out, or copy the folder first.",
             )
         config = resumed(stored, config)
+        if grouped_by_old_rules(out) and not (out / SUMMARY).exists():
+            log.warning(
+                "This run began with an earlier release, whose rules of grouping are gone. From "
+                "its next generation on it groups as this release does; see CHANGELOG.md."
+            )
     settings = training_settings(config)
     if method is not None:
         settings.method = _as_settings(method)

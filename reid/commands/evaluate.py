@@ -22,6 +22,7 @@ from reid.retrieval.marks import with_marks
 from reid.retrieval.metrics import AnswerKey, describe, score
 from reid.retrieval.open_set import has_strangers, open_set_scores
 from reid.retrieval.thresholds import DEFAULT_RATE
+from reid.retrieval.time import time_bonus
 from reid.support.console import log
 from reid.support.errors import require, within
 from reid.support.files import write_json
@@ -42,6 +43,7 @@ class EvaluateOptions(CommandOptions):
     flip: bool
     centre: bool
     marks: Marking | None
+    time: bool
     rerank: bool
     threshold: float | None
     false_match_rate: float | None
@@ -84,12 +86,17 @@ def evaluate(options: EvaluateOptions) -> None:
             features = centred_by_camera(features)
         if options.marks:
             [features] = with_marks([features], options.marks.cache, options.marks.upright)
-        rerank = Search.configured(options.graph, device) if options.rerank else None
-        scores = score(features, device, rerank) | _same_or_new(options, features)
+        search = (
+            Search.configured(options.graph, device) if options.rerank or options.time else None
+        )
+        time = time_bonus([features], search, device) if search and options.time else None
+        scores = score(features, device, search if options.rerank else None, time=time)
+        scores |= _same_or_new(options, features)
     conditions = {
         "flip": options.flip,
         "centre": options.centre,
         "marks": options.marks is not None,
+        "time": options.time,
         "rerank": options.rerank,
         "untrained": options.untrained is not None,
     }

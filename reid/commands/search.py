@@ -12,19 +12,24 @@ from reid.cli.launch import Config
 from reid.cli.options import ImageOptions, Marking, marking_of, read_options, reading_of
 from reid.data.folder import PatternMismatch
 from reid.data.records import Record
+from reid.graph.settings import auto_or_bool
 from reid.model.encoder import Encoder
 from reid.model.files import load_model, weights_sha256
 from reid.neighbours.backends import choose_backend
+from reid.neighbours.search import Search
 from reid.pages.matches import write_matches
 from reid.retrieval.embedding import embed_files, list_images
 from reid.retrieval.features import Features, load_features
 from reid.retrieval.gallery import add_to_index, check_model, features_for_records
-from reid.retrieval.marks import with_marks
+from reid.retrieval.marks import why_no_marks, with_marks
 from reid.retrieval.matches import best_matches
 from reid.retrieval.thresholds import DEFAULT_RATE, calibrate, calibrate_new, miss_share
+from reid.retrieval.time import time_bonus
 from reid.support.console import log
 from reid.support.errors import require, within
 from reid.support.files import write_json
+from reid.support.runs import took_marks
+from reid.support.typed import typed
 
 MOST_MATCHES = 2000  # FAISS finds at most 2,048 neighbours on a GPU.
 
@@ -43,6 +48,7 @@ class SearchOptions(ImageOptions):
     calibration: Path | None
     threshold: float | None
     marks: Marking | None
+    time: bool
     backend: Literal["faiss", "torch"]
 
     def __post_init__(self) -> None:
@@ -54,7 +60,18 @@ class SearchOptions(ImageOptions):
 
 
 def options_of(config: Config) -> SearchOptions:
-    return read_options(SearchOptions, config, reading=reading_of(config), marks=marking_of(config))
+    return read_options(SearchOptions, config, reading=reading_of(config), marks=_marking(config))
+
+
+def _marking(config: Config) -> Marking | None:
+    if auto_or_bool("marks", config["marks"]) != "auto":
+        return marking_of(config)
+    # A threshold that is given was found without marks, which change the similarities.
+    if not config["run"] or config["threshold"] is not None:
+        return None
+    return (
+        marking_of(config, asked=False) if took_marks(typed(Path, config["run"], "run")) else None
+    )
 
 
 class Rule(NamedTuple):
@@ -83,19 +100,22 @@ def search(options: SearchOptions) -> None:
         sets = {"query": query, "gallery": gallery}
         if options.calibration:
             sets["calibration"] = reader.features(options.calibration, "calibration")
-        if options.marks:
-            marked = with_marks(list(sets.values()), options.marks.cache, options.marks.upright)
+        marks = _usable(options.marks, list(sets.values()))
+        if marks:
+            marked = with_marks(list(sets.values()), marks.cache, marks.upright)
             sets = dict(zip(sets, marked, strict=True))
         query, gallery = sets["query"], sets["gallery"]
         rule = _rule(options, gallery, sets.get("calibration"), device)
         backend = choose_backend(options.backend, device)
-        matches = best_matches(query, gallery, options.top, backend, device)
+        time = time_bonus([query, gallery], Search(backend), device) if options.time else None
+        matches = best_matches(query, gallery, options.top, backend, device, time)
 
-    upright = options.marks.upright if options.marks else None
+    upright = marks.upright if marks else None
     verdicts = write_matches(options.out, query, gallery, matches, rule.bounds, rule.basis, upright)
     same, unsure, new = verdicts["same"], verdicts["no sure match"], verdicts["new"]
     counts = {"queries": len(query), "gallery": len(gallery)}
     counts |= {"same": same, "no_sure_match": unsure, "new": new}
+    counts |= {"marks": marks is not None, "time": time is not None}
     write_json(options.out / "search.json", counts | rule._asdict())
     if rule.threshold is None:
         log.info(rule.basis)
@@ -105,6 +125,17 @@ def search(options: SearchOptions) -> None:
             "match."
         )
     log.info(f"Wrote matches.csv and matches.html to {options.out}")
+
+
+def _usable(marks: Marking | None, parts: list[Features]) -> Marking | None:
+    """Marks that nobody asked for must not stop a search."""
+    if marks is None or marks.asked:
+        return marks
+    if why := why_no_marks(parts):
+        log.warning(f"The run took local marks, but this search cannot: {why}.")
+        return None
+    log.info("Local marks count, as they did in the run. marks=false is quicker.")
+    return marks
 
 
 @dataclass

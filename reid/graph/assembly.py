@@ -6,8 +6,8 @@ from torch import Tensor
 
 from reid.constraints.units import Constraints
 from reid.graph.enrich import enriched
-from reid.graph.marks import with_marks
 from reid.graph.view import Graph, repair
+from reid.graph.weighing import with_marks, with_time
 from reid.neighbours.search import Search
 from reid.neighbours.sparse import Sparse
 from reid.support.trees import map_tensors
@@ -35,12 +35,14 @@ def assemble(
     constraints: Constraints | None = None,
     marks: Sparse | None = None,
     insist: bool = False,
+    times: Tensor | None = None,
 ) -> Graph:
     """The graph of an (N, d) table.
 
     Rows of `table` that are zero or not finite are replaced in place, unless `broken` says that
     this was done. `colour` and `whiten` count only with `enrich`. `marks` are passed over if they
-    only follow the cameras, unless you `insist`. The other arguments are `Graph`'s fields.
+    only follow the cameras, unless you `insist`. `times` are float64, and NaN where unknown. The
+    other arguments are `Graph`'s fields.
     """
     if broken is None:
         broken = repair(table)
@@ -53,4 +55,6 @@ def assemble(
     graph = Graph(
         features, cameras, tracks, broken, search, epoch, scenes=scenes, constraints=constraints
     )
-    return graph if marks is None else with_marks(graph, marks, insist)
+    if marks is not None:
+        graph = with_marks(graph, marks, insist)
+    return graph if times is None else with_time(graph, times)

@@ -54,17 +54,6 @@ def camera_encoding(own: Neighbours, other: Neighbours, own_k2: int, other_k2: i
     return _average(weights, torch.cat([own.indices[:, :own_k2], other.indices[:, :other_k2]], 1))
 
 
-def without_strangers(own: Neighbours, other: Neighbours) -> Neighbours:
-    """`own` without the neighbours that are less alike than all of the image's in `other`.
-
-    Among hundreds of cameras, most have seen an individual once or never.
-    """
-    least = other.similarities.masked_fill(other.indices < 0, torch.inf).amin(1, keepdim=True)
-    least = least.nan_to_num(posinf=-1).clamp(max=1)  # An empty list in `other` drops nothing.
-    strangers = own.similarities < least
-    return Neighbours(own.similarities, own.indices.masked_fill(strangers, -1))
-
-
 def distance(overlap: Tensor) -> Tensor:
     """The Jaccard distance of two distributions, from the sum of their minima."""
     return (1 - overlap / (2 - overlap)).clamp_(min=0)

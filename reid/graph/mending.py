@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from reid.constraints.units import on_tracks
+from reid.evidence.marks import joined
 from reid.graph.assembly import Colour
-from reid.graph.marks import joined
 from reid.graph.view import Graph
 from reid.graph.whitening import shrinking_axes
 from reid.support.trees import map_tensors

@@ -5,12 +5,26 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from reid.data.records import Source
 from reid.marks.cache import marks_if_wanted
 from reid.neighbours.search import SearchConfig
 from reid.neighbours.sparse import Sparse
-from reid.support.errors import one_of, within
+from reid.support.devices import upload
+from reid.support.errors import one_of, require, within
+
+NO_TIMES = (
+    "no image has a time. Times come from EXIF, a list's `time` column, a pattern's `time` group "
+    "or a feature file's `times`. Add them, or leave this setting out."
+)
+
+
+def auto_or_bool(key: str, value: object) -> bool | str:
+    word = str(value).lower()
+    one_of(key, word, "auto", "true", "false")
+    return "auto" if word == "auto" else word == "true"
 
 
 @dataclass
@@ -24,6 +38,7 @@ class GraphConfig(SearchConfig):
     marks: bool | str  # True, False or "auto"
     marks_from: int
     upright: bool
+    time: bool | str  # True, False or "auto"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -32,9 +47,15 @@ class GraphConfig(SearchConfig):
         within("graph.scenes", self.scenes, 0, 1000)
         within("graph.whiten", self.whiten, 0.01)
         within("graph.aids_until", self.aids_until, 1)
-        word = str(self.marks).lower()
-        one_of("graph.marks", word, "auto", "true", "false")
-        self.marks = "auto" if word == "auto" else word == "true"
+        self.marks = auto_or_bool("graph.marks", self.marks)
+        self.time = auto_or_bool("graph.time", self.time)
+
+    def times_of(self, times: np.ndarray | None, device: torch.device) -> Tensor | None:
+        """The images' times for a graph, or None where time is not used."""
+        if self.time and times is not None and np.isfinite(times).any():
+            return upload(times, device)
+        require(self.time is not True, f"graph.time=true: {NO_TIMES}")
+        return None
 
     def marks_of(
         self, sources: Sequence[Source], contents: np.ndarray, cache: Path

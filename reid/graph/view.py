@@ -1,14 +1,17 @@
 """What a method sees when it builds targets."""
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from reid.constraints.units import Constraints
-from reid.neighbours.search import Neighbours, Search
+from reid.evidence.sum import Allowed, TimeBonus
+from reid.neighbours.search import Neighbours, Search, self_first, without_self
 from reid.neighbours.sparse import Sparse
 from reid.support.devices import upload
 from reid.support.seeds import generator
@@ -29,9 +32,14 @@ class Graph:
     constraints: Constraints | None = None
     statistics: dict[str, float] = field(default_factory=dict)  # What its assembly found.
     marks: Sparse | None = None  # Weighted edges from local marks, where those count.
+    time: TimeBonus | None = None  # Where time counts, the lists' similarities include this.
 
     def __len__(self) -> int:
         return len(self.features)
+
+    @property
+    def in_training(self) -> bool:
+        return math.isfinite(self.epoch)
 
     @property
     def domains(self) -> Tensor:
@@ -48,21 +56,39 @@ class Graph:
 
     def nearest(self, k: int) -> Neighbours:
         """Each image itself, then its k − 1 nearest."""
-        return self.lists("all", k, lambda: self.search.nearest(self.features, k))
+        found = self.lists("all", k, lambda: self.search.nearest(self.features, k))
+        return self._timed_after_self("all", found, torch.ne)
 
     def in_own_camera(self, k: int) -> Neighbours:
         """Each image itself, then its k − 1 nearest in its own domain."""
-        return self.lists("own", k, lambda: self.search.within(self.features, self.domains, k))
+        domains = self.domains
+        found = self.lists("own", k, lambda: self.search.within(self.features, domains, k))
+        return self._timed_after_self("own", found, lambda a, b: domains[a] == domains[b])
 
     def in_other_cameras(self, k: int) -> Neighbours:
         """Each image's k nearest in the other domains."""
-        return self.lists("other", k, lambda: self.search.across(self.features, self.domains, k))
+        domains = self.domains
+        found = self.lists("other", k, lambda: self.search.across(self.features, domains, k))
+        return self._timed("other", found, lambda a, b: domains[a] != domains[b])
 
     def lists(self, name: str, k: int, find: Callable[[], Neighbours]) -> Neighbours:
         """The lists kept under `name`. `find` runs only if they are absent or shorter than k."""
         if name not in self.found or self.found[name].indices.shape[1] < k:
             self.found[name] = find()
         return self.found[name].first(k)
+
+    def _timed(self, name: str, found: Neighbours, allowed: Allowed) -> Neighbours:
+        time, k = self.time, found.indices.shape[1]
+        if time is None or not k:
+            return found
+        return self.lists(
+            f"{name}, timed",
+            k,
+            lambda: time.lists(self.features, found, allowed, self.search.check),
+        )
+
+    def _timed_after_self(self, name: str, found: Neighbours, allowed: Allowed) -> Neighbours:
+        return self_first(self._timed(name, without_self(found), allowed)) if self.time else found
 
 
 def repair(table: Tensor) -> Tensor:

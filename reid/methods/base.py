@@ -27,7 +27,6 @@ class Targets:
     extras: dict[str, Tensor] = field(default_factory=dict)  # Anything else that the loss needs.
     statistics: dict[str, float] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
-    pairs: bool = False  # Whether the clusters were found as individuals of two images each.
 
     @property
     def clusters(self) -> Tensor:

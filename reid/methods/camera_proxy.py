@@ -51,9 +51,11 @@ class CameraProxy(Clustered):
     def batches(
         self, targets: Targets, steps: int, size: int, rng: np.random.Generator
     ) -> np.ndarray:
-        # In a pair each proxy has one image, so a longer run would hold only copies of it.
-        instances = 1 if targets.pairs else self.instances
-        return grouped_batches(targets.slots.cpu().numpy(), steps, size, instances, rng)
+        slots = targets.slots.cpu().numpy()
+        # Where most proxies have one image, a longer run would hold only copies of it.
+        is_sparse = self.eps is None and np.median(np.bincount(slots[slots >= 0])) == 1
+        instances = 1 if is_sparse else self.instances
+        return grouped_batches(slots, steps, size, instances, rng)
 
     def loss(self, features: Tensor, images: Tensor, targets: Targets, memory: Memory) -> Tensor:
         cluster, camera = targets.extras["cluster"], targets.extras["camera"]  # (proxies,)

@@ -9,10 +9,10 @@ from reid.methods.reliability import evidence
 _PHRASES = {
     "scenes": "{:.0f} scene(s) for cameras",
     "pieces": "{:,.0f} pieces of tracks",
-    "views": "{:,.0f} views in bursts",
-    "marks_agreement": "marks and features agree {:.0%}",
-    "gap": "a gap at similarity {:.2f}",
+    "marks_share": "marks weigh {:.0%}",
+    "time_nats": "time tells {:.1f} nats",
     "list_length": "lists of {:.0f}",
+    "join": "joined from {:.2f}",
     "eps": "eps {:.2f}",
     "clusters": "{:,.0f} clusters",
     "outliers": "{:,.0f} outliers",

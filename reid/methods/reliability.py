@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from reid.graph.marks import GRAPH_DIMS
 from reid.graph.view import Graph
+from reid.graph.weighing import MARKS_DIMS
 from reid.methods.base import Targets
 from reid.neighbours.sparse import row_blocks
 from reid.support.devices import upload
@@ -49,7 +49,7 @@ def evidence(graph: Graph, targets: Targets) -> dict[str, float]:
     """
     features = graph.features
     if graph.marks is not None:  # The marks' columns made the groups, and so prove nothing.
-        features = features[:, :-GRAPH_DIMS]
+        features = features[:, :-MARKS_DIMS]
     half = upload(generator(0, "halves").random(features.shape[1]) < 0.5, features.device)
     sample = torch.arange(len(graph), device=features.device)[:: math.ceil(len(graph) / PROBES)]
     sums = torch.cat(

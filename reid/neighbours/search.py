@@ -101,7 +101,7 @@ class Search:
         """
         queries = features if queries is None else queries
         problem = Problem(queries, features, groups=None, k=k - 1, signs=signs)
-        return _self_first(self._run(problem, len(features)))
+        return self_first(self._run(problem, len(features)))
 
     def within(self, features: Tensor, groups: Tensor, k: int) -> Neighbours:
         """Each row itself, then its k − 1 nearest in its own group."""
@@ -112,7 +112,7 @@ class Search:
                 inner = self._run(Problem(own, own, groups=None, k=k - 1), len(features))
                 found.similarities[members] = inner.similarities
                 found.indices[members] = members[inner.indices].masked_fill(inner.indices < 0, -1)
-        return _self_first(found)
+        return self_first(found)
 
     def across(self, features: Tensor, groups: Tensor, k: int) -> Neighbours:
         """Each row's k nearest in the other groups. With `within`, this costs one search in all."""
@@ -163,7 +163,7 @@ def _empty(rows: int, k: int, device: torch.device) -> Neighbours:
     )
 
 
-def _self_first(others: Neighbours) -> Neighbours:
+def self_first(others: Neighbours) -> Neighbours:
     """Put each row at the head of its own list.
 
     The search leaves the row out, and it is added here, because among identical images a search
@@ -173,3 +173,8 @@ def _self_first(others: Neighbours) -> Neighbours:
     return Neighbours(
         F.pad(others.similarities, (1, 0), value=1.0), torch.cat([own, others.indices], 1)
     )
+
+
+def without_self(lists: Neighbours) -> Neighbours:
+    """The reverse of `self_first`."""
+    return Neighbours(lists.similarities[:, 1:], lists.indices[:, 1:])

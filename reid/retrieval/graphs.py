@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from reid.constraints.units import Constraints
 from reid.data.listing import cache_folder
@@ -35,7 +36,14 @@ def graph_of(
         marks = config.marks_of(sources, contents, cache or cache_folder())
     search = Search.configured(config, device)
     return assemble_graph(
-        data, search, device, enrich=config.enrich, known=known, marks=marks, insist=marks_demanded
+        data,
+        search,
+        device,
+        enrich=config.enrich,
+        known=known,
+        marks=marks,
+        insist=marks_demanded,
+        times=config.times_of(data.times, device),
     )
 
 
@@ -48,6 +56,7 @@ def assemble_graph(
     known: Constraints | None = None,
     marks: Sparse | None = None,
     insist: bool = False,
+    times: Tensor | None = None,
 ) -> Graph:
     """Call `assemble` on a feature file's columns.
 
@@ -63,5 +72,13 @@ def assemble_graph(
         track_and_camera = tracks * len(data) + cameras
         tracks = renumber(track_and_camera.masked_fill(tracks < 0, -1))
     return assemble(
-        table, cameras, tracks, search, enrich=enrich, constraints=known, marks=marks, insist=insist
+        table,
+        cameras,
+        tracks,
+        search,
+        enrich=enrich,
+        constraints=known,
+        marks=marks,
+        insist=insist,
+        times=times,
     )

@@ -1,24 +1,20 @@
 """Ranking by features and local marks together."""
 
 import dataclasses
+import os
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from reid.data.records import Source
-from reid.graph.marks import follow_cameras, joined, spread, weights_of
-from reid.marks.cache import marks_of
+from reid.evidence.marks import follow_cameras, joined, share_of, spread, weights_of
+from reid.marks.cache import marks_of, obstacle
 from reid.retrieval.features import Features
 from reid.support.console import log
 from reid.support.errors import require
 
 NO_PATHS = "Marks need the images, and these features have no `paths`. Add them, or turn marks off."
-# The marks' share of the similarity, chosen by hand. It can be large, since their own similarity
-# is near 0 where nothing matches, and the features then still decide.
-MARKS_SHARE = 0.75
-# How strongly `weights_of` damps images that match many others. Chosen by hand.
-EVENNESS = 0.5
 
 
 def images_in(data: Features) -> tuple[list[Source], np.ndarray]:
@@ -27,6 +23,17 @@ def images_in(data: Features) -> tuple[list[Source], np.ndarray]:
     sources = [Source.parse(path) for path in np.asarray(data.paths).astype(str).tolist()]
     contents = np.zeros(len(data), np.int64) if data.contents is None else data.contents
     return sources, contents
+
+
+def why_no_marks(parts: list[Features]) -> str:
+    """Why the marks of these sets cannot be matched; empty if they can."""
+    for part in parts:
+        if part.paths is None:
+            return "a feature file has no `paths`"
+        for source in images_in(part)[0]:
+            if not os.path.exists(source.path):
+                return f"an image is gone: {source.path}"
+    return obstacle(sum(map(len, parts)))
 
 
 def with_marks(parts: list[Features], cache: Path, upright: bool) -> list[Features]:
@@ -51,9 +58,11 @@ def with_marks(parts: list[Features], cache: Path, upright: bool) -> list[Featur
         log.warning("Hardly any marks match, or only within a camera, so the features alone rank.")
         return parts
 
-    mark_features = spread(weights_of(scores, EVENNESS))[inverse]
+    looks = np.concatenate([part.features for part in parts])[distinct]
+    share = share_of(scores, torch.from_numpy(looks))
+    mark_features = spread(weights_of(scores))[inverse]
     extended = []
     for part, extra in zip(parts, mark_features.split([len(part) for part in parts]), strict=True):
-        features = joined(torch.from_numpy(part.features), extra, MARKS_SHARE)
+        features = joined(torch.from_numpy(part.features), extra, share)
         extended.append(dataclasses.replace(part, features=features.numpy()))
     return extended

@@ -2,8 +2,11 @@
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from reid.evidence.sum import TimeBonus
 from reid.neighbours.exact import search_gallery
+from reid.neighbours.sparse import row_blocks
 from reid.neighbours.torch_backend import TorchBackend
 from reid.retrieval.features import Features
 from reid.retrieval.gallery import same_image
@@ -13,17 +16,28 @@ _SUSPECT_SIMILARITY = 1 - 1e-4
 
 
 def best_matches(
-    query: Features, gallery: Features, top: int, backend: TorchBackend, device: torch.device
+    query: Features,
+    gallery: Features,
+    top: int,
+    backend: TorchBackend,
+    device: torch.device,
+    time: TimeBonus | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Similarities and gallery rows, each (queries, up to `top`), with the best first.
 
     An image is not its own match. If the gallery is too small to replace it, the last row is −1.
+    `time` numbers the queries and then the gallery. It counts in the order, but not in the values.
     """
     assert query.paths is not None and gallery.paths is not None
     queries = torch.from_numpy(query.features).to(device)
     keys = torch.from_numpy(gallery.features).to(device)
     count = min(top + 1, len(keys))  # One more, in case the query itself is among them.
-    scores, rows = (found.cpu().numpy() for found in search_gallery(queries, keys, count, backend))
+    found = (
+        _search_with_time(queries, keys, count, time)
+        if time
+        else search_gallery(queries, keys, count, backend)
+    )
+    scores, rows = (part.cpu().numpy() for part in found)
 
     rows[gallery.paths[rows] == query.paths[:, None]] = -1
     for query_row, rank in np.argwhere((scores > _SUSPECT_SIMILARITY) & (rows >= 0)):
@@ -31,3 +45,17 @@ def best_matches(
             rows[query_row, rank] = -1
     order = np.argsort(rows < 0, axis=1, kind="stable")[:, :top]  # Each −1 goes to the end.
     return np.take_along_axis(scores, order, 1).clip(-1, 1), np.take_along_axis(rows, order, 1)
+
+
+def _search_with_time(
+    queries: Tensor, keys: Tensor, count: int, time: TimeBonus
+) -> tuple[Tensor, Tensor]:
+    numbers = torch.arange(len(queries) + len(keys), device=time.timing.times.device)
+    asking, known = numbers.split([len(queries), len(keys)])
+    similarities, rows = [], []
+    for block in row_blocks(len(queries), len(keys)):
+        looks = queries[block] @ keys.T
+        best = (looks + time(asking[block, None], known).to(looks.device)).topk(count).indices
+        similarities.append(looks.gather(1, best))
+        rows.append(best)
+    return torch.cat(similarities), torch.cat(rows)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from reid.evidence.sum import TimeBonus
 from reid.neighbours.search import Search
 from reid.retrieval.features import Features
 from reid.retrieval.rerank import reranked_scores
@@ -78,6 +79,7 @@ def score(
     device: torch.device = CPU,
     rerank: Search | None = None,
     watch: Callable[[int, float, np.ndarray, np.ndarray], None] | None = None,
+    time: TimeBonus | None = None,
 ) -> dict[str, Any]:
     """mAP, rank-k and mINP as fractions. A query without a right answer is skipped.
 
@@ -92,7 +94,9 @@ def score(
         f"{broken[:3].tolist()}. Remove those rows, or compute them again.",
     )
     chunk_size = max(1, min(_QUERIES_AT_ONCE, _SCORES_AT_ONCE // len(used)))
-    all_scores = _scores_by_query(data, key, graph_device(device), rerank, chunk_size)
+    if time:  # Its temporary tensors are several times the size of the scores.
+        chunk_size = max(1, chunk_size // 8)
+    all_scores = _scores_by_query(data, key, graph_device(device), rerank, time, chunk_size)
 
     average_precisions, first_ranks, last_precisions = [], [], []
     for row, scores in zip(key.query, all_scores, strict=True):
@@ -128,7 +132,12 @@ def describe(scores: dict[str, Any]) -> str:
 
 
 def _scores_by_query(
-    data: Features, key: AnswerKey, device: torch.device, rerank: Search | None, chunk_size: int
+    data: Features,
+    key: AnswerKey,
+    device: torch.device,
+    rerank: Search | None,
+    time: TimeBonus | None,
+    chunk_size: int,
 ) -> Iterator[np.ndarray]:
     """Yield each query's scores, of shape (gallery,). A higher score is a better match."""
     features = torch.from_numpy(data.features).to(device)
@@ -136,9 +145,9 @@ def _scores_by_query(
     gallery = torch.from_numpy(key.gallery).to(device)
     if rerank:
         first = torch.from_numpy(_first_rows(data)).to(device)
-        chunks = reranked_scores(features, first[query], first[gallery], rerank, chunk_size)
+        chunks = reranked_scores(features, first[query], first[gallery], rerank, chunk_size, time)
     else:
-        chunks = _similarities(features, query, gallery, chunk_size)
+        chunks = _similarities(features, query, gallery, time, chunk_size)
     for chunk in chunks:
         yield from chunk.cpu().numpy()
 
@@ -161,12 +170,14 @@ def _first_rows(data: Features) -> np.ndarray:
 
 
 def _similarities(
-    features: Tensor, query: Tensor, gallery: Tensor, chunk_size: int
+    features: Tensor, query: Tensor, gallery: Tensor, time: TimeBonus | None, chunk_size: int
 ) -> Iterator[Tensor]:
     first, last = int(gallery[0]), int(gallery[-1])
     is_one_block = last - first + 1 == len(gallery)  # Then a slice spares us a copy.
     keys = features[first : last + 1] if is_one_block else features[gallery]
-    return (features[rows] @ keys.T for rows in query.split(chunk_size))
+    for rows in query.split(chunk_size):
+        scores = features[rows] @ keys.T
+        yield scores.add_(time(rows[:, None], gallery)) if time else scores
 
 
 def _ranks(scores: np.ndarray, right: np.ndarray) -> np.ndarray:

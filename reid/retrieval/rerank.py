@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from reid.evidence.sum import TimeBonus
 from reid.graph import jaccard
-from reid.neighbours.search import Search
+from reid.neighbours.search import Search, self_first, without_self
 from reid.neighbours.sparse import Sparse, ranges
 
 # The usual values for this method, which calls them k1, k2 and 1 − λ.
@@ -16,7 +17,12 @@ JACCARD_WEIGHT = 0.7
 
 
 def reranked_scores(
-    features: Tensor, query: Tensor, gallery: Tensor, search: Search, chunk_size: int
+    features: Tensor,
+    query: Tensor,
+    gallery: Tensor,
+    search: Search,
+    chunk_size: int,
+    time: TimeBonus | None = None,
 ) -> Iterator[Tensor]:
     """Yield minus the re-ranked distances, in chunks of shape (chunk_size, gallery).
 
@@ -25,9 +31,12 @@ def reranked_scores(
     """
     used, inverse = torch.cat([query, gallery]).unique(return_inverse=True)
     if len(used) < len(features):
-        features = features[used]
+        features, time = features[used], time and time.among(used)
     query, gallery = inverse.split([len(query), len(gallery)])
-    encoding = jaccard.plain_encoding(features, search.nearest(features, K1), K1, K2)
+    lists = search.nearest(features, K1)
+    if time:
+        lists = self_first(time.lists(features, without_self(lists), torch.ne, search.check))
+    encoding = jaccard.plain_encoding(features, lists, K1, K2)
     columns, order = encoding.columns.sort(stable=True)
     transposed = Sparse(columns, encoding.rows[order], encoding.values[order], encoding.size)
     row_starts, column_starts = encoding.indptr(), transposed.indptr()
@@ -41,7 +50,10 @@ def reranked_scores(
         return Sparse.summed(owners[partner_of], images, minima, encoding.size)
 
     for rows in query.split(chunk_size):
-        squared = (features[rows] @ features.T).mul_(-2).add_(2).clamp_(min=0)
+        similarities = features[rows] @ features.T
+        if time:
+            similarities += time(rows[:, None], torch.arange(len(features), device=rows.device))
+        squared = similarities.mul_(-2).add_(2).clamp_(min=0)
         squared /= squared.amax(1, keepdim=True).clamp(min=1e-12)
         # Most pairs have a Jaccard distance of 1. Start from that, then correct those that overlap.
         scores = squared.mul_(JACCARD_WEIGHT - 1).sub_(JACCARD_WEIGHT)

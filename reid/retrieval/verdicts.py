@@ -12,8 +12,9 @@ def verdicts_of(
 ) -> list[Verdict]:
     """Each query's verdict. `found` is what `best_matches` returns."""
     similarities, rows = found
-    best = np.where(rows[:, 0] >= 0, similarities[:, 0], -np.inf).tolist()
+    similarities = np.where(rows >= 0, similarities, -np.inf)
+    # Where time counts in the order, a later match may look more alike than the first.
     return [
-        "same" if score >= threshold else "new" if score < new_below else "no sure match"
-        for score in best
+        "same" if scores[0] >= threshold else "new" if max(scores) < new_below else "no sure match"
+        for scores in similarities.tolist()
     ]

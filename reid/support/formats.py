@@ -99,6 +99,21 @@ def _config_6(config: Tree) -> None:
     config["dataset"].setdefault("unknown", [])
     config["dataset"].setdefault("corners", False)
     config["dataset"] |= {"train_alone": True, "turn_boxes": False}
+    config["graph"]["time"] = False
+    if "jaccard" in config["method"]:
+        _to_linkage(config["method"])
+
+
+def _to_linkage(method: Tree) -> None:
+    """The one exception: the linkage takes the place of the rules for pairs, gaps and bursts."""
+    pairs = method.pop("pairs", False)
+    for key in ("adapt", "gaps"):
+        method.pop(key, None)
+    method["join"] = None
+    if pairs:
+        method |= {"eps": None, "k1": 2, "other_k1": 1}
+    elif method["eps"] is None:  # Those lengths were DBSCAN's.
+        method |= {"k1": None, "other_k1": None}
 
 
 def _model_2(state: Tree) -> None:
@@ -125,8 +140,12 @@ def _checkpoint_2(state: Tree) -> None:
 
 
 def _checkpoint_3(state: Tree) -> None:
-    """The constraints of a request that is in flight had their `tags` under the name `marks`."""
-    constraints = (state["request"] or {}).get("constraints")
+    """Targets had the field `pairs`, and constraints had their `tags` under the name `marks`."""
+    request = state["request"] or {}
+    for targets in ((state["generation"] or {}).get("targets"), request.get("previous")):
+        if targets:
+            targets.pop("pairs", None)
+    constraints = request.get("constraints")
     if constraints:
         constraints["tags"] = constraints.pop("marks")
 

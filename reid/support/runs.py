@@ -15,6 +15,7 @@ CONFIG, SUMMARY, EXAMPLES = "config.yaml", "summary.json", "examples.json"
 START = "start.json"  # A job's settings as they were given, written before anything else.
 TABLE = "table.npz"
 DIVERGENCE = "diverged.json"  # Marks a run whose checkpoints are of no use as a model.
+_OLD_RULES = ("pairs", "adapt")
 _DATASET_PATHS = ("root", "cache", "mot", "image_folder")
 
 
@@ -37,6 +38,23 @@ def read_config(folder: Path) -> dict[str, Any]:
             "Restore it from a copy."
         ) from error
     return dict(config)
+
+
+def took_marks(folder: Path) -> bool:
+    """Whether the last graph of a finished run took local marks."""
+    if not (folder / SUMMARY).is_file():
+        return False
+    last_generation = read_json(folder / SUMMARY).get("generations", [])[-1:]
+    # Earlier releases stored the second key.
+    return any(found.keys() & {"marks_share", "marks_agreement"} for found in last_generation)
+
+
+def grouped_by_old_rules(folder: Path) -> bool:
+    """Whether a run began with rules of grouping that the linkage has replaced."""
+    method = yaml.safe_load(read_text(folder / CONFIG))["method"]
+    if "jaccard" not in method or "join" in method:
+        return False
+    return method["eps"] is None or any(method.get(key, False) is not False for key in _OLD_RULES)
 
 
 def anchored(config: Mapping[str, Any]) -> dict[str, Any]:

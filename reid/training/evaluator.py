@@ -48,7 +48,7 @@ class Evaluator:
         trainer, settings = self.trainer, self.trainer.settings
         if features is None or not trainer.builder.marks or obstacle(len(features)):
             return None
-        if "marks_agreement" not in self.recorder.history.generations[-1]:
+        if "marks_share" not in self.recorder.history.generations[-1]:
             return None
         with trainer.span("evaluation"):
             cache = cache_folder(settings.dataset)

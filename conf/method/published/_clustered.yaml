@@ -8,8 +8,7 @@ method:
   own_k2: 2
   other_k2: 4
   first_k2: null
-  pairs: false
-  adapt: false
+  join: null
 graph:
-  {marks: false, marks_from: 0, upright: true,
+  {marks: false, marks_from: 0, upright: true, time: false,
    enrich: false, colour: 0.8, colour_fade: 0.6, scenes: 8, whiten: null, aids_until: null}

@@ -4,5 +4,5 @@ method:
   {start: 1, momentum: 0.5, first_momentum: 0.5, positive_weight: 5, negative_weight: 1,
    hard_share: 0.01, temperature: null, tau: 0.6, cap: 100, min_neighbours: 10}
 graph:
-  {marks: false, marks_from: 0, upright: true,
+  {marks: false, marks_from: 0, upright: true, time: false,
    enrich: false, colour: 0.8, colour_fade: 1.0, scenes: 8, whiten: null, aids_until: null}

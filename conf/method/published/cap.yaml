@@ -4,7 +4,6 @@ method:
   _target_: reid.methods.camera_proxy.CameraProxy
   jaccard: plain
   eps: 0.5
-  gaps: false
   other_k1: 11
   instances: 4
   temperature: 0.07

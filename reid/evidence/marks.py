@@ -1,61 +1,47 @@
-"""Marks as evidence: edges between images, weighed against the features by how they agree."""
+"""Marks as evidence: columns beside the features, with a share that the data give them."""
 
-import dataclasses
+import math
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from reid.graph.view import Graph
-from reid.neighbours.sparse import Sparse, mutual
+from reid.evidence import looks
+from reid.neighbours.exact import Problem, search_rows
+from reid.neighbours.sparse import Sparse
 from reid.support.devices import upload
 from reid.support.seeds import generator
 
-# These numbers were all chosen by hand.
-NEAR = 10  # The neighbours by features that are compared with the marks.
-GRAPH_DIMS = 512  # The columns that the marks add to a graph's features.
-MOST_DIMS = 4096  # The most columns of `spread`.
-_EVENNESS = 0.25  # How strongly the graph damps images that match many others; see `weights_of`.
-_MARKS_PER_FEATURES = 10  # At full agreement, the marks' edges weigh so many times the features'.
+# These numbers were chosen by hand.
+LOOKS_WORTH = 30  # The marks' score that one nat of `looks.usual_strength` is worth.
 _TWO_STEP_WEIGHT = 1.5  # What matching the same others counts for, beside a direct match.
 
+MOST_DIMS = 4096  # The most columns of `spread`.
+_PROBES = 512  # The images whose best match by looks is found.
 
-def with_marks(graph: Graph, scores: Sparse, insist: bool) -> Graph:
-    """The graph with edges from marks and features, which are added to its features as well."""
-    if not len(scores.rows) or (follow_cameras(scores, graph.domains) and not insist):
-        return graph
-    marks = weights_of(scores, _EVENNESS)
-    lists = graph.nearest(NEAR + 1).indices[:, 1:].contiguous()
-    listed = (lists[marks.rows] == marks.columns[:, None]).any(1)
-    agreement = float((marks.values * listed).sum() / marks.values.sum())
 
-    rows, places = mutual(lists).nonzero(as_tuple=True)
-    weight = agreement**2 / _MARKS_PER_FEATURES * marks.values.sum() / max(1, len(rows))
-    edges = Sparse.summed(
-        torch.cat([marks.rows, rows]),
-        torch.cat([marks.columns, lists[rows, places]]),
-        torch.cat([marks.values, weight.expand(len(rows))]),
-        len(graph),
-    )
-    features = joined(graph.features, spread(edges, GRAPH_DIMS), 1 - agreement / 2)
-    statistics = {"marks_agreement": agreement}
-    return dataclasses.replace(
-        graph, features=features, marks=edges, found={}, statistics=statistics
-    )
+def share_of(scores: Sparse, features: Tensor) -> float:
+    """The marks' share of the similarity, by how much the usual best match of each kind says."""
+    n = len(features)
+    probes = torch.arange(0, n, math.ceil(n / _PROBES), device=features.device)
+    best, _ = search_rows(Problem(features, features, groups=None, k=1), probes)
+    by_looks = LOOKS_WORTH * looks.usual_strength(best[:, 0])
+    by_marks = float(_largest(scores).median())
+    return by_marks**2 / max(by_marks**2 + by_looks**2, 1e-12)
 
 
 def follow_cameras(scores: Sparse, cameras: Tensor) -> bool:
     """Whether marks cross from one camera to another under half as often as chance would."""
-    edges, shares = weights_of(scores, _EVENNESS), cameras.bincount() / len(cameras)
+    edges, shares = weights_of(scores), cameras.bincount() / len(cameras)
     crossing = (edges.values * (cameras[edges.rows] != cameras[edges.columns])).sum()
     return bool(2 * crossing < (1 - shares.square().sum()) * edges.values.sum())
 
 
-def weights_of(scores: Sparse, evenness: float) -> Sparse:
+def weights_of(scores: Sparse) -> Sparse:
     """Damp the scores that are weak for this set, and those of images that match many others."""
     rows, columns, values = scores.rows, scores.columns, scores.values
     values = values.square() / (values + _largest(scores).median())
-    factors = values.new_zeros(scores.size).index_add_(0, rows, values).clamp(min=1e-6) ** -evenness
+    factors = values.new_zeros(scores.size).index_add_(0, rows, values).clamp(min=1e-6).rsqrt()
     return Sparse(rows, columns, values * factors[rows] * factors[columns], scores.size)
 
 

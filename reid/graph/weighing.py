@@ -1,0 +1,50 @@
+"""Adding marks and time to a graph, each with the weight that the data give it."""
+
+import dataclasses
+
+import torch
+from torch import Tensor
+
+from reid.evidence import looks, marks
+from reid.evidence.sum import TimeBonus
+from reid.evidence.time import learn_timing
+from reid.graph.lengths import DEPTH
+from reid.graph.view import Graph
+from reid.neighbours.search import without_self
+from reid.neighbours.sparse import Sparse
+
+MARKS_DIMS = 512  # The columns that the marks add to a graph's features.
+SURE_DEPTH = 4  # Looks are sure of images that are among each other's first so many. By hand.
+_OWN_DEPTH = 6  # The lists within a camera that are searched. The default method reads no more.
+
+
+def with_marks(graph: Graph, scores: Sparse, insist: bool) -> Graph:
+    """The graph whose features have columns for the marks as well."""
+    if not len(scores.rows) or (marks.follow_cameras(scores, graph.domains) and not insist):
+        return graph
+    share, edges = marks.share_of(scores, graph.features), marks.weights_of(scores)
+    return dataclasses.replace(
+        graph,
+        features=marks.joined(graph.features, marks.spread(edges, MARKS_DIMS), share),
+        marks=edges,
+        found={},
+        statistics=graph.statistics | {"marks_share": share},
+    )
+
+
+def with_time(graph: Graph, times: Tensor) -> Graph:
+    """The graph whose lists count time as well, if it tells anything."""
+    if not times.isfinite().any():
+        return graph
+    if graph.one_domain:
+        lists = without_self(graph.nearest(1 + DEPTH))
+        a, b = looks.sure_pairs(lists, SURE_DEPTH)
+    else:
+        lists, own = graph.in_other_cameras(DEPTH), without_self(graph.in_own_camera(_OWN_DEPTH))
+        a, b = torch.cat([looks.sure_pairs(lists, SURE_DEPTH), looks.sure_pairs(own, 1)], 1)
+    # The frames of a track would only teach that they follow each other.
+    counts = (graph.tracks[a] != graph.tracks[b]) | (graph.tracks[a] < 0)
+    timing = learn_timing(times, graph.cameras, a[counts], b[counts])
+    statistics = graph.statistics | {"time_nats": timing.information if timing else 0.0}
+    bonus = TimeBonus(timing, looks.worth_of_a_nat(lists)) if timing else None
+    return dataclasses.replace(graph, time=bonus, statistics=statistics)

@@ -1,0 +1,35 @@
+"""Ranking by looks and time together."""
+
+import numpy as np
+import torch
+
+from reid.evidence.sum import TimeBonus
+from reid.graph.settings import NO_TIMES
+from reid.neighbours.search import Search
+from reid.retrieval.features import Features
+from reid.retrieval.graphs import assemble_graph
+from reid.support.console import log
+from reid.support.devices import graph_device, upload
+from reid.support.errors import require
+
+
+def time_bonus(parts: list[Features], search: Search, device: torch.device) -> TimeBonus | None:
+    """What time adds for any two rows of `parts`, laid end to end. None if it tells nothing.
+
+    `parts` are sets such as the queries and the gallery. It is learnt from all of them, and reads
+    no identity.
+    """
+    require(all(part.times is not None for part in parts), f"time=true: {NO_TIMES}")
+    cameras = [np.full(len(part), "") if part.cameras is None else part.cameras for part in parts]
+    whole = parts[0]
+    if len(parts) > 1:
+        whole = Features(
+            np.concatenate([part.features for part in parts]),
+            cameras=np.concatenate([column.astype(str) for column in cameras]),
+        )
+    device = graph_device(device)
+    times = upload(np.concatenate([np.asarray(part.times) for part in parts]), device)
+    bonus = assemble_graph(whole, search, device, enrich=False, times=times).time
+    if bonus is None:
+        log.warning("The times tell nothing about who is who, so they do not count.")
+    return bonus
