@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from reid.catalogue.database import readable, storable
 from reid.catalogue.record import Catalogue
+from reid.data.records import Source
 from reid.support.files import true_names
 
 
@@ -91,7 +92,9 @@ def _images_in(catalogue: Catalogue, order: str) -> dict[int, Image]:
 
 
 def _spelled_alike(images: Sequence[Image]) -> list[Image]:
-    paths = true_names([image.path for image in images])
+    """Links are followed, and a box gets the six digits that stored files may know it by."""
+    names = [image.path for image in images]
+    paths = true_names([Source.parse(name).short_name if "#" in name else name for name in names])
     return [Image(path, image.content) for path, image in zip(paths, images, strict=True)]
 
 

@@ -22,10 +22,17 @@ from reid.retrieval.collection import Images
 from reid.retrieval.embedding import embed_files
 from reid.retrieval.features import Features
 from reid.support.console import log
+from reid.support.errors import require
 from reid.tracks.spans import ALWAYS
 
 COMPARED = 64  # So many features are compared, to tell whether an untagged model is the same.
 LEAST_AGREEMENT = 0.99  # Rounding to float16 keeps a feature more alike to itself than this.
+_UNPROVEN = (
+    "The file in features= names no model and has none of the catalogue's photos, so nothing shows "
+    "that one model made its features and the catalogue's. Put a few of the catalogue's photos "
+    "into the file too, or start another catalogue in a new out=DIR. Files that each name their "
+    "model in an array `model` need no photo in common."
+)
 
 
 def enrol(catalogue: Catalogue, images: Images) -> list[int]:
@@ -125,10 +132,17 @@ def _track_id(catalogue: Catalogue, track: Track, batch: int, tracking: Tracking
 
 
 def store_features(catalogue: Catalogue, ids: Sequence[int], data: Features) -> None:
-    """Keep the features of these photos. Those of any other model are dropped."""
+    """Keep the features of these photos. Those of any other model are dropped.
+
+    Features that name no model count as the catalogue's only where photos that both have show it.
+    """
     model = data.model or f"{data.features.shape[1]} numbers"
     with catalogue.transaction():
-        if model != catalogue.database.fact("model") or _disagree(catalogue, ids, data):
+        is_named_alike = model == catalogue.database.fact("model")
+        agreements = _agreements(catalogue, ids, data)
+        if is_named_alike and not data.model and not agreements:
+            require(not catalogue.database.value("SELECT 1 FROM features LIMIT 1"), _UNPROVEN)
+        if not (is_named_alike and all(agreements)):
             catalogue.database.run("DELETE FROM features")
             catalogue.database.set_fact("model", model)
         catalogue.keep_features(dict(zip(ids, data.features, strict=True)))
@@ -136,17 +150,22 @@ def store_features(catalogue: Catalogue, ids: Sequence[int], data: Features) -> 
 
 def has_other_features(catalogue: Catalogue, images: Images) -> bool:
     """Whether the catalogue has some of these images, with features that are not these."""
-    ids = enrolment.find(catalogue, _as_named(images.subjects)[:COMPARED])
-    return _disagree(catalogue, ids, images.data)
+    ids = enrolment.find(catalogue, _as_named(images.subjects))
+    return not all(_agreements(catalogue, ids, images.data))
 
 
-def _disagree(catalogue: Catalogue, ids: Sequence[int | None], data: Features) -> bool:
-    stored = catalogue.features(id for id in ids[:COMPARED] if id is not None)
-    for id, new in zip(ids[:COMPARED], data.features, strict=False):
-        old = stored.get(-1 if id is None else id)
-        if old is not None and (old.shape != new.shape or old @ new < LEAST_AGREEMENT * new @ new):
-            return True
-    return False
+def _agreements(catalogue: Catalogue, ids: Sequence[int | None], data: Features) -> list[bool]:
+    """For some of the photos that have a stored feature, whether the new one is the same."""
+    have_one = set(catalogue.database.column("SELECT photo FROM features"))
+    shared = [(id, row) for row, id in enumerate(ids) if id is not None and id in have_one]
+    row_of, agreements = dict(shared[:COMPARED]), []
+    for id, old in catalogue.features(row_of).items():
+        new = data.features[row_of[id]]
+        if old.shape != new.shape:
+            agreements.append(False)
+        elif np.isfinite(old @ new):  # A broken feature shows nothing.
+            agreements.append(bool(old @ new >= LEAST_AGREEMENT * new @ new))
+    return agreements
 
 
 def with_the_others(

@@ -1,17 +1,18 @@
 """From the options of `reid.cluster` to all its files."""
 
 import dataclasses
+import functools
 import time
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from reid.catalogue import survey
+from reid.catalogue import enrolment, survey
 from reid.catalogue.database import FILE_NAME
 from reid.catalogue.events import id_from
-from reid.catalogue.merging import conflicts
-from reid.catalogue.opening import conflict_warnings, take_copies, to_go_on_with
+from reid.catalogue.merging import Conflict, conflicts
+from reid.catalogue.opening import take_copies, to_go_on_with
 from reid.catalogue.record import Catalogue
 from reid.cli.grouping import GroupingOptions, images_of, read_answers
 from reid.cluster import labelling, pipeline
@@ -21,6 +22,7 @@ from reid.cluster.outputs import write_tables, write_targets
 from reid.data.listing import cache_folder
 from reid.graph.view import Graph
 from reid.methods import health
+from reid.methods.base import Method
 from reid.methods.constrained import build_targets
 from reid.methods.reliability import judge
 from reid.retrieval.collection import Images
@@ -56,9 +58,14 @@ class ClusterOptions(GroupingOptions):
             "Choose another out=DIR.",
         )
 
+    @functools.cached_property
+    def variants(self) -> list[tuple[dict[str, float], Method]]:
+        """The method at each value of `preview`, with that setting."""
+        return labelling.variants(self.method, self.preview)
+
 
 def find_individuals(options: ClusterOptions) -> None:
-    variants = labelling.variants(options.method, options.preview)
+    variants = options.variants  # First, since it may refuse `preview`.
     with options.hardware() as device, holding(options.out, "writing a catalogue"):
         write = _write_positives if options.method.per_image else _write_catalogue
         summary = write(options, device)
@@ -96,23 +103,20 @@ def _write_catalogue(options: ClusterOptions, device: torch.device) -> Summary:
         log.info("The data's identities are only shown and scored. labels=true makes them names.")
 
     regroup = _is_trying_settings(options, catalogue, images) or options.regroup
-    photos_before, began = survey.counts(catalogue).photos, time.perf_counter()
+    first_new_id, began = enrolment.next_id(catalogue), time.perf_counter()
     grouper = pipeline.Grouper(options.method, options.graph, device, cache_folder(options.dataset))
     analysis = pipeline.update(catalogue, images, grouper, regroup=regroup, files=files)
     seconds["build"] = time.perf_counter() - began
     counts = survey.counts(catalogue)
-    if counts.photos == photos_before and not regroup:
+    if max(analysis.ids) < first_new_id and not regroup:
         log.info("No photo is new, so the model moves none. regroup=true would let it.")
     if counts.captures_undated < counts.confirmed + counts.proposed:
         log.info(survey.account_of_captures(counts))
 
-    summary = _summary(
-        options, analysis.figures(), analysis.constrained(), analysis.images, seconds
-    )
-    summary["conflicts"] = [
-        {"theirs": conflict.theirs, "ours": conflict.ours} for conflict in conflicts(catalogue)
-    ]
-    summary["warnings"] = analysis.warnings + conflict_warnings(catalogue)
+    graph, unsettled = analysis.constrained(), conflicts(catalogue)
+    summary = _summary(options, analysis.figures(graph, counts), graph, analysis.images, seconds)
+    summary["conflicts"] = [{"theirs": one.theirs, "ours": one.ours} for one in unsettled]
+    summary["warnings"] = analysis.warnings + _conflict_warnings(unsettled)
     with staged(options.out) as scratch:
         write_tables(scratch, analysis, given, options.occasion)
         if truths:
@@ -126,6 +130,14 @@ def _write_catalogue(options: ClusterOptions, device: torch.device) -> Summary:
         write_json(scratch / SUMMARY, summary)
         catalogue.database.save_as(scratch / FILE_NAME)
     return summary
+
+
+def _conflict_warnings(unsettled: list[Conflict]) -> list[str]:
+    return [
+        f"{len(unsettled):,} decision(s) from elsewhere contradict this catalogue's, and {SUMMARY} "
+        f"lists them. The first would {first.theirs}. {first.ours} Settle them in the app."
+        for first in unsettled[:1]
+    ]
 
 
 def _is_trying_settings(options: ClusterOptions, catalogue: Catalogue, images: Images) -> bool:
@@ -181,7 +193,7 @@ def _summary(
     seconds = seconds | {"search": graph.search.seconds}
     preview = [
         {**labelling.review(graph, build_targets(variant, graph), images.data), **setting}
-        for setting, variant in labelling.variants(options.method, options.preview)
+        for setting, variant in options.variants
     ]
     facts = {"search": graph.search.backend.name, "seconds": seconds, "preview": preview}
     return figures | _reliability(options, figures, images) | facts

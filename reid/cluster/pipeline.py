@@ -18,6 +18,7 @@ from reid.catalogue.opening import take_files
 from reid.catalogue.record import Catalogue
 from reid.cluster import labelling
 from reid.cluster.enrolling import enrol, with_the_others
+from reid.cluster.respelling import respell_boxes
 from reid.constraints.answers import Answer, content_text
 from reid.constraints.applying import apply_constraints
 from reid.constraints.subjects import Subjects
@@ -55,8 +56,13 @@ class Analysis:
     images: Images
     graph: Graph  # Without constraints.
     upright: bool | None  # How marks are matched; None where they are not used.
-    warnings: list[str]
+    answer_warnings: list[str]  # About the listed names and the files of answers.
+    method_warnings: list[str] = dataclasses.field(default_factory=list)
     targets: Targets | None = None  # The method's, if it was asked.
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.answer_warnings + self.method_warnings
 
     def numbers(self) -> np.ndarray:
         """The number of each row's group as it is now, or −1."""
@@ -77,23 +83,25 @@ class Analysis:
         known = map_tensors(lambda tensor: tensor.to(self.graph.features.device), known)
         return dataclasses.replace(self.graph, constraints=known)
 
-    def figures(self) -> dict[str, Any]:
-        """Of the groups as they are now, whoever made them."""
+    def figures(
+        self, constrained: Graph | None = None, counts: survey.Counts | None = None
+    ) -> dict[str, Any]:
+        """Of the groups as they are now, whoever made them. Give what you have found already."""
+        graph = self.constrained() if constrained is None else constrained
         labels = renumber(torch.from_numpy(self.numbers())).to(self.graph.features.device)
         statistics = self.targets.statistics if self.targets else {}
         targets = Targets(labels, labels, statistics=statistics)
         new_individuals = """SELECT count(*) FROM (SELECT 1 FROM photos WHERE group_id IS NOT NULL
             GROUP BY group_id HAVING min(batch > 0 AND NOT decided))"""
         return {
-            **labelling.review(self.constrained(), targets, self.images.data),
-            **counted_figures(self.catalogue),
+            **labelling.review(graph, targets, self.images.data),
+            **counted_figures(counts or survey.counts(self.catalogue)),
             "new_individuals": self.catalogue.database.value(new_individuals),
         }
 
 
-def counted_figures(catalogue: Catalogue) -> dict[str, Any]:
+def counted_figures(counts: survey.Counts) -> dict[str, Any]:
     """Those figures of summary.json that need no model."""
-    counts = survey.counts(catalogue)
     return {
         "images": counts.photos,
         "clusters": counts.groups,
@@ -130,10 +138,12 @@ def update(
 
     The slow parts do not lock the catalogue, so people can go on editing.
     """
+    respell_boxes(catalogue)
     ids, warnings = [], []
     if images:
         ids, encoder = enrol(catalogue, images), encoder or images.encoder
-        warnings += take_answers(catalogue, _listed_names(images.subjects), "the list")
+        if names := _listed_names(images.subjects):
+            warnings += take_answers(catalogue, names, "the list")
     warnings += take_files(catalogue, files)
     images, ids = with_the_others(catalogue, images, ids, encoder)
     require(ids, "None of the catalogue's photos can be read. Name the folder where they are now.")
@@ -188,7 +198,7 @@ def _labels(
     if linked is not None:
         graph = dataclasses.replace(graph, tracks=units)
     analysis.targets = build_targets(method, graph)
-    analysis.warnings += health.warnings(graph, analysis.targets)
+    analysis.method_warnings = health.warnings(graph, analysis.targets)
     labels = analysis.targets.clusters
     # A track that joins no other is an individual of its own.
     return renumber(torch.where((labels < 0) & (units >= 0), len(labels) + units, labels))

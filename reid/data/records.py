@@ -3,7 +3,7 @@
 import functools
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,9 +40,38 @@ class Source(NamedTuple):
     turn: float = 0  # Degrees clockwise by which the box is turned about its centre.
 
     def __str__(self) -> str:
+        """Stored files know an image by this name, and `parse` gives the same pixels from it.
+
+        Its numbers have six digits, unless that would cut the box otherwise.
+        """
+        if self.box is None or self._to_six_digits().cut == self.cut:
+            return self.short_name
+        return self._spelled(lambda number: repr(float(number)).removesuffix(".0"))
+
+    @property
+    def short_name(self) -> str:
+        """With six digits to each number, as earlier releases named every image."""
+        return self._spelled("{:g}".format)
+
+    def _spelled(self, spell: Callable[[float], str]) -> str:
         frame = f"#frame={self.frame}" if self.frame else ""
-        box = "#xywh=" + ",".join(f"{side:g}" for side in self.box) if self.box else ""
-        return self.path + frame + box + (f"#turn={self.turn:g}" if self.turn else "")
+        box = "#xywh=" + ",".join(map(spell, self.box)) if self.box else ""
+        return self.path + frame + box + (f"#turn={spell(self.turn)}" if self.turn else "")
+
+    def _to_six_digits(self) -> "Source":
+        assert self.box is not None
+        left, top, width, height, turn = (float(f"{n:g}") for n in (*self.box, self.turn))
+        return Source(self.path, (left, top, width, height), self.frame, turn)
+
+    @property
+    def cut(self) -> tuple[float, ...]:
+        """The numbers that decide which pixels of its file or frame it has."""
+        if self.box is None:
+            return ()
+        if self.turn:  # It is interpolated, so every digit counts.
+            return *self.box, self.turn
+        left, top, width, height = self.box
+        return tuple(round(edge, 0) for edge in (left, top, left + width, top + height))
 
     @classmethod
     def parse(cls, text: str) -> "Source":

@@ -10,7 +10,6 @@ from reid.data.decode import decode_by_file
 from reid.data.records import Source
 
 _ANY_SIZE = (8, 8)  # An image's content is the same at every size, and only that is used.
-_SPELLING_ERROR = 1e-5  # Relative. A path spells each number of its box to six digits.
 
 
 def contents_of(files: Sequence[Source]) -> list[Image]:
@@ -29,12 +28,13 @@ def note_replaced(catalogue: Catalogue, photos: Sequence[Photo]) -> None:
     It reads their files. One that cannot be read tells nothing.
     """
     sources = [(photo, Source.parse(photo.path)) for photo in photos if photo.content]
-    sources = [(photo, source) for photo, source in sources if _has_certain_pixels(source)]
     content_at = dict(contents_of([source for _, source in sources]))
     rows = []
     for photo, source in sources:
         if content := content_at.get(str(source)):
             is_replaced = content != photo.content
+            if is_replaced and source.turn and photo.path == source.short_name:
+                continue  # An earlier release rounded its turn, so its own pixels cannot be cut.
             if is_replaced != bool(photo.missing):
                 rows.append((is_replaced, photo.id, storable(photo.path)))
     if rows:
@@ -43,13 +43,3 @@ def note_replaced(catalogue: Catalogue, photos: Sequence[Photo]) -> None:
             sql = "UPDATE photos SET missing = ? WHERE id = ? AND path = ?"
             catalogue.database.run_many(sql, rows)
             catalogue.note_change()
-
-
-def _has_certain_pixels(source: Source) -> bool:
-    """Whether a box that was read from a path is surely cut as the original box was."""
-    if source.box is None:
-        return True
-    left, top, width, height = source.box
-    error = _SPELLING_ERROR * max(map(abs, source.box))
-    edges = left, top, left + width, top + height
-    return not source.turn and all(round(edge - error) == round(edge + error) for edge in edges)

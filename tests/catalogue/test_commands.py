@@ -10,7 +10,9 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
+from reid.catalogue import survey
 from reid.catalogue.opening import read_catalogue
+from reid.cluster import job, labelling, pipeline
 from tests.helpers import ROOT, command, read_csv, read_json, succeed
 
 WHO = np.arange(96) // 12
@@ -22,11 +24,12 @@ def here(tmp_path, monkeypatch):
     save("all.npz")
 
 
-def save(file, keep=slice(None), **more):
+def save(file, keep=slice(None), model=None, **more):
     rng = np.random.default_rng(0)
     columns = {"features": rng.normal(size=(8, 64))[WHO] + 0.5 * rng.normal(size=(96, 64))}
     columns |= {"paths": [f"{n}.jpg" for n in range(96)], "contents": np.arange(96) + 1} | more
-    np.savez(file, **{name: np.asarray(column)[keep] for name, column in columns.items()})
+    arrays = {name: np.asarray(column)[keep] for name, column in columns.items()}
+    np.savez(file, **arrays | ({"model": model} if model else {}))
 
 
 def cluster(*more, features="all.npz", out="c"):
@@ -112,10 +115,8 @@ def test_answers_merge_split_and_name_but_never_reverse_an_edit():
 
 
 def test_a_season_needs_only_its_own_photos_and_no_number_is_used_twice():
-    (
-        save("old.npz", (WHO < 7) & (np.arange(96) % 3 > 0)),
-        save("new.npz", (WHO == 7) | (np.arange(96) % 3 == 0)),
-    )
+    save("old.npz", (WHO < 7) & (np.arange(96) % 3 > 0), model="ours")
+    save("new.npz", (WHO == 7) | (np.arange(96) % 3 == 0), model="ours")
     cluster(features="old.npz")
     edit(range(8), name="Bella"), edit(range(48, 56), cluster="5")
     found = cluster("known=c", features="new.npz", out="d")
@@ -127,6 +128,40 @@ def test_a_season_needs_only_its_own_photos_and_no_number_is_used_twice():
     assert found == cluster("known=c", features="new.npz", out="d")
     edit([0], "d/clusters.csv", cluster="6")
     assert "retired" in command("cluster", "features=new.npz", "out=d").err
+
+
+def test_files_that_name_no_model_meet_only_where_a_shared_photo_shows_one_model():
+    def with_features():
+        return len(read_catalogue(Path("c")).features())
+
+    save("old.npz", slice(24, 96))
+    cluster(features="old.npz")
+    save("new.npz", slice(24))
+    assert "names no model" in command("cluster", "features=new.npz", "out=c").err
+    assert groups().total() == 72
+
+    save("new.npz", slice(25))
+    assert len(cluster(features="new.npz")) == 8 and with_features() == 96
+
+    # The photos in common come after more new ones than are compared.
+    rng = np.random.default_rng(1)
+    paths, contents = [f"{n}.jpg" for n in range(185, 89, -1)], np.arange(186, 90, -1)
+    save("other.npz", features=rng.normal(size=(96, 64)), paths=paths, contents=contents)
+    assert cluster(features="other.npz").total() == 186 and with_features() == 96
+
+
+def test_what_is_slow_to_find_is_found_once(monkeypatch):
+    calls = Counter()
+
+    def count(owner, name):
+        function = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *given: calls.update([name]) or function(*given))
+
+    cluster()
+    count(pipeline.Analysis, "constrained"), count(pipeline, "take_answers")
+    count(labelling, "variants"), count(survey, "counts"), count(job, "conflicts")
+    cluster("preview=[0.5]")
+    assert calls == {"constrained": 1, "variants": 1, "counts": 1, "conflicts": 1}
 
 
 def test_another_photo_under_an_old_name_is_new():
