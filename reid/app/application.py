@@ -8,6 +8,7 @@ import torch
 
 from reid.app import moving, sources
 from reid.app.asking import Assessment, assess
+from reid.app.missing import Missing, missing_photos
 from reid.app.options import AppOptions, other_photos, planned
 from reid.app.plan import PlanFile
 from reid.app.tables import Tables
@@ -16,7 +17,7 @@ from reid.app.updating import Updater
 from reid.app.uploads import Uploads
 from reid.app.worker import Chore, Worker
 from reid.catalogue import enrolment, merging
-from reid.catalogue.database import FILE_NAME, readable
+from reid.catalogue.database import FILE_NAME
 from reid.catalogue.opening import open_in_place, take_copies, take_files
 from reid.catalogue.questions import Question
 from reid.catalogue.ranking import Ranker
@@ -31,7 +32,9 @@ from reid.support.runs import CONFIG
 from reid.web.api import Upload
 from reid.web.replaced import contents_of
 
-SECONDS_BETWEEN_ROLL_CALLS = 30  # Of the photos' files. Chosen by hand.
+# A roll call looks for every photo's file. These were chosen by hand.
+LEAST_SECONDS_BETWEEN_ROLL_CALLS = 2
+ROLL_CALL_REST = 20  # Among many photos, the next one waits for this many times as long as it took.
 # Questions follow every edit, so their renewal rests for this many times as long as it took.
 REST = 3
 
@@ -61,7 +64,7 @@ class Application:
         self.updater = Updater(out, self.plans, self.catalogue, device)
         self.uploads = Uploads(out)
         self.assessment: Assessment | None = None
-        self.lost = 0  # How many photos' files are not where they were.
+        self.missing: dict[int, Missing] = {}  # By photo, as of the last roll call.
         self.notes: list[str] = []  # What came of work that no page was waiting for.
         self.tables = Tables(out, self.catalogue, self.figures)
 
@@ -116,11 +119,12 @@ class Application:
         return time.monotonic() >= self._next_roll_call
 
     def _call_the_roll(self) -> None:
-        paths = self.catalogue.database.column("SELECT path FROM photos WHERE NOT missing")
-        lost = sum(not sources.has_file(readable(path)) for path in paths)
-        if lost < self.lost:  # Those that are back may lack features.
+        began, missing = time.monotonic(), missing_photos(self.catalogue)
+        if self.missing.keys() - missing.keys():  # Those that are back may lack features.
             self._needs_restoring = True
-        self.lost, self._next_roll_call = lost, time.monotonic() + SECONDS_BETWEEN_ROLL_CALLS
+        self.missing, now = missing, time.monotonic()
+        rest = max(LEAST_SECONDS_BETWEEN_ROLL_CALLS, ROLL_CALL_REST * (now - began))
+        self._next_roll_call = now + rest
 
     def _restore(self) -> None:
         self._needs_restoring = False  # First, since a request may bring more photos meanwhile.

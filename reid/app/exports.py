@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from reid.app import sources
+from reid.app.missing import missing_photos
 from reid.app.plan import Plan
 from reid.catalogue import survey
 from reid.catalogue.database import FILE_NAME, Database
@@ -17,28 +18,55 @@ from reid.catalogue.sheet import SHEET, write_sheet
 from reid.cluster.outputs import TARGETS
 from reid.cluster.pipeline import counted_figures
 from reid.cluster.tracks import write_pieces
+from reid.data.records import Source
 from reid.retrieval.features import Features, save_arrays
-from reid.support.errors import one_of
+from reid.support.errors import one_of, require
 from reid.support.files import write_json
 from reid.support.runs import SUMMARY
+from reid.support.sheets import write_csv
 from reid.web.offline import write_catalogue_page
 from reid.web.replaced import note_replaced
 
 ARCHIVE = "catalogue.zip"
+MISSING = "missing.csv"
 
 
 def summary_of(catalogue: Catalogue, figures: dict[str, Any]) -> dict[str, Any]:
     """The worker's latest `figures`, with the counts as they are now."""
     unjudged = {"reliability": "low", "reliability_reasons": [], "warnings": []}
-    return unjudged | figures | counted_figures(catalogue)
+    return unjudged | figures | counted_figures(survey.counts(catalogue))
+
+
+def has_dates(counts: survey.Counts) -> bool:
+    """Whether any placed photo has a date, without which there is no capture history."""
+    return counts.captures_undated < counts.confirmed + counts.proposed
+
+
+def account_of_captures(counts: survey.Counts) -> str:
+    if has_dates(counts):
+        return survey.account_of_captures(counts)
+    return (
+        "No placed photo has a date, so there is no capture history. Dates come from the photos' "
+        "EXIF tags. If those lack them, add a list of the same photos with the columns path and "
+        "date."
+    )
 
 
 def survey_file(catalogue: Catalogue, name: str, occasion: str) -> bytes:
     """sightings.csv or captures.csv."""
     one_of("occasion", occasion, *survey.OCCASIONS)
+    counts = survey.counts(catalogue)
+    require(name != survey.CAPTURES or has_dates(counts), account_of_captures(counts))
     with tempfile.TemporaryDirectory() as scratch:
         survey.write_survey(catalogue, Path(scratch), occasion)
         return Path(scratch, name).read_bytes()
+
+
+def missing_file(catalogue: Catalogue) -> bytes:
+    rows = [(photo.path, photo.problem) for photo in missing_photos(catalogue).values()]
+    with tempfile.TemporaryDirectory() as scratch:
+        write_csv(Path(scratch, MISSING), ["path", "problem"], rows)
+        return Path(scratch, MISSING).read_bytes()
 
 
 def archive(
@@ -61,7 +89,11 @@ def archive(
 
 def _write_tables(folder: Path, catalogue: Catalogue, plan: Plan, occasion: str) -> None:
     photos, numbers = catalogue.photos(), catalogue.numbers()
-    number_of = {photo.path: numbers[photo.group_id] for photo in photos if not photo.missing}
+    number_of = {
+        Source.parse(photo.path).short_name: numbers[photo.group_id]
+        for photo in photos
+        if not photo.missing
+    }
     labels = np.array([numbers[photo.group_id] for photo in photos], np.int64)
     paths = np.array([photo.path for photo in photos], str)
     save_arrays(folder / TARGETS, {"labels": labels, "paths": paths})
@@ -78,11 +110,11 @@ def _write_tracks(
     season = sources.first_season_if_there(plan)
     if season is None:
         return
-    records = [record for record in season.records if str(record.source) in number_of]
+    records = [record for record in season.records if record.source.short_name in number_of]
     if not any(record.track for record in records):
         return
     no_features = Features.of(records, np.zeros((len(records), 0)), None)
     images = sources.described(plan, season, no_features)
     assert images is not None
-    numbers = np.array([number_of[str(record.source)] for record in records], np.int64)
+    numbers = np.array([number_of[record.source.short_name] for record in records], np.int64)
     write_pieces(folder, images, numbers, catalogue)

@@ -25,6 +25,8 @@ class Run:
     training: list[str]  # The user's own arguments when it began.
     is_listed: bool = False  # Whether it reads a list of the catalogue's photos.
     follows_a_finished_run: bool = False
+    photos: int | None = None  # How many the catalogue had when it began, if that was noted ...
+    left_out: list[int] = field(default_factory=list)  # ... and those of them that were missing.
 
 
 @dataclass(frozen=True, kw_only=True)

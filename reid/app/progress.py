@@ -15,15 +15,16 @@ class Progress:
     step: int = 0
     steps: int = 0  # 0 until the run has read its photos.
     seconds_left: float | None = None
-    found: list[str] = field(default_factory=list)  # What it says of the photos.
-    warnings: list[str] = field(default_factory=list)
+    found: list[str] = field(default_factory=list)  # What it says of the photos ...
+    warnings: list[str] = field(default_factory=list)  # ... and what looks wrong about them.
+    technical: list[str] = field(default_factory=list)  # Its warnings about itself.
     error: str = ""
 
 
 def read_progress(run: Path) -> Progress:
     messages, records = read_lines(run / MESSAGES), read_lines(run / METRICS)
     found = [m["text"] for m in messages if (m["level"], m["topic"]) == ("INFO", "data")]
-    warnings = [message["text"] for message in messages if message["level"] == "WARNING"]
+    warned = [message for message in messages if message["level"] == "WARNING"]
     errors = [message["text"] for message in messages if message["level"] == "ERROR"]
     total = next((record["steps"] for record in records if record.get("kind") == "schedule"), 0)
     latest = [record for record in records if record.get("kind") == "step"][-PACE_LINES:]
@@ -32,7 +33,8 @@ def read_progress(run: Path) -> Progress:
         steps=total,
         seconds_left=_seconds_left(latest, total),
         found=found,
-        warnings=list(dict.fromkeys(warnings)),
+        warnings=list(dict.fromkeys(m["text"] for m in warned if m["topic"] == "data")),
+        technical=list(dict.fromkeys(m["text"] for m in warned if m["topic"] != "data")),
         error=errors[-1] if errors else "",
     )
 

@@ -3,14 +3,16 @@
 import contextlib
 import dataclasses
 import shutil
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 
 from reid.app import sources
+from reid.app.missing import missing_photos
 from reid.app.plan import Plan, Run
+from reid.catalogue import enrolment
 from reid.catalogue.events import new_id
 from reid.catalogue.record import Catalogue, Photo
 from reid.cli.arguments import keys_of, quote
@@ -90,11 +92,16 @@ def sound_models(
                 yield folder, newest_model(folder.path, device)
 
 
-def arguments_to_resume(plan: Plan, folder: RunFolder) -> list[str] | None:
-    """None if the run cannot go on: it has no checkpoint, or its data or settings have changed."""
+def arguments_to_resume(plan: Plan, folder: RunFolder, catalogue: Catalogue) -> list[str] | None:
+    """None if the run cannot go on: it has no checkpoint, or its data or settings have changed.
+
+    Its data have changed too if photos that it had to leave out are back.
+    """
     run = folder.run
     is_as_asked = (run.preset, run.training) == (plan.preset, plan.training)
     if folder.is_finished or not folder.has_model or not is_as_asked:
+        return None
+    if run.left_out and not missing_photos(catalogue).keys() >= set(run.left_out):
         return None
     try:
         settings, saved = typed(Settings, read_config(folder.path)), load_newest(folder.path)
@@ -122,7 +129,8 @@ def with_new_run(plan: Plan, out: Path, catalogue: Catalogue) -> list[Run]:
         earlier = earlier[1:]  # It has nothing to keep, so the new run takes its place.
     path = out / "runs" / str(len(earlier) + 1)
 
-    photos = _photos_to_list(plan, catalogue)
+    count, left_out = enrolment.next_id(catalogue), missing_photos(catalogue)
+    photos = _photos_to_list(plan, catalogue, left_out)
     if path.exists() and len(earlier) < len(plan.runs):
         shutil.rmtree(path)
     elif path.exists():  # A plan that was lost knew of it.
@@ -150,6 +158,8 @@ def with_new_run(plan: Plan, out: Path, catalogue: Catalogue) -> list[Run]:
         training=plan.training,
         is_listed=bool(photos),
         follows_a_finished_run=any(folder.is_finished for folder in alike),
+        photos=count,
+        left_out=sorted(left_out),
     )
     return [*plan.runs[: len(earlier)], run]
 
@@ -158,15 +168,16 @@ def _never_changed_preset(plan: Plan) -> bool:
     return all(run.preset == plan.preset for run in plan.runs)
 
 
-def _photos_to_list(plan: Plan, catalogue: Catalogue) -> list[Photo]:
-    """All photos that are there; or none, if the first season has them all and can be read."""
+def _photos_to_list(plan: Plan, catalogue: Catalogue, left_out: Container[int]) -> list[Photo]:
+    """All photos but those left out; or none, if the first season has them all and can be read."""
     if not sources.has_photos(catalogue):
         sources.first_season(plan)  # This says why it cannot be read.
         return []
-    photos, season = sources.present_photos(catalogue), sources.first_season_if_there(plan)
+    photos = [photo for photo in catalogue.photos() if photo.id not in left_out]
+    require(photos, "None of the photos is where it was. Say where they are now, and train then.")
+    season = sources.first_season_if_there(plan)
     if season and {str(record.source) for record in season.records} >= {p.path for p in photos}:
         return []
-    require(photos, "None of the photos is where it was. Say where they are now, and train then.")
     return photos
 
 

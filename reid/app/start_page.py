@@ -66,7 +66,9 @@ def blueprint(app: Application) -> flask.Blueprint:
     def answers() -> Json:
         return {"words": app.bring_in(_typed_path())}
 
-    @routes.get("/export/<any('sightings.csv', 'captures.csv', 'catalogue.zip'):name>")
+    @routes.get(
+        "/export/<any('sightings.csv', 'captures.csv', 'missing.csv', 'catalogue.zip'):name>"
+    )
     def export(name: str) -> flask.Response:
         require(
             app.has_photos, "The first groups are not there yet, so there is nothing to export."
@@ -75,6 +77,8 @@ def blueprint(app: Application) -> flask.Blueprint:
         if name == exports.ARCHIVE:
             upright = ranker.upright if ranker else None
             data = exports.archive(app.catalogue, app.plans.now, app.figures(), upright, occasion)
+        elif name == exports.MISSING:
+            data = exports.missing_file(app.catalogue)
         else:
             data = exports.survey_file(app.catalogue, name, occasion)
         saving = {"Content-Disposition": f"attachment; filename={name}"}

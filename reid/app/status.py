@@ -4,10 +4,14 @@ import math
 from dataclasses import asdict
 from typing import Any
 
+from reid.app import cautions
 from reid.app.application import Application
+from reid.app.exports import account_of_captures, has_dates
+from reid.app.missing import account_of
 from reid.app.progress import Progress, read_progress
 from reid.app.training import CONSOLE, State
 from reid.catalogue import merging, survey
+from reid.methods.reliability import LEAST_NAMED
 from reid.support.console import counted
 
 TITLES: dict[State, str] = {
@@ -39,12 +43,18 @@ class Status:
         shows_run = folder is not None and state not in ("starting", "preset", "names")
         progress = read_progress(folder.path) if folder and shows_run else Progress()
         counts, figures = survey.counts(app.catalogue), app.figures()
-        never_began = state == "stopped" and not counts.photos
+        snapshot, missing = app.updater.snapshot, app.missing
+        analysis = snapshot.analysis if snapshot else None
+        of_answers = analysis.answer_warnings if analysis else []
+        of_method = analysis.method_warnings if analysis else []
+        unseen = []
+        if folder and shows_run:
+            unseen = cautions.about_run(app.catalogue, folder.run, folder.is_finished)
         return {
             "state": state,
             "title": TITLES[state],
             "detail": self._detail(state, progress, counts.photos > 0),
-            "button": "Try again" if never_began else BUTTONS.get(state, ""),
+            "button": _button(state, counts.photos, len(missing)),
             "step": progress.step,
             "steps": progress.steps,
             "busy": is_busy,
@@ -52,16 +62,21 @@ class Status:
             "problems": self._problems(state, progress),
             "notes": list(app.notes),
             "found": progress.found,
-            "warnings": list(dict.fromkeys([*progress.warnings, *figures.get("warnings", [])])),
+            "warnings": list(dict.fromkeys([*progress.warnings, *of_answers])),
+            "technical": list(dict.fromkeys([*progress.technical, *of_method])),
+            "cautions": cautions.about_groups(app.catalogue, counts),
+            "unseen": unseen,
             "photos": plan.photos or "",
             "folder": str(app.out),
             "preset": plan.preset or "",
             "named": plan.named if plan.asks_about_names else 0,
-            "lost": app.lost,
+            "lost": len(missing),
+            "missing": account_of(missing.values(), counts.photos),
             "conflicts": len(merging.conflicts(app.catalogue)),
             "counts": asdict(counts),
             "trust": _trust(figures, counts),
-            "captures": _account_of_captures(counts),
+            "captures": account_of_captures(counts),
+            "dated": has_dates(counts),
             "questions": len(app.questions()),
             "unavailable": {
                 "check": app.unavailable("check"),
@@ -104,6 +119,15 @@ class Status:
         return ""
 
 
+def _button(state: State, photos: int, missing: int) -> str:
+    if state == "stopped" and not photos:
+        return "Try again"
+    words = BUTTONS.get(state, "")
+    if words and 0 < missing < photos:
+        return f"{words} without {counted(missing, 'missing photo')}"
+    return words
+
+
 def _how_far(progress: Progress) -> str:
     if not progress.steps:
         return "It is reading the photos."
@@ -125,13 +149,12 @@ def _outlook(has_groups: bool, keeps_groups: bool) -> str:
 def _trust(figures: dict[str, Any], counts: survey.Counts) -> str:
     if not counts.proposed:
         return ""
-    if figures.get("reliability") == "high":
-        return "Other evidence agrees with the proposed groups, so most are single individuals."
-    return "Treat the proposed groups as suggestions until you have looked at them."
-
-
-def _account_of_captures(counts: survey.Counts) -> str:
-    account = survey.account_of_captures(counts)
-    if counts.captures_undated == counts.confirmed + counts.proposed:
-        account += " Dates come from the photos' EXIF tags, or from a list with a date column."
-    return account
+    if figures.get("reliability") != "high":
+        return "Treat the proposed groups as suggestions until you have looked at them."
+    if figures.get("named", 0) >= LEAST_NAMED * figures["images"]:
+        return "You have named nearly all photos. The model has proposed places for the rest."
+    return (
+        "Most proposed groups are probably one individual each. As a test, photos from different "
+        "cameras were matched twice, by separate parts of what the model sees, and the matches "
+        "agreed with the groups."
+    )

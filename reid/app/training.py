@@ -134,7 +134,7 @@ class Training:
     def _start(self) -> None:
         """Go on with the newest run if that can be done, and else begin another."""
         plan, folder = self.plans.now, self.folder
-        arguments = runs.arguments_to_resume(plan, folder) if folder else None
+        arguments = runs.arguments_to_resume(plan, folder, self.catalogue) if folder else None
         if arguments is None:
             self.plans.change(runs=runs.with_new_run(plan, self.out, self.catalogue))
             folder, arguments = self.folder, self.plans.now.runs[-1].arguments

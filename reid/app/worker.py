@@ -66,6 +66,7 @@ class Worker:
     def close(self) -> None:
         with self._closing:
             self._is_closed = True
+            self._jobs.put(_Job("", lambda: None, Future()))  # This wakes it.
         if self._thread.is_alive():
             self._thread.join()
 

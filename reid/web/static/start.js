@@ -18,16 +18,21 @@ import { Shell } from "./shell.js";
  * @property {string[]} notes
  * @property {string[]} found
  * @property {string[]} warnings
+ * @property {string[]} technical
+ * @property {string[]} cautions
+ * @property {string[]} unseen
  * @property {string} photos
  * @property {string} folder
  * @property {string} preset
  * @property {number} named
  * @property {number} lost
+ * @property {string} missing
  * @property {number} conflicts
  * @property {number} questions
  * @property {Record<string, number>} counts
  * @property {string} trust
  * @property {string} captures
+ * @property {boolean} dated
  * @property {{review: string, who: string}} unavailable
  */
 
@@ -58,6 +63,17 @@ function fillIfChanged(id, children) {
   }
 }
 
+/**
+ * @param {string} id
+ * @param {string[]} cautions
+ */
+function caution(id, cautions) {
+  fillIfChanged(
+    id,
+    cautions.map((words) => make("p", { className: "caution" }, words)),
+  );
+}
+
 /** @param {Status} now */
 function drawQuestions(now) {
   byId("ask-preset").hidden = now.state !== "preset";
@@ -69,13 +85,8 @@ function drawQuestions(now) {
   );
   const hasNothing = now.state === "stopped" && !now.counts.photos;
   byId("lost").hidden = !now.lost && !hasNothing;
-  write(
-    "lost-words",
-    hasNothing
-      ? "If the photos are somewhere else, name that place."
-      : `The app cannot find the file of ${counted(now.lost, "photo")}. No decision is lost. ` +
-          "If they were moved, name the new place; if they were deleted, you need do nothing.",
-  );
+  byId("lost-advice").hidden = !now.lost;
+  write("lost-words", now.missing || "If the photos are somewhere else, name that place.");
 }
 
 /** @param {Status} now */
@@ -95,6 +106,7 @@ function drawCatalogue(now) {
       make("div", {}, make("b", {}, count.toLocaleString("en")), words),
     ),
   );
+  caution("cautions", now.cautions);
   const waits = `${counted(waiting, "new photo")} ${waiting === 1 ? "waits" : "wait"} for a check.`;
   write("next", waiting ? `${waits} ${now.trust}` : now.trust);
 
@@ -118,6 +130,7 @@ function drawTraining(now) {
   byId("training").hidden = now.state === "preset" || now.state === "names";
   write("state", now.title);
   write("detail", now.detail);
+  caution("unseen", now.unseen);
   write("train", now.button);
   write("activity", now.activity && `${now.activity}…`);
   const isGoing = now.state === "training" || now.state === "starting";
@@ -132,11 +145,16 @@ function drawTraining(now) {
     progress.removeAttribute("value");
   }
 
-  const findings = [...now.found, ...now.warnings].map((words) => make("li", {}, words));
+  const findings = [...now.warnings, ...now.found].map((words) => make("li", {}, words));
   const warnings = now.warnings.length ? `, with ${counted(now.warnings.length, "warning")}` : "";
   byId("findings").hidden = !findings.length;
-  write("findings-title", `What was found${warnings}`);
+  write("findings-title", `How the photos were read${warnings}`);
   fillIfChanged("findings-list", findings);
+  byId("technical").hidden = !now.technical.length;
+  fillIfChanged(
+    "technical-list",
+    now.technical.map((words) => make("li", {}, words)),
+  );
 
   const otherPreset = byId("other-preset", HTMLDetailsElement);
   otherPreset.hidden = !now.preset;
@@ -154,6 +172,7 @@ function drawTools(now) {
     now.unavailable.who ||
       "Type the path of another season or memory card. The model proposes a place for each photo.",
   );
+  byId("history").hidden = !now.dated;
   write("captures", now.captures);
   write(
     "tables",
