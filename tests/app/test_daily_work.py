@@ -3,17 +3,20 @@
 import os
 import shutil
 import threading
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from reid.app import address, application
 from reid.app.progress import read_progress
 from reid.app.server import _listening
+from reid.catalogue import events, proposals
 from reid.cluster import pipeline
 from reid.support.errors import UserError
 from reid.support.files import to_json
 from tests.app import kit
-from tests.helpers import read_csv, read_json
+from tests.helpers import read_csv, read_json, succeed
 
 
 def test_edits_go_on_while_the_worker_works_and_it_works_once(site, monkeypatch, tmp_path):
@@ -73,10 +76,14 @@ def test_a_colleague_s_decisions_come_in_with_their_conflicts(out, tmp_path):
     with kit.started(theirs) as site:
         site.send(site.naming("0_0", "Luna"))
         site.move("3_0", to="4_0")
+        site.post("folders", kit.photos(tmp_path / "autumn", [0], [100, 101]))
+        site.move("0_100", to="0_0")
     with kit.started(out) as site:
         site.move("3_0", to="5_0")
         assert "1 conflict to settle" in site.post("answers", theirs)["words"]
         assert site.name_of("0_0") == "Luna" and len(site.get("api/conflicts")["conflicts"]) == 1
+        assert site.rest()["counts"]["waiting"] == 1 and site.name_of("0_100") == "Luna"
+        assert site.app.ranker().for_photo(site.photo("0_101").id)
         assert "0 new decisions" in site.post("answers", theirs)["words"]
         assert "no catalogue" in site.post("answers", tmp_path, 400)["error"]
 
@@ -89,8 +96,61 @@ def test_the_command_s_answers_wait_for_the_first_groups(trained, tmp_path):
         assert site.photo("0_0").group_id == site.photo("1_0").group_id
 
 
+def test_undated_photos_have_no_capture_history_until_a_list_dates_them(site, trained, tmp_path):
+    status = site.rest()
+    assert not status["dated"] and "No placed photo has a date" in status["captures"]
+    refusal = site.request(f"/{kit.ADDRESS.token}/export/captures.csv")
+    assert (refusal.status_code, refusal.json["error"]) == (400, status["captures"])
+    rows = [{"path": trained / "photos" / "0_0.png", "date": "2024-10-01"}]
+    assert site.post("folders", kit.write_rows(tmp_path / "dates.csv", rows))["new"] == 0
+    assert site.rest()["dated"]
+    assert [row["2024-10-01"] for row in site.export("captures.csv")].count("1") == 1
+
+
+def regroup(site, labels):
+    """As the end of a training does."""
+    ids = [photo.id for photo in site.catalogue.photos()]
+    free = proposals.movable(site.catalogue, site.catalogue.photos(), True)
+    proposals.take_labels(site.catalogue, ids, np.array(labels), free, True)
+
+
+def test_poor_proposals_are_warned_of_until_a_person_decides(site):
+    def warned():
+        return " ".join(site.get("status")["cautions"])
+
+    assert not warned()
+    regroup(site, np.arange(48) // 24)  # Two individuals are no cause for alarm.
+    assert not warned()
+    regroup(site, [0] * 6 + [-1] * 42)
+    assert "no group for 42 of the 48 photos" in warned()
+    regroup(site, np.maximum(np.arange(48) // 4, 4))
+    assert "holds 20 of the 48 photos" in warned()
+    site.send(site.naming(Path(site.catalogue.photo(0).path).stem, "Anna"))
+    assert not warned()
+
+
+def test_a_page_from_before_a_regrouping_names_no_photo_that_it_did_not_show(site):
+    stale = site.naming("0_0", "Anna")
+    shown = {seen.photo for seen in stale.photos}
+    regroup(site, [int(id in shown or id % 8 == 0) for id in range(48)])
+    assert site.catalogue.group(site.photo("0_0").group_id).size > len(shown)
+    assert "other photos" in site.send(stale, 409)["error"] and not site.name_of("0_0")
+
+
+def test_reid_cluster_on_the_app_s_run_keeps_an_ungrouping_and_a_split(paused, tmp_path):
+    with kit.started(out := paused / "out") as site:
+        site.send(site.naming("0_0", "Anna"))
+        site.move("0_1")
+        site.send(events.Edit(id=events.new_id(), group=None, photos=[site.photo("0_2").seen()]))
+        expected = {p.path: (site.places()[p.id], p.status) for p in site.catalogue.photos()}
+    succeed("cluster", f"run={out / 'runs' / '1'}", f"out={tmp_path / 'other'}")
+    rows = read_csv(tmp_path / "other" / "clusters.csv")
+    assert {row["path"]: (int(row["cluster"]), row["status"]) for row in rows} == expected
+    named = {Path(row["path"]).stem for row in rows if row["name"] == "Anna"}
+    assert "0_0" in named and not named & {"0_1", "0_2"}
+
+
 def test_unchecked_photos_are_marked_and_left_out_of_the_captures(site, tmp_path):
-    assert "No placed photo has a date" in site.rest()["captures"]
     site.send(site.naming("0_0", "Luna"))
     paths = sorted(kit.photos(tmp_path / "autumn", [0], range(100, 103)).iterdir())
     rows = [{"path": path, "date": "2024-10-01"} for path in paths]
@@ -183,9 +243,14 @@ def test_progress_comes_from_json(tmp_path):
     steps = [{"kind": "step", "step": step, "time": step / 2} for step in (10, 20, 30)]
     metrics = [{"kind": "schedule", "steps": 400}, *steps]
     messages = [("INFO", "data", "48 images"), ("INFO", "", "Hello"), ("ERROR", "", "No room.")]
+    messages += [
+        ("WARNING", "data", "2 are damaged."),
+        *[("WARNING", "", "Give a method.eps.")] * 2,
+    ]
     lines = [dict(zip(("level", "topic", "text"), one, strict=True)) for one in messages]
     (tmp_path / "metrics.jsonl").write_text("\n".join(map(to_json, metrics)) + '\n{"kind": "st')
     (tmp_path / "messages.jsonl").write_text("\n".join(map(to_json, lines)))
     progress = read_progress(tmp_path)
     assert (progress.step, progress.steps, progress.seconds_left) == (30, 400, 185)
     assert (progress.found, progress.error) == (["48 images"], "No room.")
+    assert (progress.warnings, progress.technical) == (["2 are damaged."], ["Give a method.eps."])

@@ -3,13 +3,15 @@
 import io
 import json
 import shutil
+import time
 import zipfile
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from reid.app import sources, updating
+from reid.app import application, sources, updating
 from reid.app.plan import Plan, PlanFile, Run
 from reid.catalogue.database import FILE_NAME, Database
 from reid.model.files import load_model, weights_sha256
@@ -178,12 +180,10 @@ def test_a_list_that_is_gone_costs_no_other_its_names(site, tmp_path):
     assert site.name_of("21_0") == "C21" and "20.csv are not taken" in site.rest()["notes"][0]
 
 
-def test_moved_photos_are_found_again(tmp_path, trainings):
-    out, photos = tmp_path / "out", kit.photos(tmp_path / "photos")
-    trainings.are_cut_short = True
-    with kit.started(out, photos) as site:
+def test_moved_photos_are_found_again(paused, tmp_path, trainings):
+    out, photos = paused / "out", paused / "photos"
+    with kit.started(out) as site:
         site.send(site.naming("0_0", "Anna"))
-        site.post("training", "pause")
         places = site.places()
 
     moved = photos.rename(tmp_path / "moved")
@@ -203,18 +203,38 @@ def test_moved_photos_are_found_again(tmp_path, trainings):
     assert trainings.started[-1][0] == f"resume='{out / 'runs' / '1'}'"
 
 
-@pytest.mark.parametrize("is_replaced", [False, True])
-def test_a_training_whose_photo_changed_begins_anew(tmp_path, trainings, is_replaced):
-    out, photos = tmp_path / "out", kit.photos(tmp_path / "photos")
+def test_a_folder_that_moves_is_missed_and_no_training_hides_what_it_lacks(
+    site, out, tmp_path, trainings, monkeypatch
+):
+    site.post("folders", autumn := kit.photos(tmp_path / "autumn", shots=[100]))
+    site.rest()
+    moved = autumn.rename(tmp_path / "moved")
+    soon = SimpleNamespace(monotonic=lambda: time.monotonic() + 10)
+    monkeypatch.setattr(application, "time", soon)
+    status = site.rest()
+    assert status["missing"].startswith(f"8 of 56 photos cannot be found, such as {autumn}")
+    assert status["button"] == "Train on without 8 missing photos"
+    assert [row["problem"] for row in site.export("missing.csv")] == ["its file is not there"] * 8
+
     trainings.are_cut_short = True
-    with kit.started(out, photos) as site:
+    assert "uses 48 of 56 photos" in site.train()["unseen"][0]
+    site.post("moved", moved)
+    status = site.train()  # Resuming would go on without them.
+    assert (status["missing"], status["unseen"], status["problems"]) == ("", [], [])
+    assert len(np.load(out / "runs/3/table.npz")["paths"]) == 56
+
+
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_a_training_whose_photo_changed_begins_anew(paused, is_replaced):
+    out, photos = paused / "out", paused / "photos"
+    with kit.started(out) as site:
         site.send(site.naming("0_0", "Anna"))
         old = site.photo("0_0").id
+    PlanFile(out).change(paused=False)  # As if the app had been killed.
     (photos / "0_0.png").unlink()
     if is_replaced:
         kit.figure(5, 99).save(photos / "0_0.png")
 
-    trainings.are_cut_short = False
     with kit.started(out) as site:
         status = site.rest()
         assert (status["state"], status["problems"]) == ("finished", [])
@@ -272,16 +292,18 @@ def test_the_catalogue_alone_is_enough(out, tmp_path, trainings):
     assert not trainings.started
 
 
-def test_features_of_two_models_never_meet(tmp_path, trainings):
-    trainings.are_cut_short = True
-    out, photos = tmp_path / "out", kit.photos(tmp_path / "photos")
-    with kit.started(out, photos) as site:
+def test_features_of_two_models_never_meet(paused, tmp_path):
+    out, photos = paused / "out", paused / "photos"
+    with kit.started(out) as site:
         assert site.catalogue.database.fact("model").startswith("table ")
         places, data = site.places(), (photos / "3_2.png").read_bytes()
         upload = site.app.identify(data, "x.png")
         assert upload.photo == site.photo("3_2").id and site.places() == places
         assert site.get(f"api/who/{site.post('api/who', data)['token']}")["candidates"]
         site.post("folders", kit.photos(tmp_path / "autumn", shots=[100]))
+        status = site.rest()
+        assert status["state"] == "paused" and places.items() <= site.places().items()
+        assert "does not learn from the 8 photos" in status["unseen"][0]
 
         # A newer table lacks the added photos, so the checkpoint's encoder stands in for it.
         table = dict(np.load(out / "runs/1/table.npz"))

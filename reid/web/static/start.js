@@ -16,7 +16,6 @@ import { Shell } from "./shell.js";
  * @property {string} activity
  * @property {string[]} problems
  * @property {string[]} notes
- * @property {string[]} found
  * @property {string[]} warnings
  * @property {string[]} technical
  * @property {string[]} cautions
@@ -71,6 +70,18 @@ function caution(id, cautions) {
   fillIfChanged(
     id,
     cautions.map((words) => make("p", { className: "caution" }, words)),
+  );
+}
+
+/**
+ * @param {string} id Of a fold, whose list has the same id with "-list".
+ * @param {string[]} lines
+ */
+function list(id, lines) {
+  byId(id).hidden = !lines.length;
+  fillIfChanged(
+    `${id}-list`,
+    lines.map((words) => make("li", {}, words)),
   );
 }
 
@@ -145,16 +156,9 @@ function drawTraining(now) {
     progress.removeAttribute("value");
   }
 
-  const findings = [...now.warnings, ...now.found].map((words) => make("li", {}, words));
-  const warnings = now.warnings.length ? `, with ${counted(now.warnings.length, "warning")}` : "";
-  byId("findings").hidden = !findings.length;
-  write("findings-title", `How the photos were read${warnings}`);
-  fillIfChanged("findings-list", findings);
-  byId("technical").hidden = !now.technical.length;
-  fillIfChanged(
-    "technical-list",
-    now.technical.map((words) => make("li", {}, words)),
-  );
+  write("warnings-title", `${counted(now.warnings.length, "warning")} about your files`);
+  list("warnings", now.warnings);
+  list("technical", now.technical);
 
   const otherPreset = byId("other-preset", HTMLDetailsElement);
   otherPreset.hidden = !now.preset;
