@@ -9,7 +9,7 @@ from reid.catalogue import enrolment, version1
 from reid.catalogue.answer_files import AnswerFile, read_answer_file, whole_number
 from reid.catalogue.answers import as_answers, images_named, take_answers
 from reid.catalogue.database import FILE_NAME, Database
-from reid.catalogue.merging import conflicts, merge
+from reid.catalogue.merging import Conflict, conflicts, merge
 from reid.catalogue.page_file import open_saved_copy
 from reid.catalogue.record import Catalogue
 from reid.catalogue.sheet import SHEET, read_sheet, take_sheet
@@ -163,8 +163,8 @@ def take_files(catalogue: Catalogue, files: Sequence[AnswerFile]) -> list[str]:
     return warnings
 
 
-def conflict_warnings(catalogue: Catalogue) -> list[str]:
-    if not (found := conflicts(catalogue)):
+def conflict_warnings(found: Sequence[Conflict]) -> list[str]:
+    if not found:
         return []
     return [
         f"{len(found):,} decision(s) from elsewhere contradict this catalogue's, and wait "
@@ -184,7 +184,7 @@ def answers_in(paths: Sequence[Path]) -> tuple[list[Answer], list[str]]:
     # A file may name one image with its content and without, so those with one are added first.
     for _, images in itertools.groupby(sorted(named, key=_lacks_content), key=_lacks_content):
         enrolment.add_unknown(catalogue, list(images))
-    warnings = take_files(catalogue, files) + conflict_warnings(catalogue)
+    warnings = take_files(catalogue, files) + conflict_warnings(conflicts(catalogue))
     return as_answers(catalogue), warnings
 
 

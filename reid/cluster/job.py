@@ -11,8 +11,8 @@ import torch
 from reid.catalogue import enrolment, survey
 from reid.catalogue.database import FILE_NAME
 from reid.catalogue.events import id_from
-from reid.catalogue.merging import Conflict, conflicts
-from reid.catalogue.opening import take_copies, to_go_on_with
+from reid.catalogue.merging import conflicts
+from reid.catalogue.opening import conflict_warnings, take_copies, to_go_on_with
 from reid.catalogue.record import Catalogue
 from reid.cli.grouping import GroupingOptions, images_of, read_answers
 from reid.cluster import labelling, pipeline
@@ -116,7 +116,7 @@ def _write_catalogue(options: ClusterOptions, device: torch.device) -> Summary:
     graph, unsettled = analysis.constrained(), conflicts(catalogue)
     summary = _summary(options, analysis.figures(graph, counts), graph, analysis.images, seconds)
     summary["conflicts"] = [{"theirs": one.theirs, "ours": one.ours} for one in unsettled]
-    summary["warnings"] = analysis.warnings + _conflict_warnings(unsettled)
+    summary["warnings"] = analysis.warnings + conflict_warnings(unsettled)
     with staged(options.out) as scratch:
         write_tables(scratch, analysis, given, options.occasion)
         if truths:
@@ -130,14 +130,6 @@ def _write_catalogue(options: ClusterOptions, device: torch.device) -> Summary:
         write_json(scratch / SUMMARY, summary)
         catalogue.database.save_as(scratch / FILE_NAME)
     return summary
-
-
-def _conflict_warnings(unsettled: list[Conflict]) -> list[str]:
-    return [
-        f"{len(unsettled):,} decision(s) from elsewhere contradict this catalogue's, and {SUMMARY} "
-        f"lists them. The first would {first.theirs}. {first.ours} Settle them in the app."
-        for first in unsettled[:1]
-    ]
 
 
 def _is_trying_settings(options: ClusterOptions, catalogue: Catalogue, images: Images) -> bool:

@@ -15,7 +15,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from reid.catalogue import log, opening, sheet
+from reid.catalogue import log, merging, opening, sheet
 from reid.catalogue.questions import Question
 from reid.web.offline import write_catalogue_page
 from tests.helpers import MARKUP, read_csv
@@ -334,7 +334,7 @@ def test_two_tabs_offline(open_tab, host, tmp_path, seed):
     for taker in (catalogue, catalogue, opening.new_catalogue()):  # Twice, and without the old one.
         opening.take_copies(taker, [file])
         assert_holds(taker, model.now)
-        assert opening.conflict_warnings(taker) == []
+        assert merging.conflicts(taker) == []
         assert_the_sheet_agrees(taker, model.now, tmp_path)
         stored = {photo.id: photo.group_id or "none" for photo in taker.photos()}
         assert {photo: group for photo, (group, _) in shown.items()} == stored
