@@ -41,6 +41,7 @@ REST = 3
 
 class Added(NamedTuple):
     new: int  # How many photos the catalogue lacked.
+    dated: int  # How many of its own photos have a date only now.
     note: str  # How they were read, if that was a guess.
 
 
@@ -187,18 +188,24 @@ class Application:
 
         def read_and_add() -> Added:
             season, before = sources.later_season(self.plans.now, path), self._photo_count()
+            undated = self._undated()
             self.updater.add(season)
             plan = self.plans.now
             if plan.names is None and season.named and not sources.takes_names(plan):
                 seasons = list(dict.fromkeys([*plan.seasons, str(path)]))
                 self.plans.change(named=max(plan.named, season.named), seasons=seasons)
             self._next_roll_call = 0.0
-            return Added(self._photo_count() - before, season.note)
+            return Added(self._photo_count() - before, len(undated - self._undated()), season.note)
 
         return self.worker.call("Adding the photos", read_and_add)
 
     def _photo_count(self) -> int:
         return self.catalogue.database.value("SELECT count(*) FROM photos")
+
+    def _undated(self) -> set[int]:
+        return set(
+            self.catalogue.database.column("SELECT id FROM photos WHERE ifnull(time, '') = ''")
+        )
 
     def find_photos(self, path: Path) -> str:
         """Take the place where the photos are now, and say what came of it."""

@@ -52,10 +52,12 @@ def blueprint(app: Application) -> flask.Blueprint:
 
     @routes.post("/folders")
     def add() -> Json:
-        count, note = app.add(_typed_path())
+        count, dated, note = app.add(_typed_path())
         words = "All of those photos are in the catalogue already."
         if count:
             words = f"Added {counted(count, 'new photo')} for you to check."
+        if dated:
+            words += f" Took dates for {counted(dated, 'photo')} that had none."
         return {"new": count, "words": f"{words} {note}".strip()}
 
     @routes.post("/moved")

@@ -102,7 +102,8 @@ def test_undated_photos_have_no_capture_history_until_a_list_dates_them(site, tr
     refusal = site.request(f"/{kit.ADDRESS.token}/export/captures.csv")
     assert (refusal.status_code, refusal.json["error"]) == (400, status["captures"])
     rows = [{"path": trained / "photos" / "0_0.png", "date": "2024-10-01"}]
-    assert site.post("folders", kit.write_rows(tmp_path / "dates.csv", rows))["new"] == 0
+    reply = site.post("folders", kit.write_rows(tmp_path / "dates.csv", rows))
+    assert reply["new"] == 0 and "Took dates for 1 photo " in reply["words"]
     assert site.rest()["dated"]
     assert [row["2024-10-01"] for row in site.export("captures.csv")].count("1") == 1
 

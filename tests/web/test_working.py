@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 from reid.catalogue import log, merging, opening, sheet
 from reid.catalogue.database import Database
 from reid.catalogue.questions import Question
+from reid.catalogue.ranking import Ranker
 from reid.catalogue.record import Catalogue
 from reid.web.offline import write_catalogue_page
 from tests.catalogue.making import name, put, type_into
@@ -176,10 +177,11 @@ def test_check_waits_for_the_model_and_takes_its_new_group(open_tab, server, hos
     host.ranker = lambda: earlier
     tab = open_tab(server.address("check"))
     assert "not compared this photo yet" in tab.text("#match")
-    del host.ranker
+    (tmp_path / "photo25.png").unlink()  # So its marks cannot be counted.
+    host.ranker = lambda: Ranker(catalogue, upright=True)
     tab.poll()
     expect(tab.page.locator("#match img")).to_have_count(1)
-    assert tab.text() == ""
+    assert tab.text() == "" and "shared mark" not in tab.text("#candidates")
 
     tab.look_for_a_second().press("n")
     members = {photo.id: photo.status for photo in catalogue.members(new)}

@@ -57,10 +57,13 @@ export function factsOf(photo) {
   return [...facts, photo.identity && `listed as ${photo.identity}`].filter(Boolean).join(" · ");
 }
 
-/** @param {Candidate} candidate */
+/**
+ * It never says "0 shared marks", since a file that is gone or damaged gives none either.
+ * @param {Candidate} candidate
+ */
 export function scoreOf(candidate) {
   const parts = [`likeness ${candidate.similarity.toFixed(2)}`];
-  if (candidate.marks !== null) parts.push(counted(candidate.marks, "shared mark"));
+  if (candidate.marks) parts.push(counted(candidate.marks, "shared mark"));
   if (candidate.apart) parts.push("told apart before");
   return parts.join(" · ");
 }
