@@ -5,12 +5,13 @@ import pytest
 from reid.app import sources, training
 from reid.training.budget import Footprint
 from tests.app import kit
+from tests.composing import compose
 
 
 def quick_trainings(patch):
     """Spare the trainings what other tests check, and what takes longer than their steps."""
-    patch.setattr(sources, "compose", kit.compose)
-    patch.setattr("reid.cli.merging.compose", kit.compose)
+    patch.setattr(sources, "compose", compose)
+    patch.setattr("reid.cli.merging.compose", compose)
     patch.setattr(
         "reid.training.savings.footprint_of", lambda encoder: Footprint(1, 1, 1, 1, False)
     )

@@ -1,16 +1,13 @@
 """An app in this process, driven through its addresses. Its trainings run in this process too."""
 
 import contextlib
-import copy
 import csv
-import functools
 import io
 import time
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-import yaml
 from PIL import Image
 
 from reid import train
@@ -19,10 +16,9 @@ from reid.app.application import Application
 from reid.app.options import AppOptions
 from reid.app.server import create_site
 from reid.catalogue import events
-from reid.cli import launch
-from reid.cli.arguments import keys_of, normalise
 from reid.support.devices import CPU
 from reid.support.runs import SUMMARY
+from tests.composing import compose
 
 TRAINING = [
     *("model=tiny", "model.size=[32,16]", "train.precision=fp32", "train.batch_size=8"),
@@ -30,29 +26,6 @@ TRAINING = [
     "refresh.lag=0",
 ]
 ADDRESS = Address("t" * 24, 8000)
-
-
-# No other setting follows from these.
-PLAIN_SETTINGS = {
-    *("device", "threads", "out", "resume", "answers", "log.table", "model.weights"),
-    *("dataset.root", "dataset.labelled", "dataset.max_unreadable", "train.labels"),
-}
-
-
-def compose(command, arguments):
-    """As the launcher's, which takes as long as a tiny training and so is called seldom."""
-    plain = [one for one in arguments if one.partition("=")[0] in PLAIN_SETTINGS]
-    config = copy.deepcopy(_composed(command, tuple(one for one in arguments if one not in plain)))
-    for argument in plain:
-        key, _, value = argument.partition("=")
-        section, _, name = key.rpartition(".")
-        (config[section] if section else config)[name] = yaml.safe_load(value)
-    return config | {"given": keys_of(normalise(arguments))}
-
-
-@functools.cache
-def _composed(command, arguments):
-    return launch.compose(command, list(arguments))
 
 
 def figure(who, shot):

@@ -1,5 +1,6 @@
 """What a person decided stays, through sheets, answers, seasons and failures."""
 
+import contextlib
 import csv
 import os
 import shutil
@@ -12,7 +13,8 @@ from PIL import ExifTags, Image
 
 from reid.catalogue import survey
 from reid.catalogue.opening import read_catalogue
-from reid.cluster import job, labelling, pipeline
+from reid.cluster import job, labelling, main, pipeline
+from tests.composing import compose
 from tests.helpers import ROOT, command, read_csv, read_json, succeed
 
 WHO = np.arange(96) // 12
@@ -33,7 +35,7 @@ def save(file, keep=slice(None), model=None, **more):
 
 
 def cluster(*more, features="all.npz", out="c"):
-    succeed("cluster", f"features={features}", *more, f"out={out}")
+    main(compose("cluster", [f"features={features}", *more, f"out={out}"]))
     return groups(out)
 
 
@@ -232,10 +234,10 @@ def test_a_write_that_stops_at_any_moment_leaves_the_old_catalogue_or_the_new(mo
 
     for moment in range(1, 21):
         out, calls[0] = Path(shutil.copytree("first", f"c{moment}")), 0
-        with monkeypatch.context() as patch:
+        with monkeypatch.context() as patch, contextlib.suppress(KeyboardInterrupt):
             for name in real:
                 patch.setattr(os, name, counting(name, moment))
-            command("cluster", "features=all.npz", f"out={out}")
+            cluster(out=out)
         seen.add(count := len(read_catalogue(out).photos()))
         assert groups(out).total() == read_json(out / "summary.json")["images"] == count
         assert ("95.jpg" in (out / "catalogue.html").read_text()) == (count == 96)

@@ -7,6 +7,13 @@ from tests.helpers import MARKUP, TINY, fit
 BROWSER = next(
     filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
 )
+# Without these, each window starts processes for a toolbar that nobody sees, and emulates a GPU.
+_LEAN = [
+    "--disable-gpu",
+    "--disable-software-rasterizer",
+    "--disable-features=InitialWebUI,PreloadTopChromeWebUI,RenderDocument,WebUIReloadButton,"
+    "SpareRendererForSitePerProcess,WebUIOmniboxAimPopup,WebUIOmniboxPopup",
+]
 _PICTURES_SHOW = """async () => {
     for (const image of document.images) image.loading = "eager";
     await Promise.all([...document.images].map((image) => image.decode()));
@@ -19,7 +26,7 @@ def browser():
     if BROWSER is None:
         pytest.skip("needs Chromium on the PATH")
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=BROWSER)
+        yield playwright.chromium.launch(executable_path=BROWSER, args=_LEAN)
 
 
 @pytest.fixture

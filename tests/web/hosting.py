@@ -82,6 +82,7 @@ class FakeHost:
 
 def app_of(host: FakeHost) -> flask.Flask:
     app = flask.Flask(__name__, static_folder=None)
+    app.config["SEND_FILE_MAX_AGE_DEFAULT"] = 600  # Each page asks for some thirty scripts.
     app.register_blueprint(blueprint(host), url_prefix="/secret")
     return app
 

@@ -1,18 +1,21 @@
 """The offline page's fold, refusals, words and search, held to Python's on the same cases."""
 
+import json
 import random
 
 from reid.catalogue import admission, events, log
+from reid.catalogue.database import Database
 from reid.catalogue.events import Edit, Refused, Undo, new_id
 from reid.catalogue.names import fault_of_name
+from reid.catalogue.record import Catalogue
 from reid.web.listing import Lister, Query
 from reid.web.name_rule import name_rule
 from reid.web.offline import catalogue_data
 from tests.catalogue.making import answer, name, share_a_frame
-from tests.web.hosting import two_seasons
 
 NAMES = [None, None, None, "", "Bo", "bo", "Straße", "STRASSE", "NA", "a\tb", "x" * 201]
-_REPLAY = """async ([data, cases, queries]) => {
+_REPLAY = """async (text) => {
+    const [data, cases, queries] = JSON.parse(text);
     const { LocalCatalogue } = await import("./static/local_catalogue.js");
     const catalogue = new LocalCatalogue(data);
     const results = [];
@@ -28,8 +31,13 @@ _REPLAY = """async ([data, cases, queries]) => {
         });
     }
     const lists = queries.map((query) => catalogue.groups({ ...query, unfolded: new Map() }));
-    return [results, await Promise.all(lists)];
+    return JSON.stringify([results, await Promise.all(lists)]);
 }"""
+
+
+def replayed(tab, data, cases, queries):
+    """As JSON text, since Playwright is slow to pass a large structure."""
+    return json.loads(tab.page.evaluate(_REPLAY, json.dumps([data, cases, queries])))
 
 
 def random_event(catalogue, rng):
@@ -63,18 +71,19 @@ def recorded(catalogue, event):
     }
 
 
-def test_both_folds_give_the_same(open_tab, server, tmp_path):
+def test_both_folds_give_the_same(open_tab, server, host, tmp_path):
     """From a catalogue with chains of "same", a name, and two tracks that share a frame.
 
     Python also moves proposals to obey edits, which the page leaves to it. A case ends there.
     """
     tab, said = open_tab(server.address("conflicts")), []
+    for a, b in [(0, 5), (5, 10), (1, 6), (2, 7), (7, 22), (3, 8)]:
+        answer(host.catalogue, a, b, "same")
+    name(host.catalogue, 1, "Bo")
+    share_a_frame(host.catalogue, 14, 13)
+    host.catalogue.database.save_as(start := tmp_path / "start.sqlite")
     for seed in range(16):
-        rng, catalogue = random.Random(seed), two_seasons(tmp_path)
-        for a, b in [(0, 5), (5, 10), (1, 6), (2, 7), (7, 22), (3, 8)]:
-            answer(catalogue, a, b, "same")
-        name(catalogue, 1, "Bo")
-        share_a_frame(catalogue, 14, 13)
+        rng, catalogue = random.Random(seed), Catalogue(Database.copy_of(start))
         data, cases, expected = catalogue_data(catalogue), [], []
         proposed = [photo.proposed for photo in catalogue.photos()]
         for _ in range(14):
@@ -84,7 +93,7 @@ def test_both_folds_give_the_same(open_tab, server, tmp_path):
                 break
             cases.append(events.to_plain(event)), expected.append(result)
 
-        results, _ = tab.page.evaluate(_REPLAY, [data | {"key": seed}, cases, []])
+        results, _ = replayed(tab, data | {"key": seed}, cases, [])
         for result, wanted in zip(results, expected, strict=True):
             assert result | {key: dict(result[key]) for key in ("places", "names")} == wanted
         said += [result["words"] for result in results]
@@ -118,7 +127,7 @@ def test_both_lists_give_the_same(open_tab, server, host):
         for shown in ("all", "waiting", "proposed", "named", "unnamed", "ungrouped")
     ]
     tab = open_tab(server.address("conflicts"))
-    _, lists = tab.page.evaluate(_REPLAY, [catalogue_data(catalogue), [], queries])
+    _, lists = replayed(tab, catalogue_data(catalogue), [], queries)
 
     def essence(listing):
         groups = [(g["id"], [photo["id"] for photo in g["photos"]]) for g in listing["groups"]]
