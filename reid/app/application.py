@@ -8,6 +8,7 @@ import torch
 
 from reid.app import moving, sources
 from reid.app.asking import Assessment, assess
+from reid.app.missing import Missing, missing_photos
 from reid.app.options import AppOptions, other_photos, planned
 from reid.app.plan import PlanFile
 from reid.app.tables import Tables
@@ -16,7 +17,7 @@ from reid.app.updating import Updater
 from reid.app.uploads import Uploads
 from reid.app.worker import Chore, Worker
 from reid.catalogue import enrolment, merging
-from reid.catalogue.database import FILE_NAME, readable
+from reid.catalogue.database import FILE_NAME
 from reid.catalogue.opening import open_in_place, take_copies, take_files
 from reid.catalogue.questions import Question
 from reid.catalogue.ranking import Ranker
@@ -31,13 +32,16 @@ from reid.support.runs import CONFIG
 from reid.web.api import Upload
 from reid.web.replaced import contents_of
 
-SECONDS_BETWEEN_ROLL_CALLS = 30  # Of the photos' files. Chosen by hand.
+# A roll call looks for every photo's file. These were chosen by hand.
+LEAST_SECONDS_BETWEEN_ROLL_CALLS = 2
+ROLL_CALL_REST = 20  # Among many photos, the next one waits for this many times as long as it took.
 # Questions follow every edit, so their renewal rests for this many times as long as it took.
 REST = 3
 
 
 class Added(NamedTuple):
     new: int  # How many photos the catalogue lacked.
+    dated: int  # How many of its own photos have a date only now.
     note: str  # How they were read, if that was a guess.
 
 
@@ -61,7 +65,7 @@ class Application:
         self.updater = Updater(out, self.plans, self.catalogue, device)
         self.uploads = Uploads(out)
         self.assessment: Assessment | None = None
-        self.lost = 0  # How many photos' files are not where they were.
+        self.missing: dict[int, Missing] = {}  # By photo, as of the last roll call.
         self.notes: list[str] = []  # What came of work that no page was waiting for.
         self.tables = Tables(out, self.catalogue, self.figures)
 
@@ -116,11 +120,12 @@ class Application:
         return time.monotonic() >= self._next_roll_call
 
     def _call_the_roll(self) -> None:
-        paths = self.catalogue.database.column("SELECT path FROM photos WHERE NOT missing")
-        lost = sum(not sources.has_file(readable(path)) for path in paths)
-        if lost < self.lost:  # Those that are back may lack features.
+        began, missing = time.monotonic(), missing_photos(self.catalogue)
+        if self.missing.keys() - missing.keys():  # Those that are back may lack features.
             self._needs_restoring = True
-        self.lost, self._next_roll_call = lost, time.monotonic() + SECONDS_BETWEEN_ROLL_CALLS
+        self.missing, now = missing, time.monotonic()
+        rest = max(LEAST_SECONDS_BETWEEN_ROLL_CALLS, ROLL_CALL_REST * (now - began))
+        self._next_roll_call = now + rest
 
     def _restore(self) -> None:
         self._needs_restoring = False  # First, since a request may bring more photos meanwhile.
@@ -183,18 +188,24 @@ class Application:
 
         def read_and_add() -> Added:
             season, before = sources.later_season(self.plans.now, path), self._photo_count()
+            undated = self._undated()
             self.updater.add(season)
             plan = self.plans.now
             if plan.names is None and season.named and not sources.takes_names(plan):
                 seasons = list(dict.fromkeys([*plan.seasons, str(path)]))
                 self.plans.change(named=max(plan.named, season.named), seasons=seasons)
             self._next_roll_call = 0.0
-            return Added(self._photo_count() - before, season.note)
+            return Added(self._photo_count() - before, len(undated - self._undated()), season.note)
 
         return self.worker.call("Adding the photos", read_and_add)
 
     def _photo_count(self) -> int:
         return self.catalogue.database.value("SELECT count(*) FROM photos")
+
+    def _undated(self) -> set[int]:
+        return set(
+            self.catalogue.database.column("SELECT id FROM photos WHERE ifnull(time, '') = ''")
+        )
 
     def find_photos(self, path: Path) -> str:
         """Take the place where the photos are now, and say what came of it."""

@@ -52,10 +52,12 @@ def blueprint(app: Application) -> flask.Blueprint:
 
     @routes.post("/folders")
     def add() -> Json:
-        count, note = app.add(_typed_path())
+        count, dated, note = app.add(_typed_path())
         words = "All of those photos are in the catalogue already."
         if count:
             words = f"Added {counted(count, 'new photo')} for you to check."
+        if dated:
+            words += f" Took dates for {counted(dated, 'photo')} that had none."
         return {"new": count, "words": f"{words} {note}".strip()}
 
     @routes.post("/moved")
@@ -66,7 +68,9 @@ def blueprint(app: Application) -> flask.Blueprint:
     def answers() -> Json:
         return {"words": app.bring_in(_typed_path())}
 
-    @routes.get("/export/<any('sightings.csv', 'captures.csv', 'catalogue.zip'):name>")
+    @routes.get(
+        "/export/<any('sightings.csv', 'captures.csv', 'missing.csv', 'catalogue.zip'):name>"
+    )
     def export(name: str) -> flask.Response:
         require(
             app.has_photos, "The first groups are not there yet, so there is nothing to export."
@@ -75,6 +79,8 @@ def blueprint(app: Application) -> flask.Blueprint:
         if name == exports.ARCHIVE:
             upright = ranker.upright if ranker else None
             data = exports.archive(app.catalogue, app.plans.now, app.figures(), upright, occasion)
+        elif name == exports.MISSING:
+            data = exports.missing_file(app.catalogue)
         else:
             data = exports.survey_file(app.catalogue, name, occasion)
         saving = {"Content-Disposition": f"attachment; filename={name}"}

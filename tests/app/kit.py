@@ -16,13 +16,14 @@ from reid.app.application import Application
 from reid.app.options import AppOptions
 from reid.app.server import create_site
 from reid.catalogue import events
-from reid.cli.launch import compose
 from reid.support.devices import CPU
 from reid.support.runs import SUMMARY
+from tests.composing import compose
 
 TRAINING = [
     *("model=tiny", "model.size=[32,16]", "train.precision=fp32", "train.batch_size=8"),
-    *("train.epochs=1", "train.steps=2", "graph.marks=false"),
+    *("train.epochs=1", "train.steps=2", "graph.marks=false", "model.stripes=null"),
+    "refresh.lag=0",
 ]
 ADDRESS = Address("t" * 24, 8000)
 
