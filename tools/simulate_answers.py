@@ -71,13 +71,13 @@ def main() -> None:
             config = compose("review", [f"run={quote(run)}", "answers=null"])
             review = grouping.grouping_options(grouping.GroupingOptions, config)
             if images is None:
-                images = grouping.images_of(review, device, held_out=False)
-            total = len(images.records)
+                images = grouping.images_of(review, device)
+            total = len(images.records) - len(images.subjects.held_out)  # Those come last.
             count = total // IMAGES_PER_ANSWER // ROUNDS
             if options.random:
                 pairs = [rng.choice(total, 2, replace=False) for _ in range(count)]
             else:
-                questions, _ = choose_questions(review, images, answers, count, device)
+                questions, _ = choose_questions(review, images, answers, None, count, device)
                 pairs = [(question.a, question.b) for question in questions]
             answers += [answer(images, a, b, options.wrong, rng) for a, b in pairs]
             if number in options.train_after:

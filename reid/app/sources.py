@@ -163,7 +163,7 @@ def embedded(
         data = embed_files(encoder, season.records)
         return dataclasses.replace(grouping.images_in(data), encoder=encoder)
     options = _options(plan, season, out, trained_here)
-    images = grouping.images_of_dataset(options, encoder, held_out=True)
+    images = grouping.images_of_dataset(options, encoder)
     require(images.records, f"No photo of {season.dataset.root} can be read.")
     return images
 

@@ -10,6 +10,7 @@ from reid.catalogue.admission import REASONS, append_unless_clash
 from reid.catalogue.decisions import Kind
 from reid.catalogue.enrolment import Image
 from reid.catalogue.events import (
+    Edit,
     Event,
     Naming,
     Refused,
@@ -183,6 +184,24 @@ def as_answers(catalogue: Catalogue) -> list[Answer]:
         *(_answer(photos[a], photos[b], "same") for a, b in ties),
         *(_answer(photos[a], photos[b], "different") for a, b in apart),
     ]
+
+
+def replies(catalogue: Catalogue) -> list[Answer]:
+    """The standing answers on pairs, but for those whose photos were both placed by other means."""
+    with catalogue.transaction():
+        verdicts = log.entries(catalogue, "photo_a != photo_b AND lapsed = '' ORDER BY 1")
+        if not verdicts:
+            return []
+        placed: set[int] = set()
+        for found in log.entries(catalogue, "photo_a IS photo_b AND lapsed = ''"):
+            if isinstance(found.event, Edit):
+                placed.update(seen.photo for seen in found.event.photos)
+            elif isinstance(found.event, Naming):
+                placed.add(found.event.photo)
+        events = [found.event for found in verdicts if isinstance(found.event, Verdict)]
+        events = [event for event in events if not {event.a, event.b} <= placed]
+        photos = catalogue.photos_by_id({id for event in events for id in subject_of(event)})
+    return [_answer(photos[event.a], photos[event.b], event.answer) for event in events]
 
 
 def _individuals_as_answers(catalogue: Catalogue, tied: set[int]) -> list[Answer]:

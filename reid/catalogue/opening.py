@@ -177,15 +177,20 @@ def answers_in(paths: Sequence[Path]) -> tuple[list[Answer], list[str]]:
     """All that these files and catalogues decide together, and warnings."""
     if not paths:
         return [], []
-    first = read_catalogue(paths[0]) if is_catalogue(paths[0]) else None
+    catalogue, warnings = gathered(paths)
+    return as_answers(catalogue), warnings
+
+
+def gathered(paths: Sequence[Path]) -> tuple[Catalogue, list[str]]:
+    """One catalogue in memory that has taken in these files and catalogues, and warnings."""
+    first = read_catalogue(paths[0]) if paths and is_catalogue(paths[0]) else None
     catalogue = first or new_catalogue()
     files = take_copies(catalogue, paths[1:] if first else paths)
     named = images_named([answer for file in files for answer, _ in file.answers])
     # A file may name one image with its content and without, so those with one are added first.
     for _, images in itertools.groupby(sorted(named, key=_lacks_content), key=_lacks_content):
         enrolment.add_unknown(catalogue, list(images))
-    warnings = take_files(catalogue, files) + conflict_warnings(catalogue)
-    return as_answers(catalogue), warnings
+    return catalogue, take_files(catalogue, files) + conflict_warnings(catalogue)
 
 
 def _lacks_content(image: enrolment.Image) -> bool:

@@ -7,7 +7,7 @@ its answer settles many pairs.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Set
 from typing import NamedTuple, Protocol
 
 import torch
@@ -70,20 +70,27 @@ class QuestionChooser:
         means = mean_rows(self.features, self.groups).to(graph.features.device)
         self.neighbours, self.worth = self._merge_candidates(graph.search, means)
 
-    def questions(self, count: int, verdicts: Mapping[Pair, str]) -> list[Question]:
+    def questions(
+        self, count: int, verdicts: Mapping[Pair, str], spared: Set[int] = frozenset()
+    ) -> list[Question]:
         """Up to `count` questions, the best first. `verdicts` are the answers so far.
 
-        No merge follows from what is known, or from the answers to the other merges.
+        No merge follows from what is known, or from the answers to the other merges. No question
+        is about a `spared` image.
         """
-        checks = [check for check in self.checks(verdicts) if check.pair not in verdicts]
+
+        def is_wanted(question: Question) -> bool:
+            return question.pair not in verdicts and spared.isdisjoint(question.pair)
+
+        checks = list(filter(is_wanted, self.checks(verdicts)))
         checks = checks[: round(CHECK_SHARE * count)]
         checked = {(check.a, check.b) for check in checks}
         splits = [
             split
             for split in self.splits()
-            if split.pair not in verdicts and (split.a, split.b) not in checked
+            if is_wanted(split) and (split.a, split.b) not in checked
         ]
-        merges = list(self.merges(verdicts))
+        merges = list(filter(is_wanted, self.merges(verdicts)))
 
         room = count - len(checks)
         splits = splits[: max(round(SPLIT_SHARE * room), room - len(merges))]

@@ -10,7 +10,8 @@ from typing import Literal, TypeVar
 import numpy as np
 import torch
 
-from reid.catalogue.opening import answers_in, paths_in
+from reid.catalogue.answers import as_answers, replies
+from reid.catalogue.opening import gathered, paths_in
 from reid.cli.config import create_method, over_stored
 from reid.cli.launch import Config
 from reid.cli.options import CommandOptions, dataset_of, read_options, run_of
@@ -92,10 +93,10 @@ def _still_there(paths: list[Path]) -> list[Path]:
     return [path for path in paths if path.exists()]
 
 
-def images_of(options: GroupingOptions, device: torch.device, held_out: bool) -> Images:
-    """A feature file's rows, or a run's training images, with any that it `held_out` to score."""
+def images_of(options: GroupingOptions, device: torch.device) -> Images:
+    """A feature file's rows, or a run's training images, with any that it held out to score."""
     if options.run:
-        return images_of_dataset(options, newest_model(options.run, device), held_out)
+        return images_of_dataset(options, newest_model(options.run, device))
     assert options.features is not None
     data = load_features(options.features)
     records = _records(data)
@@ -107,14 +108,13 @@ def images_of(options: GroupingOptions, device: torch.device, held_out: bool) ->
     return Images(data, records, subjects, Tracking())
 
 
-def images_of_dataset(options: GroupingOptions, encoder: Encoder, held_out: bool) -> Images:
+def images_of_dataset(options: GroupingOptions, encoder: Encoder) -> Images:
     dataset, splits = options.dataset, read_splits(options.dataset)
     linking = dataset.mend and bool(splits.tracking.together)
     if linking and options.trained_here and options.link_with == "start":
         encoder = _starting_model(options.trained_here, encoder)
 
-    wanted = splits.train + splits.held_out if held_out else splits.train
-    by_name = {str(record.source): record for record in wanted}
+    by_name = {str(record.source): record for record in splits.train + splits.held_out}
     visible = [dataset.visible(record) for record in by_name.values()]
     embed = functools.partial(
         embed_files, encoder, visible, options.batch_size, dataset.max_unreadable, options.out
@@ -129,10 +129,13 @@ def images_of_dataset(options: GroupingOptions, encoder: Encoder, held_out: bool
         records = [record._replace(track="") for record in records]
         if splits.tracking.files:
             log.warning("With dataset.tracks=false, no track is renumbered. Set it true for mot/.")
+    subjects = subjects_of(options, data, records, splits.tracking)
+    scored = {record.source for record in splits.held_out}
+    subjects.held_out = frozenset(row for row, one in enumerate(records) if one.source in scored)
     return Images(
         data,
         records,
-        subjects_of(options, data, records, splits.tracking),
+        subjects,
         splits.tracking,
         sightings=splits.sightings,
         encoder=encoder,
@@ -195,14 +198,15 @@ def images_in(data: Features) -> Images:
     return Images(data, records, subjects, Tracking())
 
 
-def read_answers(paths: list[Path]) -> list[Answer]:
-    """All that these files and catalogues decide together."""
-    answers, warnings = answers_in(paths)
+def read_answers(paths: list[Path]) -> tuple[list[Answer], list[Answer]]:
+    """All that these files and catalogues decide together, and their replies to questions."""
+    catalogue, warnings = gathered(paths)
+    answers = as_answers(catalogue)
     if paths:
         log.info(f"Read {len(answers):,} answers from {', '.join(map(str, paths))}.")
     for warning in warnings:
         log.warning(warning)
-    return answers
+    return answers, replies(catalogue)
 
 
 def newest_model(run: Path, device: torch.device) -> Encoder:

@@ -12,6 +12,7 @@ from reid.catalogue.database import storable
 from reid.catalogue.enrolment import Image
 from reid.catalogue.record import Catalogue, Photo
 from reid.catalogue.tracks import subjects_of
+from reid.cli.sampling import model_tag
 from reid.constraints.answers import content_number, content_text
 from reid.constraints.subjects import Subjects, names_of
 from reid.data.clips import describe_track, short_name
@@ -136,7 +137,7 @@ def store_features(catalogue: Catalogue, ids: Sequence[int], data: Features) -> 
 
     Features that name no model count as the catalogue's only where photos that both have show it.
     """
-    model = data.model or f"{data.features.shape[1]} numbers"
+    model = model_tag(data)
     with catalogue.transaction():
         is_named_alike = model == catalogue.database.fact("model")
         agreements = _agreements(catalogue, ids, data)

@@ -10,11 +10,13 @@ import torch
 
 from reid.catalogue import enrolment, survey
 from reid.catalogue.database import FILE_NAME
+from reid.catalogue.estimate import LINKED_TRACKS, estimate_of, no_estimate
 from reid.catalogue.events import id_from
 from reid.catalogue.merging import Conflict, conflicts
 from reid.catalogue.opening import take_copies, to_go_on_with
 from reid.catalogue.record import Catalogue
 from reid.cli.grouping import GroupingOptions, images_of, read_answers
+from reid.cli.sampling import links_tracks
 from reid.cluster import labelling, pipeline
 from reid.cluster.checking import scores_of, truths_of, write_videos
 from reid.cluster.enrolling import has_other_features
@@ -77,6 +79,7 @@ def find_individuals(options: ClusterOptions) -> None:
     log.info(f"{summary['images']:,} images in {seconds:.1f} s: {health.describe(summary)}")
     if "status" in summary:
         log.info(" ".join([_headline(summary), *summary["reliability_reasons"]]))
+        log.info(summary["estimate_note"])
     if "idf1" in summary:
         before, after = (
             f"{summary['idf1'][k]:.1%} with {summary['switches'][k]:,}" for k in summary["idf1"]
@@ -90,7 +93,7 @@ def _write_catalogue(options: ClusterOptions, device: torch.device) -> Summary:
     catalogue = to_go_on_with(options.out, options.known)
     files = take_copies(catalogue, options.answers)
     began = time.perf_counter()
-    images = images_of(options, device, held_out=True)
+    images = images_of(options, device)
     seconds = {"features": time.perf_counter() - began}
     tracking, given = images.tracking, len(images.records)
     require(
@@ -115,6 +118,7 @@ def _write_catalogue(options: ClusterOptions, device: torch.device) -> Summary:
 
     graph, unsettled = analysis.constrained(), conflicts(catalogue)
     summary = _summary(options, analysis.figures(graph, counts), graph, analysis.images, seconds)
+    summary |= _estimate(options, analysis, given)
     summary["conflicts"] = [{"theirs": one.theirs, "ours": one.ours} for one in unsettled]
     summary["warnings"] = analysis.warnings + _conflict_warnings(unsettled)
     with staged(options.out) as scratch:
@@ -130,6 +134,17 @@ def _write_catalogue(options: ClusterOptions, device: torch.device) -> Summary:
         write_json(scratch / SUMMARY, summary)
         catalogue.database.save_as(scratch / FILE_NAME)
     return summary
+
+
+def _estimate(options: ClusterOptions, analysis: pipeline.Analysis, given: int) -> Summary:
+    if links_tracks(analysis.images):
+        return no_estimate(LINKED_TRACKS)
+    figures = estimate_of(analysis.sample(options.method))
+    if figures["answers_needed"] and given < len(analysis.ids):
+        figures["estimate_note"] += (
+            " Use the app's Review, since reid.review does not see the catalogue's earlier photos."
+        )
+    return figures
 
 
 def _conflict_warnings(unsettled: list[Conflict]) -> list[str]:
@@ -160,8 +175,8 @@ def _write_positives(options: ClusterOptions, device: torch.device) -> Summary:
         f"known=, or the edited catalogue in {options.out}, needs a method that makes clusters. "
         "Add method=camera_proxy, or choose another out=DIR.",
     )
-    answers, began = read_answers(options.answers), time.perf_counter()
-    images = images_of(options, device, held_out=True)
+    (answers, _), began = read_answers(options.answers), time.perf_counter()
+    images = images_of(options, device)
     seconds = {"features": time.perf_counter() - began}
     known, began = images.subjects.knowing(answers), time.perf_counter()
     cache = cache_folder(options.dataset)
@@ -171,6 +186,7 @@ def _write_positives(options: ClusterOptions, device: torch.device) -> Summary:
 
     figures = labelling.review(graph, targets, images.data)
     summary = _summary(options, figures, graph, images, seconds)
+    summary |= no_estimate("this method makes no groups")
     summary["warnings"] = health.warnings(graph, targets) + known.warnings
     with staged(options.out) as scratch:
         write_targets(scratch, targets, images.data, _wants_page(options, images))

@@ -12,10 +12,12 @@ from torch import Tensor
 
 from reid.catalogue import proposals, survey
 from reid.catalogue.answer_files import AnswerFile
-from reid.catalogue.answers import as_answers, take_answers
+from reid.catalogue.answers import as_answers, replies, take_answers
 from reid.catalogue.events import id_from
 from reid.catalogue.opening import take_files
 from reid.catalogue.record import Catalogue
+from reid.catalogue.sample import FairSample
+from reid.cli.sampling import fair_sample, links_tracks, own_groups
 from reid.cluster import labelling
 from reid.cluster.enrolling import enrol, with_the_others
 from reid.cluster.respelling import respell_boxes
@@ -59,6 +61,7 @@ class Analysis:
     answer_warnings: list[str]  # About the listed names and the files of answers.
     method_warnings: list[str] = dataclasses.field(default_factory=list)
     targets: Targets | None = None  # The method's, if it was asked.
+    own: Tensor | None = None  # The method's groups without constraints, once they were needed.
 
     @property
     def warnings(self) -> list[str]:
@@ -82,6 +85,17 @@ class Analysis:
         known = subjects.knowing(as_answers(self.catalogue), earlier).constraints
         known = map_tensors(lambda tensor: tensor.to(self.graph.features.device), known)
         return dataclasses.replace(self.graph, constraints=known)
+
+    def sample(self, method: Method) -> FairSample:
+        """The fair sample of the pairs that are proposed now."""
+        if self.own is None:
+            self.own = own_groups(method, self.graph)
+        with self.catalogue.transaction():
+            answers, given = as_answers(self.catalogue), replies(self.catalogue)
+            shown = self.numbers()
+        unnamed = dataclasses.replace(self.images.subjects, names=[""] * len(self.ids))
+        known = unnamed.knowing(answers)
+        return fair_sample(self.images, self.graph, self.own, known, given, shown)
 
     def figures(
         self, constrained: Graph | None = None, counts: survey.Counts | None = None
@@ -177,7 +191,7 @@ def _propose(analysis: Analysis, method: Method, regroup: bool) -> None:
     if not free.any():
         return
     subjects, linked = images.subjects, None
-    if images.mend and images.tracking.boxes and subjects.together:
+    if links_tracks(images):
         footage = Footage.of(images.records, images.tracking, subjects.together)
         pieces, linked = mended_tracks(analysis.graph, footage, images.colour)
         subjects = subjects.split_by(pieces)
@@ -200,6 +214,8 @@ def _labels(
     analysis.targets = build_targets(method, graph)
     analysis.method_warnings = health.warnings(graph, analysis.targets)
     labels = analysis.targets.clusters
+    if graph.constraints is None and linked is None:
+        analysis.own = labels
     # A track that joins no other is an individual of its own.
     return renumber(torch.where((labels < 0) & (units >= 0), len(labels) + units, labels))
 

@@ -33,6 +33,7 @@ class Subjects:
     names: list[str]  # "" where unknown, or where identities are not to be read
     together: list[Pair] = field(default_factory=list)  # Images of tracks that share a frame.
     spans: np.ndarray | None = None  # (N, 2) the frames that each image stands for
+    held_out: frozenset[int] = frozenset()  # The rows that a run scores, and does not train on.
 
     def split_by(self, labels: np.ndarray) -> "Subjects":
         """With each track in parts that have one label."""

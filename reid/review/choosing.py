@@ -1,12 +1,16 @@
 """Choosing the questions to ask about some images."""
 
+import dataclasses
+
 import torch
 from torch import Tensor
 
+from reid.catalogue.estimate import with_fair_questions
 from reid.catalogue.questions import Question, QuestionChooser
 from reid.cli.config import create_method
 from reid.cli.grouping import GroupingOptions
 from reid.cli.launch import compose
+from reid.cli.sampling import fair_sample, links_tracks, own_groups
 from reid.constraints.answers import Answer
 from reid.constraints.applying import apply_constraints
 from reid.data.listing import cache_folder
@@ -19,27 +23,37 @@ from reid.methods.reliability import judge
 from reid.retrieval.collection import Images
 from reid.retrieval.graphs import graph_of
 from reid.support.console import log
+from reid.support.trees import map_tensors
 
 
 def choose_questions(
     options: GroupingOptions,
     images: Images,
     answers: list[Answer],
+    replies: list[Answer] | None,
     count: int,
     device: torch.device,
 ) -> tuple[list[Question], bool | None]:
-    """The questions, and whether marks are upright; None where no marks are used."""
+    """The questions, and whether marks are upright; None where no marks are used.
+
+    `replies` are those of the `answers` that were given to questions. With None in their place, no
+    fair sample is asked about.
+    """
     method = options.method
     if method.per_image:  # Questions are about groups, which such a method does not make.
         method = create_method(compose("cluster", [])["method"])
     known = images.subjects.knowing(answers)
     for warning in known.warnings:
         log.warning(warning)
-    cache = cache_folder(options.dataset)
-    graph = graph_of(images.data, options.graph, device, known.constraints, cache)
-    questions = QuestionChooser(graph, groups_to_ask_about(method, graph)).questions(
-        count, known.verdicts
-    )
+    graph = graph_of(images.data, options.graph, device, None, cache_folder(options.dataset))
+    constraints = map_tensors(lambda tensor: tensor.to(graph.features.device), known.constraints)
+    graph = dataclasses.replace(graph, constraints=constraints)
+    # Held-out images are in a catalogue, and so in the sample. But answers on them teach nothing.
+    chooser = QuestionChooser(graph, groups_to_ask_about(method, graph))
+    questions = chooser.questions(count, known.verdicts, spared=images.subjects.held_out)
+    if replies is not None and not links_tracks(images):
+        sample = fair_sample(images, graph, own_groups(method, graph), known, replies)
+        questions = with_fair_questions(questions, sample, count, len(replies))
     return questions, None if graph.marks is None else options.graph.upright
 
 

@@ -20,6 +20,7 @@ class ReviewOptions(GroupingOptions):
     """conf/review.yaml explains each."""
 
     questions: int
+    sample: bool
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -28,12 +29,15 @@ class ReviewOptions(GroupingOptions):
 
 def review(options: ReviewOptions) -> None:
     with options.hardware() as device:
-        answers = read_answers(options.answers)
-        images = images_of(options, device, held_out=False)
+        answers, replies = read_answers(options.answers)
+        images = images_of(options, device)
         require(images.data.paths is not None, f"{options.features} needs `paths`, for pictures.")
         typed_in = filled_in(options.out)
         answers += [answer for answer, _ in typed_in]
-        questions, upright = choose_questions(options, images, answers, options.questions, device)
+        replies += [answer for answer, _ in typed_in if answer.a != answer.b]
+        questions, upright = choose_questions(
+            options, images, answers, replies if options.sample else None, options.questions, device
+        )
         write_questions(options.out, questions, images.subjects, typed_in)
         earlier = list(dict.fromkeys(_answers_in_sheets(options) + typed_in))
         write_review_page(options.out, questions, images.subjects, earlier, upright)
