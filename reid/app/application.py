@@ -158,7 +158,8 @@ class Application:
         """An edit that is made meanwhile is taken the next time, and this time's result stands."""
         followed, snapshot = self._what_questions_follow(), self.updater.snapshot
         assert snapshot is not None and snapshot.analysis is not None
-        self.assessment = assess(snapshot.analysis, sources.method_for(self.plans.now))
+        method = sources.method_for(self.plans.now)
+        self.assessment = assess(snapshot.analysis, method, self.updater.has_table)
         self._assessed = followed
 
     # What the start page does.

@@ -13,6 +13,7 @@ from reid.app.missing import missing_photos
 from reid.app.plan import Plan
 from reid.catalogue import survey
 from reid.catalogue.database import FILE_NAME, Database
+from reid.catalogue.estimate import no_estimate
 from reid.catalogue.record import Catalogue
 from reid.catalogue.sheet import SHEET, write_sheet
 from reid.cluster.outputs import TARGETS
@@ -33,7 +34,8 @@ MISSING = "missing.csv"
 
 def summary_of(catalogue: Catalogue, figures: dict[str, Any]) -> dict[str, Any]:
     """The worker's latest `figures`, with the counts as they are now."""
-    unjudged = {"reliability": "low", "reliability_reasons": [], "warnings": []}
+    unjudged: dict[str, Any] = {"reliability": "low", "reliability_reasons": [], "warnings": []}
+    unjudged |= no_estimate("no model has looked at them yet")
     return unjudged | figures | counted_figures(survey.counts(catalogue))
 
 

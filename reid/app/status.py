@@ -148,8 +148,11 @@ def _outlook(has_groups: bool, keeps_groups: bool) -> str:
 def _trust(figures: dict[str, Any], counts: survey.Counts) -> str:
     if not counts.proposed:
         return ""
+    if figures.get("estimate"):
+        return figures["estimate_note"]
     if figures.get("reliability") != "high":
-        return "Treat the proposed groups as suggestions until you have looked at them."
+        advice = "Treat the proposed groups as suggestions until you have looked at them."
+        return f"{advice} {figures['estimate_note']}" if figures.get("answers_needed") else advice
     if figures.get("named", 0) >= LEAST_NAMED * figures["images"]:
         return "You have named nearly all photos. The model has proposed places for the rest."
     return (

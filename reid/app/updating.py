@@ -33,6 +33,7 @@ from reid.retrieval.features import Features, load_features
 from reid.support.errors import UserError, require
 
 GROUPED_BY = "grouped_by"  # The fact that names the table or the model which last regrouped.
+TABLE = "table "  # How a table's tag begins.
 NO_MODEL = "There is no model yet. It comes with the training's first checkpoint."
 NO_PHOTOS = "None of the photos is where it was. Say where they are now."
 
@@ -64,6 +65,11 @@ class Updater:
         """The encoder of the catalogue's features, if they have one."""
         encoder = self.snapshot.encoder if self.snapshot else None
         return encoder if encoder and weights_sha256(encoder) == self._model else None
+
+    @property
+    def has_table(self) -> bool:
+        """Whether the catalogue's features are those of a training that has not ended."""
+        return (self._model or "").startswith(TABLE)
 
     @property
     def can_embed(self) -> bool:
@@ -216,7 +222,7 @@ class Updater:
 def _tagged(table: Features) -> Features:
     """Each table is a model of its own, though all of a run's tables carry the same tag."""
     digest = hashlib.sha256(np.ascontiguousarray(table.features).data).hexdigest()
-    return dataclasses.replace(table, model=f"table {digest[:20]}")
+    return dataclasses.replace(table, model=f"{TABLE}{digest[:20]}")
 
 
 def _images_of(data: Features) -> list[enrolment.Image]:

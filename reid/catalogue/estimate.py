@@ -13,7 +13,7 @@ from reid.support.console import counted
 Z = 1.96  # For an interval of 95%.
 ENOUGH = 30  # With so many answers that count, that interval is about 0.35 wide at most.
 # These numbers were chosen by hand.
-FEWEST = 10  # With fewer answers that count, or fewer proposed pairs, there is no estimate.
+FEWEST = 5  # With fewer answers that count, or fewer proposed pairs, there is no estimate.
 SPARE = 1.2  # Some answers cease to count, as the others correct the groups. So more are asked.
 LEAST_AGREEMENT = 0.5  # A catalogue that shares less with the model's groups is not this model's.
 FAIR_SHARE = Fraction(3, 5)  # The sample's share of the questions, until it has enough ...
@@ -30,11 +30,11 @@ def answers_needed(sample: FairSample) -> int:
 
 
 def with_fair_questions(
-    instructive: list[Question], sample: FairSample, count: int, answered: int
+    instructive: list[Question], sample: FairSample, count: int
 ) -> list[Question]:
     """Up to `count` questions: the first of the `instructive` ones, with the sample's among them.
 
-    The turns go on from the number `answered` so far, since the app chooses anew after each answer.
+    The turns go on from the answers so far, since the app chooses anew after each answer.
     """
     if sample.agreement < LEAST_AGREEMENT or sample.pairs < FEWEST:
         return instructive[:count]
@@ -43,7 +43,7 @@ def with_fair_questions(
     others, needed = deque(instructive), answers_needed(sample)
     chosen: dict[Pair, Question] = {}
     while len(chosen) < count and (others or (fair and needed > 0)):
-        turn, share = answered + len(chosen), FAIR_SHARE if needed > 0 else LATER_SHARE
+        turn, share = len(sample.replies) + len(chosen), FAIR_SHARE if needed > 0 else LATER_SHARE
         is_fair_turn = math.floor((turn + 1) * share) > math.floor(turn * share)
         if fair and (is_fair_turn or not others):
             question, needed = fair.popleft(), needed - 1

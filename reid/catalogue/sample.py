@@ -17,6 +17,7 @@ import heapq
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -43,7 +44,7 @@ class FairSample:
         self,
         subjects: Subjects,
         known: Known,
-        answered: Sequence[Answer],
+        replies: Sequence[Answer],
         features: Tensor,
         own: Tensor,
         model: str,
@@ -51,22 +52,28 @@ class FairSample:
     ) -> None:
         """`own` has the model's groups without any constraint, and `shown` those of a catalogue.
 
-        `answered` is the part of what is `known` that people said in reply to a question.
+        `replies` are the part of what is `known` that people said in reply to a question.
         """
-        self._subjects, self._known, self._answered = subjects, known, answered
+        self._subjects, self._known, self.replies = subjects, known, replies
         self._features, self._own, self._model = features, own.cpu().numpy(), model
         constraints = known.constraints or build_constraints(subjects.tracks)[0]
         self._units = constraints.units.cpu().numpy()
         corrected = apply_constraints(own, features, constraints).cpu().numpy()
         shown = corrected if shown is None else shown
+        # `reid.review` sees no catalogue, so a pair counts as skipped only if both would offer it.
         self._groups = _common(self._own, _common(corrected, shown))
 
-        self.pairs = open_pairs(self._groups, self._units)  # How many are proposed.
         shown_pairs = open_pairs(shown, self._units)
+        self.pairs = open_pairs(_common(self._own, shown), self._units)  # How many are proposed.
         self.other_pairs = shown_pairs - self.pairs  # Answers or another model have joined these.
+
+        # How far the shown groups are this model's, from 0 to 1. Where a group is split depends on
+        # the order of the answers, so that is not compared.
+        no_tags = torch.full_like(constraints.tags, -1)
+        only_joining = replace(constraints, apart=constraints.apart[:0], tags=no_tags)
+        joined = apply_constraints(own, features, only_joining).cpu().numpy()
         most = max(shown_pairs, open_pairs(corrected, self._units))
-        # How far the catalogue's groups are this model's, from 0 to 1.
-        self.agreement = open_pairs(_common(corrected, shown), self._units) / most if most else 1.0
+        self.agreement = open_pairs(_common(joined, shown), self._units) / most if most else 1.0
 
     def unanswered(self, count: int) -> list[Pair]:
         """The next pairs to ask about."""
@@ -82,7 +89,7 @@ class FairSample:
         """
         tally: Counter[str] = Counter()
         best, lead = Counter[str](), 0  # `lead` is by how much `tally` is better than `best`.
-        if not self._answered:
+        if not self.replies:
             return best
         for pair in heapq.merge(self._proposed(), self._once_proposed(), key=self._lot):
             word = self._known.verdicts.get(pair, SKIPPED)
@@ -120,8 +127,8 @@ class FairSample:
 
     def _once_proposed(self) -> Iterator[Pair]:
         """The pairs that would be proposed but for their own answers, the lowest lot first."""
-        paths = [path for one in self._answered for path in (one.a, one.b)]
-        contents = [text for one in self._answered for text in (one.a_content, one.b_content)]
+        paths = [path for one in self.replies for path in (one.a, one.b)]
+        contents = [text for one in self.replies for text in (one.a_content, one.b_content)]
         rows = self._subjects.rows_of(paths, contents)
         pairs = {(min(a, b), max(a, b)) for a, b in zip(rows[::2], rows[1::2], strict=True)}
         decided = [

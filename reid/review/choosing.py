@@ -53,7 +53,7 @@ def choose_questions(
     questions = chooser.questions(count, known.verdicts, spared=images.subjects.held_out)
     if replies is not None and not links_tracks(images):
         sample = fair_sample(images, graph, own_groups(method, graph), known, replies)
-        questions = with_fair_questions(questions, sample, count, len(replies))
+        questions = with_fair_questions(questions, sample, count)
     return questions, None if graph.marks is None else options.graph.upright
 
 

@@ -133,6 +133,8 @@ def _duplicates(catalogue: Catalogue, photos: dict[int, Photo], upright: bool | 
 def _lead(summary: dict[str, Any], photos: Sequence[Photo]) -> str:
     """How far the groups can be trusted, and what was done to the tracks."""
     sentences = list(summary.get("reliability_reasons", []))
+    if summary.get("estimate"):
+        sentences = [summary["estimate_note"]]
     groups_of, tracks_of = defaultdict(set), defaultdict(set)
     for photo in photos:
         if photo.track is not None and photo.group_id:
