@@ -32,7 +32,7 @@ def assess(analysis: Analysis, method: Method, is_learning: bool) -> Assessment:
     elif links_tracks(analysis.images):
         estimate = no_estimate(LINKED_TRACKS)
     else:
-        sample = analysis.sample(method)
+        sample = analysis.sample(method, to_ask=True)
         chosen, estimate = with_fair_questions(chosen, sample, QUESTIONS), estimate_of(sample)
     questions = [
         Question(ids[a], ids[b], [ids[row] for row in near_a], [ids[row] for row in near_b])

@@ -10,7 +10,8 @@ from reid.catalogue.sample import SKIPPED, FairSample
 from reid.constraints.units import Pair
 from reid.support.console import counted
 
-Z = 1.96  # For an interval of 95%.
+# For an interval of 95%. It holds a little less often, since the answers also move what it is about.
+Z = 1.96
 ENOUGH = 30  # With so many answers that count, that interval is about 0.35 wide at most.
 # These numbers were chosen by hand.
 FEWEST = 5  # With fewer answers that count, or fewer proposed pairs, there is no estimate.
@@ -77,12 +78,12 @@ def estimate_of(sample: FairSample) -> dict[str, Any]:
     same, different = sample.tally["same"], sample.tally["different"]
     unknown, needed = sample.tally["unsure"] + sample.tally[SKIPPED], answers_needed(sample)
     if same + different < FEWEST:
-        return too_few_answers(needed)
+        return _too_few_answers(needed)
 
     precision = same / (same + different)
     low, high = interval(same, different, unknown, sample.pairs)
     basis = (
-        f"It rests on {same + different:,} answers on a fair sample, and is about the "
+        f"This rests on {same + different:,} answers on a fair sample, and is about the "
         f"{sample.pairs:,} pairs that the model put in one group, that are still in one, and that "
         "no answer, name or track settles."
     )
@@ -100,16 +101,16 @@ def estimate_of(sample: FairSample) -> dict[str, Any]:
     estimate |= {"same": same, "different": different, "unknown": unknown}
     estimate |= {"pairs": sample.pairs, "other_pairs": sample.other_pairs}
     note = (
-        f"About {precision:.0%} of the proposed pairs show one individual "
-        f"({low:.0%} to {high:.0%}, with 95% confidence). {basis}"
+        f"About {precision:.0%} of the proposed pairs show one individual; the true share is "
+        f"probably between {low:.0%} and {high:.0%}. {basis}"
     )
     return {"estimate": estimate, "estimate_note": note, "answers_needed": needed}
 
 
-def too_few_answers(needed: int) -> dict[str, Any]:
+def _too_few_answers(needed: int) -> dict[str, Any]:
     note = (
-        f"Nothing can tell yet how right the proposed groups are. {counted(needed, 'more answer')} "
-        "on the review's fair sample would. They come among its next "
+        "Nothing can tell yet how right the proposed groups are. That takes "
+        f"{counted(needed, 'more answer')} on a fair sample, which come among the review's next "
         f"{counted(math.ceil(needed / FAIR_SHARE), 'question')}."
     )
     return {"estimate": None, "estimate_note": note, "answers_needed": needed}

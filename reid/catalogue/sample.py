@@ -15,6 +15,7 @@ leave-one-out cross-validation, it then stands for the proposed pairs that nobod
 import hashlib
 import heapq
 import itertools
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -36,6 +37,7 @@ SKIPPED = "skipped"  # In place of an answer, for a pair that has none though la
 # These numbers were chosen by hand.
 SKIP_COST = 3  # The sample reaches past a skipped pair if more than so many answers follow it.
 LONGEST_SKIP = 8  # It ends where about so many pairs in a row have no answer.
+MOST_REGROUPED = 500  # So many images, and those of answers, stand in for a larger group.
 FIRST_DRAW = 256  # About so many pairs are drawn at first, and twice as many each time after that.
 
 
@@ -56,6 +58,7 @@ class FairSample:
         """
         self._subjects, self._known, self.replies = subjects, known, replies
         self._features, self._own, self._model = features, own.cpu().numpy(), model
+        own = own.to(features.device)
         constraints = known.constraints or build_constraints(subjects.tracks)[0]
         self._units = constraints.units.cpu().numpy()
         corrected = apply_constraints(own, features, constraints).cpu().numpy()
@@ -143,6 +146,9 @@ class FairSample:
         """Only the pair's own group is corrected anew, with all that is known to belong to it."""
         in_group = self._own == self._own[pair[0]]
         rows = np.flatnonzero(np.isin(self._units, self._units[in_group]))
+        if len(rows) > MOST_REGROUPED:
+            answered = np.intersect1d(rows, list(self._known.verdicts))
+            rows = np.union1d(rows[:: math.ceil(len(rows) / MOST_REGROUPED)], answered)
         known = self._constraints_on(rows, without=pair)
         labels = torch.from_numpy(np.where(in_group[rows], 0, -1))
         labels = apply_constraints(labels, self._features[rows].cpu(), known)

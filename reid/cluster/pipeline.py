@@ -86,16 +86,17 @@ class Analysis:
         known = map_tensors(lambda tensor: tensor.to(self.graph.features.device), known)
         return dataclasses.replace(self.graph, constraints=known)
 
-    def sample(self, method: Method) -> FairSample:
-        """The fair sample of the pairs that are proposed now."""
-        if self.own is None:
-            self.own = own_groups(method, self.graph)
+    def sample(self, method: Method, to_ask: bool = False) -> FairSample:
+        """The fair sample of the pairs that are proposed now, to count or also `to_ask` about."""
         with self.catalogue.transaction():
             answers, given = as_answers(self.catalogue), replies(self.catalogue)
             shown = self.numbers()
+        if self.own is None and (given or to_ask):  # Else there is nothing to group again for.
+            self.own = own_groups(method, self.graph)
+        own = renumber(torch.from_numpy(shown)) if self.own is None else self.own
         unnamed = dataclasses.replace(self.images.subjects, names=[""] * len(self.ids))
         known = unnamed.knowing(answers)
-        return fair_sample(self.images, self.graph, self.own, known, given, shown)
+        return fair_sample(self.images, self.graph, own, known, given, shown)
 
     def figures(
         self, constrained: Graph | None = None, counts: survey.Counts | None = None

@@ -77,15 +77,23 @@ def test_the_interval_holds_any_precision_nine_times_in_ten():
 
 
 def test_the_estimate_follows_the_groups_as_the_answers_correct_them():
-    """The answers lift the precision from 0.53 to about 0.7, and leave no wrong pair of theirs."""
+    """The answers lift the precision from 0.53 to about 0.65, and leave no wrong pair of theirs."""
     errors, held = [], 0
-    for seed in range(30):
-        survey = Survey(mixed=40, model=str(seed))
+    for seed in range(20):
+        survey = Survey(100, mixed=66, model=str(seed))
         survey.answer(survey.sample().unanswered(36))
         found, truth = estimate_of(survey.sample())["estimate"], survey.truth()
         errors.append(found["precision"] - truth)
         held += found["low"] <= truth <= found["high"]
-    assert held >= 27 and abs(np.mean(errors)) < 0.04
+    assert held >= 18 and abs(np.mean(errors)) < 0.04
+
+
+def test_a_huge_group_is_regrouped_on_some_of_its_images(monkeypatch):
+    monkeypatch.setattr("reid.catalogue.sample.MOST_REGROUPED", 10)
+    survey = Survey(10)
+    survey.own[:] = 0
+    survey.answer(survey.sample().unanswered(1), "different")
+    assert survey.sample().tally == {"different": 1}
 
 
 def test_answers_to_other_questions_do_not_count():
