@@ -10,7 +10,7 @@ from reid.catalogue.sample import SKIPPED, FairSample
 from reid.constraints.units import Pair
 from reid.support.console import counted
 
-# For an interval of 95%. It holds a little less often, since the answers also move what it is about.
+# For an interval of 95%. It holds a little less often, since the answers also change the groups.
 Z = 1.96
 ENOUGH = 30  # With so many answers that count, that interval is about 0.35 wide at most.
 # These numbers were chosen by hand.

@@ -60,6 +60,15 @@ def test_questions_are_renewed_and_the_last_answer_counts(site, monkeypatch):
         assert first.pair not in {question.pair for question in site.app.questions()}
 
 
+def test_start_says_how_right_the_groups_are_once_the_review_is_answered(site):
+    assert "36 more answers" in site.rest()["trust"]
+    for question in site.app.questions()[:12]:
+        a, b = (os.path.basename(site.catalogue.photo(id).path)[:-4] for id in question.pair)
+        site.answer(a, b, "same" if a.split("_")[0] == b.split("_")[0] else "different")
+    trust, estimate = site.rest()["trust"], site.app.figures()["estimate"]
+    assert 5 <= estimate["same"] + estimate["different"] < 12 and estimate["basis"] in trust
+
+
 def test_a_stale_page_is_refused_and_an_edit_changes_only_its_photos(site):
     stale = site.naming("0_0", "Anna")
     site.move("0_1", to="1_0")
