@@ -42,8 +42,9 @@ def with_fair_questions(
     # Other photos of its group would only sway the answer on a pair, so none is shown.
     fair = deque(Question(a, b, [], []) for a, b in sample.unanswered(count))
     others, needed = deque(instructive), answers_needed(sample)
+    fills_up = needed > 0  # A sample that lacks answers takes any room that the others leave.
     chosen: dict[Pair, Question] = {}
-    while len(chosen) < count and (others or (fair and needed > 0)):
+    while len(chosen) < count and (others or (fair and fills_up)):
         turn, share = len(sample.replies) + len(chosen), FAIR_SHARE if needed > 0 else LATER_SHARE
         is_fair_turn = math.floor((turn + 1) * share) > math.floor(turn * share)
         if fair and (is_fair_turn or not others):
