@@ -12,13 +12,13 @@ from reid.catalogue.admission import submit
 from reid.catalogue.answers import replies
 from reid.catalogue.estimate import estimate_of, interval, with_fair_questions
 from reid.catalogue.events import Edit, Verdict
-from reid.catalogue.questions import Question
+from reid.catalogue.questions import Question, QuestionChooser
 from reid.catalogue.sample import LOTS, FairSample, pairs_with_lots
 from reid.constraints.answers import Answer, content_text
 from reid.constraints.applying import apply_constraints
 from reid.constraints.subjects import Subjects
 from tests.catalogue.making import made
-from tests.helpers import read_csv, read_json, succeed
+from tests.helpers import graph_of, read_csv, read_json, succeed
 
 
 class Survey:
@@ -145,6 +145,14 @@ def test_the_sample_gets_its_turns_one_answer_at_a_time_and_fewer_once_it_has_en
         instructive = [question for question in instructive if question != first]
         survey.answer([first.pair])
     assert sum(turns[:50]) == 30 and sum(turns[60:]) == 2
+
+
+def test_no_instructive_question_is_about_a_spared_image():
+    survey = Survey()
+    chooser = QuestionChooser(graph_of(survey.features), survey.own)
+    assert any(min(question.pair) < 100 for question in chooser.questions(20, {}))
+    questions = chooser.questions(20, {}, spared=set(range(100)))
+    assert len(questions) == 20 and all(min(question.pair) >= 100 for question in questions)
 
 
 def test_an_answer_is_no_reply_once_an_edit_has_placed_both_its_photos():
