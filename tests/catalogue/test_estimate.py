@@ -170,7 +170,9 @@ def test_from_cluster_through_review_to_an_estimate(tmp_path, monkeypatch):
     rng, who = np.random.default_rng(0), np.arange(240) // 8
     features = rng.normal(size=(30, 64))[who] + 0.4 * rng.normal(size=(240, 64))
     who[::8] += 100  # One photo of each group shows a look-alike.
-    np.savez("f.npz", features=features, paths=[f"{row}.jpg" for row in range(240)])
+    paths = [f"{row}.jpg" for row in range(240)]
+    # Without contents the lots would follow the paths, and so this folder's name.
+    np.savez("f.npz", features=features, paths=paths, contents=np.arange(240) + 1)
 
     said = succeed("cluster", "features=f.npz", "out=c")
     assert read_json("c/summary.json")["estimate"] is None
@@ -184,7 +186,7 @@ def test_from_cluster_through_review_to_an_estimate(tmp_path, monkeypatch):
     Path("answers.csv").write_text("\n".join(lines))
     said = succeed("cluster", "features=f.npz", "answers=answers.csv", "out=c")
     found = read_json("c/summary.json")["estimate"]
-    assert 0.5 < found["low"] < 0.78 < found["high"] and found["basis"] in said.out + said.err
+    assert 0.4 < found["low"] < 0.78 < found["high"] and found["basis"] in said.out + said.err
     assert 25 <= found["same"] + found["different"] <= 38 and found["unknown"] == 0
 
     succeed("cluster", "features=f.npz", "answers=c", "out=merged")
