@@ -150,8 +150,8 @@ def test_the_first_releases_settings_give_its_losses(stored, method):
         "model.freeze_statistics=false",
         "graph.whiten=null",
         "graph.colour=0.8",
-        *["method.eps=0.5", "method.adapt=false", "method.instances=4"]
-        * (method == "camera_proxy"),
+        "graph.time=false",
+        *["method.eps=0.5", "method.instances=4"] * (method == "camera_proxy"),
     )
     with trainer.refresher:
         losses = torch.stack(list(trainer.steps())).tolist()

@@ -28,7 +28,7 @@ LAYERS = [
     ["support"],
     ["data", "model", "neighbours", "refresh", "telemetry"],
     ["marks", "tracks"],
-    ["constraints"],
+    ["constraints", "evidence"],
     ["catalogue", "graph"],
     ["methods", "retrieval"],
     ["pages"],

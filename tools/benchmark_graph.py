@@ -4,9 +4,11 @@ python tools/benchmark_graph.py --images 32621 --search exact
 python tools/benchmark_graph.py --images 126441 --agreement
 python tools/benchmark_graph.py --images 1000000 --dim 512 --methods camera_proxy
 python tools/benchmark_graph.py --features features.npz --search approximate --agreement
+python tools/benchmark_graph.py --msmt MSMT17_FOLDER --methods camera_proxy
 """
 
 import argparse
+import dataclasses
 import tempfile
 import time
 from dataclasses import dataclass
@@ -14,10 +16,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from common import MSMT_TRAIN, isolated, seconds, synthetic_features
+from common import MSMT_TRAIN, features_for, isolated, seconds, synthetic_features
 
 from reid.cli.config import create_method
 from reid.cli.launch import compose
+from reid.data.public import msmt_list, times_in_names
+from reid.data.records import codes
 from reid.graph.clustering import adjusted_rand
 from reid.graph.settings import GraphConfig
 from reid.graph.view import Graph
@@ -63,6 +67,20 @@ def setup(name: str, search: str, backend: str) -> tuple[Method, GraphConfig]:
         choice = ["method=cluster_contrast", "method.jaccard=camera", "method.eps=0.4"]
     config = compose("cluster", [*choice, f"graph.search={search}", f"graph.backend={backend}"])
     return create_method(config["method"]), typed(GraphConfig, config["graph"], "graph")
+
+
+def msmt_stand_in(folder: Path, dim: int) -> Features:
+    """Synthetic features for the identities, cameras and times in MSMT17's four lists."""
+    records, names = [], []
+    for name in ("train", "val", "query", "gallery"):
+        part = msmt_list(folder / f"list_{name}.txt", folder, name)
+        records += part
+        names += [f"{name in ('train', 'val')} {record.identity}" for record in part]
+    identities, cameras = codes(names), codes([record.camera for record in records])
+    visits = codes((identities * 100 + cameras).tolist())
+    data = features_for(identities, cameras, visits, dim, np.random.default_rng(0))
+    times = times_in_names([record.source.path for record in records])
+    return dataclasses.replace(data, times=np.array(times, dtype=np.float64))
 
 
 def plain_search_seconds(features: np.ndarray) -> float:
@@ -151,6 +169,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--images", type=int, default=MSMT_TRAIN)
     parser.add_argument("--dim", type=int, default=2048)
     parser.add_argument("--features", type=Path, help="real features in place of synthetic ones")
+    parser.add_argument("--msmt", type=Path, help="a folder with its lists, for their real times")
     parser.add_argument("--search", default="auto")
     parser.add_argument("--backend", default="faiss")
     parser.add_argument("--methods", nargs="+", default=METHODS, choices=METHODS)
@@ -164,6 +183,8 @@ def main() -> None:
     options = parse_options()
     if options.features:
         data = load_features(options.features)
+    elif options.msmt:
+        data = msmt_stand_in(options.msmt, options.dim)
     else:
         data = synthetic_features(options.images, options.dim)
     # `--agreement` without names gives an empty list, and means all the methods.

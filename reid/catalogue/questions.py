@@ -15,7 +15,7 @@ from torch import Tensor
 
 from reid.constraints.units import Constraints, Joiner, Pair, build_constraints
 from reid.neighbours.axes import main_axes
-from reid.neighbours.search import Neighbours, Search
+from reid.neighbours.search import Neighbours, Search, without_self
 from reid.neighbours.sparse import mean_rows, members_of, renumber
 from reid.support.trees import map_tensors
 
@@ -156,14 +156,14 @@ class QuestionChooser:
     def _merge_candidates(self, search: Search, means: Tensor) -> tuple[Tensor, Tensor]:
         """(groups, k) each group's neighbours, padded with −1, and the worth of asking of each."""
         if _only_camera(self.cameras) >= 0:
-            return _locally_scaled(_without_self(search.nearest(means, NEIGHBOURS + 1)))
+            return _locally_scaled(without_self(search.nearest(means, NEIGHBOURS + 1)))
         cameras = torch.tensor([_only_camera(self.cameras[images]) for images in self.members])
         # A group that is in several cameras counts as a camera of its own.
         unused_numbers = cameras.max() + 1 + torch.arange(len(cameras))
         cameras = renumber(torch.where(cameras < 0, unused_numbers, cameras)).to(means.device)
         across, worth_across = _locally_scaled(search.across(means, cameras, NEIGHBOURS))
         within, worth_within = _locally_scaled(
-            _without_self(search.within(means, cameras, NEIGHBOURS + 1))
+            without_self(search.within(means, cameras, NEIGHBOURS + 1))
         )
         worth = torch.cat([worth_across, worth_within - SAME_CAMERA_PENALTY], 1)
         return torch.cat([across, within], 1), worth
@@ -200,10 +200,6 @@ def _interleaved(*kinds: list[Question]) -> list[Question]:
     for kind in kinds:
         placed += [((rank + 0.5) / len(kind), question) for rank, question in enumerate(kind)]
     return [question for _, question in sorted(placed)]
-
-
-def _without_self(lists: Neighbours) -> Neighbours:
-    return Neighbours(lists.similarities[:, 1:], lists.indices[:, 1:])
 
 
 def _locally_scaled(lists: Neighbours) -> tuple[Tensor, Tensor]:

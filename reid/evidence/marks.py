@@ -12,22 +12,33 @@ from reid.neighbours.sparse import Sparse
 from reid.support.devices import upload
 from reid.support.seeds import generator
 
-# These numbers were chosen by hand.
-LOOKS_WORTH = 30  # The marks' score that one nat of `looks.usual_strength` is worth.
+# These numbers were chosen by hand, on the suite of docs/results.md.
+NEAR = 20  # Looks object to a match that is not among so many nearest.
+OBJECTION_WORTH = 120  # The marks' score that one nat of objection outweighs.
+MOST_SHARE = 0.85  # The rest is left to looks, which decide where no mark matches.
 _TWO_STEP_WEIGHT = 1.5  # What matching the same others counts for, beside a direct match.
 
 MOST_DIMS = 4096  # The most columns of `spread`.
-_PROBES = 512  # The images whose best match by looks is found.
+_PROBES = 512  # The images whose matches are compared with their looks.
 
 
 def share_of(scores: Sparse, features: Tensor) -> float:
-    """The marks' share of the similarity, by how much the usual best match of each kind says."""
+    """The marks' share of the similarity: high, unless strong looks object to their best matches.
+
+    Weak looks object to good marks too, so an objection counts by the looks' strength.
+    """
     n = len(features)
     probes = torch.arange(0, n, math.ceil(n / _PROBES), device=features.device)
-    best, _ = search_rows(Problem(features, features, groups=None, k=1), probes)
-    by_looks = LOOKS_WORTH * looks.usual_strength(best[:, 0])
-    by_marks = float(_largest(scores).median())
-    return by_marks**2 / max(by_marks**2 + by_looks**2, 1e-12)
+    similarities, lists = search_rows(Problem(features, features, None, min(NEAR, n - 1)), probes)
+    best = _largest(scores)
+    firsts = scores.where(scores.values == best[scores.rows])
+    partners = lists.new_zeros(n).scatter_reduce_(0, firsts.rows, firsts.columns, "amax")
+    is_far = (lists != partners[probes, None]).all(1)
+    far_share = float((best[probes] * is_far).sum() / best[probes].sum().clamp(min=1e-6))
+
+    against = OBJECTION_WORTH * far_share * looks.usual_strength(similarities[:, 0])
+    support = float(best[best > 0].median())
+    return MOST_SHARE * support**2 / (support**2 + against**2)
 
 
 def follow_cameras(scores: Sparse, cameras: Tensor) -> bool:

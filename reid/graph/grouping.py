@@ -19,6 +19,8 @@ LEAST_CLOSENESS = 0.02  # ... and below this, never.
 ONE_LOOK = 0.9  # Groups whose means are this alike are joined, whatever their ties.
 ONE_FRAME = 0.98  # A group whose images are all this near its mean is a burst ...
 TWO_BURSTS = 0.7  # ... and two of those need only be this alike.
+BAR_FOR_LOOKS, BAR_FOR_MARKS = 0.5, 0.1  # Between the two; see `_bar`.
+SMALL_SET = 10  # In a set of only so many lists' images, no individual outgrows a list.
 CAUTION = 2  # What people are shown must be so many times closer than what training joins.
 
 
@@ -63,13 +65,22 @@ def linked(graph: Graph, lists: Lists, least: float | None) -> tuple[Tensor, flo
     if least is None:
         least = SURE_CLOSENESS
         linkage.join(least, graph.search.check)
-        if not lists.fits:
-            by_chance = linkage.stray_share() ** 2 * (1 if graph.in_training else CAUTION)
-            least = min(least, max(by_chance, LEAST_CLOSENESS))
+        if not lists.fits and len(graph) > SMALL_SET * lists.length:
+            least = min(least, max(_bar(graph) * linkage.stray_share(), LEAST_CLOSENESS))
     linkage.join(least, graph.search.check)
     # Marks see past a burst by themselves, and make the means of look-alikes nearly one.
-    groups = linkage.groups if graph.marks else _with_their_like(graph, linkage.groups)
+    groups = _with_their_like(graph, linkage.groups) if graph.marks is None else linkage.groups
     return renumber(groups.masked_fill(groups.bincount()[groups] == 1, -1)), least
+
+
+def _bar(graph: Graph) -> float:
+    """The closeness that is needed, for each unit of the stray share.
+
+    A weak tie by looks is often a look-alike, whereas one by marks is still a match.
+    """
+    marks_share = graph.statistics.get("marks_share", 0)
+    bar = (1 - marks_share) * BAR_FOR_LOOKS + marks_share * BAR_FOR_MARKS
+    return bar if graph.in_training else CAUTION * bar
 
 
 def _with_their_like(graph: Graph, groups: Tensor) -> Tensor:

@@ -25,7 +25,9 @@ def fitting_length(lists: Tensor, candidates: float) -> int | None:
         return None
     shares = _mutual_shares(lists[:, :depth], candidates)
     falls = shares[: (depth - 1) // 2] - shares[2::2]
-    fall, at = falls.max(0)
+    # Short lists in a small set fall by chance, so each fall gives up half its standard error.
+    errors = 0.5 / (len(lists) * torch.arange(1, len(falls) + 1, device=lists.device)).sqrt()
+    fall, at = (falls - errors / 2).max(0)
     return int(at) + 1 if fall > LEAST_FALL else None
 
 

@@ -30,6 +30,11 @@ MOST_ALONE = 0.3  # The share of the images that may be in no group.
 LEAST_NAMED = 0.9  # Once people have named this share of the images, no doubt counts.
 LEAST_LEARNED_GROUPS = 50  # A model can learn fewer groups than this by heart.
 
+NO_SECOND_CAMERA = (
+    "There is no second camera to check them by. Answers to the review's questions can tell "
+    "instead, as the `estimate` of reid.cluster."
+)
+
 
 class Limits(NamedTuple):
     least_confirmed: float
@@ -125,7 +130,7 @@ def _doubts(found: Mapping[str, Any], learned: bool) -> list[str]:
     if found.get("largest", 0) > images / 2:
         doubts.append("One group holds most of the images.")
     if learned and not has_cameras:  # Nothing that the features show can count then.
-        return [*doubts, "There is no second camera to check them by."]
+        return [*doubts, NO_SECOND_CAMERA]
 
     limits = WITH_CAMERAS if has_cameras else WITHOUT_CAMERAS
     confirmed = found.get("confirmed", 0)

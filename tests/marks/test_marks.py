@@ -1,22 +1,32 @@
 """Patterned coats on a few fixed backgrounds, which a toy model cannot tell apart."""
 
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image, ImageFilter
+from torch.nn import functional as F
 
 import reid
+from reid.evidence.marks import MOST_SHARE, follow_cameras, share_of
 from reid.graph.clustering import adjusted_rand
-from reid.graph.communities import communities
-from reid.graph.marks import follow_cameras
+from reid.graph.weighing import with_marks
 from reid.neighbours.sparse import Sparse
 from reid.pages.pictures import rings_of
-from tests.helpers import TINY, command, fit, read_csv, read_json, succeed
+from tests.helpers import (
+    TINY,
+    clustered,
+    command,
+    fit,
+    graph_of,
+    method_of,
+    read_csv,
+    read_json,
+    succeed,
+)
 from tests.training.test_resume import stop_at
 
 ANIMALS, BACKGROUNDS = 8, 3
@@ -61,7 +71,7 @@ def marked(coats, tmp_path_factory):
 
 
 def test_marks_group_by_animal_and_not_by_background(marked, tmp_path):
-    assert "marks_agreement" in marked["generations"][-1]
+    assert "marks_share" in marked["generations"][-1]
     for marks in ("auto", "false"):
         succeed(
             "cluster", f"run={marked['out']}", f"graph.marks={marks}", f"out={tmp_path / marks}"
@@ -134,10 +144,38 @@ def test_marks_that_stay_within_cameras_do_not_count():
     assert not follow_cameras(scores, rows % 2)  # Every pair crosses cameras.
 
 
-@given(st.lists(st.integers(5, 12), min_size=2, max_size=5))
-def test_communities_are_the_cliques_of_a_ring(sizes):
-    truth = torch.repeat_interleave(torch.tensor(sizes))
-    dense = (truth[:, None] == truth).float().fill_diagonal_(0)
-    dense += 0.2 * torch.eye(len(truth)).roll(1, 0) + 0.2 * torch.eye(len(truth)).roll(1, 1)
-    at = dense.nonzero(as_tuple=True)
-    assert adjusted_rand(communities(Sparse(*at, dense[at], len(truth))), truth) == 1
+def test_marks_lose_their_share_only_where_strong_looks_object():
+    rows = torch.arange(400)
+
+    def share(noise, partners):
+        source = torch.Generator().manual_seed(0)
+        own, extra = torch.randn(2, 400, 512, generator=source)
+        features = F.normalize(own[rows // 2] + noise * extra)
+        return share_of(Sparse(rows, partners, torch.full((400,), 5.0), 400), features)
+
+    agreeing, objected_to = rows ^ 1, rows.flip(0)
+    assert share(0.5, objected_to) < 0.1 and share(10, objected_to) > 0.75
+    assert share(0.5, agreeing) == MOST_SHARE
+
+
+def test_weak_marks_that_mislead_do_not_overrule_plain_looks():
+    features, identities, _ = clustered(0, 240, 64, 20, cameras=1, noise=0.5)
+    wrong = torch.arange(240) % 60
+    rows, columns = (wrong[:, None] == wrong).fill_diagonal_(False).nonzero(as_tuple=True)
+    scores = Sparse(rows, columns, torch.full((len(rows),), 5.0), 240)
+    targets = method_of("camera_proxy").build(with_marks(graph_of(features), scores, insist=False))
+    assert adjusted_rand(targets.labels, identities) > 0.95
+
+
+def test_a_search_takes_marks_unasked_where_the_run_did(coats, marked, tmp_path):
+    query, gallery = coats.folder / "3_3.png", shutil.copytree(coats.folder, tmp_path / "gallery")
+
+    def takes_marks(*options):
+        succeed("search", f"run={marked['out']}", f"query={query}", *options, f"out={tmp_path}")
+        return read_json(tmp_path / "search.json")["marks"]
+
+    index = f"index={tmp_path / 'index.npz'}"
+    assert takes_marks(f"gallery={gallery}")
+    assert not takes_marks(index, "marks=false") and not takes_marks(index, "threshold=0.5")
+    shutil.rmtree(gallery)
+    assert not takes_marks(index)

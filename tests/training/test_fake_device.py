@@ -71,7 +71,7 @@ EXTRA = [
     "method=gsmlp refresh.encode_every=2",
     "method=knn method.temperature=0.07",
     "dataset.cameras=false",
-    "method.pairs=true",
+    "method.eps=0.5",
 ]
 
 
@@ -110,7 +110,7 @@ def test_marks_names_scores_and_questions(card, tmp_path):
     data = draw_coats(tmp_path / "coats", 48)
     named = "train.labels=true", "dataset.labelled=0.5", "dataset.holdout=0.4"
     summary = fit(data, tmp_path / "run", *SHORT, "train.epochs=1", *named)
-    assert summary["generations"][0].keys() >= {"marks_agreement", "vouched"}
+    assert summary["generations"][0].keys() >= {"marks_share", "vouched"}
     given = f"run={tmp_path / 'run'}", f"out={tmp_path}"
     succeed("evaluate", *given, "marks=true", "rerank=true")
     assert read_json(tmp_path / "metrics.json")["mAP"] > summary["final"]["mAP"]

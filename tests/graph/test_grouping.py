@@ -1,0 +1,128 @@
+"""The default grouping, on individuals of any size."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch.nn import functional as F
+
+from reid.graph.clustering import adjusted_rand
+from reid.graph.linkage import Linkage
+from reid.neighbours.search import without_self
+from reid.support.seeds import generator
+from tests.helpers import clustered, graph_of, method_of
+
+
+def seen(sizes, cameras=1, noise=0.5, family=1, frames=1, seed=0):
+    """The graph and the identities. `family` individuals look alike; `frames` repeat an image."""
+    rng, identities = np.random.default_rng(seed), np.repeat(np.arange(len(sizes)), sizes)
+    shared, own = rng.normal(size=(2, len(sizes), 128))
+    points = shared[identities // family] * (family > 1) + own[identities]
+    points = np.repeat(points + noise * rng.normal(size=points.shape), frames, 0)
+    features = F.normalize(torch.tensor(points + 0.02 * rng.normal(size=points.shape)).float())
+    seen_by = (torch.arange(len(identities)) % cameras).repeat_interleave(frames)
+    return graph_of(features, seen_by), torch.tensor(identities).repeat_interleave(frames)
+
+
+def quality(graph, identities, **settings):
+    return adjusted_rand(method_of("camera_proxy", **settings).build(graph).labels, identities)
+
+
+@pytest.mark.parametrize("cameras", [1, 4])
+@pytest.mark.parametrize(
+    "sizes",
+    [[6] * 4, [3] * 30, [8] * 60, [200] * 4, [1] * 40 + [2] * 30 + [10] * 10 + [300] * 2],
+)
+def test_individuals_of_one_image_to_hundreds(sizes, cameras):
+    assert quality(*seen(sizes, cameras)) > 0.9
+
+
+def test_animals_that_were_seen_once_stay_alone_in_a_small_survey():
+    graph, identities = seen([1] * 20 + [2] * 8 + [5] * 6 + [20])
+    labels = method_of("camera_proxy").build(graph).labels
+    assert (labels[:20] < 0).all() and adjusted_rand(labels, identities) == 1
+
+
+@settings(max_examples=10)
+@given(seed=st.integers(0, 999), each=st.integers(2, 16))
+def test_lists_end_where_individuals_do_and_so_part_look_alikes(seed, each):
+    graph, identities = seen([each] * 60, noise=0.6, family=10, seed=seed)
+    targets = method_of("camera_proxy").build(graph)
+    assert adjusted_rand(targets.labels, identities) > 0.95
+    assert targets.statistics["list_length"] == each - 1
+
+
+def test_lists_that_are_too_long_join_look_alikes():
+    data = seen([2] * 160, cameras=2, family=20)
+    assert quality(*data) == quality(*data, other_k1=1) == 1 and quality(*data, other_k1=20) < 0.5
+
+
+@pytest.mark.parametrize("count", [2, 100, 1000])
+def test_features_that_show_no_individuals_get_the_usual_length(count):
+    graph = graph_of(clustered(0, count, 128, noise=100)[0], torch.arange(count) % 2)
+    assert method_of("camera_proxy").build(graph).statistics["list_length"] == 20
+
+
+def test_an_individual_that_changes_slowly_is_joined_from_its_pieces():
+    """Each of four walks round its own ring, so its far images are not alike at all."""
+    rng, identities = np.random.default_rng(0), np.arange(1200) // 300
+    steps = np.subtract.outer(np.arange(1200) % 300, np.arange(0, 300, 10))
+    weights = np.exp(-np.square(np.minimum(abs(steps), 300 - abs(steps)) / 30))
+    points = np.einsum("nk,nkd->nd", weights, rng.normal(size=(4, 30, 128))[identities])
+    points += 0.5 * rng.normal(size=points.shape)
+    data = graph_of(F.normalize(torch.tensor(points).float())), torch.tensor(identities)
+    assert quality(*data) > 1.5 * quality(*data, join=0.27)
+
+
+@pytest.mark.parametrize("cameras", [1, 4])
+def test_a_burst_does_not_hide_the_individuals_other_images(cameras):
+    assert quality(*seen([8] * 12, cameras, frames=10)) > 0.95
+
+
+def test_tight_individuals_are_not_joined_as_bursts():
+    assert quality(*seen([20] * 30, noise=0.05)) == 1
+
+
+def test_hundreds_of_cameras():
+    graph, identities = seen([20] * 60)
+    cameras = torch.tensor(np.random.default_rng(1).integers(200, size=1200))
+    assert quality(graph_of(graph.features, cameras), identities) > 0.95
+
+
+def test_what_people_are_shown_is_purer_than_what_training_takes():
+    graph, _ = seen([25] * 30, cameras=4, noise=2.2, family=3)
+    shown, trained = (
+        method_of("camera_proxy").build(dataclasses.replace(graph, epoch=epoch))
+        for epoch in (float("inf"), 0)
+    )
+    assert shown.statistics["join"] > trained.statistics["join"]
+    both, in_shown, in_trained = shown.grouping.pair_counts(trained.labels)
+    assert both == in_shown < in_trained
+
+
+@pytest.mark.parametrize(("each", "proxies"), [(2, 32), (12, 8)])
+def test_a_batch_is_not_filled_with_copies_of_lone_images(each, proxies):
+    method = method_of("camera_proxy", instances=4)
+    targets = method.build(seen([each] * 40, cameras=2)[0])
+    (batch,) = method.batches(targets, 1, 32, generator(0, "test"))
+    assert len(targets.slots[batch].unique()) == proxies
+
+
+@given(seed=st.integers(0, 999), least=st.floats(0.05, 0.8))
+def test_the_linkage_keeps_the_dense_sums_and_stops_where_it_says(seed, least):
+    lists = without_self(graph_of(clustered(seed, 60)[0]).nearest(9))
+    linkage = Linkage.of(lists)
+
+    def dense(ties):
+        upper = torch.zeros(ties.size, ties.size).index_put((ties.rows, ties.columns), ties.values)
+        return upper + upper.triu(1).T
+
+    before = dense(linkage.ties)
+    linkage.join(least)
+    members, after = F.one_hot(linkage.groups).float(), dense(linkage.ties)
+    torch.testing.assert_close(after, members.T @ before @ members)
+    closeness = after / after.diag().outer(after.diag()).sqrt()
+    assert closeness.fill_diagonal_(0).max() < least + 1e-6
