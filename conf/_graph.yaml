@@ -12,6 +12,6 @@ graph:
                     # to this many scenes, which stand in for cameras. 0 turns that off.
   marks: auto       # Match local marks, such as spots and stripes: true, false, or auto: if the ...
   marks_from: 256   # ... images' usual side is this many pixels, and the marks cross cameras.
-  time: auto        # Weigh when images were taken: auto does if that tells anything; true also
-                    # refuses images without any time; false never does.
+  time: auto        # Weigh when images were taken: auto, with several cameras; true, with one
+                    # camera too; or false.
   upright: true     # Marks are matched without turning them; false is for views from above.

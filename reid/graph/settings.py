@@ -50,12 +50,18 @@ class GraphConfig(SearchConfig):
         self.marks = auto_or_bool("graph.marks", self.marks)
         self.time = auto_or_bool("graph.time", self.time)
 
-    def times_of(self, times: np.ndarray | None, device: torch.device) -> Tensor | None:
+    def times_of(
+        self, times: np.ndarray | None, cameras: np.ndarray, device: torch.device
+    ) -> Tensor | None:
         """The images' times for a graph, or None where time is not used."""
-        if self.time and times is not None and np.isfinite(times).any():
-            return upload(times, device)
-        require(self.time is not True, f"graph.time=true: {NO_TIMES}")
-        return None
+        if times is None or not np.isfinite(times).any():
+            require(self.time is not True, f"graph.time=true: {NO_TIMES}")
+            return None
+        # With one camera, nothing can tell a burst from an individual's only visit.
+        is_used = (
+            len(np.unique(cameras[np.isfinite(times)])) > 1 if self.time == "auto" else self.time
+        )
+        return upload(times, device) if is_used else None
 
     def marks_of(
         self, sources: Sequence[Source], contents: np.ndarray, cache: Path

@@ -2,7 +2,6 @@
 
 import dataclasses
 
-import torch
 from torch import Tensor
 
 from reid.evidence import looks, marks
@@ -15,7 +14,6 @@ from reid.neighbours.sparse import Sparse
 
 MARKS_DIMS = 512  # The columns that the marks add to a graph's features.
 SURE_DEPTH = 4  # Looks are sure of images that are among each other's first so many. By hand.
-_OWN_DEPTH = 6  # The lists within a camera that are searched. The default method reads no more.
 
 
 def with_marks(graph: Graph, scores: Sparse, insist: bool) -> Graph:
@@ -33,15 +31,19 @@ def with_marks(graph: Graph, scores: Sparse, insist: bool) -> Graph:
 
 
 def with_time(graph: Graph, times: Tensor) -> Graph:
-    """The graph whose lists count time as well, if it tells anything."""
+    """The graph whose lists count time as well, if it tells anything.
+
+    It is learnt across cameras, if there are any. Within one, the frames of a burst look alike
+    because they are near in time, and so would teach that nobody ever comes back.
+    """
     if not times.isfinite().any():
         return graph
-    if graph.one_domain:
-        lists = without_self(graph.nearest(1 + DEPTH))
-        a, b = looks.sure_pairs(lists, SURE_DEPTH)
-    else:
-        lists, own = graph.in_other_cameras(DEPTH), without_self(graph.in_own_camera(_OWN_DEPTH))
-        a, b = torch.cat([looks.sure_pairs(lists, SURE_DEPTH), looks.sure_pairs(own, 1)], 1)
+    lists = (
+        without_self(graph.nearest(1 + DEPTH))
+        if graph.one_domain
+        else graph.in_other_cameras(DEPTH)
+    )
+    a, b = looks.sure_pairs(lists, SURE_DEPTH)
     # The frames of a track would only teach that they follow each other.
     counts = (graph.tracks[a] != graph.tracks[b]) | (graph.tracks[a] < 0)
     timing = learn_timing(times, graph.cameras, a[counts], b[counts])

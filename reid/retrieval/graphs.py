@@ -43,7 +43,7 @@ def graph_of(
         known=known,
         marks=marks,
         insist=marks_demanded,
-        times=config.times_of(data.times, device),
+        times=config.times_of(data.times, data.coded("cameras"), device),
     )
 
 

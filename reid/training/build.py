@@ -111,7 +111,7 @@ class Builder:
         self.backend = choose_backend(settings.graph.backend, self.graph_device)
         self.cameras = upload(images.cameras, self.graph_device)
         self.tracks = upload(images.tracks, self.graph_device)
-        self.times = settings.graph.times_of(images.times, self.graph_device)
+        self.times = settings.graph.times_of(images.times, images.cameras, self.graph_device)
         needs_scenes = settings.graph.enrich and not images.cameras.any()
         self.most_scenes = settings.graph.scenes if needs_scenes else 0
         self.colour: Tensor | None = None  # Standardised, and kept for as long as it has a share.

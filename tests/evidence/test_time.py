@@ -9,10 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
+import reid
 from reid.graph.clustering import adjusted_rand
 from reid.graph.weighing import with_time
 from reid.model.files import load_model
-from reid.retrieval.features import Features
+from reid.retrieval.features import Features, as_features
 from tests.helpers import command, graph_of, method_of, read_csv, read_json, succeed
 
 
@@ -52,6 +53,21 @@ NO_TIMES = np.full(len(DATA), np.nan)
 )
 def test_time_makes_the_groups_better(times):
     assert quality(DATA, times) > quality(DATA, NO_TIMES) + 0.1
+
+
+@pytest.mark.parametrize("cameras", [1, 4])
+def test_bursts_at_camera_traps_do_not_become_individuals(cameras):
+    """Thirty animals make six visits each, at any time, and each visit gives four photos."""
+    rng, visits = np.random.default_rng(0), np.arange(720) // 4
+    animal, visit, photo = rng.normal(size=(3, 720, 64))
+    features = animal[visits // 6] + 0.7 * visit[visits] + 0.3 * photo
+    times = rng.uniform(0, 3e7, 180)[visits] + np.arange(720) % 4
+    seen_by = rng.integers(cameras, size=180)[visits]
+    data = as_features("traps", features, cameras=seen_by, times=times)
+    with_it, without = (
+        reid.pseudo_label(data, *option)["labels"] for option in ([], ["graph.time=false"])
+    )
+    assert np.array_equal(with_it, without)
 
 
 def test_time_helps_with_one_camera():
