@@ -12,7 +12,7 @@ from reid.graph.view import Graph
 from reid.neighbours.search import without_self
 from reid.neighbours.sparse import Sparse
 
-MARKS_DIMS = 512  # The columns that the marks add to a graph's features.
+MARKS_DIMS = 2048  # The columns that the marks add to a graph's features.
 SURE_DEPTH = 4  # Looks are sure of images that are among each other's first so many. By hand.
 
 

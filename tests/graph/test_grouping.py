@@ -66,15 +66,10 @@ def test_features_that_show_no_individuals_get_the_usual_length(count):
     assert method_of("camera_proxy").build(graph).statistics["list_length"] == 20
 
 
-def test_an_individual_that_changes_slowly_is_joined_from_its_pieces():
-    """Each of four walks round its own ring, so its far images are not alike at all."""
-    rng, identities = np.random.default_rng(0), np.arange(1200) // 300
-    steps = np.subtract.outer(np.arange(1200) % 300, np.arange(0, 300, 10))
-    weights = np.exp(-np.square(np.minimum(abs(steps), 300 - abs(steps)) / 30))
-    points = np.einsum("nk,nkd->nd", weights, rng.normal(size=(4, 30, 128))[identities])
-    points += 0.5 * rng.normal(size=points.shape)
-    data = graph_of(F.normalize(torch.tensor(points).float())), torch.tensor(identities)
-    assert quality(*data) > 1.5 * quality(*data, join=0.27)
+def test_the_pieces_of_large_individuals_are_joined_in_training():
+    graph, identities = seen([150] * 6, noise=1.5)
+    graph = dataclasses.replace(graph, epoch=0)
+    assert quality(graph, identities) > 0.95 > 0.7 > quality(graph, identities, join=0.27)
 
 
 @pytest.mark.parametrize("cameras", [1, 4])
