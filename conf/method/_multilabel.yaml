@@ -10,3 +10,4 @@ method:
                        # squared one. The three settings above then do nothing.
 graph:
   colour_fade: 1.0
+  time: false  # It would add to the similarities that tau is compared with.

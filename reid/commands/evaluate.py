@@ -96,7 +96,7 @@ def evaluate(options: EvaluateOptions) -> None:
         "flip": options.flip,
         "centre": options.centre,
         "marks": options.marks is not None,
-        "time": options.time,
+        "time": time is not None,
         "rerank": options.rerank,
         "untrained": options.untrained is not None,
     }

@@ -103,6 +103,8 @@ def search(options: SearchOptions) -> None:
         marks = _usable(options.marks, list(sets.values()))
         if marks:
             marked = with_marks(list(sets.values()), marks.cache, marks.upright)
+            if marked[0] is query:  # Hardly any matched, so they do not count.
+                marks = None
             sets = dict(zip(sets, marked, strict=True))
         query, gallery = sets["query"], sets["gallery"]
         rule = _rule(options, gallery, sets.get("calibration"), device)

@@ -1,12 +1,36 @@
 """What the features' own neighbour lists tell: how strong looks are, and what they are sure of."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from reid.neighbours.search import Neighbours
 from reid.neighbours.sparse import mutual
+
+_SAMPLE = 256  # The images whose pairs stand for all.
+_MAD_TO_DEVIATION = 1.48  # A normal's standard deviation, over its median absolute deviation.
+_HIGHEST_LEVEL = 0.999  # Where all the images are copies of one, they are still no strangers.
+
+
+class Strangers(NamedTuple):
+    """How alike two images are by chance."""
+
+    level: float  # What even the less alike pairs share. It is 0 for features that are centred.
+    deviation: float  # Of the pairs' `excess`.
+
+    @classmethod
+    def of(cls, features: Tensor) -> "Strangers":
+        sample = features[:: math.ceil(len(features) / _SAMPLE)]
+        similarities = (sample @ sample.T).flatten().cpu()
+        level = min(max(float(similarities.quantile(1 / 4)), 0), _HIGHEST_LEVEL)
+        spread = float((similarities - similarities.median()).abs().median())
+        return cls(level, _MAD_TO_DEVIATION * spread / (1 - level))
+
+    def excess(self, similarities: Tensor) -> Tensor:
+        """Similarities on a scale from 0 at the strangers' level to 1 for a copy."""
+        return (similarities - self.level) / (1 - self.level)
 
 
 def usual_strength(best: Tensor) -> float:

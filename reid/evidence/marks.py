@@ -38,7 +38,8 @@ def share_of(scores: Sparse, features: Tensor) -> float:
 
     against = OBJECTION_WORTH * far_share * looks.usual_strength(similarities[:, 0])
     support = float(best[best > 0].median())
-    return MOST_SHARE * support**2 / (support**2 + against**2)
+    matched = float((best > 0).float().mean())
+    return min(MOST_SHARE, matched) * support**2 / (support**2 + against**2)
 
 
 def follow_cameras(scores: Sparse, cameras: Tensor) -> bool:

@@ -30,7 +30,7 @@ class Timing:
     times: Tensor  # (N,) float64, on one clock and in usual gaps; NaN where unknown
     routes: Tensor  # (cameras, cameras) the row of `table` for a step from one to the other
     table: Tensor  # (routes, bins) log likelihood ratios. Row 0 is for routes without an anchor.
-    information: float  # The mean log likelihood ratio of anchors that it was not learnt from.
+    information: float  # The nats that it tells of an anchor that it was not learnt from.
 
     def nats(self, a: Tensor, b: Tensor) -> Tensor:
         """The log likelihood ratio of images `a` and `b`, which broadcast. 0 without a time."""
@@ -50,8 +50,8 @@ def learn_timing(times: Tensor, cameras: Tensor, a: Tensor, b: Tensor) -> Timing
 
     count = int(cameras.max()) + 1
     taken, route_of = (cameras[a] * count + cameras[b]).unique(return_inverse=True)
-    routes = cameras.new_zeros(count * count)
-    routes[taken] = torch.arange(1, len(taken) + 1, device=routes.device)
+    routes = cameras.new_zeros(count * count, dtype=torch.int32)
+    routes[taken] = torch.arange(1, len(taken) + 1, device=routes.device, dtype=torch.int32)
 
     # The earlier anchors must foretell the later ones, and the reverse. Halves drawn at random
     # would agree by mistake, since a burst repeats one gap many times.
@@ -61,6 +61,7 @@ def learn_timing(times: Tensor, cameras: Tensor, a: Tensor, b: Tensor) -> Timing
     counts = _counts(times, cameras, a, b, rows, 2 * (len(taken) + 1))
     seen, by_chance = (part.unflatten(0, (2, -1)) for part in counts)  # (halves, routes, bins)
     foretold = torch.stack([_ratios(seen[other], by_chance[other]) for other in (1, 0)])
+    # The gain in the log likelihood of the counts, as Poisson numbers, over knowing nothing.
     information = float((seen * foretold.log() - by_chance * (foretold - 1)).sum()) / len(a)
     if information <= 0:
         return None
@@ -99,6 +100,8 @@ def _clock_offsets(times: Tensor, cameras: Tensor, a: Tensor, b: Tensor) -> Tens
     while (leaving := is_set[first] & ~is_set[second]).any():
         camera = second[leaving].bincount().argmax()
         leads = (gaps + offsets[first])[leaving & (second == camera)]
+        if len(leads) <= _SURE_DEVIATIONS**2:  # Too few to pass the test, as all the rest are.
+            break
         if leads.sign().sum().abs() > _SURE_DEVIATIONS * len(leads) ** 0.5:
             offsets[camera] = leads.median()
         is_set[camera] = True

@@ -1,4 +1,4 @@
-"""The default way to group: join the two groups that are most closely tied, again and again.
+"""Joining the two groups that are most closely tied, again and again.
 
 The *closeness* of groups A and B is W(A, B) / √(W(A, A) · W(B, B)), where W sums the ties between
 their images. It is 1 for two halves of one tight group, whatever its size, and near 0 for groups
@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from reid.neighbours.search import Neighbours
-from reid.neighbours.sparse import Sparse, renumber
+from reid.neighbours.sparse import Sparse, components, renumber
 
 # An image is tied to itself as this quantile of the images are to their best match, or more. So a
 # best match that is poor for this set joins nothing. Chosen by hand.
@@ -27,9 +27,14 @@ class Linkage:
     groups: Tensor  # (N,) each image's row in `ties`
 
     @classmethod
-    def of(cls, lists: Neighbours) -> "Linkage":
-        """Each image alone. The lists must lack the image itself."""
-        return cls(_ties_of(lists), torch.arange(len(lists.indices), device=lists.indices.device))
+    def of(cls, lists: Neighbours, good: float = 0) -> "Linkage":
+        """Each image alone. The lists must lack the image itself.
+
+        `good` is the least similarity that can count as a good match, whatever the set holds.
+        """
+        return cls(
+            _ties_of(lists, good), torch.arange(len(lists.indices), device=lists.indices.device)
+        )
 
     def join(self, least: float, check: Callable[[], None] = lambda: None) -> None:
         """Go on until no two groups have a closeness of `least`. `check` is called between rounds.
@@ -41,10 +46,9 @@ class Linkage:
             a, b = _closest_pairs(self.ties, least)
             if not len(a):
                 return
-            size = self.ties.size
-            merged = renumber(torch.arange(size, device=a.device).index_copy_(0, b, a))
+            merged = renumber(components(torch.cat([a, b]), torch.cat([b, a]), self.ties.size))
             self.groups = merged[self.groups]
-            self.ties = _between_groups(self.ties, merged, size - len(a))
+            self.ties = _between_groups(self.ties, merged, int(merged.max()) + 1)
 
     def stray_share(self) -> float:
         """The share of the ties that lead from one group to another."""
@@ -53,7 +57,7 @@ class Linkage:
         return float(1 - within / (2 * ties.values.sum() - within))
 
 
-def _ties_of(lists: Neighbours) -> Sparse:
+def _ties_of(lists: Neighbours, good: float) -> Sparse:
     """Each pair's tie once, with row ≤ column.
 
     A tie is the squared similarity, of which each of the two lists that may hold it gives half.
@@ -62,7 +66,8 @@ def _ties_of(lists: Neighbours) -> Sparse:
     own = torch.arange(n, device=lists.indices.device)
     strengths = lists.similarities.clamp(min=0).square().masked_fill_(lists.indices < 0, 0)
     best = strengths.amax(1)
-    to_itself = best.clamp(min=best.sort().values[int(SELF_QUANTILE * (n - 1))]).clamp_(min=1e-9)
+    to_itself = best.clamp(min=best.sort().values[int(SELF_QUANTILE * (n - 1))])
+    to_itself.clamp_(min=max(good**2, 1e-9))
     a, places = strengths.nonzero(as_tuple=True)
     b = lists.indices[a, places]
     return Sparse.summed(
@@ -76,17 +81,14 @@ def _ties_of(lists: Neighbours) -> Sparse:
 def _closest_pairs(ties: Sparse, least: float) -> tuple[Tensor, Tensor]:
     scales = ties.values[ties.rows == ties.columns].rsqrt()
     closeness = ties.values * scales[ties.rows] * scales[ties.columns]
-    close = ((closeness >= least) & (ties.rows != ties.columns)).nonzero()[:, 0]
-    # Pairs are ranked, so that equal closeness still leaves each group one closest pair.
-    close = close[closeness[close].argsort(stable=True)]
-    a, b, ranks = (
-        ties.rows[close],
-        ties.columns[close],
-        torch.arange(len(close), device=close.device),
+    close = Sparse(ties.rows, ties.columns, closeness, ties.size)
+    close = close.where((closeness >= least) & (ties.rows != ties.columns))
+    best = torch.zeros_like(scales).scatter_reduce_(
+        0, torch.cat([close.rows, close.columns]), close.values.repeat(2), "amax"
     )
-    best = ranks.new_zeros(ties.size).scatter_reduce_(0, torch.cat([a, b]), ranks.repeat(2), "amax")
-    chosen = ((best[a] == ranks) & (best[b] == ranks)).nonzero()[:, 0]
-    return a[chosen], b[chosen]
+    # Copies of one image are all equally close, and so are joined in one round.
+    chosen = close.where((close.values == best[close.rows]) & (close.values == best[close.columns]))
+    return chosen.rows, chosen.columns
 
 
 def _between_groups(ties: Sparse, groups: Tensor, count: int) -> Sparse:

@@ -16,6 +16,8 @@ from reid.neighbours.sparse import Sparse
 from reid.support.devices import upload
 from reid.support.seeds import generator
 
+LEAST_CROSSING = 1 / 3  # As with two cameras, of which one has four images in five. By hand.
+
 
 @dataclass
 class Graph:
@@ -39,6 +41,7 @@ class Graph:
 
     @property
     def in_training(self) -> bool:
+        """Only training gives an epoch. Any other graph is for people to look at."""
         return math.isfinite(self.epoch)
 
     @property
@@ -53,6 +56,16 @@ class Graph:
     @functools.cached_property
     def one_domain(self) -> bool:
         return self.one_camera if self.scenes is None else not self.scenes.any()
+
+    @functools.cached_property
+    def crossing_share(self) -> float:
+        """The share of all pairs whose images are in two domains."""
+        return 1 - float((self.domains.bincount() / len(self)).square().sum())
+
+    @property
+    def mostly_one_domain(self) -> bool:
+        """Whether the other domains have too few images to fill the lists of the largest."""
+        return self.crossing_share < LEAST_CROSSING
 
     def nearest(self, k: int) -> Neighbours:
         """Each image itself, then its k − 1 nearest."""

@@ -38,12 +38,12 @@ def with_time(graph: Graph, times: Tensor) -> Graph:
     """
     if not times.isfinite().any():
         return graph
-    lists = (
-        without_self(graph.nearest(1 + DEPTH))
-        if graph.one_domain
-        else graph.in_other_cameras(DEPTH)
-    )
-    a, b = looks.sure_pairs(lists, SURE_DEPTH)
+    if graph.mostly_one_domain:
+        lists = without_self(graph.nearest(1 + DEPTH))
+    else:
+        lists = graph.in_other_cameras(DEPTH)
+    anchors_from = lists if graph.one_domain else graph.in_other_cameras(SURE_DEPTH)
+    a, b = looks.sure_pairs(anchors_from, SURE_DEPTH)
     # The frames of a track would only teach that they follow each other.
     counts = (graph.tracks[a] != graph.tracks[b]) | (graph.tracks[a] < 0)
     timing = learn_timing(times, graph.cameras, a[counts], b[counts])

@@ -8,7 +8,7 @@ from torch import Tensor
 from reid.constraints.applying import apply_constraints
 from reid.graph import jaccard
 from reid.graph.clustering import cluster_sizes, dbscan, renumber, vote_by_track
-from reid.graph.grouping import camera_lists, linked, plain_lists
+from reid.graph.grouping import camera_lists, group_by_linkage, plain_lists
 from reid.graph.view import Graph
 from reid.methods.base import LEAST_TEMPERATURE, MOST_NEIGHBOURS, Targets
 from reid.neighbours.sparse import Sparse
@@ -100,11 +100,11 @@ class Clustered:
         return dbscan(_without_broken(links, graph), self.min_samples), {"eps": eps}
 
     def _link(self, graph: Graph) -> tuple[Tensor, dict[str, float]]:
-        if self._by_camera(graph):
+        if self._by_camera(graph) and not graph.mostly_one_domain:
             lists = camera_lists(graph, self.other_k1, self.own_k1 - 1)
         else:  # `k1` counts the image itself.
-            lists = plain_lists(graph, self.k1 and max(1, self.k1 - 1))
-        labels, least = linked(graph, lists, self.join)
+            lists = plain_lists(graph, None if self.k1 is None else max(1, self.k1 - 1))
+        labels, least = group_by_linkage(graph, lists, self.join)
         return labels, {"list_length": lists.length, "join": least}
 
     def _check(self, labels: Tensor, statistics: dict[str, float]) -> tuple[bool, list[str]]:

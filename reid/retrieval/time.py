@@ -16,10 +16,15 @@ from reid.support.errors import require
 def time_bonus(parts: list[Features], search: Search, device: torch.device) -> TimeBonus | None:
     """What time adds for any two rows of `parts`, laid end to end. None if it tells nothing.
 
-    `parts` are sets such as the queries and the gallery. It is learnt from all of them, and reads
+    `parts` are one set, or the queries and the gallery. It is learnt from all of them, and reads
     no identity.
     """
-    require(all(part.times is not None for part in parts), f"time=true: {NO_TIMES}")
+    require(any(part.times is not None for part in parts), f"time=true: {NO_TIMES}")
+    require(parts[0].times is not None, "time=true: no query has a time. Leave this setting out.")
+    require(
+        parts[-1].times is not None,
+        "time=true: no gallery image has a time. If its index is old, write a new one.",
+    )
     cameras = [np.full(len(part), "") if part.cameras is None else part.cameras for part in parts]
     whole = parts[0]
     if len(parts) > 1:

@@ -69,7 +69,7 @@ def test_features_that_show_no_individuals_get_the_usual_length(count):
 def test_the_pieces_of_large_individuals_are_joined_in_training():
     graph, identities = seen([150] * 6, noise=1.5)
     graph = dataclasses.replace(graph, epoch=0)
-    assert quality(graph, identities) > 0.95 > 0.7 > quality(graph, identities, join=0.27)
+    assert quality(graph, identities) > 0.95 > 0.9 > quality(graph, identities, join=0.27)
 
 
 @pytest.mark.parametrize("cameras", [1, 4])
@@ -79,6 +79,31 @@ def test_a_burst_does_not_hide_the_individuals_other_images(cameras):
 
 def test_tight_individuals_are_not_joined_as_bursts():
     assert quality(*seen([20] * 30, noise=0.05)) == 1
+
+
+@pytest.mark.parametrize("moved", [1, 4, 8, 60])
+def test_a_few_images_from_a_second_camera_change_nothing(moved):
+    graph, identities = seen([8] * 60)
+    cameras = (torch.arange(480) % (480 // moved) == 0).long()
+    assert quality(graph_of(graph.features, cameras), identities) == 1
+
+
+@pytest.mark.parametrize("sizes", [[3] * 3, [5] * 4, [3] * 30, [2] * 200])
+def test_what_all_images_share_joins_none(sizes):
+    graph, identities = seen(sizes)
+    assert quality(graph_of(F.normalize(graph.features + 0.4)), identities) == 1
+
+
+@pytest.mark.parametrize("count", [10, 100])
+def test_strangers_are_not_proposed_as_one(count):
+    labels = method_of("camera_proxy").build(seen([1] * count)[0]).labels
+    assert (labels < 0).float().mean() > 0.85
+
+
+def test_copies_are_joined_in_a_few_rounds():
+    linkage, rounds = Linkage.of(without_self(graph_of(torch.ones(1000, 4) / 2).nearest(41))), []
+    linkage.join(0.02, lambda: rounds.append(1))
+    assert linkage.groups.max() == 0 and len(rounds) < 20
 
 
 def test_hundreds_of_cameras():

@@ -155,7 +155,12 @@ def test_marks_lose_their_share_only_where_strong_looks_object():
 
     agreeing, objected_to = rows ^ 1, rows.flip(0)
     assert share(0.5, objected_to) < 0.1 and share(10, objected_to) > 0.75
-    assert share(0.5, agreeing) == MOST_SHARE
+    assert share(0.5, agreeing) == pytest.approx(MOST_SHARE)
+
+
+def test_one_match_among_many_images_gets_hardly_any_share():
+    one_pair = Sparse(torch.tensor([0, 1]), torch.tensor([1, 0]), torch.full((2,), 50.0), 160)
+    assert share_of(one_pair, clustered(0)[0]) < 0.02
 
 
 def test_weak_marks_that_mislead_do_not_overrule_plain_looks():
