@@ -33,15 +33,6 @@ class Strangers(NamedTuple):
         return (similarities - self.level) / (1 - self.level)
 
 
-def usual_strength(best: Tensor) -> float:
-    """What the usual image's best match says, from each image's highest similarity (N,).
-
-    It is the information that two normal numbers with this correlation share, in nats.
-    """
-    similarity = min(max(float(best.median()), 0), 0.999)
-    return -math.log(1 - similarity**2) / 2
-
-
 def worth_of_a_nat(lists: Neighbours) -> float:
     """The similarity that makes a pair e times likelier to be one individual.
 

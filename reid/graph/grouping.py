@@ -17,10 +17,7 @@ ACROSS_CAMERAS, WITHOUT_CAMERAS = 20, 40  # The lists' lengths where the data sh
 ACROSS_PER_OWN = 4  # An image lists one of its own camera for every so many of the others.
 
 SURE_CLOSENESS = 0.27  # Groups that are this close are always joined ...
-LEAST_CLOSENESS = 0.02  # ... and below this, never.
-# Between those two, the bar is the stray share times a factor. A weak tie by looks is often a
-# look-alike, whereas one by marks is still a match, so each has its own.
-FACTOR_FOR_LOOKS, FACTOR_FOR_MARKS = 0.5, 0.1
+LEAST_CLOSENESS = 0.01  # ... and below this, never.
 SMALL_SET = 10  # In a set of only so many lists' images, no individual outgrows a list.
 
 # What people are shown must be so many times closer than what training joins. And a match that is
@@ -74,24 +71,24 @@ def group_by_linkage(graph: Graph, lists: Lists, bar: float | None) -> tuple[Ten
         linkage.join(bar, graph.search.check)
         return _labels(linkage.groups), bar
     linkage.join(SURE_CLOSENESS, graph.search.check)
-    bar = _bar(graph, lists, linkage.stray_share())
-    linkage.join(bar, graph.search.check)
-    if _marks_share(graph) > 1 / 2:  # They see past a burst, and blur the means of look-alikes.
+    marks_lead = graph.statistics.get("marks_share", 0) > 1 / 2
+    bar = SURE_CLOSENESS
+    if not lists.fits and len(graph) > SMALL_SET * lists.length:
+        bar = _lower_bar(linkage.stray_share(), marks_lead, graph.in_training)
+        linkage.join(bar, graph.search.check, even=marks_lead)
+    if marks_lead:  # They see past a burst, and blur the means of look-alikes.
         return _labels(linkage.groups), bar
     return _labels(_with_their_like(graph, linkage.groups, strangers)), bar
 
 
-def _bar(graph: Graph, lists: Lists, stray_share: float) -> float:
+def _lower_bar(stray_share: float, marks_lead: bool, in_training: bool) -> float:
     """An individual that is larger than a list comes out in pieces, which few ties connect.
 
-    But then few ties stray at all. So the fewer stray, the less closeness it takes to join.
+    But then few ties stray at all. So the fewer stray, the less closeness it takes to join. A weak
+    tie by looks is often a look-alike, whereas one by marks is still a match, and so needs less.
     """
-    if lists.fits or len(graph) <= SMALL_SET * lists.length:
-        return SURE_CLOSENESS
-    share = _marks_share(graph)
-    factor = (1 - share) * FACTOR_FOR_LOOKS + share * FACTOR_FOR_MARKS
-    bar = factor * stray_share * (1 if graph.in_training else CAUTION)
-    return min(SURE_CLOSENESS, max(bar, LEAST_CLOSENESS))
+    bar = stray_share**2 if marks_lead else stray_share / 2
+    return min(SURE_CLOSENESS, max(bar if in_training else CAUTION * bar, LEAST_CLOSENESS))
 
 
 def _with_their_like(graph: Graph, groups: Tensor, strangers: Strangers) -> Tensor:
@@ -111,10 +108,6 @@ def _with_their_like(graph: Graph, groups: Tensor, strangers: Strangers) -> Tens
     linkage = Linkage.of(Neighbours(similarities, alike))
     linkage.join(LEAST_CLOSENESS, graph.search.check)
     return linkage.groups[groups]
-
-
-def _marks_share(graph: Graph) -> float:
-    return graph.statistics.get("marks_share", 0)
 
 
 def _labels(groups: Tensor) -> Tensor:

@@ -36,14 +36,17 @@ class Linkage:
             _ties_of(lists, good), torch.arange(len(lists.indices), device=lists.indices.device)
         )
 
-    def join(self, least: float, check: Callable[[], None] = lambda: None) -> None:
+    def join(
+        self, least: float, check: Callable[[], None] = lambda: None, even: bool = False
+    ) -> None:
         """Go on until no two groups have a closeness of `least`. `check` is called between rounds.
 
-        Each round joins all the pairs that are each other's closest.
+        Each round joins all the pairs that are each other's closest. With `even`, closeness counts
+        for less between groups that are larger than the mean, as in modularity (Newman, 2004).
         """
         while True:
             check()
-            a, b = _closest_pairs(self.ties, least)
+            a, b = _closest_pairs(self.ties, least, even)
             if not len(a):
                 return
             merged = renumber(components(torch.cat([a, b]), torch.cat([b, a]), self.ties.size))
@@ -78,8 +81,13 @@ def _ties_of(lists: Neighbours, good: float) -> Sparse:
     )
 
 
-def _closest_pairs(ties: Sparse, least: float) -> tuple[Tensor, Tensor]:
-    scales = ties.values[ties.rows == ties.columns].rsqrt()
+def _closest_pairs(ties: Sparse, least: float, even: bool) -> tuple[Tensor, Tensor]:
+    if even:
+        sizes = ties.values.new_zeros(ties.size).index_add_(0, ties.rows, ties.values)
+        sizes.index_add_(0, ties.columns, ties.values * (ties.rows != ties.columns))
+        scales = sizes.mean().sqrt() / sizes
+    else:
+        scales = ties.values[ties.rows == ties.columns].rsqrt()
     closeness = ties.values * scales[ties.rows] * scales[ties.columns]
     close = Sparse(ties.rows, ties.columns, closeness, ties.size)
     close = close.where((closeness >= least) & (ties.rows != ties.columns))
