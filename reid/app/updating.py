@@ -17,7 +17,7 @@ import torch
 from reid.app import runs, sources
 from reid.app.plan import PlanFile
 from reid.catalogue import enrolment
-from reid.catalogue.ranking import Ranker
+from reid.catalogue.ranking import PhotoTimes, Ranker
 from reid.catalogue.record import Catalogue
 from reid.cli.grouping import images_in, newest_model
 from reid.cluster import pipeline
@@ -103,7 +103,8 @@ class Updater:
         cache = cache_folder(settings.dataset)
         grouper = pipeline.Grouper(method, settings.graph, self.device, cache)
         found = pipeline.update(self.catalogue, images, grouper, regroup=regroup, encoder=encoder)
-        self.snapshot = Snapshot(Ranker(self.catalogue, found.upright), encoder, found)
+        times = PhotoTimes(found.graph.time, found.ids) if found.graph.time else None
+        self.snapshot = Snapshot(Ranker(self.catalogue, found.upright, times), encoder, found)
 
     # The training's results.
 

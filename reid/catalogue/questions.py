@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from reid.constraints.units import Constraints, Joiner, Pair, build_constraints
+from reid.evidence.sum import TimeBonus
 from reid.neighbours.axes import main_axes
 from reid.neighbours.search import Neighbours, Search, without_self
 from reid.neighbours.sparse import mean_rows, members_of, renumber
@@ -51,6 +52,7 @@ class Graph(Protocol):
     tracks: Tensor
     search: Search
     constraints: Constraints | None
+    time: TimeBonus | None
 
 
 class QuestionChooser:
@@ -69,6 +71,9 @@ class QuestionChooser:
         self.members = [self._typical_first(images) for images in members_of(self.groups)]
         means = mean_rows(self.features, self.groups).to(graph.features.device)
         self.neighbours, self.worth = self._merge_candidates(graph.search, means)
+        if graph.time:  # It counts between the two images that a question shows.
+            shown = torch.tensor([images[0] for images in self.members], device=means.device)
+            self.worth += graph.time(shown[:, None], shown[self.neighbours]).cpu()
 
     def questions(
         self, count: int, verdicts: Mapping[Pair, str], spared: Set[int] = frozenset()

@@ -1,7 +1,8 @@
 """The groups that a photo, or a whole group, is likeliest to be. Every page ranks by this.
 
-Looks choose a short list of photos. Each of those scores its similarity to the query, and a bonus
-for every mark that the two share. A group scores what its best photo does.
+Looks and time choose a short list of photos. Each of those scores its similarity to the query, what
+the time between the two adds, and a bonus for every mark that they share. A group scores what its
+best photo does.
 """
 
 from collections import defaultdict
@@ -9,10 +10,13 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 
 from reid.catalogue.decisions import Kind
 from reid.catalogue.record import Catalogue, Photo
+from reid.evidence.sum import TimeBonus
 from reid.marks.pairs import shared_by
+from reid.support.trees import map_tensors
 
 CANDIDATES = 5
 # What a shared mark adds to a similarity. It was chosen on the training identities of cows, nyala
@@ -32,28 +36,47 @@ class Candidate:
     marks: int | None  # How many local marks the two share; None where marks are not used.
     query: int | None = None  # For a whole group: its photo that matched.
     apart: bool = False  # Whether a person has told the query apart from this group.
+    time_bonus: float = 0  # What the time between the two photos adds to the score.
 
     @property
     def score(self) -> float:
-        return self.similarity + MARK_WORTH * (self.marks or 0)
+        return self.similarity + self.time_bonus + MARK_WORTH * (self.marks or 0)
 
 
 @dataclass(frozen=True)
 class _Query:
     path: str
     feature: np.ndarray
-    photo: int | None = None  # Given where it stands for a group.
+    photo: int | None = None  # None for an image from outside.
+    stands_for_group: bool = False
+
+
+class PhotoTimes:
+    """A graph's time bonus, by photo. `ids` has the photo of each of the graph's rows."""
+
+    def __init__(self, bonus: TimeBonus, ids: Sequence[int]) -> None:
+        # On the CPU, a request never waits for a device that is training.
+        self._bonus: TimeBonus = map_tensors(torch.Tensor.cpu, bonus)
+        self._row_of: dict[int | None, int] = {id: row for row, id in enumerate(ids)}
+
+    def between(self, photos: Iterable[int], queries: Iterable[int | None]) -> np.ndarray:
+        """(photos, queries). It is 0 where the graph lacks either."""
+        a, b = (torch.tensor([self._row_of.get(id, -1) for id in ids]) for ids in (photos, queries))
+        return self._bonus(b, a[:, None]).masked_fill_((a[:, None] < 0) | (b < 0), 0).numpy()
 
 
 class Ranker:
     """It holds the catalogue's features of one moment, and reads the groups afresh at each call.
 
-    `upright` says how marks are matched, and is None where they are not used. Threads may share a
-    ranker. It does not lock the catalogue while it compares features or reads images.
+    `upright` says how marks are matched, and is None where they are not used. `times` is None where
+    time tells nothing. Threads may share a ranker. It does not lock the catalogue while it compares
+    features or reads images.
     """
 
-    def __init__(self, catalogue: Catalogue, upright: bool | None) -> None:
-        self.catalogue, self.upright = catalogue, upright
+    def __init__(
+        self, catalogue: Catalogue, upright: bool | None, times: PhotoTimes | None = None
+    ) -> None:
+        self.catalogue, self.upright, self.times = catalogue, upright, times
         with catalogue.transaction():
             ids = catalogue.database.column("SELECT photo FROM features ORDER BY photo")
             self._row_of = {id: row for row, id in enumerate(ids)}
@@ -65,7 +88,7 @@ class Ranker:
             return []
         decisions = self.catalogue.decisions
         with self.catalogue.transaction():
-            query = _Query(_path_of(self.catalogue.photo(photo)), self._features([photo])[0])
+            query = _Query(_path_of(self.catalogue.photo(photo)), self._features([photo])[0], photo)
             own = decisions.individual_of(photo)
             alike = decisions.confirmed_in(own) if own else decisions.tied_with(photo)
             others = {other for one in alike for other in decisions.partners(Kind.APART, one)}
@@ -86,13 +109,13 @@ class Ranker:
             own = set(evidence.pop(group, []))
             photos = [photo for photo in self.catalogue.members(group) if photo.id in own]
         queries = [
-            _Query(_path_of(photo), self._features([photo.id])[0], photo.id)
+            _Query(_path_of(photo), self._features([photo.id])[0], photo.id, stands_for_group=True)
             for photo in photos[:GROUP_PHOTOS]
         ]
         return _names_last(group, self._rank(queries, evidence, apart, count), named)
 
     def for_all_groups(self, count: int = CANDIDATES) -> dict[str, list[Candidate]]:
-        """Every group's likeliest duplicates, cheaply: by the groups' mean looks, without marks.
+        """Every group's likeliest duplicates, cheaply: by the groups' mean looks alone.
 
         A candidate has the two groups' most typical photos, and the similarity of their means. A
         group without features is left out.
@@ -134,21 +157,26 @@ class Ranker:
         group_of = {photo: group for group, photos in evidence.items() for photo in photos}
         photos = np.array(list(group_of))
         similarities = similarities[[self._row_of[photo] for photo in group_of]]
+        bonuses = np.zeros_like(similarities)
+        if self.times:
+            bonuses = self.times.between(group_of, [query.photo for query in queries])
+        sums = similarities + bonuses
         is_apart = np.array([group in apart for group in group_of.values()])
-        order = np.lexsort((-similarities.max(1), is_apart))
+        order = np.lexsort((-sums.max(1), is_apart))
 
         # One large group may fill the short list, so the next groups add their best photos to it.
         listed: list[tuple[_Query, Candidate]] = []
         seen: set[str] = set()
         for at in order:
-            photo, nearest = int(photos[at]), similarities[at].argmax()
+            photo, nearest = int(photos[at]), sums[at].argmax()
             group, query = group_of[photo], queries[nearest]
             if len(listed) >= SHORT_LIST and len(seen) >= max(count, CANDIDATES):
                 break
             if len(listed) < SHORT_LIST or group not in seen:
                 seen.add(group)
-                looks = float(similarities[at, nearest])
-                candidate = Candidate(group, photo, looks, None, query.photo, group in apart)
+                looks, bonus = float(similarities[at, nearest]), float(bonuses[at, nearest])
+                own = query.photo if query.stands_for_group else None
+                candidate = Candidate(group, photo, looks, None, own, group in apart, bonus)
                 listed.append((query, candidate))
         return _best_groups(self._with_marks(listed), count)
 

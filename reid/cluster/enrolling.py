@@ -17,7 +17,7 @@ from reid.constraints.answers import content_number, content_text
 from reid.constraints.subjects import Subjects, names_of
 from reid.data.clips import describe_track, short_name
 from reid.data.records import Record, Sighting, Source, Track, Tracking
-from reid.data.sightings import from_exif
+from reid.data.sightings import from_exif, seconds_of
 from reid.model.encoder import Encoder
 from reid.retrieval.collection import Images
 from reid.retrieval.embedding import embed_files
@@ -190,7 +190,27 @@ def with_the_others(
     if images and not others:
         return images, ids
     rest = _from_catalogue(catalogue, others, np.array([features[photo.id] for photo in others]))
-    return _joined(images, rest) if images else rest, ids + [photo.id for photo in others]
+    whole, ids = _joined(images, rest) if images else rest, ids + [photo.id for photo in others]
+    times = _times_on_one_clock(catalogue, ids, images.data.times if images else None)
+    return dataclasses.replace(whole, data=dataclasses.replace(whole.data, times=times)), ids
+
+
+def _times_on_one_clock(
+    catalogue: Catalogue, ids: list[int], given: np.ndarray | None
+) -> np.ndarray | None:
+    """Each photo's time, or None if none has one. The first photos may have `given` times.
+
+    Those may be frames or any other numbers. So the stored dates only join them where the photos
+    that have both show that the two are one clock.
+    """
+    photos = catalogue.photos_by_id(ids)
+    times = np.array([seconds_of(photos[id].time or "") for id in ids], np.float64)
+    if given is not None:
+        gaps = times[: len(given)] - given
+        if 2 * (gaps == 0).sum() <= np.isfinite(gaps).sum():
+            times[:] = np.nan
+        times[: len(given)] = given
+    return times if np.isfinite(times).any() else None
 
 
 def _embed(catalogue: Catalogue, encoder: Encoder, photos: list[Photo]) -> dict[int, np.ndarray]:
