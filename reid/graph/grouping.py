@@ -17,7 +17,7 @@ ACROSS_CAMERAS, WITHOUT_CAMERAS = 20, 40  # The lists' lengths where the data sh
 ACROSS_PER_OWN = 4  # An image lists one of its own camera for every so many of the others.
 
 SURE_CLOSENESS = 0.27  # Groups that are this close are always joined ...
-LEAST_CLOSENESS = 0.01  # ... and below this, never.
+LEAST_BY_LOOKS, LEAST_BY_MARKS = 0.1, 0.01  # ... and below these, never.
 SMALL_SET = 10  # In a set of only so many lists' images, no individual outgrows a list.
 
 # What people are shown must be so many times closer than what training joins. And a match that is
@@ -87,8 +87,10 @@ def _lower_bar(stray_share: float, marks_lead: bool, in_training: bool) -> float
     But then few ties stray at all. So the fewer stray, the less closeness it takes to join. A weak
     tie by looks is often a look-alike, whereas one by marks is still a match, and so needs less.
     """
-    bar = stray_share**2 if marks_lead else stray_share / 2
-    return min(SURE_CLOSENESS, max(bar if in_training else CAUTION * bar, LEAST_CLOSENESS))
+    bar = (
+        max(stray_share**2, LEAST_BY_MARKS) if marks_lead else max(stray_share / 2, LEAST_BY_LOOKS)
+    )
+    return min(SURE_CLOSENESS, bar if in_training else CAUTION * bar)
 
 
 def _with_their_like(graph: Graph, groups: Tensor, strangers: Strangers) -> Tensor:
@@ -106,7 +108,7 @@ def _with_their_like(graph: Graph, groups: Tensor, strangers: Strangers) -> Tens
     bars = torch.where(is_burst[:, None] & is_burst[lists.indices], TWO_BURSTS, ONE_LOOK)
     alike = lists.indices.masked_fill(similarities < bars, -1)
     linkage = Linkage.of(Neighbours(similarities, alike))
-    linkage.join(LEAST_CLOSENESS, graph.search.check)
+    linkage.join(0, graph.search.check)  # All these ties are strong.
     return linkage.groups[groups]
 
 

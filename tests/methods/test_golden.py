@@ -43,7 +43,7 @@ def test_positives(name, graph, expected):
 @pytest.mark.parametrize(("kind", "eps"), [("plain", 0.6), ("camera", 0.4)])
 def test_clusters(kind, eps, graph, expected):
     method = method_of("cluster_contrast", jaccard=kind, eps=eps)
-    distances = as_matrix(method.encoding(graph, method.length(graph)))
+    distances = as_matrix(method.encoding(graph))
     np.testing.assert_allclose(distances[:40], expected[f"{kind}_jaccard_rows"], atol=1e-4)
     ours, theirs = method.build(graph).labels, torch.from_numpy(expected[f"{kind}_labels"]).long()
     assert torch.equal(ours < 0, theirs < 0)

@@ -9,7 +9,7 @@ from tests.web.tabs import Tab
 
 
 def test_answer_by_keyboard_reload_save_and_train(visit, odd, tmp_path):
-    asking = f"run={odd / MARKUP}", "questions=6", f"out={tmp_path}"
+    asking = f"run={odd / MARKUP}", "questions=6", "sample=false", f"out={tmp_path}"
     succeed("review", *asking)
     tab, questions = Tab(visit(tmp_path / "review.html")), read_csv(tmp_path / "questions.csv")
     shown = tab.page.get_attribute(".stage img", "alt")
