@@ -81,7 +81,7 @@ def test_a_stored_index_and_run_folder_open(stored):
 
 
 @every_version
-def test_a_stored_run_resumes_with_its_own_behaviour(stored):
+def test_a_stored_run_resumes_with_its_own_behaviour(stored, caplog):
     """In v1 it has frozen stages whose statistics move, stripes, passes and no lag."""
     first = json.loads((stored / "frozen" / "arguments.json").read_text())
     first += ["method=camera_proxy", "preset=vehicles"]  # Their defaults are others now.
@@ -91,7 +91,10 @@ def test_a_stored_run_resumes_with_its_own_behaviour(stored):
     assert read_config(stored / "frozen")["graph"]["aids_until"] == began_with
     expected = load_features(stored / "frozen" / "features.npz")
     found = reid.extract("frozen", expected.paths).features
-    np.testing.assert_allclose(found, expected.features, atol=2e-3)
+    assert "groups as this release does" in caplog.text
+    # Only a run with a radius of its own keeps its very clusters.
+    keeps_dbscan = read_config(stored / "frozen")["method"]["eps"] is not None
+    np.testing.assert_allclose(found, expected.features, atol=2e-3 if keeps_dbscan else 0.1)
 
 
 def test_a_migrated_config_lacks_no_setting(stored):

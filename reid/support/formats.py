@@ -112,8 +112,10 @@ def _to_linkage(method: Tree) -> None:
     method["join"] = None
     if pairs:
         method |= {"eps": None, "k1": 2, "other_k1": 1}
-    elif method["eps"] is None:  # Those lengths were DBSCAN's.
-        method |= {"k1": None, "other_k1": None}
+    elif method["eps"] is None:
+        for key, earlier_default in (("k1", 20), ("other_k1", 11)):  # Those suited DBSCAN.
+            if method[key] == earlier_default:
+                method[key] = None
 
 
 def _model_2(state: Tree) -> None:
