@@ -1,4 +1,4 @@
-"""What the features' own neighbour lists tell: how strong looks are, and what they are sure of."""
+"""What looks tell: how alike strangers are, what a nat is worth, and which pairs are sure."""
 
 import math
 from typing import NamedTuple

@@ -42,9 +42,12 @@ def share_of(scores: Sparse, features: Tensor) -> float:
     return min(MOST_SHARE, matched) / (1 + (against / support) ** _STEEPNESS)
 
 
-def follow_cameras(scores: Sparse, cameras: Tensor) -> bool:
-    """Whether marks cross from one camera to another under half as often as chance would."""
-    edges, shares = weights_of(scores), cameras.bincount() / len(cameras)
+def follow_cameras(edges: Sparse, cameras: Tensor) -> bool:
+    """Whether marks cross from one camera to another under half as often as chance would.
+
+    `edges` are from `weights_of`.
+    """
+    shares = cameras.bincount() / len(cameras)
     crossing = (edges.values * (cameras[edges.rows] != cameras[edges.columns])).sum()
     return bool(2 * crossing < (1 - shares.square().sum()) * edges.values.sum())
 

@@ -18,9 +18,10 @@ SURE_DEPTH = 4  # Looks are sure of images that are among each other's first so 
 
 def with_marks(graph: Graph, scores: Sparse, insist: bool) -> Graph:
     """The graph whose features have columns for the marks as well."""
-    if not len(scores.rows) or (marks.follow_cameras(scores, graph.domains) and not insist):
+    edges = marks.weights_of(scores)
+    if not len(edges.rows) or (marks.follow_cameras(edges, graph.domains) and not insist):
         return graph
-    share, edges = marks.share_of(scores, graph.features), marks.weights_of(scores)
+    share = marks.share_of(scores, graph.features)
     return dataclasses.replace(
         graph,
         features=marks.joined(graph.features, marks.spread(edges, MARKS_DIMS), share),

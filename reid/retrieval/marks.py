@@ -54,13 +54,14 @@ def with_marks(parts: list[Features], cache: Path, upright: bool) -> list[Featur
     distinct_sources = [sources[row] for row in distinct]
     scores = marks_of(distinct_sources, np.concatenate(contents)[distinct], cache, upright)
     _, camera_codes = np.unique(np.concatenate(cameras)[distinct], return_inverse=True)
-    if not len(scores.rows) or follow_cameras(scores, torch.from_numpy(camera_codes)):
+    edges = weights_of(scores)
+    if not len(edges.rows) or follow_cameras(edges, torch.from_numpy(camera_codes)):
         log.warning("Hardly any marks match, or only within a camera, so the features alone rank.")
         return parts
 
     looks = np.concatenate([part.features for part in parts])[distinct]
     share = share_of(scores, torch.from_numpy(looks))
-    mark_features = spread(weights_of(scores))[inverse]
+    mark_features = spread(edges)[inverse]
     extended = []
     for part, extra in zip(parts, mark_features.split([len(part) for part in parts]), strict=True):
         features = joined(torch.from_numpy(part.features), extra, share)

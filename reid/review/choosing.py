@@ -1,7 +1,5 @@
 """Choosing the questions to ask about some images."""
 
-import dataclasses
-
 import torch
 from torch import Tensor
 
@@ -23,7 +21,6 @@ from reid.methods.reliability import judge
 from reid.retrieval.collection import Images
 from reid.retrieval.graphs import graph_of
 from reid.support.console import log
-from reid.support.trees import map_tensors
 
 
 def choose_questions(
@@ -45,9 +42,8 @@ def choose_questions(
     known = images.subjects.knowing(answers)
     for warning in known.warnings:
         log.warning(warning)
-    graph = graph_of(images.data, options.graph, device, None, cache_folder(options.dataset))
-    constraints = map_tensors(lambda tensor: tensor.to(graph.features.device), known.constraints)
-    graph = dataclasses.replace(graph, constraints=constraints)
+    cache = cache_folder(options.dataset)
+    graph = graph_of(images.data, options.graph, device, known.constraints, cache)
     # Held-out images are in a catalogue, and so in the sample. But answers on them teach nothing.
     chooser = QuestionChooser(graph, groups_to_ask_about(method, graph))
     questions = chooser.questions(count, known.verdicts, spared=images.subjects.held_out)
