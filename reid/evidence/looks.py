@@ -1,6 +1,7 @@
 """What looks tell: how alike strangers are, what a nat is worth, and which pairs are sure."""
 
 import math
+from statistics import NormalDist
 from typing import NamedTuple
 
 import torch
@@ -12,6 +13,7 @@ from reid.neighbours.sparse import mutual
 _SAMPLE = 256  # The images whose pairs stand for all.
 _MAD_TO_DEVIATION = 1.48  # A normal's standard deviation, over its median absolute deviation.
 _HIGHEST_LEVEL = 0.999  # Where all the images are copies of one, they are still no strangers.
+_NEAREST_END = NormalDist().cdf(-1)  # In a small set, lists count as ending one deviation out.
 
 
 class Strangers(NamedTuple):
@@ -33,16 +35,15 @@ class Strangers(NamedTuple):
         return (similarities - self.level) / (1 - self.level)
 
 
-def worth_of_a_nat(lists: Neighbours) -> float:
+def worth_of_a_nat(features: Tensor, depth: int) -> float:
     """The similarity that makes a pair e times likelier to be one individual.
 
-    The ends of the lists are strangers. Twice as many of them reach the end's similarity as the
-    middle's, so that fall is worth ln 2 nats.
+    Pairs are in doubt near the ends of the lists, which are `depth` long. There, z deviations above
+    the strangers' mean, a normal density falls e times in 1/z of a deviation.
     """
-    lengths = (lists.indices >= 0).sum(1, keepdim=True)
-    end, middle = ((lengths // part - 1).clamp(min=0) for part in (1, 2))
-    falls = lists.similarities.gather(1, middle) - lists.similarities.gather(1, end)
-    return float(falls.nan_to_num(0).median()) / math.log(2)
+    strangers = Strangers.of(features)
+    z = -NormalDist().inv_cdf(min(depth / len(features), _NEAREST_END))
+    return strangers.deviation * (1 - strangers.level) / z
 
 
 def sure_pairs(lists: Neighbours, depth: int) -> Tensor:

@@ -14,10 +14,11 @@ from reid.neighbours.sparse import dot_lists, mean_rows, renumber
 
 # All the numbers in this file were chosen by hand, on the suite of docs/results.md.
 ACROSS_CAMERAS, WITHOUT_CAMERAS = 20, 40  # The lists' lengths where the data show none.
-ACROSS_PER_OWN = 4  # An image lists one of its own camera for every so many of the others.
+ACROSS_PER_OWN = 4  # An image lists at least one of its own camera for so many of the others.
 
 SURE_CLOSENESS = 0.27  # Groups that are this close are always joined ...
 LEAST_BY_LOOKS, LEAST_BY_MARKS = 0.1, 0.01  # ... and below these, never.
+TRAINING_BY_CAMERA = 0.15  # What training joins where the lists go by camera.
 SMALL_SET = 10  # In a set of only so many lists' images, no individual outgrows a list.
 
 # What people are shown must be so many times closer than what training joins. And a match that is
@@ -36,6 +37,7 @@ class Lists(NamedTuple):
     neighbours: Neighbours  # Without the image itself.
     length: int  # In the other cameras, if the lists go by camera.
     fits: bool  # Whether the individuals are known to end about there.
+    by_camera: bool = False
 
 
 def plain_lists(graph: Graph, length: int | None) -> Lists:
@@ -52,11 +54,13 @@ def camera_lists(graph: Graph, length: int | None, most_own: int) -> Lists:
         elsewhere = graph.crossing_share * len(graph)
         length = fitting_length(graph.in_other_cameras(DEPTH).indices, elsewhere)
     k = length or ACROSS_CAMERAS
-    own = without_self(graph.in_own_camera(1 + min(most_own, k // ACROSS_PER_OWN)))
+    # Of an individual with k images elsewhere, one camera holds about so many beside the image.
+    at_home = round(k * (1 - graph.crossing_share) / graph.crossing_share) - 1
+    own = without_self(graph.in_own_camera(1 + min(most_own, max(at_home, k // ACROSS_PER_OWN))))
     other = graph.in_other_cameras(k)
     similarities = torch.cat([own.similarities, other.similarities], 1)
     both = Neighbours(similarities, torch.cat([own.indices, other.indices], 1))
-    return Lists(both, k, fits=length is not None)
+    return Lists(both, k, fits=length is not None, by_camera=True)
 
 
 def group_by_linkage(graph: Graph, lists: Lists, bar: float | None) -> tuple[Tensor, float]:
@@ -72,25 +76,44 @@ def group_by_linkage(graph: Graph, lists: Lists, bar: float | None) -> tuple[Ten
         return _labels(linkage.groups), bar
     linkage.join(SURE_CLOSENESS, graph.search.check)
     marks_lead = graph.statistics.get("marks_share", 0) > 1 / 2
-    bar = SURE_CLOSENESS
-    if not lists.fits and len(graph) > SMALL_SET * lists.length:
-        bar = _lower_bar(linkage.stray_share(), marks_lead, graph.in_training)
+    bar = _lowest_bar(graph, lists, linkage.stray_share(), marks_lead)
+    if bar is not None:
         linkage.join(bar, graph.search.check, even=marks_lead)
+    bar = bar or SURE_CLOSENESS
     if marks_lead:  # They see past a burst, and blur the means of look-alikes.
         return _labels(linkage.groups), bar
     return _labels(_with_their_like(graph, linkage.groups, strangers)), bar
 
 
-def _lower_bar(stray_share: float, marks_lead: bool, in_training: bool) -> float:
-    """An individual that is larger than a list comes out in pieces, which few ties connect.
+def without_stranded(labels: Tensor, cameras: Tensor, most: int) -> Tensor:
+    """Make outliers of the groups that have one camera, and at most `most` images.
 
-    But then few ties stray at all. So the fewer stray, the less closeness it takes to join. A weak
-    tie by looks is often a look-alike, whereas one by marks is still a match, and so needs less.
+    Most are a piece of somebody whom another camera saw too. Training would push the two apart.
     """
+    keys = (labels + 1) * (int(cameras.max()) + 1) + cameras
+    size, in_own_camera = (labels + 1).bincount()[labels + 1], keys.bincount()[keys]
+    return renumber(labels.masked_fill((size == in_own_camera) & (size <= most), -1))
+
+
+def _lowest_bar(graph: Graph, lists: Lists, stray_share: float, marks_lead: bool) -> float | None:
+    """The closeness down to which joining goes on. None if it stops at the sure one.
+
+    An individual that is larger than a list comes out in pieces, which few ties connect. But then
+    few ties stray at all. So the fewer stray, the less closeness it takes to join. A weak tie by
+    looks is often a look-alike, whereas one by marks is still a match, and so needs less.
+    """
+    if len(graph) <= SMALL_SET * lists.length:
+        return None
+    if lists.by_camera and graph.in_training and not marks_lead:
+        # Here the share misleads. It is high at first, when the weak ties across cameras are most
+        # needed, and falls only because the model learns its own groups.
+        return TRAINING_BY_CAMERA
+    if lists.fits:
+        return None
     bar = (
         max(stray_share**2, LEAST_BY_MARKS) if marks_lead else max(stray_share / 2, LEAST_BY_LOOKS)
     )
-    return min(SURE_CLOSENESS, bar if in_training else CAUTION * bar)
+    return min(SURE_CLOSENESS, bar if graph.in_training else CAUTION * bar)
 
 
 def _with_their_like(graph: Graph, groups: Tensor, strangers: Strangers) -> Tensor:

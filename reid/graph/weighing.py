@@ -39,15 +39,14 @@ def with_time(graph: Graph, times: Tensor) -> Graph:
     """
     if not times.isfinite().any():
         return graph
-    if graph.mostly_one_domain:
-        lists = without_self(graph.nearest(1 + DEPTH))
+    if graph.one_domain:
+        anchors_from = without_self(graph.nearest(1 + DEPTH))
     else:
-        lists = graph.in_other_cameras(DEPTH)
-    anchors_from = lists if graph.one_domain else graph.in_other_cameras(SURE_DEPTH)
+        anchors_from = graph.in_other_cameras(DEPTH)
     a, b = looks.sure_pairs(anchors_from, SURE_DEPTH)
     # The frames of a track would only teach that they follow each other.
     counts = (graph.tracks[a] != graph.tracks[b]) | (graph.tracks[a] < 0)
     timing = learn_timing(times, graph.cameras, a[counts], b[counts])
     statistics = graph.statistics | {"time_nats": timing.information if timing else 0.0}
-    bonus = TimeBonus(timing, looks.worth_of_a_nat(lists)) if timing else None
+    bonus = TimeBonus(timing, looks.worth_of_a_nat(graph.features, DEPTH)) if timing else None
     return dataclasses.replace(graph, time=bonus, statistics=statistics)

@@ -8,7 +8,7 @@ from torch import Tensor
 from reid.constraints.applying import apply_constraints
 from reid.graph import jaccard
 from reid.graph.clustering import cluster_sizes, dbscan, renumber, vote_by_track
-from reid.graph.grouping import camera_lists, group_by_linkage, plain_lists
+from reid.graph.grouping import camera_lists, group_by_linkage, plain_lists, without_stranded
 from reid.graph.view import Graph
 from reid.methods.base import LEAST_TEMPERATURE, MOST_NEIGHBOURS, Targets
 from reid.neighbours.sparse import Sparse
@@ -105,6 +105,8 @@ class Clustered:
         else:  # `k1` counts the image itself.
             lists = plain_lists(graph, None if self.k1 is None else max(1, self.k1 - 1))
         labels, least = group_by_linkage(graph, lists, self.join)
+        if lists.by_camera and graph.in_training:
+            labels = without_stranded(labels, graph.domains, self.own_k1)
         return labels, {"list_length": lists.length, "join": least}
 
     def _check(self, labels: Tensor, statistics: dict[str, float]) -> tuple[bool, list[str]]:

@@ -111,7 +111,7 @@ def _to_linkage(method: Tree) -> None:
         method.pop(key, None)
     method["join"] = None
     if pairs:
-        method |= {"eps": None, "k1": 2, "other_k1": 1}
+        method |= {"eps": None, "k1": 2, "other_k1": 1, "join": 0.6}
     elif method["eps"] is None:
         for key, earlier_default in (("k1", 20), ("other_k1", 11)):  # Those suited DBSCAN.
             if method[key] == earlier_default:

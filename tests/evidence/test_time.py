@@ -70,6 +70,14 @@ def test_bursts_at_camera_traps_do_not_become_individuals(cameras):
     assert np.array_equal(with_it, without)
 
 
+def test_time_weighs_no_more_as_the_looks_get_surer():
+    """Else it would join companions, once a model has learnt to tell them apart."""
+    vague, sure = (passers_by(people=600, noise=noise) for noise in (1.4, 0.3))
+    crowded = dataclasses.replace(sure, features=np.tile(sure.features[:600], (6, 1)))
+    crowded = dataclasses.replace(crowded, times=np.tile(sure.times[:600], 6))
+    assert timed(crowded).time.worth < 1.2 * timed(vague).time.worth
+
+
 def test_time_helps_with_one_camera():
     data = dataclasses.replace(DATA, cameras=0 * DATA.cameras)
     assert quality(data) > quality(data, NO_TIMES) + 0.15

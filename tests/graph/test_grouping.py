@@ -114,6 +114,25 @@ def test_lists_that_spill_over_do_not_join_individuals_that_stand_apart(epoch):
     assert quality(dataclasses.replace(graph, epoch=epoch), identities) > 0.9
 
 
+def test_training_leaves_out_the_small_groups_that_one_camera_holds():
+    graph, identities = seen([8] * 40 + [4] * 10 + [12] * 5, cameras=2)
+    graph = graph_of(graph.features, torch.where(identities < 40, graph.cameras, identities % 2))
+    shown, trained = (
+        method_of("camera_proxy").build(dataclasses.replace(graph, epoch=epoch)).labels
+        for epoch in (float("inf"), 0)
+    )
+    assert adjusted_rand(shown, identities) > 0.95
+    assert torch.equal(trained < 0, (identities >= 40) & (identities < 50))
+
+
+def test_weak_ties_between_cameras_still_join_in_training():
+    graph, identities = seen([10] * 60, cameras=2)
+    visits = np.random.default_rng(1).normal(size=(120, 128))[identities * 2 + graph.cameras]
+    features = F.normalize(graph.features + 0.08 * torch.tensor(visits).float())
+    graph = dataclasses.replace(graph_of(features, graph.cameras), epoch=0)
+    assert quality(graph, identities) > 0.95 > 0.5 > quality(graph, identities, join=0.27)
+
+
 def test_hundreds_of_cameras():
     graph, identities = seen([20] * 60)
     cameras = torch.tensor(np.random.default_rng(1).integers(200, size=1200))
