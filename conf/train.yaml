@@ -2,9 +2,9 @@
 #
 #   +dataset=     market, msmt, veri, folder, csv, mot, coco, megadetector, yolo, voc or camtrap;
 #                 with none, a synthetic demo
-#   +experiment=  cpu, cpu_gsmlp, vit, stripes, or a published recipe: gsmlp, mmcl, ssml,
-#                 cluster_contrast, ca_jaccard, cap, o2cap
-#   method=       camera_proxy, cluster_contrast, gsmlp, mmcl, ssml, knn, threshold
+#   +experiment=  cpu, cpu_gsmlp, cpu_spcl, cpu_ice, cpu_pplr, vit, stripes, or a published recipe:
+#                 gsmlp, mmcl, ssml, cluster_contrast, ca_jaccard, cap, o2cap, spcl, ice, pplr
+#   method=       camera_proxy, cluster_contrast, spcl, ice, pplr, gsmlp, mmcl, ssml, knn, threshold
 #   model=        resnet18, resnet34, resnet50, resnet101, resnet50_ibn, osnet, dinov2_small,
 #                 dino_small, clip_base, megadescriptor, tiny
 #
@@ -71,6 +71,7 @@ augment:
   rotation: ${recipe:rotation}  # Degrees either way.
   jitter: ${recipe:jitter}  # The most change of brightness, contrast and saturation.
   erase: 0.5    # The chance that a random box is erased.
+  blur: 0       # The chance of a Gaussian blur, with a sigma of up to 2 pixels of 256.
 
 train:
   epochs: 50

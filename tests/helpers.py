@@ -36,6 +36,7 @@ from reid.training.whitening import drop_stale_whitening
 
 ROOT = Path(__file__).parents[1]
 METHODS = ["camera_proxy", "cluster_contrast", "gsmlp", "mmcl", "ssml", "knn", "threshold"]
+RECENT_METHODS = ["spcl", "ice", "pplr"]  # These are left out of the slower tests of all methods.
 BACKENDS = ["faiss", "torch"]
 MARKUP = "<img src=x onerror=console.error(1)>\"'&"
 TINY = [

@@ -44,7 +44,7 @@ def desk(market, run, tmp_path, monkeypatch):
     (tmp_path / "answers.csv").write_text(f"a,b,answer\n{first},{second},same")
     page = ROOT / "docs" / "extending.md"
     examples = zip(blocks(page, "python"), blocks(page, "yaml"), strict=True)
-    for name, (code, settings) in zip(("pairs", "distilled"), examples, strict=True):
+    for name, (code, settings) in zip(("pairs", "distilled", "halves"), examples, strict=True):
         (tmp_path / f"{name}.py").write_text(code)
         (tmp_path / f"mine/method/{name}.yaml").write_text(settings)
 

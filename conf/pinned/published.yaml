@@ -22,7 +22,7 @@ model:
   rescale: true
   bn_group: null
 augment:
-  {flip: "${recipe:flip}", shift: 0.04, crop: 1.0, rotation: 0, jitter: 0, erase: 0.5}
+  {flip: "${recipe:flip}", shift: 0.04, crop: 1.0, rotation: 0, jitter: 0, erase: 0.5, blur: 0}
 train: {epochs: 50, steps: 200, batch_size: 128, teacher: null, labels: false}
 optim:
   name: adam

@@ -23,7 +23,7 @@ from reid.data.records import DatasetConfig, Record, Source
 from reid.data.splits import Splits, divide
 from reid.data.spreadsheet import COLUMNS
 from reid.data.walk import IMAGE_SUFFIXES
-from reid.methods.base import Method
+from reid.methods.base import Method, makes_clusters
 from reid.model.encoder import Encoder
 from reid.retrieval.collection import Images
 from reid.retrieval.embedding import embed_files
@@ -64,7 +64,7 @@ def _settings(arguments: tuple[str, ...]) -> Settings:
 def method_for(plan: Plan) -> Method:
     """The training's method, unless that makes no groups."""
     method = create_method(settings_for(plan).method)
-    return create_method(_settings(()).method) if method.per_image else method
+    return method if makes_clusters(method) else create_method(_settings(()).method)
 
 
 def takes_names(plan: Plan) -> bool:

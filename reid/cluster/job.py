@@ -24,7 +24,7 @@ from reid.cluster.outputs import write_tables, write_targets
 from reid.data.listing import cache_folder
 from reid.graph.view import Graph
 from reid.methods import health
-from reid.methods.base import Method
+from reid.methods.base import Method, makes_clusters
 from reid.methods.constrained import build_targets
 from reid.methods.reliability import judge
 from reid.retrieval.collection import Images
@@ -69,7 +69,7 @@ class ClusterOptions(GroupingOptions):
 def find_individuals(options: ClusterOptions) -> None:
     variants = options.variants  # First, since it may refuse `preview`.
     with options.hardware() as device, holding(options.out, "writing a catalogue"):
-        write = _write_positives if options.method.per_image else _write_catalogue
+        write = _write_catalogue if makes_clusters(options.method) else _write_positives
         summary = write(options, device)
     for warning in summary["warnings"]:
         log.warning(warning)

@@ -22,6 +22,9 @@ _CROP_STRETCH = 0.1  # So a crop's aspect is within a factor of 1.22 of the imag
 _ERASED_AREA = (0.02, 0.4)
 _ERASED_STRETCH = 0.6
 _LONGEST_ERASED = 0.9  # As a share of the image's side. Chosen by hand.
+# A blur's σ, as a share of the height: 0.1 to 2 pixels of 256, as in SimCLR (Chen et al., 2020).
+_BLUR_SIGMA = (0.1 / 256, 2 / 256)
+_BLUR_REACH = 4  # A blur's kernel ends after this many σ.
 
 
 @dataclass
@@ -34,6 +37,7 @@ class AugmentConfig:
     rotation: float
     jitter: float
     erase: float
+    blur: float = 0
 
     def __post_init__(self) -> None:
         within("augment.shift", self.shift, 0, 0.5)
@@ -41,6 +45,7 @@ class AugmentConfig:
         within("augment.rotation", self.rotation, 0, 180)
         within("augment.jitter", self.jitter, 0, 1)
         within("augment.erase", self.erase, 0, 1)
+        within("augment.blur", self.blur, 0, 1)
 
 
 def prepare(pixels: Tensor, size: Size) -> Tensor:
@@ -52,11 +57,18 @@ def prepare(pixels: Tensor, size: Size) -> Tensor:
 
 
 def draw(config: AugmentConfig, size: Size, count: int, rng: np.random.Generator) -> np.ndarray:
-    """(count, 13): an affine map (6), colour factors (3) and an erased box (4) for each image."""
+    """A row for each image: an affine map (6), colour factors (3) and an erased box (4).
+
+    With `config.blur`, a last column has the σ of a blur, or 0 for none.
+    """
     affine = _draw_affine(config, size, count, rng)
     erased = _draw_erased(config.erase, size, count, rng)
     colour = 1 + rng.uniform(-config.jitter, config.jitter, (count, 3))
-    return np.concatenate([affine.reshape(count, 6), colour, erased], 1).astype(np.float32)
+    columns = [affine.reshape(count, 6), colour, erased]
+    if config.blur:
+        sigma = size[0] * rng.uniform(*_BLUR_SIGMA, (count, 1))
+        columns.append(np.where(rng.random((count, 1)) < config.blur, sigma, 0))
+    return np.concatenate(columns, 1).astype(np.float32)
 
 
 def _draw_affine(
@@ -100,7 +112,7 @@ def _draw_stretch(limit: float, count: int, rng: np.random.Generator) -> np.ndar
 
 def augment(pixels: Tensor, draws: Tensor, config: AugmentConfig, size: Size) -> Tensor:
     """uint8 (batch, h, w, 3) and the rows of `draw` → the model's input (batch, 3, *size)."""
-    affine, colour, box = draws[:, :, None, None].split([6, 3, 4], 1)
+    affine, colour, box = draws[:, :13, None, None].split([6, 3, 4], 1)
     y, x = (torch.arange(side, device=draws.device) + 0.5 for side in size)
     y = y[:, None]  # Pixels' centres: x is (width,), and y is (height, 1).
     u, v = 2 * x / size[1] - 1, 2 * y / size[0] - 1  # The same from −1 to 1.
@@ -114,10 +126,20 @@ def augment(pixels: Tensor, draws: Tensor, config: AugmentConfig, size: Size) ->
         images = torch.lerp(images.mean((1, 2, 3), keepdim=True), images, contrast)
         images = torch.lerp(images.mean(1, keepdim=True), images, saturation).clamp(0, 255)
     images = F.grid_sample(images, torch.stack(grid, 3), align_corners=False)
+    if config.blur:
+        sigma = draws[:, 13]
+        images = _gaussian(size[0], sigma) @ images @ _gaussian(size[1], sigma).mT
 
     left, top, right, bottom = box.split(1, 1)
     erased = ((x > left) & (x < right)) & ((y > top) & (y < bottom))
     return _standardise(images).masked_fill_(erased[:, 0, :, :, None], 0).permute(0, 3, 1, 2)
+
+
+def _gaussian(side: int, sigma: Tensor) -> Tensor:
+    """(batch, 1, side, side) matrices that blur along one axis. A σ of 0 changes nothing."""
+    places = torch.arange(side, device=sigma.device)
+    distances = (places[:, None] - places).abs() / sigma.clamp(min=1e-6)[:, None, None, None]
+    return torch.where(distances <= _BLUR_REACH, distances.square() / -2, -torch.inf).softmax(3)
 
 
 def _standardise(images: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -35,6 +36,13 @@ class Graph:
     statistics: dict[str, float] = field(default_factory=dict)  # What its assembly found.
     marks: Sparse | None = None  # Weighted edges from local marks, where those count.
     time: TimeBonus | None = None  # Where time counts, the lists' similarities include this.
+    # In training: each (N, width) output of the table encoder, before anything was added to it.
+    # Elsewhere there is one table, the features.
+    tables: tuple[Tensor, ...] = ()
+    previous: Any = None  # In training, the `Targets` of the generation before, if there was one.
+
+    def __post_init__(self) -> None:
+        self.tables = self.tables or (self.features,)
 
     def __len__(self) -> int:
         return len(self.features)

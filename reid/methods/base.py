@@ -45,11 +45,12 @@ class Method(Protocol):
     """A way to train without labels. docs/extending.md shows how to write one.
 
     Its fields are settings and never change, so the worker and training can share it. It may have
-    three more members:
+    four more members:
 
     - `objective(encoder)` adds heads or a teacher; see `reid.methods.objective`.
     - `searches` tells the lag how often `build` searches all the images, if that is more than once.
     - `build_steps` tells the lag how many training steps the rest of a slow `build` lasts.
+    - `makes_clusters` says that its targets have labels, although it is `per_image`.
     """
 
     @property
@@ -80,3 +81,8 @@ class Method(Protocol):
     def momentum_at(self, progress: float) -> float:
         """The old row's weight in a memory update, as `progress` goes from 0 to 1."""
         ...
+
+
+def makes_clusters(method: Method) -> bool:
+    """Whether its targets can become a catalogue, which sets of positives cannot."""
+    return getattr(method, "makes_clusters", not method.per_image)

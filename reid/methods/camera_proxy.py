@@ -4,18 +4,18 @@ The memory has one row, a *proxy*, for each cluster in each camera. With one cam
 clusters' centroids.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from reid.graph.clustering import renumber
 from reid.graph.view import Graph
 from reid.methods.base import Targets
 from reid.methods.clustered import Clustered
 from reid.methods.losses import HIDDEN, contrast, top_mask
 from reid.methods.memory import Memory
+from reid.methods.proxies import with_proxies
 from reid.methods.samplers import grouped_batches
 from reid.support.errors import within
 
@@ -40,13 +40,7 @@ class CameraProxy(Clustered):
         within("method.cluster_weight", self.cluster_weight, 0)
 
     def build(self, graph: Graph) -> Targets:
-        clusters = self.group(graph)
-        cameras = int(graph.domains.max()) + 1
-        # An image's key names its cluster and its camera. Each distinct key becomes a proxy.
-        keys = (clusters.slots * cameras + graph.domains).masked_fill(clusters.slots < 0, -1)
-        proxies = keys[keys >= 0].unique()
-        extras = {"cluster": proxies // cameras, "camera": renumber(proxies % cameras)}
-        return replace(clusters, slots=renumber(keys), extras=extras)
+        return with_proxies(self.group(graph), graph.domains)
 
     def batches(
         self, targets: Targets, steps: int, size: int, rng: np.random.Generator

@@ -42,6 +42,8 @@ class Clustered:
     join: float | None
 
     per_image = False
+    makes_clusters = True
+    outliers_train = False  # A subclass that gives the outliers slots says so here.
 
     def __post_init__(self) -> None:
         one_of("method.jaccard", self.jaccard, "plain", "camera")
@@ -63,9 +65,7 @@ class Clustered:
 
     def group(self, graph: Graph) -> Targets:
         """The clusters, each with one slot. With nothing to contrast, each unit has its own."""
-        labels, statistics = (
-            self._link(graph) if self.eps is None else self._dbscan(graph, self.eps)
-        )
+        labels, statistics = self.cluster(graph)
         # As a cluster of its own, a track would be pushed away from itself in the other cameras.
         labels = vote_by_track(labels, graph.tracks, outliers_form_clusters=graph.one_domain)
         labels = renumber(labels.masked_fill(graph.broken, -1))
@@ -82,6 +82,19 @@ class Clustered:
             slots = torch.arange(len(graph), device=labels.device)
         return Targets(slots, labels, statistics=statistics, warnings=warnings)
 
+    def cluster(self, graph: Graph) -> tuple[Tensor, dict[str, float]]:
+        """(N,) labels before tracks and constraints correct them, and the numbers to log."""
+        if self.eps is None:
+            return self._link(graph)
+        (labels,) = self.dbscan(graph, self.eps)
+        return labels, {"eps": self.eps}
+
+    def dbscan(self, graph: Graph, *radii: float) -> list[Tensor]:
+        """(N,) labels for each radius. The Jaccard distances are found once for them all."""
+        links = jaccard.close_pairs(self.encoding(graph), max(radii), graph.search.check)
+        sound = ~(graph.broken[links.rows] | graph.broken[links.columns])
+        return [dbscan(links.where(sound & (links.values <= r)), self.min_samples) for r in radii]
+
     def encoding(self, graph: Graph) -> Sparse:
         """Each image's distribution over its neighbours, which the Jaccard distance compares."""
         if not self._by_camera(graph):
@@ -94,10 +107,6 @@ class Clustered:
             return jaccard.camera_encoding(own, other, *self.first_k2)
         other_k2 = min(self.other_k2, other.indices.shape[1])
         return jaccard.camera_encoding(own, other, self.own_k2, other_k2)
-
-    def _dbscan(self, graph: Graph, eps: float) -> tuple[Tensor, dict[str, float]]:
-        links = jaccard.close_pairs(self.encoding(graph), eps, graph.search.check)
-        return dbscan(_without_broken(links, graph), self.min_samples), {"eps": eps}
 
     def _link(self, graph: Graph) -> tuple[Tensor, dict[str, float]]:
         if self._by_camera(graph) and not graph.mostly_one_domain:
@@ -124,7 +133,7 @@ class Clustered:
             return True, [f"{giant} Training goes on with it. {tighten}"]
         if len(sizes) < 2:
             return False, [f"The graph has {len(sizes)} clusters. {fallback} {loosen}"]
-        if outlier_share > OUTLIER_SHARE:
+        if outlier_share > OUTLIER_SHARE and not self.outliers_train:
             idle = f"{outlier_share:.0%} of the images are outliers, which do not train."
             return True, [f"{idle} {loosen}"]
         return True, []
@@ -141,7 +150,3 @@ class Clustered:
 
     def _by_camera(self, graph: Graph) -> bool:
         return self.jaccard == "camera" and not graph.one_domain
-
-
-def _without_broken(links: Sparse, graph: Graph) -> Sparse:
-    return links.where(~(graph.broken[links.rows] | graph.broken[links.columns]))

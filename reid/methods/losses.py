@@ -51,6 +51,19 @@ def contrast(logits: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
     return (log_probabilities * weights).sum()
 
 
+def contrast_each(logits: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
+    """(batch,) `contrast` for each image, which is 0 for one without positives."""
+    log_probabilities = torch.where(positive | negative, logits, HIDDEN).log_softmax(1)
+    return -(log_probabilities * positive).sum(1) / positive.sum(1).clamp(min=1)
+
+
+def smoothed_cross_entropy(logits: Tensor, labels: Tensor, trust: Tensor | float) -> Tensor:
+    """(batch,) losses whose targets give `trust` to the label, and spread the rest evenly."""
+    log_probabilities = logits.log_softmax(1)
+    of_label = log_probabilities.gather(1, labels[:, None])[:, 0]
+    return -(trust * of_label + (1 - trust) * log_probabilities.mean(1))
+
+
 def top_mask(scores: Tensor, allowed: Tensor, k: int) -> Tensor:
     """A mask of the k highest allowed scores of each row."""
     places = torch.where(allowed, scores.detach(), HIDDEN).topk(min(k, scores.shape[1])).indices

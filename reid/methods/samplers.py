@@ -18,11 +18,13 @@ def grouped_batches(
     instances: int,
     rng: np.random.Generator,
     cameras: np.ndarray | None = None,
+    repeat_lone: bool = True,
 ) -> np.ndarray:
     """(steps, size) images, in runs of `instances` that share a slot.
 
     With `cameras`, the first of a run is an anchor, and the rest come from other cameras where
-    there are any. An image repeats within a run only if there are too few.
+    there are any. An image repeats within a run only if there are too few. Without
+    `repeat_lone`, the run of a slot that has one image is that image, once.
     """
     if cameras is None:
         cameras = np.zeros_like(slots)
@@ -35,7 +37,8 @@ def grouped_batches(
     slot_starts = np.cumsum(slot_sizes) - slot_sizes
 
     # From here on, the arrays have a row for each run.
-    chosen = shuffled(len(slot_sizes), steps * math.ceil(size / instances), rng)
+    runs_in_a_batch = math.ceil(size / instances) if repeat_lone else size  # At the most.
+    chosen = shuffled(len(slot_sizes), steps * runs_in_a_batch, rng)
     start, count = slot_starts[chosen], slot_sizes[chosen]
     anchor = start + rng.integers(count)
 
@@ -48,7 +51,11 @@ def grouped_batches(
     skip_size = np.where(one_camera, np.minimum(count - 1, 1), camera_size)
     others = start[:, None] + _sample(count - skip_size, instances - 1, rng)
     others += np.where(others >= skip_start[:, None], skip_size[:, None], 0)
-    return images[np.column_stack([anchor, others])].reshape(steps, -1)[:, :size]
+    runs = images[np.column_stack([anchor, others])]
+    if repeat_lone:
+        return runs.reshape(steps, -1)[:, :size]
+    kept = (count[:, None] > 1) | (np.arange(instances) == 0)
+    return runs[kept][: steps * size].reshape(steps, size)
 
 
 def _sample(sizes: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -69,6 +69,17 @@ class ModelConfig:
             )
 
 
+class Details(NamedTuple):
+    """What an encoder computes on the way to its features."""
+
+    maps: (
+        Tensor | None
+    )  # (batch, channels, h, w) the deepest map; None if the backbone pools itself
+    pooled: Tensor  # (batch, dim) the neck's input
+    unscaled: Tensor  # (batch, dim) the neck's output
+    features: Tensor  # (batch, dim) the same at unit length
+
+
 class Encoder(nn.Module):
     """RGB images (batch, 3, *size), standardised as for ImageNet → unit features (batch, dim).
 
@@ -109,6 +120,7 @@ class Encoder(nn.Module):
         uses_gem = config.pooling == "gem" and outputs[0].maps is not None
         self.power = nn.Parameter(torch.tensor([_INITIAL_GEM_POWER])) if uses_gem else None
         self.dim = self._pooled(outputs).shape[1]
+        self.channels = None if outputs[-1].maps is None else outputs[-1].maps.shape[1]
         self.neck = nn.BatchNorm1d(self.dim)
         self.neck.bias.requires_grad_(False)
         self.train()
@@ -170,6 +182,13 @@ class Encoder(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         """The features that training and the memory use."""
         return self.suffix(self.prefix(images))
+
+    def details(self, images: Tensor) -> Details:
+        """As `forward`, for a method that needs more than the features."""
+        outputs = self._outputs(self.prefix(images))
+        pooled = self._pooled(outputs)
+        unscaled = self.neck(pooled)
+        return Details(outputs[-1].maps, pooled, unscaled, unit(unscaled))
 
     def embed(self, images: Tensor) -> Tensor:
         """The features for retrieval: after the neck or before it, as `model.feature` says."""

@@ -48,6 +48,26 @@ class FoldedEncoder:
             use_fixed_winograd(self.encoder)
 
 
+class FoldedModule:
+    """The same for any module: `module` is a copy in which each encoder is a folded one."""
+
+    def __init__(self, original: nn.Module, device: torch.device, precision: torch.dtype) -> None:
+        encoders = {name: one for name, one in original.named_modules() if isinstance(one, Encoder)}
+        self._folded = {name: FoldedEncoder(e, device, precision) for name, e in encoders.items()}
+        # `deepcopy` takes these for copies that it has made already.
+        copies = {id(encoders[name]): folded.encoder for name, folded in self._folded.items()}
+        self.module = copy.deepcopy(original, copies).to(device).eval().requires_grad_(False)
+        stop_groups(self.module)
+
+    def load(self, weights: Mapping[str, Tensor]) -> None:
+        """Take the weights of a state dict of the original."""
+        self.module.load_state_dict(weights, strict=False)  # Folded norms are missing from it.
+        for name, folded in self._folded.items():
+            prefix = f"{name}." if name else ""
+            own = {key: one for key, one in weights.items() if key.startswith(prefix)}
+            folded.load({key.removeprefix(prefix): one for key, one in own.items()})
+
+
 @torch.no_grad()
 def _fold_if_output_is_kept(plain: Encoder) -> tuple[Encoder, list[_Fold]]:
     """A folded copy and its folds, or `plain` and none. Either needs its weights loaded again.

@@ -15,7 +15,7 @@ from reid.data.listing import cache_folder
 from reid.graph.clustering import first_neighbour_groups
 from reid.graph.view import Graph
 from reid.methods import health
-from reid.methods.base import Method
+from reid.methods.base import Method, makes_clusters
 from reid.methods.constrained import build_targets
 from reid.methods.reliability import judge
 from reid.retrieval.collection import Images
@@ -37,7 +37,7 @@ def choose_questions(
     fair sample is asked about.
     """
     method = options.method
-    if method.per_image:  # Questions are about groups, which such a method does not make.
+    if not makes_clusters(method):  # Questions are about groups.
         method = create_method(compose("cluster", [])["method"])
     known = images.subjects.knowing(answers)
     for warning in known.warnings:

@@ -100,6 +100,7 @@ def _config_6(config: Tree) -> None:
     config["dataset"].setdefault("corners", False)
     config["dataset"] |= {"train_alone": True, "turn_boxes": False}
     config["graph"]["time"] = False
+    config["augment"]["blur"] = 0.0
     if "jaccard" in config["method"]:
         _to_linkage(config["method"])
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from reid.constraints.units import Constraints
 from reid.data.images import TrainingImages
@@ -93,6 +93,7 @@ class Builder:
         method: Method,
         images: TrainingImages,
         encoder: Encoder,
+        table_encoder: nn.Module,
         device: torch.device,
         world: World,
         timeline: Timeline,
@@ -107,7 +108,7 @@ class Builder:
         self.device = device  # Images are encoded here.
         self.graph_device = graph_device(device)
         self.training_device = encoder.device
-        self.maker = TableMaker(settings, images, encoder, device, world)
+        self.maker = TableMaker(settings, images, encoder, table_encoder, device, world)
         self.backend = choose_backend(settings.graph.backend, self.graph_device)
         self.cameras = upload(images.cameras, self.graph_device)
         self.tracks = upload(images.tracks, self.graph_device)
@@ -134,8 +135,11 @@ class Builder:
         search = self._search(request.generation, check)
 
         def on_first_rank() -> Generation:
-            graph = self._graph(request, table, raw_colour, search)
-            return self._generation(request, table, graph)
+            tables = (table,) if request.weights is None else self.maker.split(table)
+            graph = self._graph(request, tables[0], raw_colour, search)
+            previous = map_tensors(lambda one: one.to(self.graph_device), request.previous)
+            graph = dataclasses.replace(graph, tables=tables, previous=previous)
+            return self._generation(request, tables[0], graph)
 
         with self._span("graph"):
             made: Any = search.lead(on_first_rank)

@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import torch
+from torch import nn
 
 from reid.methods.base import Method
 from reid.model.encoder import Encoder
@@ -50,10 +51,16 @@ class Cores:
 
 
 def share_cores(
-    settings: Settings, method: Method, encoder: Encoder, images: int, may_share: bool
+    settings: Settings,
+    method: Method,
+    encoder: Encoder,
+    images: int,
+    may_share: bool,
+    table_encoder: nn.Module,
 ) -> Cores:
     refresh, schedule, threads = settings.refresh, settings.schedule(), torch.get_num_threads()
     shared_steps = 0
     if may_share and threads > 1 and schedule.lag and not refresh.threads:
-        shared_steps = min(refresh_steps(settings, method, encoder, images), schedule.every)
+        steps = refresh_steps(settings, method, encoder, images, table_encoder)
+        shared_steps = min(steps, schedule.every)
     return Cores(schedule, threads, shared_steps, refresh.encode_every)

@@ -16,6 +16,7 @@ from reid.model.folding import fold_frozen_prefix
 from reid.model.stages import TransformerStages
 from reid.model.winograd import use_winograd
 from reid.support.devices import autocast, pick_precision
+from reid.support.errors import require
 from reid.telemetry.timeline import Timeline
 from reid.training.compiling import Compiler
 from reid.training.distributed import World
@@ -26,6 +27,7 @@ from reid.training.settings import Settings
 from reid.training.statistics import Statistics
 
 Criterion = Callable[[Any, Tensor], Loss]  # (the model's outputs, image numbers) → the loss
+Inputs = Tensor | tuple[Tensor, ...]  # The images of a pass, or several views of them.
 GroupOutputs = tuple[Tensor, ...]  # The model's outputs for one part of a pass.
 
 # torch does not promise that its fused optimisers on Apple's GPU heed GradScaler's attributes. So
@@ -53,6 +55,12 @@ class Learner:
         self.encoder, self.world, self.timeline = self.objective.encoder, world, timeline
         self.device = self.encoder.device
         self.passes, self.bn_group = settings.passes(world.size), settings.bn_group(world.size)
+        require(
+            self.passes == 1 or not self.objective.whole_batch,
+            f"train.accumulate={settings.train.accumulate} divides the batch, but this method's "
+            "loss compares all of its images. Save memory with train.recompute=true instead.",
+        )
+        self._gathers = self.objective.whole_batch and world.size > 1
         self.precision = pick_precision(settings.train.precision, self.device)
         self.terms: dict[str, Tensor] = {}  # The last step's terms, if the loss names them.
 
@@ -93,7 +101,7 @@ class Learner:
             unfuse_attention(self.encoder)
 
     def step(
-        self, passes: Iterable[tuple[Tensor, Tensor]], criterion: Criterion, lr: float
+        self, passes: Iterable[tuple[Inputs, Tensor]], criterion: Criterion, lr: float
     ) -> tuple[Tensor, Tensor]:
         """Learn from this rank's (inputs, image numbers), one pair for each forward pass.
 
@@ -129,7 +137,7 @@ class Learner:
 
     def _learn(
         self,
-        inputs: Tensor,
+        inputs: Inputs,
         images: Tensor,
         criterion: Criterion,
         origin: Tensor,
@@ -137,15 +145,30 @@ class Learner:
     ) -> tuple[Tensor, Tensor]:
         """Add one pass's gradients, and return its features and its loss."""
         with self._span("forward"):
-            groups = self._forward_in_groups(inputs, origin, moves)
+            groups = self._forward_in_groups(_as_tuple(inputs), origin, moves)
             outputs = _joined(groups)
+            features = outputs[0].detach()
+            if self._gathers:
+                outputs = [self._of_all_ranks(output) for output in outputs]
+                images = self.world.gather(images)
             loss = self._loss(criterion, outputs, images)
         with self._span("backward"):
             self._backward(loss, outputs, groups)
-        return outputs[0].detach(), loss.detach()
+        return features, loss.detach()
+
+    def _of_all_ranks(self, output: Tensor) -> Tensor:
+        whole = self.world.gather(output.detach().contiguous())
+        return whole.requires_grad_(output.requires_grad)
+
+    def _own_part(self, gradient: Tensor) -> Tensor:
+        """The gradient of this rank's rows of an output."""
+        if not self._gathers:
+            return gradient
+        # The ranks' gradients are averaged later, but these are parts of one sum.
+        return gradient[self.world.share(len(gradient))] * self.world.size
 
     def _forward_in_groups(
-        self, inputs: Tensor, origin: Tensor, moves: list[Tensor]
+        self, views: tuple[Tensor, ...], origin: Tensor, moves: list[Tensor]
     ) -> list[GroupOutputs]:
         """Run the model on one pass, and add to `moves` how each call moved the statistics.
 
@@ -158,9 +181,10 @@ class Learner:
             self.weights.cast()
         in_one_call = self._can_group and (compiled or not self._backbone_has_norms)
         groups = []
-        for part in inputs.split(len(inputs) if in_one_call else self.bn_group):
+        size = len(views[0]) if in_one_call else self.bn_group
+        for part in zip(*(view.split(size) for view in views), strict=True):
             before = self.statistics.read() if moves else origin
-            groups.append(self._compiled(part) if compiled else self._eager(part))
+            groups.append(self._compiled(*part) if compiled else self._eager(*part))
             moves.append(self.statistics.move(origin, before, self.statistics.read()))
         return groups
 
@@ -184,7 +208,7 @@ class Learner:
         of_outputs, of_parameters = gradients[: len(learning)], gradients[len(learning) :]
         # an output that the loss uses → its gradient, in one chunk for each group
         chunks = {
-            at: gradient.chunk(len(groups))
+            at: self._own_part(gradient).chunk(len(groups))
             for at, gradient in zip(learning, of_outputs, strict=True)
             if gradient is not None
         }
@@ -196,14 +220,14 @@ class Learner:
             self.gradients.add(torch.autograd.grad(used, weights, upstream, materialize_grads=True))
         self.gradients.add_some(of_parameters)  # These reach layers that the loss itself calls.
 
-    def _forward(self, inputs: Tensor) -> GroupOutputs:
+    def _forward(self, *views: Tensor) -> GroupOutputs:
         with autocast(self.device, self.precision):
-            return _as_tuple(self.objective(inputs))
+            return _as_tuple(self.objective(*views))
 
-    def _eager(self, inputs: Tensor) -> GroupOutputs:
+    def _eager(self, *views: Tensor) -> GroupOutputs:
         stand_ins: Any = self.weights.stand_ins
         with autocast(self.device, self.precision):
-            return _as_tuple(functional_call(self.objective, stand_ins, inputs, tie_weights=False))
+            return _as_tuple(functional_call(self.objective, stand_ins, views, tie_weights=False))
 
     def _optimise(self, lr: float, sound: Tensor) -> None:
         for group in self.optimiser.param_groups:
@@ -248,5 +272,5 @@ def _joined(groups: list[GroupOutputs]) -> list[Tensor]:
     return outputs
 
 
-def _as_tuple(outputs: Outputs) -> GroupOutputs:
-    return (outputs,) if isinstance(outputs, Tensor) else tuple(outputs)
+def _as_tuple(tensors: Inputs | Outputs) -> tuple[Tensor, ...]:
+    return (tensors,) if isinstance(tensors, Tensor) else tuple(tensors)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from reid.constraints.units import Constraints
 from reid.data import augment
@@ -28,7 +28,7 @@ from reid.training.build import Builder, Generation, Request
 from reid.training.cores import share_cores
 from reid.training.distributed import World
 from reid.training.lags import Lags
-from reid.training.learner import Learner
+from reid.training.learner import Inputs, Learner
 from reid.training.optimiser import learning_rate
 from reid.training.settings import Settings
 from reid.training.workload import counted_lag
@@ -58,29 +58,32 @@ class Trainer:
 
         `known` takes a generation's number, and gives the constraints for its graph.
         """
-        self.settings = settings = _with_lag(settings, method, encoder, len(images))
+        with torch_seeded(settings.seed, "objective"):
+            objective = objective_of(method, encoder, settings.train.teacher)
+        self.objective = objective.to(encoder.device)
+        of_tables = objective.table_encoder
+        self.settings = settings = _with_lag(settings, method, encoder, len(images), of_tables)
         self.method, self.images, self.world, self.known = method, images, world, known
         self.encoder, self.device, self.schedule = encoder, encoder.device, settings.schedule()
         self.span = functools.partial(timeline.span, device=self.device)
         self.step = 0
         self.missed: list[tuple[int, Tensor]] = []  # (step, features) since the pending snapshot
 
-        with torch_seeded(settings.seed, "objective"):
-            self.objective = objective_of(method, encoder, settings.train.teacher).to(self.device)
         self.learner = Learner(self.objective, settings, world, timeline)
         self.compiler = self.learner.compiler
         self._augment = self.compiler.wrap(augment.augment)
+        self._prepare = self.compiler.wrap(augment.prepare)
         self._blend = self.compiler.wrap(blend)
         self._loss = self.compiler.wrap(self.objective.loss)
 
         build_device = settings.refresh.device_beside(self.device)
         self.builder = Builder(
-            settings, method, images, self.objective.table_encoder, build_device, world, timeline
+            settings, method, images, encoder, of_tables, build_device, world, timeline
         )
         both_on_cpu = self.device.type == build_device.type == "cpu"
         # A compiled step would be compiled again for each thread count.
         may_share = both_on_cpu and not self.compiler.on and not settings.refresh.measure_lag
-        self.cores = share_cores(settings, method, encoder, len(images), may_share)
+        self.cores = share_cores(settings, method, encoder, len(images), may_share, of_tables)
         self.lags = Lags(
             settings, self.schedule, world, self.device, lambda: self.refresher.raise_priority()
         )
@@ -136,8 +139,8 @@ class Trainer:
         """The numbers of a step's images, for all ranks together."""
         return self.generation.batches.numpy()[step % self.schedule.every]
 
-    def passes(self, batch: np.ndarray) -> Iterator[tuple[Tensor, Tensor]]:
-        """This rank's augmented inputs and their image numbers, for each forward pass.
+    def passes(self, batch: np.ndarray) -> Iterator[tuple[Inputs, Tensor]]:
+        """This rank's views of its images, and their numbers, for each forward pass.
 
         The random draws are made for the whole batch, so they do not depend on how it is divided.
         """
@@ -145,14 +148,22 @@ class Trainer:
         with self.span("augment"):
             rng = generator(self.settings.seed, "augment", self.step)
             rows = self.images.pick_rows(batch, rng)
-            draws = augment.draw(config, size, len(batch), rng)
+            draws_of_views = [
+                None if view == "plain" else augment.draw(config, size, len(batch), rng)
+                for view in self.objective.views
+            ]
         mine = np.arange(len(batch))[self.world.share(len(batch))]
         for part in np.split(mine, self.learner.passes):
             with self.span("batch"):
                 pixels = self.images.store.read(rows[part], self.device)
             with self.span("augment"):
-                inputs = self._augment(pixels, upload(draws[part], self.device), config, size)
-            yield inputs, upload(batch[part], self.device)
+                views = tuple(
+                    self._prepare(pixels, size)
+                    if draws is None
+                    else self._augment(pixels, upload(draws[part], self.device), config, size)
+                    for draws in draws_of_views
+                )
+            yield views if len(views) > 1 else views[0], upload(batch[part], self.device)
 
     def criterion(self, features: Outputs, images: Tensor) -> Loss:
         return self._loss(features, images, self.generation.targets, self.memory)
@@ -181,6 +192,13 @@ class Trainer:
             return self.builder(request, check)
 
     def install(self, generation: Generation) -> None:
+        """Begin a generation: take its memory and targets, and let the objective adapt to them."""
+        self._take(generation)
+        number = generation.report["generation"]
+        with torch.no_grad(), torch_seeded(self.settings.seed, "install", number, self.device):
+            self.objective.install(generation.targets, self.memory)
+
+    def _take(self, generation: Generation) -> None:
         """Swap the memory, and replay on it the updates that its snapshot missed."""
         memory = Memory(generation.rows, generation.slots.numpy())
         if self.missed:
@@ -212,17 +230,19 @@ class Trainer:
         """Go on from a stored `state`. The encoder must have been restored from it already."""
         self.step = state["step"]
         self.learner.load_state(state["learner"])
-        if state["generation"]:
-            self.install(Generation.restore(state["generation"]).to(self.device))
+        if state["generation"]:  # The objective saw its install before the checkpoint.
+            self._take(Generation.restore(state["generation"]).to(self.device))
         self.missed = [(step, features.to(self.device)) for step, features in state["missed"]]
         request = Request.restore(state["request"]) if state["request"] else None
         self.refresher.resume(state["installed"], request)
 
 
-def _with_lag(settings: Settings, method: Method, encoder: Encoder, images: int) -> Settings:
+def _with_lag(
+    settings: Settings, method: Method, encoder: Encoder, images: int, table_encoder: nn.Module
+) -> Settings:
     """The settings with `refresh.lag` and `refresh.measure_lag` decided, if they were not."""
     lag = settings.refresh.lag
     if lag is None and settings.refresh.mode == "async":
-        lag = counted_lag(settings, method, encoder, images)
+        lag = counted_lag(settings, method, encoder, images, table_encoder)
     refresh = replace(settings.refresh, lag=lag, measure_lag=settings.measures_lag(encoder.device))
     return replace(settings, refresh=refresh)

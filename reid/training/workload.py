@@ -5,6 +5,7 @@ import math
 from typing import NamedTuple
 
 import torch
+from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from reid.methods.base import Method
@@ -62,7 +63,18 @@ def cached_bytes(
     return size if size <= settings.refresh.cache_gib * 2**30 else 0
 
 
-def refresh_steps(settings: Settings, method: Method, encoder: Encoder, images: int) -> int:
+def is_plain(table_encoder: nn.Module) -> bool:
+    """Whether it is an encoder and no more, so that a refresh can run its prefix apart."""
+    return type(table_encoder) is Encoder
+
+
+def refresh_steps(
+    settings: Settings,
+    method: Method,
+    encoder: Encoder,
+    images: int,
+    table_encoder: nn.Module | None = None,
+) -> int:
     """The steps whose arithmetic equals that of a refresh's encoding and searches.
 
     On a CPU, training and the refresh each get half of the cores, so a refresh lasts about so long.
@@ -70,7 +82,8 @@ def refresh_steps(settings: Settings, method: Method, encoder: Encoder, images: 
     """
     work = work_of(encoder)
     cache_bytes = torch.float32.itemsize * work.prefix_output * images
-    prefix_is_cached = 0 < cache_bytes <= ASSUMED_CACHE_BYTES
+    can_cache = table_encoder is None or is_plain(table_encoder)
+    prefix_is_cached = can_cache and 0 < cache_bytes <= ASSUMED_CACHE_BYTES
     encoding = work.suffix if prefix_is_cached else work.prefix + work.suffix
 
     searches = getattr(method, "searches", 1)
@@ -83,11 +96,17 @@ def refresh_steps(settings: Settings, method: Method, encoder: Encoder, images: 
     return math.ceil(refresh / max(1, step))
 
 
-def counted_lag(settings: Settings, method: Method, encoder: Encoder, images: int) -> int:
+def counted_lag(
+    settings: Settings,
+    method: Method,
+    encoder: Encoder,
+    images: int,
+    table_encoder: nn.Module | None = None,
+) -> int:
     """The lag that should hide a refresh, but no more than `refresh.every`."""
     if encoder.device.type == "mps":  # Training waits for the worker there, whatever the lag.
         return 0
     stated = getattr(method, "build_steps", 0)
     within("The method's build_steps", stated, 0)
-    steps = refresh_steps(settings, method, encoder, images) + stated
+    steps = refresh_steps(settings, method, encoder, images, table_encoder) + stated
     return min(int(UNCOUNTED * steps), settings.schedule().every)

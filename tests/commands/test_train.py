@@ -32,6 +32,7 @@ from tests.helpers import (
 )
 
 PUBLISHED = ["gsmlp", "mmcl", "ssml", "cluster_contrast", "ca_jaccard", "cap", "o2cap"]
+PUBLISHED += ["spcl", "ice", "pplr"]
 
 
 def test_the_demo_learns_with_asynchronous_refreshes(tmp_path):

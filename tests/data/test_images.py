@@ -11,6 +11,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 
 from reid import UserError
 from reid.data import augment, decode, store
@@ -185,6 +186,20 @@ def test_each_image_is_flipped_or_not(copies):
         10 < flipped < 30
         and flipped + sum(torch.allclose(image, plain, atol=1e-4) for image in found) == 40
     )
+
+
+def test_a_blur_is_gaussian_and_takes_its_share_of_the_images(copies):
+    size, config = (256, 16), dataclasses.replace(NONE, blur=0.5)
+    pixels = copies[:12].repeat(1, 256 // SIZE[0], 1, 1)
+    draws = torch.from_numpy(augment.draw(config, size, 12, np.random.default_rng(0)))
+    sigmas, found = draws[:, -1].tolist(), augment.augment(pixels, draws, config, size)
+    assert 2 < sigmas.count(0) < 10 and 1 < max(sigmas) <= 2
+    for image, plain, sigma in zip(found, augment.prepare(pixels, size), sigmas, strict=True):
+        blurred, weights = (
+            gaussian_filter(one.numpy(), (0, sigma, sigma), mode="constant")
+            for one in (plain, torch.ones_like(plain))
+        )
+        np.testing.assert_allclose(image, blurred / weights, atol=5e-3)
 
 
 def test_a_shift_moves_whole_pixels(copies):

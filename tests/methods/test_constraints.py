@@ -18,7 +18,7 @@ from reid.methods.base import Targets
 from reid.methods.constrained import build_targets
 from reid.neighbours.sparse import members_of
 from reid.review.choosing import groups_to_ask_about
-from tests.helpers import METHODS, clustered, graph_of, method_of
+from tests.helpers import METHODS, RECENT_METHODS, clustered, graph_of, method_of
 
 N = 14
 numbers = st.lists(st.sampled_from([-1, -1, -1, 0, 1, 2]), min_size=N, max_size=N).map(np.array)
@@ -68,7 +68,7 @@ class Everyone:
         return Targets(torch.zeros(len(graph), dtype=torch.int64))
 
 
-@pytest.mark.parametrize("name", [*METHODS, "outside"])
+@pytest.mark.parametrize("name", [*METHODS, *RECENT_METHODS, "outside"])
 def test_every_method_obeys(name):
     features, _, cameras = clustered(0)
     names = np.where(np.arange(160) < 60, np.arange(160) % 3, -1)  # They cut across the features.

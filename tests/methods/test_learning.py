@@ -113,6 +113,13 @@ def test_the_proxy_loss_is_the_plain_one(online):
     torch.testing.assert_close(loss, torch.stack(expected).mean())
 
 
+def test_a_lone_image_can_take_one_place_in_a_batch():
+    groups = np.array([0] * 5 + [1] * 2 + [2, 3, 4, -1])
+    batches = grouped_batches(groups, 4, 11, 4, np.random.default_rng(0), repeat_lone=False)
+    for batch in batches:  # Each has just the room for every group once.
+        assert np.bincount(groups[batch]).tolist() == [4, 4, 1, 1, 1]
+
+
 def test_the_cluster_loss_is_cross_entropy_on_centroids():
     table = clustered(0, noise=0.3)[0]
     method = method_of("cluster_contrast", k1=15)

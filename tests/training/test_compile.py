@@ -7,13 +7,15 @@ import torch
 from torch._dynamo.utils import counters
 
 from reid import UserError
+from reid.support.trees import tensors_in
 from reid.training import compiling
-from tests.helpers import METHODS, SMALL_VIT, fit, settings_of, trainer_of
+from tests.helpers import METHODS, RECENT_METHODS, SMALL_VIT, fit, settings_of, trainer_of
 
 CUDA = torch.device("cuda", 0)
 SMALL = ["model.backbone=micro", "train.steps=2", "model.bn_group=8", "optim.name=sgd"]
 # Only the first stage, which is quicker to trace than all four.
 SHALLOW = [*SMALL, "model.stripes=[1,0,0,0]"]
+RECENT = ["method.k1=8", "augment.blur=0.5"]
 
 
 def run(*arguments):
@@ -23,7 +25,7 @@ def run(*arguments):
         for loss in trainer.steps():
             targets = trainer.generation.targets
             losses.append(float(loss))
-            shapes.add((len(trainer.memory.rows), getattr(targets.positives, "shape", None)))
+            shapes.add(tuple(one.shape for one in tensors_in((trainer.memory.rows, targets))))
     return trainer, losses, shapes
 
 
@@ -48,6 +50,10 @@ def collect_graphs(monkeypatch, backend_name):
     ("more", "backend"),
     [
         *(pytest.param([*model_for(name), f"method={name}"], "eager", id=name) for name in METHODS),
+        *(
+            pytest.param([*SHALLOW, f"method={name}", *RECENT], "eager", id=name)
+            for name in RECENT_METHODS
+        ),
         # aot_eager traces the backward pass too.
         pytest.param([*SMALL, "method.online=true", "train.teacher=0.9"], "aot_eager", id="whole"),
     ],
@@ -59,7 +65,8 @@ def test_the_step_compiles_whole_and_only_once(tiny, more, backend, monkeypatch)
     with torch._dynamo.config.patch(error_on_recompile=True):
         trainer, losses, shapes = run(*arguments, "train.compile=true")
     assert len(shapes) > 1 and trainer.refresher.installed == 3  # An install changed a shape.
-    assert len(graphs) == 4 and not counters["graph_break"]
+    plain_views = trainer.objective.views.count("plain")
+    assert len(graphs) == 4 + plain_views and not counters["graph_break"]
     _, eager_losses, _ = run(*arguments)
     assert losses[:2] == pytest.approx(eager_losses[:2], rel=1e-3)
 

@@ -8,7 +8,7 @@ import torch
 from reid.graph import scenes
 from reid.refresh.worker import Worker
 from tests.fake_device import DEVICE, FakeDevice, HostRead, MixedDevices, RefusedByCuda, Remote
-from tests.helpers import METHODS, TINY, fit, read_json, succeed, trainer_of
+from tests.helpers import METHODS, RECENT_METHODS, TINY, fit, read_json, succeed, trainer_of
 from tests.marks.test_marks import draw_coats
 from tests.tracks.test_mending import draw_clip
 
@@ -72,6 +72,7 @@ EXTRA = [
     "method=knn method.temperature=0.07",
     "dataset.cameras=false",
     "method.eps=0.5",
+    *(f"method={name} augment.blur=0.5" for name in RECENT_METHODS),
 ]
 
 
