@@ -26,8 +26,8 @@ METHODS = {
     "distilled": "method._target_=distilled.Distilled +method.teacher=0.9 +method.head_weight=1",
     # The losses of the last two need the images of both ranks.
     "spcl": "method=spcl method.k1=10 refresh.encode_every=2",
-    "ice": "method=ice method.k1=10 method.teacher=0.9 optim.lr=1e-4",
-    "pplr": "method=pplr method.k1=10 method.classes=150 optim.lr=1e-4",
+    "ice": "method=ice method.k1=10 method.teacher=0.9",
+    "pplr": "method=pplr method.k1=10 method.classes=150",
 }
 
 
