@@ -11,6 +11,7 @@ import reid
 from reid.catalogue import opening
 from reid.cli.launch import compose
 from reid.data.records import Reading
+from reid.methods.clustered import Clustered
 from reid.retrieval.features import load_features
 from reid.support import files, formats
 from reid.support.runs import flatten, read_config
@@ -81,8 +82,12 @@ def test_a_stored_index_and_run_folder_open(stored):
 
 
 @every_version
-def test_a_stored_run_resumes_with_its_own_behaviour(stored, caplog):
+def test_a_stored_run_resumes_with_its_own_behaviour(stored, caplog, monkeypatch):
     """In v1 it has frozen stages whose statistics move, stripes, passes and no lag."""
+    # The grouping is the one thing that changes, so put back what the run's own release found.
+    if (clusters := stored / "frozen" / "clusters.json").exists():
+        labels = torch.tensor(json.loads(clusters.read_text()))
+        monkeypatch.setattr(Clustered, "_link", lambda *_: (labels, {"join": 1.0}))
     first = json.loads((stored / "frozen" / "arguments.json").read_text())
     first += ["method=camera_proxy", "preset=vehicles"]  # Their defaults are others now.
     began_with = read_config(stored / "frozen")["graph"]["aids_until"]
@@ -92,9 +97,7 @@ def test_a_stored_run_resumes_with_its_own_behaviour(stored, caplog):
     expected = load_features(stored / "frozen" / "features.npz")
     found = reid.extract("frozen", expected.paths).features
     assert "groups as this release does" in caplog.text
-    # Only a run with a radius of its own keeps its very clusters.
-    keeps_dbscan = read_config(stored / "frozen")["method"]["eps"] is not None
-    np.testing.assert_allclose(found, expected.features, atol=2e-3 if keeps_dbscan else 0.1)
+    np.testing.assert_allclose(found, expected.features, atol=2e-3)
 
 
 def test_a_migrated_config_lacks_no_setting(stored):
