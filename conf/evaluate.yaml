@@ -5,6 +5,9 @@ defaults: [train, _self_]
 out: outputs/${now:%Y-%m-%d_%H-%M-%S_%f}
 run: null       # A finished run. It is scored on its own dataset, unless +dataset= names another.
 features: null  # Or an .npz with features, identities, and optionally cameras and split.
+tests: null     # With run: several test sets, as in [market,cuhk03:labeled,vehicleid:800,mine.csv].
+draws: null     # Average over so many galleries, each of one random image for each identity. 0 keeps
+                # the split as it is. null is 10 for vehicleid, as its protocol has it, and else 0.
 flip: false     # With run: average each image's feature with its mirror image's.
 centre: false   # Standardise the features within each camera, over all the images scored.
 marks: false    # Rank by the features and local marks together. It needs the images.

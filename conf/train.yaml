@@ -1,7 +1,7 @@
 # python -m reid.train: train a re-identification model without labels.
 #
-#   +dataset=     market, msmt, veri, folder, csv, mot, coco, megadetector, yolo, voc or camtrap;
-#                 with none, a synthetic demo
+#   +dataset=     market, msmt, cuhk03, personx, veri, vehicleid, veri_wild, folder, csv, mot,
+#                 coco, megadetector, yolo, voc or camtrap; with none, a synthetic demo
 #   +experiment=  cpu, cpu_gsmlp, vit, stripes, or a published recipe: gsmlp, mmcl, ssml,
 #                 cluster_contrast, ca_jaccard, cap, o2cap
 #   method=       camera_proxy, cluster_contrast, gsmlp, mmcl, ssml, knn, threshold

@@ -71,13 +71,15 @@ def score(
     split: Sequence[str] | np.ndarray | None = None,
     *,
     rerank: bool = False,
+    draws: int = 0,
     device: str = "auto",
 ) -> dict[str, Any]:
     """mAP, rank-k and mINP. Without a `split`, each row is a query against all the others."""
     data = _features(features, identities=identities, cameras=cameras, split=split)
     place = pick_device(device)
     graph = typed(GraphConfig, compose("evaluate", [])["graph"], "graph")
-    return metrics.score(data, place, Search.configured(graph, place) if rerank else None)
+    search = Search.configured(graph, place) if rerank else None
+    return metrics.score(data, place, search, draws=draws)
 
 
 def pseudo_label(

@@ -2,6 +2,8 @@ defaults: [/_reading@_here_, _self_]
 
 root: ${oc.env:REID_DATA,./data}  # The dataset's folder or one above it; or its list or JSON file.
 preset: people       # The kind of subject; the run's preset= outranks it.
+variant: null        # cuhk03: detected or labeled. vehicleid: 800, 1600 or 2400 test identities.
+                     # veri_wild: 3000, 5000 or 10000. null is the first.
 cache: ${oc.env:REID_CACHE,null}  # Where image stores go; null is the user's cache folder.
 every: 1             # Keep every n-th identity of each split, for quick experiments ...
 offset: 0            # ... starting with this one.

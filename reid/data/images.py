@@ -60,6 +60,7 @@ class TestImages:
     store: ImageStore
     records: list[Record]  # The queries, then the gallery; `split` says which.
     rows: np.ndarray  # The store row of each record. An image in both is stored once.
+    draws: int = 0  # How many galleries the protocol draws from them; 0 keeps to `split`.
 
 
 def training_images(splits: Splits, size: Size, config: DatasetConfig) -> TrainingImages:
@@ -107,7 +108,8 @@ def labelled_images(splits: Splits, size: Size, config: DatasetConfig) -> TestIm
     # At the full input size, so that these pixels are exactly the ones that `embed` would see.
     store = open_store(list(row_of), size, cache_folder(config))
     records = [record for record in records if row_of[record.source] not in store.problems]
-    return TestImages(store, records, np.array([row_of[r.source] for r in records], np.int64))
+    rows = np.array([row_of[record.source] for record in records], np.int64)
+    return TestImages(store, records, rows, splits.draws)
 
 
 def unreadable_in(*stores: ImageStore) -> dict[Source, str]:

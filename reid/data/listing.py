@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import platformdirs
 
-from reid.data import public
+from reid.data import public, vehicle_lists
 from reid.data.annotations import read_json_boxes
 from reid.data.camtrap import read_camtrap
 from reid.data.clips import is_tracked
@@ -26,6 +26,8 @@ from reid.support.sheets import composed, plain_name
 # The formats that have scores, and those that have classes.
 _SCORED = ("mot", "coco", "megadetector", "yolo", "voc")
 _CLASSIFIED = (*_SCORED, "camtrap")
+# These have no times, though the numbers in their names may look like some.
+_TIMELESS = ("demo", "cuhk03", "personx", "vehicleid")
 
 
 def cache_folder(config: DatasetConfig | None = None) -> Path:
@@ -57,7 +59,7 @@ def read_listing(config: DatasetConfig) -> Listing:
     _check_rounding(root, listing, config.unknown)
     _check_spellings(listing)
     _check_tracks(listing)
-    if config.name != "demo":  # The numbers in its names are no times.
+    if config.name not in _TIMELESS:
         find_times(listing, root, cache_folder(config))
     return listing
 
@@ -81,7 +83,18 @@ def _read(root: Path, config: DatasetConfig) -> Listing:
         case "mot":
             mot = Path(config.mot).expanduser() if config.mot else None
             return read_mot(root, mot, config.stride, config.min_score, config)
-    layouts = {"market": public.market, "msmt": public.msmt, "veri": public.veri}
+        case "cuhk03":
+            return public.cuhk03(root, str(config.variant), config.camstyle)
+        case "vehicleid":
+            return vehicle_lists.vehicleid(root, str(config.variant))
+        case "veri_wild":
+            return vehicle_lists.veri_wild(root, str(config.variant))
+    layouts = {
+        "market": public.market,
+        "msmt": public.msmt,
+        "personx": public.personx,
+        "veri": public.veri,
+    }
     return layouts[config.name](root, config.camstyle)
 
 

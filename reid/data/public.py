@@ -1,11 +1,11 @@
-"""The layouts of Market-1501, MSMT17 and VeRi-776."""
+"""The public datasets whose file names give the camera, most of them in Market-1501's folders."""
 
 import os
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from reid.data.records import DISTRACTOR, JUNK, SPLITS, Listing, Record, Source
+from reid.data.records import DISTRACTOR, JUNK, PUBLIC, SPLITS, Listing, Record, Source
 from reid.data.walk import image_files, nearest_folders
 from reid.support.errors import UserError, require
 from reid.support.sheets import read_text
@@ -37,33 +37,59 @@ _MARKET_SEQUENCES = {
 _MSMT_PARTS = ("morning", "noon", "afternoon")
 _MSMT_SPACING = 100_000  # Between the starts of two recordings, whose numbers have four digits.
 
-# Images of each split. Market's gallery is counted without its 3,819 junk images.
-OFFICIAL_COUNTS = {
-    "market": {"train": 12_936, "query": 3_368, "gallery": 15_913},
-    "msmt": {"train": 32_621, "query": 11_659, "gallery": 82_161},
-    "veri": {"train": 37_778, "query": 1_678, "gallery": 11_579},
-}
+_PERSONX_CAMERAS = {3, 4, 8, 10, 11, 12}
+_CUHK03_CAMERAS = {1, 2}
 
 
 def market(root: Path, camstyle: bool = False) -> Listing:
-    home = _home(root, "Market-1501", "bounding_box_train/", lambda f: _style(f) == "market")
-    return _folders(home, MARKET_FOLDERS, camstyle)
+    def wanted(folder: Path) -> bool:
+        return _style(folder) == "market" and (folder == root or not _lookalike(folder))
+
+    home = find_home(root, "Market-1501", "bounding_box_train/", wanted)
+    return _warn_of_lookalike(_folders(home, MARKET_FOLDERS, camstyle), home)
+
+
+def cuhk03(root: Path, variant: str, camstyle: bool = False) -> Listing:
+    """CUHK03-NP, the split into 767 and 700 identities. `variant` names the kind of boxes."""
+    home = find_home(
+        root,
+        "CUHK03-NP",
+        f"{variant}/bounding_box_train/",
+        lambda folder: folder.name.lower() == variant and _style(folder) is not None,
+        "dataset.variant chooses detected or labeled. cuhk-03.mat and other splits are not read.",
+    )
+    return _without_distractors(_folders(home, MARKET_FOLDERS, camstyle))
+
+
+def personx(root: Path, camstyle: bool = False) -> Listing:
+    def wanted(folder: Path) -> bool:
+        return _lookalike(folder) == "personx" or (folder == root and _style(folder) is not None)
+
+    marker = "bounding_box_train/, with the cameras 3, 4, 8, 10, 11 and 12"
+    home = find_home(root, "PersonX", marker, wanted)
+    listing = _without_distractors(_folders(home, MARKET_FOLDERS, camstyle))
+    if _lookalike(home) != "personx":
+        listing.warn(
+            f"{home} is not the subset of PersonX that papers use, which has {marker}.",
+            "Do not compare its scores with theirs.",
+        )
+    return listing
 
 
 def veri(root: Path, camstyle: bool = False) -> Listing:
-    home = _home(root, "VeRi", "image_train/", lambda f: (f / VERI_FOLDERS[0]).is_dir())
+    home = find_home(root, "VeRi", "image_train/", lambda f: (f / VERI_FOLDERS[0]).is_dir())
     return _folders(home, VERI_FOLDERS, camstyle)
 
 
 def msmt(root: Path, camstyle: bool = False) -> Listing:
-    home = _home(
-        root,
-        "MSMT17",
-        "list_train.txt",
-        lambda f: (f / "list_train.txt").is_file() or _style(f) == "repack",
-    )
+    def wanted(folder: Path) -> bool:
+        if (folder / "list_train.txt").is_file():
+            return True
+        return _style(folder) == "repack" and (folder == root or not _lookalike(folder))
+
+    home = find_home(root, "MSMT17", "list_train.txt", wanted)
     if not (home / "list_train.txt").is_file():
-        return _folders(home, MARKET_FOLDERS, camstyle)
+        return _warn_of_lookalike(_folders(home, MARKET_FOLDERS, camstyle), home)
     records = []
     for name in ("train", "val", "query", "gallery"):
         split = "train" if name == "val" else name
@@ -111,7 +137,7 @@ def market_record(path: str, split: str) -> Record | None:
 
 
 def times_in_names(paths: Sequence[str]) -> list[float | None]:
-    """The time in each name, if most are like those of one of the three datasets; else nothing."""
+    """The time in each name, if most are like Market-1501's, MSMT17's or VeRi's; else nothing."""
     names = [os.path.basename(path) for path in paths]
     readers: dict[re.Pattern[str], Callable[..., float | None]] = {
         _MARKET_TIME: _market_time,
@@ -147,9 +173,42 @@ def _style(folder: Path) -> str | None:
     return "repack" if match and not match[3] else "market"
 
 
-def _home(root: Path, title: str, marker: str, wanted: Callable[[Path], bool]) -> Path:
+def _lookalike(folder: Path) -> str | None:
+    """Which dataset it is, if the cameras show that a folder in Market-1501's layout is another."""
+    train = folder / MARKET_FOLDERS[0]
+    if not train.is_dir():
+        return None
+    names = [name for name in os.listdir(train) if MARKET_NAME.match(name)]
+    cameras = {int(match[2]) for match in map(MARKET_NAME.match, names) if match}
+    if cameras == _PERSONX_CAMERAS:
+        return "personx"
+    has_cuhk03s_files = _style(folder) == "repack" and all(n.endswith(".png") for n in names)
+    is_named_so = folder.name.lower() in PUBLIC["cuhk03"]
+    return "cuhk03" if cameras == _CUHK03_CAMERAS and (is_named_so or has_cuhk03s_files) else None
+
+
+def _warn_of_lookalike(listing: Listing, home: Path) -> Listing:
+    """A folder that the user names exactly is read, whichever dataset it seems to be."""
+    if other := _lookalike(home):
+        listing.warn(f"{home} has the cameras of {other}.", f"If it is that, use +dataset={other}.")
+    return listing
+
+
+def _without_distractors(listing: Listing) -> Listing:
+    """For a dataset in which identity 0 is a person like any other."""
+    listing.records = [
+        record._replace(identity="0") if record.identity == DISTRACTOR else record
+        for record in listing.records
+    ]
+    return listing
+
+
+def find_home(
+    root: Path, title: str, marker: str, wanted: Callable[[Path], bool], hint: str = ""
+) -> Path:
     """The one folder at or under `root` that is `wanted`. `marker` is what such a folder holds."""
     cure = f"Unpack {title} there, or set dataset.root (or $REID_DATA) to the folder that holds it."
+    cure = f"{cure} {hint}".strip()
     require(root.is_dir(), f"{root} is not a folder, so {title} was not found. {cure}")
     found = nearest_folders(root, wanted)
     require(found, f"{root} holds no {title}: no folder in it has that dataset's {marker}. {cure}")

@@ -20,6 +20,16 @@ JUNK = "\0junk"
 DISTRACTOR = "\0distractor"
 
 FORMATS = ("folder", "csv", "mot", "coco", "megadetector", "yolo", "voc", "camtrap")
+# The public datasets, each with its variants, of which the first is the default.
+PUBLIC: dict[str, tuple[str, ...]] = {
+    "market": (),
+    "msmt": (),
+    "cuhk03": ("detected", "labeled"),
+    "personx": (),
+    "veri": (),
+    "vehicleid": ("800", "1600", "2400"),
+    "veri_wild": ("3000", "5000", "10000"),
+}
 
 # The usual names of splits, for folders and in lists, and ours for each.
 SPLITS = {
@@ -168,6 +178,7 @@ class Listing:
     findings: list[Finding] = field(default_factory=list)  # What looks wrong, or was left out.
     tracking: Tracking = field(default_factory=Tracking)
     sightings: dict[str, Sighting] = field(default_factory=dict)  # By path, where a list says.
+    draws: int = 0  # How many galleries its protocol draws from the test split, if it does.
 
     def warn(self, problem: str, cure: str) -> None:
         self.findings.append(Finding(problem, cure))
@@ -261,10 +272,22 @@ class DatasetConfig(Reading):
     track_holdout: float = 0.0
     labelled: float = 1.0
     mend: bool = False
+    variant: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        one_of("dataset.name", self.name, "demo", "market", "msmt", "veri", *FORMATS)
+        one_of("dataset.name", self.name, "demo", *PUBLIC, *FORMATS)
+        if variants := PUBLIC.get(self.name):
+            self.variant = self.variant or variants[0]
+            require(
+                self.variant in variants,
+                f"{self.name} has no variant {self.variant}. Use one of: {', '.join(variants)}.",
+            )
+        else:
+            require(
+                not self.variant,
+                f"{self.name} has no variants. Leave out the variant {self.variant}.",
+            )
         within("dataset.every", self.every, 1)
         within("dataset.offset", self.offset, 0, self.every - 1)
         within("dataset.holdout", self.holdout, 0, 0.9)

@@ -4,6 +4,9 @@ import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
+import numpy as np
+
+from reid.data.draws import drawn_gallery
 from reid.data.listing import read_listing
 from reid.data.records import (
     DISTRACTOR,
@@ -43,6 +46,7 @@ class Splits:
     held_out: list[Record] = field(default_factory=list)  # Taken from training for a score.
     basis: str = "test"  # What is scored: the test split, validation identities, or tracks.
     sightings: dict[str, Sighting] = field(default_factory=dict)
+    draws: int = 0  # How many galleries are drawn, if any. `query` and `gallery` are the first.
 
     def counts(self) -> dict[str, dict[str, int]]:
         parts = {"train": self.train, "query": self.query, "gallery": self.gallery}
@@ -86,6 +90,8 @@ def divide(listing: Listing, config: DatasetConfig) -> Splits:
             # The next offset's identities serve, so that the training images stay the same.
             validation = _thin(whole["train"], config.every, (config.offset + 1) % config.every)
         _score_on_validation(splits, validation, config.holdout, listing)
+    if listing.draws and splits.basis == "test":
+        _take_first_draw(splits, listing)
     if _identities(splits.gallery) and not _identities(splits.query):
         known = [record for record in splits.gallery if record.identity not in ("", DISTRACTOR)]
         splits.query = _drawn_queries(known)
@@ -134,6 +140,18 @@ def _score_on_validation(
         splits.gallery = splits.held_out
     if splits.gallery:
         _say_what_is_held_out(splits.train, splits.gallery, listing)
+
+
+def _take_first_draw(splits: Splits, listing: Listing) -> None:
+    """Divide the test images as the first draw does. Scoring joins them, and makes every draw."""
+    test, splits.draws = splits.gallery, listing.draws
+    identities = np.array([record.identity for record in test])
+    drawn = drawn_gallery(identities, [record.source.path for record in test], draw=0)
+    splits.gallery = [test[at] for at in np.flatnonzero(drawn)]
+    splits.query = [test[at] for at in np.flatnonzero(~drawn)]
+    listing.notes.append(
+        f"Scores are the mean of {splits.draws} draws of one gallery image for each identity."
+    )
 
 
 def _drawn_queries(records: list[Record]) -> list[Record]:

@@ -18,7 +18,6 @@ from reid.data.images import (
     training_images,
     unreadable_in,
 )
-from reid.data.public import OFFICIAL_COUNTS
 from reid.data.records import DatasetConfig, Finding, Source
 from reid.data.splits import read_splits
 from reid.data.store import ImageStore
@@ -30,6 +29,21 @@ from reid.support.files import atomic
 from reid.support.sheets import write_csv
 
 SHEET_ROWS, SHEET_COLUMNS = 4, 16
+# By dataset and variant, the images that train, the queries and the gallery.
+OFFICIAL_COUNTS: dict[tuple[str, str | None], tuple[int, int, int]] = {
+    ("market", None): (12_936, 3_368, 15_913),  # Without the gallery's 3,819 junk images.
+    ("msmt", None): (32_621, 11_659, 82_161),
+    ("cuhk03", "detected"): (7_365, 1_400, 5_332),
+    ("cuhk03", "labeled"): (7_368, 1_400, 5_328),
+    ("personx", None): (9_840, 5_136, 30_816),
+    ("veri", None): (37_778, 1_678, 11_579),
+    ("vehicleid", "800"): (113_346, 5_693, 800),
+    ("vehicleid", "1600"): (113_346, 11_777, 1_600),
+    ("vehicleid", "2400"): (113_346, 17_377, 2_400),
+    ("veri_wild", "3000"): (277_797, 3_000, 38_861),
+    ("veri_wild", "5000"): (277_797, 5_000, 64_389),
+    ("veri_wild", "10000"): (277_797, 10_000, 128_517),
+}
 
 
 def check_dataset(
@@ -40,8 +54,8 @@ def check_dataset(
     findings = list(splits.findings)
     facts: dict[str, Any] = dict(splits.counts())
     is_whole = config.every == 1 and not config.validation
-    if config.name in OFFICIAL_COUNTS and is_whole:
-        facts["official"] = OFFICIAL_COUNTS[config.name]
+    if is_whole and (official := OFFICIAL_COUNTS.get((config.name, config.variant))):
+        facts["official"] = dict(zip(("train", "query", "gallery"), official, strict=True))
         findings += _wrong_counts(splits.counts(), facts["official"])
 
     train, test = training_images(splits, size, config), labelled_images(splits, size, config)

@@ -14,7 +14,7 @@ from reid.data.decode import decode_by_file
 from reid.data.images import TestImages, account_for, labelled_images, unreadable_in
 from reid.data.listing import cache_folder, format_of, read_listing
 from reid.data.records import FORMATS, DatasetConfig, Listing, Record, Source
-from reid.data.splits import read_splits
+from reid.data.splits import Splits, read_splits
 from reid.data.store import stamp_of
 from reid.data.times import find_times
 from reid.data.walk import IMAGE_SUFFIXES
@@ -24,7 +24,7 @@ from reid.model.folding import fastest_form
 from reid.retrieval.features import Features
 from reid.support.console import progress
 from reid.support.devices import upload, whole_float32
-from reid.support.errors import UserError, one_of, require, within
+from reid.support.errors import one_of, require, within
 
 # The settings of a dataset from which nothing is thinned, held out or hidden.
 _WHOLE_DATASET: dict[str, Any] = {
@@ -163,15 +163,27 @@ def _require_unit_rows(features: np.ndarray) -> None:
     require(np.allclose(np.linalg.norm(features, axis=1), 1, atol=0.01), f"The model {DIVERGED}")
 
 
+def read_test_split(config: DatasetConfig) -> Splits:
+    """A dataset's splits, which must have something to score."""
+    splits = read_splits(config)
+    require(
+        splits.query,
+        f"{config.root} has no identities to score on. Name a dataset that has some with "
+        "+dataset=…, or see what was learned with `python -m reid.cluster`.",
+    )
+    return splits
+
+
 def embed_test_split(
-    encoder: Encoder, config: DatasetConfig, batch_size: int, out: Path, flip: bool = False
+    encoder: Encoder,
+    splits: Splits,
+    config: DatasetConfig,
+    batch_size: int,
+    out: Path,
+    flip: bool = False,
 ) -> Features:
-    """The features of the images that a dataset is scored on."""
-    images = labelled_images(read_splits(config), encoder.size, config)
-    if images is None:
-        raise UserError(
-            f"{config.root} has no identities to score on. Name a dataset that has some with "
-            "+dataset=…, or see what was learned with `python -m reid.cluster`."
-        )
+    """The features of the images that a dataset is scored on, from `read_test_split`'s splits."""
+    images = labelled_images(splits, encoder.size, config)
+    assert images is not None
     account_for(unreadable_in(images.store), len(images.store.sources), config.max_unreadable, out)
     return embed_stored(encoder, images, batch_size, flip=flip)

@@ -1,5 +1,6 @@
 """Scoring by the standard re-identification protocol, a chunk of queries at a time."""
 
+import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -7,12 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from reid.data.draws import drawn_gallery
 from reid.evidence.sum import TimeBonus
 from reid.neighbours.search import Search
 from reid.retrieval.features import Features
 from reid.retrieval.rerank import reranked_scores
+from reid.support.console import counted
 from reid.support.devices import CPU, graph_device
-from reid.support.errors import UserError, require
+from reid.support.errors import UserError, require, within
 
 # Some images of a query's identity are too easy to count: those that share a column's value with
 # it. Each rule names that column, and the first rule that leaves a right answer is used.
@@ -24,13 +27,16 @@ RULES = {
 # Limits on a chunk of the (queries, gallery) matrix, chosen by hand. The first is 256 MiB.
 _SCORES_AT_ONCE = 1 << 26
 _QUERIES_AT_ONCE = 1024
+NO_IDENTITIES = "Scoring needs `identities`, and there are none."
+
+Watch = Callable[[int, float, np.ndarray, np.ndarray], None]
 
 
 class AnswerKey:
     """Which rows are queries and gallery, and which answers count for each query."""
 
     def __init__(self, data: Features) -> None:
-        require(data.identities is not None, "Scoring needs `identities`, and there are none.")
+        require(data.identities is not None, NO_IDENTITIES)
         self.identities = data.coded("identities")
         split = np.full(len(data), "test") if data.split is None else data.split
         # Without a query split, each test image is a query against all the others.
@@ -78,13 +84,62 @@ def score(
     data: Features,
     device: torch.device = CPU,
     rerank: Search | None = None,
-    watch: Callable[[int, float, np.ndarray, np.ndarray], None] | None = None,
+    watch: Watch | None = None,
     time: TimeBonus | None = None,
+    draws: int = 0,
 ) -> dict[str, Any]:
     """mAP, rank-k and mINP as fractions. A query without a right answer is skipped.
 
-    `watch` is called with each query's row, its AP, its scores, and the gallery's rows.
+    `watch` is called with each query's row, its AP, its scores, and the gallery's rows. With
+    `draws`, the scores are the mean over so many drawn galleries, and `watch` sees the first.
     """
+    within("draws", draws, 0)
+    if not draws:
+        return _score_split(data, device, rerank, watch, time)
+    each = [
+        _score_split(drawn, device, rerank, watch if draw == 0 else None, time)
+        for draw, drawn in enumerate(_drawn_splits(data, draws))
+    ]
+    fractions = ("mAP", "rank1", "rank5", "rank10", "mINP")
+    values = {name: [scores[name] for scores in each] for name in fractions}
+    return {
+        **each[0],  # Every draw has as many queries.
+        **{name: float(np.mean(values[name])) for name in fractions},
+        **{f"{name}_std": float(np.std(values[name])) for name in ("mAP", "rank1")},
+        "draws": draws,
+        "rule": f"the mean of {counted(draws, 'draw')} of one gallery image for each identity",
+    }
+
+
+def _drawn_splits(data: Features, draws: int) -> Iterator[Features]:
+    """The same rows, divided anew by each draw. Cameras and tracks rule out no answer."""
+    require(data.identities is not None, NO_IDENTITIES)
+    identities = data.coded("identities")
+    is_scored = identities >= 0
+    if data.split is not None:
+        is_scored &= np.isin(data.split, ["query", "gallery", "test"])
+    rows = np.flatnonzero(is_scored)
+    paths = [""] * len(rows)
+    if data.paths is not None:  # An image that is both a query and in the gallery is drawn once.
+        rows = rows[_first_rows(data.take(rows)) == np.arange(len(rows))]
+        paths = data.paths[rows].astype(str).tolist()
+    require(
+        len(rows) > len(set(identities[rows])),
+        "No test identity has two images, so a draw leaves no query. Check the identities.",
+    )
+    for draw in range(draws):
+        split = np.full(len(data), "", "U7")
+        split[rows] = np.where(drawn_gallery(identities[rows], paths, draw), "gallery", "query")
+        yield dataclasses.replace(data, split=split, cameras=None, tracks=None)
+
+
+def _score_split(
+    data: Features,
+    device: torch.device,
+    rerank: Search | None,
+    watch: Watch | None,
+    time: TimeBonus | None,
+) -> dict[str, Any]:
     key = AnswerKey(data)
     used = np.union1d(key.query, key.gallery)
     broken = used[~np.isfinite(data.features.sum(1)[used])]

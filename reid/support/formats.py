@@ -98,6 +98,7 @@ def _config_6(config: Tree) -> None:
         config["log"].setdefault(key, False)
     config["dataset"].setdefault("unknown", [])
     config["dataset"].setdefault("corners", False)
+    config["dataset"].setdefault("variant", None)
     config["dataset"] |= {"train_alone": True, "turn_boxes": False}
     config["graph"]["time"] = False
     if "jaccard" in config["method"]:

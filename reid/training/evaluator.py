@@ -39,7 +39,8 @@ class Evaluator:
         with trainer.span("evaluation"):
             model = trainer.objective.saved_encoder
             features = embed_stored(model, self.test, settings.eval.batch_size, self.poll)
-            scores = score(features, trainer.device, watch=self.queries if final else None)
+            watch = self.queries if final else None
+            scores = score(features, trainer.device, watch=watch, draws=self.test.draws)
             self.recorder.scores(trainer.step, scores, final)
         return features
 
@@ -53,4 +54,4 @@ class Evaluator:
         with trainer.span("evaluation"):
             cache = cache_folder(settings.dataset)
             (marked,) = with_marks([features], cache, settings.graph.upright)
-            return score(marked, trainer.device)
+            return score(marked, trainer.device, draws=self.test.draws if self.test else 0)
