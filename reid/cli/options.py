@@ -121,20 +121,15 @@ class Marking(NamedTuple):
 
     cache: Path
     upright: bool
-    asked: bool = True  # If not, they are left out where they cannot be matched.
 
 
-def marking_of(config: Config, asked: bool = True) -> Marking | None:
-    """As the run had it, unless the user says otherwise. None if `marks` is `asked`, and false."""
-    if asked and not typed(bool, config["marks"], "marks"):
-        return None
+def marking_of(config: Config) -> Marking:
+    """As the run had it, unless the user says otherwise."""
     run = typed(Path, config["run"], "run") if config["run"] else None
     if run and (run / CONFIG).exists():  # A bare model file has no settings.
         stored = read_config(run)
         config = merged({key: stored[key] for key in ("dataset", "graph")}, config, config["given"])
     if "dataset" not in config:
-        return Marking(cache_folder(), upright=True, asked=asked)
+        return Marking(cache_folder(), upright=True)
     dataset = typed(DatasetConfig, config["dataset"], "dataset")
-    return Marking(
-        cache_folder(dataset), typed(bool, config["graph"]["upright"], "graph.upright"), asked
-    )
+    return Marking(cache_folder(dataset), typed(bool, config["graph"]["upright"], "graph.upright"))

@@ -91,7 +91,7 @@ def options_of(config: Config) -> EvaluateOptions:
         dataset = untrained.dataset
     else:
         untrained, dataset = None, dataset_of(config, run_of(config))
-    marks = marking_of(config)
+    marks = marking_of(config) if typed(bool, config["marks"], "marks") else None
     return read_options(
         EvaluateOptions, config, untrained=untrained, dataset=dataset, tests=tests, marks=marks
     )
@@ -182,8 +182,9 @@ def _metrics(
     )
     if options.centre:
         features = centred_by_camera(features)
-    if options.marks:
-        [features] = with_marks([features], options.marks.cache, options.marks.upright)
+    marks = options.marks
+    if marked := marks and with_marks([features], marks.cache, marks.upright):
+        [features] = marked
     search = Search.configured(options.graph, device) if options.rerank or options.time else None
     time = time_bonus([features], search, device) if search and options.time else None
     scores = score(features, device, search if options.rerank else None, time=time, draws=draws)
@@ -192,7 +193,7 @@ def _metrics(
     return scores | {
         "flip": options.flip,
         "centre": options.centre,
-        "marks": options.marks is not None,
+        "marks": marked is not None,
         "time": time is not None,
         "rerank": options.rerank,
         "untrained": options.untrained is not None,

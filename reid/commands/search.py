@@ -48,6 +48,7 @@ class SearchOptions(ImageOptions):
     calibration: Path | None
     threshold: float | None
     marks: Marking | None
+    insists_on_marks: bool  # If not, they are left out where they cannot be matched.
     time: bool
     backend: Literal["faiss", "torch"]
 
@@ -60,18 +61,22 @@ class SearchOptions(ImageOptions):
 
 
 def options_of(config: Config) -> SearchOptions:
-    return read_options(SearchOptions, config, reading=reading_of(config), marks=_marking(config))
+    wish = auto_or_bool("marks", config["marks"])
+    takes_marks = _run_took_marks(config) if wish == "auto" else wish
+    return read_options(
+        SearchOptions,
+        config,
+        reading=reading_of(config),
+        marks=marking_of(config) if takes_marks else None,
+        insists_on_marks=wish is True,
+    )
 
 
-def _marking(config: Config) -> Marking | None:
-    if auto_or_bool("marks", config["marks"]) != "auto":
-        return marking_of(config)
+def _run_took_marks(config: Config) -> bool:
     # A threshold that is given was found without marks, which change the similarities.
     if not config["run"] or config["threshold"] is not None:
-        return None
-    return (
-        marking_of(config, asked=False) if took_marks(typed(Path, config["run"], "run")) else None
-    )
+        return False
+    return took_marks(typed(Path, config["run"], "run"))
 
 
 class Rule(NamedTuple):
@@ -100,11 +105,10 @@ def search(options: SearchOptions) -> None:
         sets = {"query": query, "gallery": gallery}
         if options.calibration:
             sets["calibration"] = reader.features(options.calibration, "calibration")
-        marks = _usable(options.marks, list(sets.values()))
-        if marks:
-            marked = with_marks(list(sets.values()), marks.cache, marks.upright)
-            if marked[0] is query:  # Hardly any matched, so they do not count.
-                marks = None
+        marks, parts = options.marks, list(sets.values())
+        if marks and not options.insists_on_marks and not _can_take_marks(parts):
+            marks = None
+        if marked := marks and with_marks(parts, marks.cache, marks.upright):
             sets = dict(zip(sets, marked, strict=True))
         query, gallery = sets["query"], sets["gallery"]
         rule = _rule(options, gallery, sets.get("calibration"), device)
@@ -112,12 +116,12 @@ def search(options: SearchOptions) -> None:
         time = time_bonus([query, gallery], Search(backend), device) if options.time else None
         matches = best_matches(query, gallery, options.top, backend, device, time)
 
-    upright = marks.upright if marks else None
+    upright = marks.upright if marks and marked else None
     verdicts = write_matches(options.out, query, gallery, matches, rule.bounds, rule.basis, upright)
     same, unsure, new = verdicts["same"], verdicts["no sure match"], verdicts["new"]
     counts = {"queries": len(query), "gallery": len(gallery)}
     counts |= {"same": same, "no_sure_match": unsure, "new": new}
-    counts |= {"marks": marks is not None, "time": time is not None}
+    counts |= {"marks": marked is not None, "time": time is not None}
     write_json(options.out / "search.json", counts | rule._asdict())
     if rule.threshold is None:
         log.info(rule.basis)
@@ -129,15 +133,13 @@ def search(options: SearchOptions) -> None:
     log.info(f"Wrote matches.csv and matches.html to {options.out}")
 
 
-def _usable(marks: Marking | None, parts: list[Features]) -> Marking | None:
+def _can_take_marks(parts: list[Features]) -> bool:
     """Marks that nobody asked for must not stop a search."""
-    if marks is None or marks.asked:
-        return marks
     if why := why_no_marks(parts):
         log.warning(f"The run took local marks, but this search cannot: {why}.")
-        return None
+        return False
     log.info("Local marks count, as they did in the run. marks=false is quicker.")
-    return marks
+    return True
 
 
 @dataclass

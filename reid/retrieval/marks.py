@@ -36,10 +36,11 @@ def why_no_marks(parts: list[Features]) -> str:
     return obstacle(sum(map(len, parts)))
 
 
-def with_marks(parts: list[Features], cache: Path, upright: bool) -> list[Features]:
+def with_marks(parts: list[Features], cache: Path, upright: bool) -> list[Features] | None:
     """Append dimensions to the features, so that their similarity also counts matching marks.
 
     `parts` are sets such as the queries and the gallery. Marks are matched across all of them.
+    None if they tell nothing.
     """
     sources, contents, cameras = [], [], []
     for part in parts:
@@ -57,7 +58,7 @@ def with_marks(parts: list[Features], cache: Path, upright: bool) -> list[Featur
     edges = weights_of(scores)
     if not len(edges.rows) or follow_cameras(edges, torch.from_numpy(camera_codes)):
         log.warning("Hardly any marks match, or only within a camera, so the features alone rank.")
-        return parts
+        return None
 
     looks = np.concatenate([part.features for part in parts])[distinct]
     share = share_of(scores, torch.from_numpy(looks))

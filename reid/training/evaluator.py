@@ -53,5 +53,6 @@ class Evaluator:
             return None
         with trainer.span("evaluation"):
             cache = cache_folder(settings.dataset)
-            (marked,) = with_marks([features], cache, settings.graph.upright)
-            return score(marked, trainer.device, draws=self.test.draws if self.test else 0)
+            marked = with_marks([features], cache, settings.graph.upright)
+            draws = self.test.draws if self.test else 0
+            return score(marked[0], trainer.device, draws=draws) if marked else None

@@ -125,6 +125,16 @@ def test_scores_and_searches_with_marks(coats, marked, tmp_path):
     assert "no `paths`" in refusal.err
 
 
+def test_scores_do_not_claim_marks_that_told_nothing(coats, tmp_path):
+    """Each animal has a camera of its own, so all the matches stay within one."""
+    paths = sorted(map(str, coats.folder.glob("*.png")))
+    animals = [int(Path(path).name[0]) for path in paths]
+    columns = {"paths": paths, "cameras": animals, "identities": np.arange(96) % 12}
+    np.savez(tmp_path / "features.npz", features=np.eye(96), **columns)
+    succeed("evaluate", f"features={tmp_path / 'features.npz'}", "marks=true", f"out={tmp_path}")
+    assert read_json(tmp_path / "metrics.json")["marks"] is False
+
+
 def test_rings_lie_on_the_coat(coats):
     pair = str(coats.folder / "3_3.png"), str(coats.folder / "3_11.png")
     ((first, second),) = rings_of([pair], True)
