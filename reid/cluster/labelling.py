@@ -3,11 +3,10 @@
 import dataclasses
 from typing import Any
 
-import torch
-
 from reid.graph.view import Graph
 from reid.methods import health
 from reid.methods.base import Method, Targets
+from reid.methods.truth import against_identities
 from reid.retrieval.features import Features
 from reid.support.errors import require
 
@@ -20,15 +19,6 @@ def variants(method: Any, values: list[float]) -> list[tuple[dict[str, float], M
 
 
 def review(graph: Graph, targets: Targets, data: Features) -> dict[str, float]:
-    """The graph's health; with identities, the precision and recall of its pairs too.
-
-    Named images do not count for those, since the groups were made to follow their names.
-    """
+    """The graph's health; with identities, how well its groups match them too."""
     found = health.statistics(graph, targets, None)
-    identities = torch.from_numpy(data.coded("identities")).to(graph.features.device)
-    if graph.constraints:
-        identities = identities.masked_fill(graph.constraints.named(), -1)
-    if not (identities >= 0).any():
-        return found
-    right, claimed, true = targets.grouping.pair_counts(identities)
-    return found | {"pair_precision": right / max(1, claimed), "pair_recall": right / max(1, true)}
+    return found | against_identities(graph, targets, data.coded("identities"))

@@ -24,6 +24,7 @@ _PHRASES = {
     "recall": "search recall {:.3f}",
     "pair_precision": "pair precision {:.3f}",
     "pair_recall": "pair recall {:.3f}",
+    "nmi": "NMI {:.3f}",
 }
 
 

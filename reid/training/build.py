@@ -115,10 +115,12 @@ class Builder:
         needs_scenes = settings.graph.enrich and not images.cameras.any()
         self.most_scenes = settings.graph.scenes if needs_scenes else 0
         self.colour: Tensor | None = None  # Standardised, and kept for as long as it has a share.
-        # A run may set these three before its first request.
+        # A run may set these before its first request.
         self.marks: Sparse | None = None
         self.footage: Footage | None = None  # For clips whose tracks are to be mended.
         self.watch: Callable[[Tensor], None] = lambda table: None  # It sees each repaired table.
+        # It adds figures to a generation's report, which is only logged.
+        self.audit: Callable[[Graph, Targets], dict[str, float]] = lambda graph, targets: {}
 
     def __call__(self, request: Request, check: Check) -> Generation:
         began = settled_clock(self.device)
@@ -246,5 +248,6 @@ class Builder:
             "search": self.backend.name,
             "search_seconds": graph.search.seconds,
             **health.statistics(graph, targets, request.previous, with_evidence=is_last),
+            **self.audit(graph, targets),
             "warnings": warnings,
         }

@@ -10,6 +10,9 @@ from reid.data.images import account_for, labelled_images, training_images, unre
 from reid.data.listing import cache_folder
 from reid.data.records import codes
 from reid.data.splits import Splits
+from reid.graph.view import Graph
+from reid.methods.base import Targets
+from reid.methods.truth import against_identities
 from reid.neighbours.sparse import Sparse
 from reid.support.errors import require
 from reid.support.formats import MARKS
@@ -35,6 +38,7 @@ class RunData:
         self.records = [by_source[source] for source in self.images.sources]
         assert self.images.store.contents is not None
         self.contents = self.images.store.contents[self.images.rows]  # Each training image's hash.
+        self._identities = _numbered(names_of(self.records))  # For `audit` alone.
         self.subjects = self._subjects()
         self.footage = self._footage()
         if self.footage is not None:  # The graph takes its tracks from there, and mends them.
@@ -69,6 +73,10 @@ class RunData:
             return Footage.of(self.records, tracking, together)
         return None
 
+    def audit(self, graph: Graph, targets: Targets) -> dict[str, float]:
+        """How well finished targets match the identities, for the logs. Runs on the worker."""
+        return against_identities(graph, targets, self._identities)
+
     def check(self, out: Path) -> None:
         """List the unreadable images in `out`, and refuse data with too few readable ones."""
         dataset = self.settings.dataset
@@ -92,3 +100,8 @@ class RunData:
         if marks:
             save_tree(path, marks, MARKS)
         return marks
+
+
+def _numbered(names: list[str]) -> np.ndarray:
+    """A number for each name, and −1 for an empty one, which is sorted first."""
+    return codes(["", *names])[1:] - 1

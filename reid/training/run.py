@@ -129,6 +129,7 @@ class Run:
         )
         trainer.lags.keep_in(self.out)
         trainer.builder.footage = data.footage
+        trainer.builder.audit = data.audit
         if settings.log.table:
             trainer.builder.watch = table_saver(self.out, data)
         return trainer

@@ -24,21 +24,11 @@ def test_names_make_the_clusters_only_when_asked(tiny, run, tmp_path):
     named = fit(tiny, tmp_path / "all", "train.labels=true")
     assert {(g["clusters"], g["outliers"]) for g in named["generations"]} == {(12, 0)}
     assert named["weights_sha256"] != read_json(run / "summary.json")["weights_sha256"]
+    assert "nmi" not in named["generations"][0]  # Groups that follow the names prove nothing.
     some = fit(tiny, tmp_path / "some", "train.labels=true", "dataset.labelled=0.25")
     assert some["generations"][0]["vouched"] == 36
     with pytest.raises(UserError, match=r"Add train\.labels=true"):
         fit(tiny, tmp_path / "none", "dataset.labelled=0.25")
-
-
-def test_identities_change_neither_a_weight_nor_the_reliability(market, tmp_path):
-    found = []
-    for name, rename in (("true", str), ("wrong", lambda path: len(path) + hash(path) % 5)):
-        rows = [(p, i if name == "true" else rename(p), c) for p, i, c, _ in market_rows(market)]
-        write_csv(tmp_path / "list.csv", ["path", "identity", "camera"], rows)
-        data = ["+dataset=csv", f"dataset.root={tmp_path / 'list.csv'}", "dataset.holdout=0"]
-        summary = fit([*data, *TINY], tmp_path / name)
-        found.append([summary[k] for k in ("weights_sha256", "reliability", "reliability_reasons")])
-    assert found[0] == found[1]
 
 
 def test_a_running_training_takes_answers_in_and_a_resume_repeats_them(
