@@ -31,8 +31,8 @@ LEAST_NAMED = 0.9  # Once people have named this share of the images, no doubt c
 LEAST_LEARNED_GROUPS = 50  # A model can learn fewer groups than this by heart.
 
 NO_SECOND_CAMERA = (
-    "There is no second camera to check them by. Answers to the review's questions can tell "
-    "instead, as the `estimate` of reid.cluster."
+    "The groups cannot be checked without images from a second camera. They may still be right: "
+    "answering the review's questions gives an estimate."
 )
 
 
@@ -126,7 +126,7 @@ def _doubts(found: Mapping[str, Any], learned: bool) -> list[str]:
 
     alone = found.get("outliers", found.get("alone", 0)) / images
     if alone > MOST_ALONE:
-        doubts.append(f"{alone:.0%} of the images belong with no other.")
+        doubts.append(f"{alone:.0%} of the images are in no group.")
     if found.get("largest", 0) > images / 2:
         doubts.append("One group holds most of the images.")
     if learned and not has_cameras:  # Nothing that the features show can count then.
@@ -135,11 +135,21 @@ def _doubts(found: Mapping[str, Any], learned: bool) -> list[str]:
     limits = WITH_CAMERAS if has_cameras else WITHOUT_CAMERAS
     confirmed = found.get("confirmed", 0)
     if confirmed < limits.least_confirmed:
-        pairs = "pairs across cameras" if has_cameras else "pairs"
-        doubts.append(f"The feature's halves confirm {confirmed:.0%} of the {pairs}.")
+        across = " across cameras" if has_cameras else ""
+        doubts.append(
+            f"A second test of which images look most alike{across} agrees with the groups on "
+            f"only {math.floor(100 * confirmed)}% of the pairs, where "
+            f"{limits.least_confirmed:.0%} is needed."
+        )
     if found.get("edge", 0) > limits.most_edge:
-        doubts.append("An individual may be in several groups.")
+        doubts.append(
+            "Images just outside a group look much like its members, so an individual may be in "
+            "several groups."
+        )
     groups = found.get("clusters", images / found.get("positives", 1))
     if learned and groups < LEAST_LEARNED_GROUPS:
-        doubts.append("A model can learn so few groups by heart.")
+        doubts.append(
+            f"There are fewer than {LEAST_LEARNED_GROUPS} groups. A model can learn so few by "
+            "heart, right or wrong, so they cannot be checked."
+        )
     return doubts

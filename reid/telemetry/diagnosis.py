@@ -67,9 +67,9 @@ def diagnose(
         return Diagnosis(
             "model",
             compute,
-            f"The model's own arithmetic took {compute:.0%} of the time, and each kind of "
-            f"waiting took less than {NEGLIGIBLE:.0%}. `python -m reid.profiler` finds its slowest "
-            "layer and better settings.",
+            f"The model's own arithmetic took {compute:.0%} of the whole run, and each kind of "
+            f"delay less than {NEGLIGIBLE:.0%} of it. `python -m reid.profiler` finds the model's "
+            "slowest layer and better settings.",
         )
 
     if cause == "refresh" and training.get("first_generation", 0) > training.get("stall", 0):
@@ -82,7 +82,8 @@ def diagnose(
         cure = _checkpoint_cure(settings)
     else:
         cure = _FIXED_CURES[cause]
-    sentence = f"The largest delay was {delay.description}: {share:.0%} of the time. {cure}"
+    length = f"{share * sum(training.values()):,.1f} s, or {share:.0%} of the whole run"
+    sentence = f"The largest delay was {delay.description}: {length}. {cure}"
     return Diagnosis(cause, share, sentence)
 
 

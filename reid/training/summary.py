@@ -107,7 +107,8 @@ def announce_end(summary: dict[str, Any], out: Path) -> None:
     log.info(
         f"Finished {summary['steps']:,} steps in {seconds['total']:,.0f} s: "
         f"{summary['images_per_second']:,.0f} images a second, stalled for "
-        f"{seconds['stalled']:.1f} s ({summary['stall_share']:.1%})."
+        f"{seconds['stalled']:.1f} s ({summary['stall_share']:.1%} of the time from the first "
+        "step to the last)."
     )
     caveat = " (synthetic data)" if summary["synthetic"] else ""
     for key in ("initial", "final"):
