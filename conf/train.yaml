@@ -130,3 +130,7 @@ log:
   mlflow: false       # and needs the extra of its name.
   wandb: false
   table: false        # Keep each newest table as table.npz, a feature file. The app reads it.
+
+hydra:
+  callbacks:
+    sweep_report: {_target_: reid.cli.sweeps.SweepWatcher}

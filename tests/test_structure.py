@@ -107,7 +107,7 @@ def test_the_wheel_lists_every_folder():
         path
         for top in ("reid", "conf")
         for path in (ROOT / top).rglob("*")
-        if path.suffix in (".py", ".yaml", ".html", ".js", ".css")
+        if path.suffix in (".py", ".yaml", ".html", ".js", ".css", ".svg")
     ]
     folders = {".".join(path.parent.relative_to(ROOT).parts) for path in files}
     assert set(listed) == {name if name.startswith("reid") else f"reid.{name}" for name in folders}

@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from reid.cli.defaults import CONF, groups_of, help_text
 from reid.cli.mistakes import exit_on_mistakes, explain, unknown_setting
 from reid.cli.recipes import for_dataset, look_up, table
 from reid.cli.restarts import with_restart
+from reid.cli.sweeps import noting_job, reporting_on_a_sweep
 from reid.support.console import log, show_messages
 from reid.support.errors import UserError
 from reid.support.runs import CONFIG
@@ -45,7 +47,11 @@ def launch(command: str, job: Callable[[Config], float | None]) -> None:
         state = HydraConfig.get()
         overrides = list(state.overrides.task)
         if state.mode == RunMode.MULTIRUN:  # A job's failure is left to Hydra, so that others run.
-            return job(_job_of_a_sweep(_plain(composed, overrides), state))
+            folder = Path(state.runtime.output_dir)
+            # With resume=, a job goes on in another folder than the one that Hydra gives it.
+            trains_there = command == "train" and "resume" not in keys_of(overrides)
+            with noting_job(folder, overrides) if trains_there else nullcontext():
+                return job(_job_of_a_sweep(_plain(composed, overrides), state))
         with exit_on_mistakes(command):
             return job(_plain(composed, overrides))
 
@@ -55,7 +61,7 @@ def launch(command: str, job: Callable[[Config], float | None]) -> None:
         return
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Or Hydra would print errors itself, and exit with 1.
     _show_messages()
-    with exit_on_mistakes(command):
+    with exit_on_mistakes(command), reporting_on_a_sweep():
         if command == "train":
             arguments = with_restart(arguments)
         sys.argv[1:] = _for_hydra(command, arguments)

@@ -1,4 +1,4 @@
-"""Self-contained HTML pages. Templates escape every value, so users' text stays text."""
+"""Self-contained pages and drawings. Templates escape every value, so users' text stays text."""
 
 import base64
 import io

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from reid.pages import charts
+from reid.pages.figures import AGAINST_IDENTITIES, HEADLINE
 from reid.pages.html import write_page
-from reid.pages.sweep import write_sweep_page
+from reid.pages.sweep import write_sweep
 from reid.pages.verdict import verdicts
 from reid.support.errors import UserError, require
 from reid.support.files import read_json
@@ -15,16 +16,32 @@ from reid.support.runs import CONFIG, DIVERGENCE, EXAMPLES
 from reid.telemetry.diagnosis import diagnose
 from reid.telemetry.journal import read_spans, write_trace
 from reid.telemetry.logged import LoggedRun
+from reid.telemetry.sweeps import read_jobs
 from reid.telemetry.timeline import Span
 
 REPORT = "report.html"
-_GRAPH_SIZES = ("clusters", "outliers", "largest", "positives", "alone", "capped_rows")
+_GRAPH_SIZES = {
+    "clusters": "Groups",
+    "outliers": "Images in no group",
+    "largest": "Largest group",
+    "positives": "Positives an image",
+    "alone": "Images without a positive",
+    "capped_rows": "Images with the most positives allowed",
+}
 _GENERATION_COLUMNS = {
     "generation": "Generation",
     "installed_step": "Step",
-    "seconds": "Built (s)",
-    "stall": "Stall (s)",
-    **{key: key.replace("_", " ").capitalize() for key in (*_GRAPH_SIZES, "agreement", "recall")},
+    "seconds": "Built in (s)",
+    "stall": "Waited for (s)",
+    **_GRAPH_SIZES,
+    "agreement": "Agreement",
+    "recall": "Search recall",
+    **{figure.key: figure.title for figure in AGAINST_IDENTITIES},
+}
+_PERCENTAGES = {figure.key for figure in AGAINST_IDENTITIES}
+_SPAN_NAMES = {
+    "stall": "waiting for later refreshes",
+    "first_generation": "waiting for the first refresh",
 }
 _NO_SCHEDULE = {"mode": "async", "lag": 0, "every": 0, "steps": 0}  # Until a run logs its own.
 _STATES = {
@@ -39,7 +56,7 @@ class _Bar(NamedTuple):
 
     name: str
     seconds: str
-    percent: float  # Of the lane.
+    percent: float  # Of the lane. It gives the bar's length.
     activity: str
 
 
@@ -49,24 +66,14 @@ def write_report(folder: Path, out: Path) -> Path:
     if (folder / CONFIG).exists():
         _write_run_page(LoggedRun.read(folder), path)
         return path
-    jobs = _jobs_in(folder)
+    jobs = read_jobs(folder)
     require(jobs, f"{folder} holds no run, and no folders of runs. Name the out=DIR of a training.")
-    runs = [LoggedRun.read(job) for job in jobs]
-    for run in runs:
-        if not (run.folder / REPORT).exists():  # The sweep's page links to each run's.
+    for job in jobs:  # The sweep's page links to each run's.
+        if job.run and not (job.is_finished and (job.folder / REPORT).exists()):
             with contextlib.suppress(UserError):
-                _write_run_page(run, run.folder / REPORT)
-    write_sweep_page(folder, runs, path)
+                _write_run_page(job.run, job.folder / REPORT)
+    write_sweep(folder.resolve().name, jobs, path)
     return path
-
-
-def _jobs_in(folder: Path) -> list[Path]:
-    """The folders of a sweep's runs. Shorter names come first, so that 2 comes before 10."""
-    # Hydra may name a job after its arguments, and each slash in those puts it a folder deeper.
-    depth = "**" if (folder / "multirun.yaml").exists() else "*"
-    jobs = [config.parent for config in folder.glob(f"{depth}/{CONFIG}")]
-    jobs = [job for job in jobs if job.name != ".hydra"]
-    return sorted(jobs, key=lambda job: (len(job.name), job))
 
 
 def _write_run_page(run: LoggedRun, path: Path) -> None:
@@ -81,17 +88,20 @@ def _write_run_page(run: LoggedRun, path: Path) -> None:
     opening = verdicts(run.summary)
     if run.state == "diverged":
         opening.insert(0, read_json(run.folder / DIVERGENCE)["message"])
-    figures = {name: value for name, value in run.figures().items() if value is not None}
+    figures = {figure: figure.of(run.summary) for figure in HEADLINE}
     write_page(
         path,
         "run.html",
         title=f"Run {run.folder.resolve().name}",
         lead=_lead(run, schedule["steps"]),
         verdicts=[_without_backticks(line) for line in opening],
-        figures={name: charts.short(value) for name, value in figures.items()},
+        figures={
+            one.title: one.shown(value) for one, value in figures.items() if value is not None
+        },
+        waiting=_waiting(run.summary),
         diagnosis=_without_backticks(diagnosis.sentence),
         lanes=charts.lanes(spans),
-        end=charts.short(charts.end_of(spans)),
+        ticks=charts.ticks_up_to(charts.end_of(spans)),
         breakdown={lane: _breakdown(by_name) for lane, by_name in seconds.items()},
         charts=_charts(run),
         examples=read_json(run.folder / EXAMPLES) if (run.folder / EXAMPLES).exists() else {},
@@ -113,16 +123,37 @@ def _without_backticks(sentence: str) -> str:
     return sentence.replace("`", "")
 
 
-def _charts(run: LoggedRun) -> list[dict[str, Any]]:
+def _waiting(summary: dict[str, Any]) -> str:
+    """How long a finished run waited for its refreshes, with the base of the one percentage."""
+    if not summary.get("steps"):
+        return ""
+    seconds = summary["seconds"]
+    return (
+        f"The first step began after {seconds['first_step']:,.1f} s. The steps then took "
+        f"{seconds['training']:,.1f} s, of which {seconds['stalled']:,.2f} s "
+        f"({summary['stall_share']:.1%}) were spent waiting for a refresh, which regroups "
+        "the images."
+    )
+
+
+def _charts(run: LoggedRun) -> list[charts.Chart]:
     logged = dict.fromkeys(key for record in run.of("step") for key in record)
-    losses = {key: run.curve("step", key) for key in logged if key.startswith("loss")}
-    scores = {key: run.curve("scores", key, scale=100) for key in ("mAP", "rank1")}
-    graph_sizes = {key: run.curve("generation", key, x="generation") for key in _GRAPH_SIZES}
+    losses = {key: run.curve("step", key, x="step") for key in logged if key.startswith("loss")}
+    scores = {
+        name: run.curve("scores", key, x="step", scale=100)
+        for key, name in (("mAP", "mAP"), ("rank1", "Rank-1"))
+    }
+    sizes = {name: run.curve("generation", key, x="step") for key, name in _GRAPH_SIZES.items()}
+    rightness = {
+        figure.name: run.curve("generation", figure.key, x="step", scale=100)
+        for figure in AGAINST_IDENTITIES
+    }
     utilisation = {"GPU": run.curve("step", "gpu_utilisation", scale=100)}
     drawn = [
-        charts.line_chart("Loss", "seconds", losses),
-        charts.line_chart("Scores (%)", "seconds", scores),
-        charts.line_chart("Graph", "generation", graph_sizes),
+        charts.line_chart("Loss", "step", losses),
+        charts.line_chart("Scores (%)", "step", scores),
+        charts.line_chart("Groups", "step", sizes),
+        charts.line_chart("Groups against the true identities (%)", "step", rightness),
         charts.line_chart("GPU utilisation (%)", "seconds", utilisation),
     ]
     return [chart for chart in drawn if chart]
@@ -134,11 +165,12 @@ def _generation_table(generations: list[dict[str, Any]]) -> dict[str, Any]:
     columns = [key for key in _GENERATION_COLUMNS if key in logged]
     rows, warnings = [], []
     for generation in generations:
-        rows.append([charts.cell(generation.get(key)) for key in columns])
+        percentages = {key: 100 * generation[key] for key in _PERCENTAGES & generation.keys()}
+        rows.append([charts.cell((generation | percentages).get(key)) for key in columns])
         number = generation["generation"]
         warnings += [f"Generation {number}: {text}" for text in generation["warnings"]]
     headings = [_GENERATION_COLUMNS[key] for key in columns]
-    return {"headings": headings, "rows": rows, "warnings": warnings}
+    return {"columns": columns, "headings": headings, "rows": rows, "warnings": warnings}
 
 
 def _total_seconds(spans: list[Span]) -> dict[str, dict[str, float]]:
@@ -157,7 +189,7 @@ def _breakdown(seconds: dict[str, float]) -> list[_Bar]:
     total = sum(seconds.values()) or 1
     return [
         _Bar(
-            name=name.replace("_", " "),
+            name=_SPAN_NAMES.get(name, name.replace("_", " ")),
             seconds=f"{length:,.2f}",
             percent=round(100 * length / total, 1),
             activity=charts.ACTIVITIES.get(name, "other"),

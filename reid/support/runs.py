@@ -13,6 +13,7 @@ from reid.support.sheets import read_text
 
 CONFIG, SUMMARY, EXAMPLES = "config.yaml", "summary.json", "examples.json"
 START = "start.json"  # A job's settings as they were given, written before anything else.
+JOB = "job.json"  # In a sweep: the job's arguments, and its error if it failed.
 TABLE = "table.npz"
 DIVERGENCE = "diverged.json"  # Marks a run whose checkpoints are of no use as a model.
 _OLD_RULES = ("pairs", "adapt")

@@ -39,14 +39,3 @@ class LoggedRun:
         """Points of `key` against `x`, from the records of this kind that have a value for it."""
         records = [record for record in self.of(kind) if record.get(key) is not None]
         return [(record[x], scale * record[key]) for record in records]
-
-    def figures(self) -> dict[str, float | None]:
-        """The headline figures, by the titles that the reports give them."""
-        final, share = self.summary.get("final", {}), self.summary.get("stall_share")
-        return {
-            "mAP (%)": 100 * final["mAP"] if final else None,
-            "Rank-1 (%)": 100 * final["rank1"] if final else None,
-            "Time (s)": self.summary.get("seconds", {}).get("total"),
-            "Images a second": self.summary.get("images_per_second"),
-            "Stalled after the first step (%)": None if share is None else 100 * share,
-        }

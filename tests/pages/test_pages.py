@@ -5,7 +5,7 @@ import re
 import pytest
 
 from reid.data.demo import draw_figure
-from tests.helpers import MARKUP, TINY, command, fit, succeed
+from tests.helpers import MARKUP, TINY, command, fit, read_csv, read_json, succeed
 from tests.training.test_resume import stop_at
 
 
@@ -14,7 +14,14 @@ def test_the_report(visit, odd):
     assert page.inner_text("h1") == f"Run {MARKUP}"
     assert all(MARKUP in image.get_attribute("title") for image in page.query_selector_all("img"))
     assert page.locator(".lane .learning").count() and page.locator(".lane .encode").count()
-    assert page.locator("svg").count() == 3 and page.locator("img.right").count()
+    assert page.locator("svg").count() == 4 and page.locator("img.right").count()
+    chart = page.locator(".charts > div", has_text="Groups against the true identities")
+    assert chart.locator(".legend span").all_inner_texts() == [
+        "Pair precision",
+        "Pair recall",
+        "NMI",
+    ]
+    assert "%" not in "".join(page.locator(".bar").all_inner_texts())
 
 
 def test_matches_and_catalogue(visit, odd):
@@ -33,28 +40,25 @@ def test_matches_and_catalogue(visit, odd):
     assert "photos" in page.inner_text("#totals") and MARKUP in page.get_attribute("img", "alt")
 
 
-def test_a_sweep_sorts_and_shows_the_spread_over_seeds(visit, tiny, tmp_path):
-    succeed(
-        "train",
-        "-m",
-        *tiny,
-        "train.epochs=1",
-        "seed=0,1",
-        "method.other_k1=9,11",
-        "hydra.sweep.subdir=deep/${hydra.job.num}",
-        f"out={tmp_path}",
-    )
-    succeed("report", f"run={tmp_path}")
+def test_a_sweep_ends_with_its_report_though_jobs_fail(visit, tiny, tmp_path):
+    swept = "seed=0,1", "optim.lr=0.002,-1", "hydra.sweep.subdir=deep/${hydra.job.num}"
+    result = command("train", "-m", *tiny, "train.epochs=1", *swept, f"out={tmp_path}")
+    assert result.status == 2 and "optim.lr=-1" in result.err
     page = visit(tmp_path / "report.html")
-    assert page.locator("tbody tr").count() == 2 and "±" in page.inner_text("tbody tr")
-    for first in ("11", "9"):
-        page.click("th:has-text('method.other_k1')")
+    table = page.locator("table").first
+    good, failed = table.locator("tbody tr").all_inner_texts()
+    assert "±" in good and "deep/1 (failed)" in failed and "0 of 2" in failed
+    assert "deep/1, deep/3: failed optim.lr=-1.0 is out of range" in page.inner_text(".problem")
+    for first in ("0.002", "-1"):
+        table.locator("th:has-text('optim.lr')").click()
         assert page.inner_text("tbody td:nth-child(2)") == first
-    assert page.locator("mark:text('best')").count() == 1
+    assert set(page.locator(".legend span").all_inner_texts()) == {"optim.lr=0.002"}
     page.click("tbody a")
     assert page.inner_text("h1").startswith("Run ")
-    page.go_back()
-    assert page.locator("svg").first.locator("g").count() == 4
+
+    scores = [read_json(tmp_path / f"deep/{job}/summary.json")["final"]["mAP"] for job in (0, 2)]
+    row = read_csv(tmp_path / "sweep.csv")[0]
+    assert float(row["mAP_mean"]) == pytest.approx(sum(scores) / 2) and row["nmi_std"]
 
 
 def test_reports_on_a_diverged_run_and_on_one_without_identities(
