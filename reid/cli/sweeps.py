@@ -55,6 +55,7 @@ def noting_job(folder: Path, overrides: list[str]) -> Iterator[None]:
     A run that began there earlier keeps the arguments that it began with.
     """
     path = folder / JOB
+    arguments: dict[str, Any] | None
     if not (folder / CONFIG).exists():
         parsed = OverridesParser.create().parse_overrides(overrides)
         arguments = {override.key_or_group: override.value() for override in parsed}
