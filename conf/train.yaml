@@ -25,6 +25,7 @@ out: runs/${now:%Y-%m-%d_%H-%M-%S_%f}
 resume: null          # The folder of a run or a sweep to go on with. It needs no other argument.
 trust: false          # Let a stored run name a method from outside reid, whose code then runs.
 answers: null         # Files that the pages saved, or a catalogue; read again for every generation.
+sources: []           # Labelled datasets to learn from too, such as [market,mine.csv].
 objective: mAP        # The validation score that a job returns to a sweeper.
 seed: 0
 deterministic: false  # Ask CUDA for repeatable results, which the CPU always gives.

@@ -1,5 +1,6 @@
 import copy
 import gc
+import itertools
 import logging
 import os
 
@@ -8,7 +9,7 @@ import torch
 import yaml
 from hypothesis import HealthCheck, settings
 
-from reid.data.demo import draw_dataset
+from reid.data.demo import draw_dataset, draw_figure
 from tests.helpers import ROOT, TINY, blocks, fit
 
 settings.register_profile(
@@ -67,6 +68,18 @@ def market(tmp_path_factory):
     home = tmp_path_factory.mktemp("data") / "Market"
     draw_dataset(home, 12, 6)
     return home
+
+
+@pytest.fixture(scope="session")
+def source(tmp_path_factory):
+    """The list of a labelled source: eight more identities, in other cameras. Do not change it."""
+    home, lines = tmp_path_factory.mktemp("source"), ["path,identity,camera"]
+    for identity, camera, shot in itertools.product(range(100, 108), (7, 8), range(3)):
+        path = home / f"{len(lines)}.png"
+        draw_figure(identity, camera, shot).save(path)
+        lines.append(f"{path},{identity},{camera}")
+    (home / "list.csv").write_text("\n".join(lines))
+    return home / "list.csv"
 
 
 @pytest.fixture(scope="session")

@@ -22,6 +22,7 @@ import reid
 from reid.cli.config import create_method, training_settings
 from reid.cli.launch import compose
 from reid.data.images import training_images
+from reid.data.labelled import read_labelled
 from reid.data.splits import read_splits
 from reid.graph.view import Graph, repair
 from reid.model.files import place
@@ -87,7 +88,9 @@ def trainer_of(*overrides, device=CPU):
     encoder = place(create_encoder(settings.model, settings.seed), device)
     drop_stale_whitening(encoder, settings)
     images = training_images(read_splits(settings.dataset), encoder.size, settings.dataset)
-    return Trainer(settings, create_method(settings.method), images, encoder, World(), Timeline())
+    sets = [read_labelled(source, encoder.size) for source in settings.sources]
+    method = create_method(settings.method)
+    return Trainer(settings, method, images, encoder, World(), Timeline(), labelled_sets=sets)
 
 
 def clustered(seed, count=160, dim=24, identities=12, cameras=3, noise=0.6):

@@ -11,7 +11,7 @@ _SWEEP_FLAGS = ("-m", "--multirun")
 # The keys whose values are taken as typed. Hydra's grammar would trip over spaces and brackets.
 _LITERAL = re.compile(
     r"out|run|resume|features|images|query|gallery|index|calibration|answers|known|truth|photos"
-    r"|tests|model\.weights|dataset\.(root|cache)"
+    r"|tests|sources|model\.weights|dataset\.(root|cache)"
     r"|(dataset\.)?(pattern|mot|image_folder|suffix|columns\..+)"
 )
 
@@ -82,7 +82,9 @@ def _value(key: str, value: str, is_sweep: bool) -> str:
     if not _LITERAL.fullmatch(key) or value == "null":
         return value
     is_list = value.startswith("[") or ("," in value and not is_sweep)
-    if key in ("answers", "tests") and is_list and not os.path.exists(value.strip("'")):
+    if key == "sources" and (value == "[]" or "{" in value or "],[" in value):
+        return value  # None, some with settings, or a sweep over lists: all in Hydra's grammar.
+    if key in ("answers", "tests", "sources") and is_list and not os.path.exists(value.strip("'")):
         files = [part.strip(" " + _QUOTATION_MARKS) for part in value.strip("[]").split(",")]
         return f"[{','.join(map(quote, files))}]"
     is_swept = is_sweep and "," in value and "pattern" not in key

@@ -11,6 +11,7 @@ from reid.cli.architecture import with_stored_architecture
 from reid.cli.launch import Config
 from reid.cli.merging import merged, named_keys
 from reid.cli.restarts import require_own_method
+from reid.cli.sources import source_settings
 from reid.methods.base import Method
 from reid.support.errors import UserError, require
 from reid.support.runs import anchored, read_config
@@ -28,6 +29,7 @@ def training_settings(config: Config, ignore: Collection[str] = ()) -> Settings:
     kept = {key: value for key, value in config.items() if key not in others}
     if not config.get("resume") and isinstance(kept["model"], dict):
         kept["model"] = with_stored_architecture(kept["model"], lambda: named_keys(config))
+    kept["sources"] = source_settings(kept)
     return typed(Settings, anchored(kept))
 
 

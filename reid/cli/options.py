@@ -16,8 +16,9 @@ import torch
 from reid.cli.config import over_stored
 from reid.cli.launch import Config, compose
 from reid.cli.merging import merged
-from reid.data.listing import cache_folder, format_of
-from reid.data.records import PUBLIC, DatasetConfig
+from reid.cli.sources import dataset_named
+from reid.data.listing import cache_folder
+from reid.data.records import DatasetConfig
 from reid.support.devices import pick_device, thread_count
 from reid.support.errors import UserError, require, within
 from reid.support.runs import CONFIG, read_config
@@ -100,19 +101,9 @@ def dataset_of(config: Config, run: Path | None) -> DatasetConfig:
 
 def named_dataset(entry: str, config: Config) -> DatasetConfig:
     """The dataset that NAME, NAME:VARIANT or a path stands for, with the user's `dataset` keys."""
-    name, _, variant = entry.partition(":")
-    if name in ("demo", *PUBLIC):
-        own = {"variant": variant or None}
-    else:
-        path = Path(entry).expanduser()
-        require(
-            path.exists(),
-            f"{entry} is neither a file, a folder nor a public dataset. Correct the path, or use "
-            f"one of: {', '.join(PUBLIC)}.",
-        )
-        name, own = format_of(path), {"root": str(path)}
+    own = dataset_named(entry)
     given = [key for key in config["given"] if key.startswith("dataset.")]
-    settings = merged(compose("train", [f"dataset={name}"]), config, given)["dataset"]
+    settings = merged(compose("train", [f"dataset={own['name']}"]), config, given)["dataset"]
     return typed(DatasetConfig, settings | own, "dataset")
 
 

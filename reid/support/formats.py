@@ -93,6 +93,7 @@ def _config_5(config: Tree) -> None:
 def _config_6(config: Tree) -> None:
     config["train"]["save_memory"] = True
     config.setdefault("answers", None)
+    config["sources"] = []
     config["refresh"].setdefault("cache_gib", 4.0)
     for key in ("mlflow", "wandb", "table"):
         config["log"].setdefault(key, False)
@@ -145,6 +146,7 @@ def _checkpoint_2(state: Tree) -> None:
 
 def _checkpoint_3(state: Tree) -> None:
     """Targets had the field `pairs`, and constraints had their `tags` under the name `marks`."""
+    state["source_statistics"] = []
     request = state["request"] or {}
     for targets in ((state["generation"] or {}).get("targets"), request.get("previous")):
         if targets:

@@ -69,13 +69,16 @@ def anchored(config: Mapping[str, Any]) -> dict[str, Any]:
 
     dataset, model = config["dataset"], config["model"]
     if isinstance(dataset, dict):
-        paths = {key: _absolute(dataset[key]) for key in _DATASET_PATHS if dataset.get(key)}
-        result["dataset"] = dataset | paths
+        result["dataset"] = anchored_dataset(dataset)
     if isinstance(model, dict) and model.get("weights"):
         weights = _absolute(model["weights"])
         if isinstance(weights, str) and Path(weights).exists():  # Otherwise it is a hub's name.
             result["model"] = model | {"weights": weights}
     return result
+
+
+def anchored_dataset(dataset: dict[str, Any]) -> dict[str, Any]:
+    return dataset | {key: _absolute(dataset[key]) for key in _DATASET_PATHS if dataset.get(key)}
 
 
 def _absolute(value: Any) -> Any:

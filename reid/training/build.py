@@ -1,9 +1,9 @@
 """The refresh itself: a pure function from a request to a generation."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from reid.constraints.units import Constraints
 from reid.data.images import TrainingImages
+from reid.data.labelled import LabelledSet
 from reid.graph.assembly import Colour, assemble
 from reid.graph.enrich import standardised_colour
 from reid.graph.mending import mended
@@ -32,6 +33,7 @@ from reid.tracks.footage import Footage
 from reid.training.distributed import World
 from reid.training.settings import Settings
 from reid.training.shared_search import SharedSearch
+from reid.training.sources import SourceBuilder
 from reid.training.table import Check, TableMaker
 
 
@@ -48,6 +50,8 @@ class Request:
     previous: Targets | None  # The previous generation's targets ...
     scenes: Tensor | None = None  # ... and its scenes.
     constraints: Constraints | None = None  # All that is known of identities.
+    # For each labelled source, the encoder with that source's BatchNorm statistics.
+    source_weights: list[dict[str, Tensor]] = field(default_factory=list)
 
     @classmethod
     def restore(cls, tree: dict[str, Any]) -> "Request":
@@ -70,6 +74,9 @@ class Generation:
     batches: Tensor  # (refresh.every, batch) image numbers, on the host.
     report: dict[str, Any]
     scenes: Tensor | None = None  # (N,) on the host, where they stand in for cameras.
+    # As `rows` and `batches`, for each labelled source.
+    source_rows: list[Tensor] = field(default_factory=list)
+    source_batches: list[Tensor] = field(default_factory=list)
 
     @classmethod
     def restore(cls, tree: dict[str, Any]) -> "Generation":
@@ -78,7 +85,10 @@ class Generation:
 
     def to(self, device: torch.device) -> "Generation":
         targets = map_tensors(lambda tensor: tensor.to(device), self.targets)
-        return dataclasses.replace(self, rows=self.rows.to(device), targets=targets)
+        source_rows = [rows.to(device) for rows in self.source_rows]
+        return dataclasses.replace(
+            self, rows=self.rows.to(device), targets=targets, source_rows=source_rows
+        )
 
 
 class Builder:
@@ -97,6 +107,7 @@ class Builder:
         device: torch.device,
         world: World,
         timeline: Timeline,
+        labelled_sets: Sequence[LabelledSet] = (),
     ) -> None:
         require(
             method.per_image or settings.refresh.encode_every == 1,
@@ -109,6 +120,10 @@ class Builder:
         self.graph_device = graph_device(device)
         self.training_device = encoder.device
         self.maker = TableMaker(settings, images, encoder, table_encoder, device, world)
+        self.sources = [
+            SourceBuilder(one, TableMaker(settings, one.images, encoder, encoder, device, world))
+            for one in labelled_sets
+        ]
         self.backend = choose_backend(settings.graph.backend, self.graph_device)
         self.cameras = upload(images.cameras, self.graph_device)
         self.tracks = upload(images.tracks, self.graph_device)
@@ -128,6 +143,11 @@ class Builder:
         request = map_tensors(lambda tensor: tensor.to(self.device), request)
         with self._span("encode"):
             table = self.table(request, check)
+            title = "Encoding a source" if request.generation == 0 else ""
+            source_rows = [
+                source.rows(weights, title, check)
+                for source, weights in zip(self.sources, request.source_weights, strict=True)
+            ]
             colour_share, _ = self._aids(request.generation)
             raw_colour = None
             if colour_share and self.colour is None:
@@ -141,7 +161,7 @@ class Builder:
             graph = self._graph(request, tables[0], raw_colour, search)
             previous = map_tensors(lambda one: one.to(self.graph_device), request.previous)
             graph = dataclasses.replace(graph, tables=tables, previous=previous)
-            return self._generation(request, tables[0], graph)
+            return self._generation(request, tables[0], graph, source_rows)
 
         with self._span("graph"):
             made: Any = search.lead(on_first_rank)
@@ -220,18 +240,24 @@ class Builder:
         )
         return mended(graph, self.footage) if self.footage else graph
 
-    def _generation(self, request: Request, table: Tensor, graph: Graph) -> Generation:
+    def _generation(
+        self, request: Request, table: Tensor, graph: Graph, source_rows: list[Tensor]
+    ) -> Generation:
         targets = build_targets(self.method, graph)
         rng = generator(self.settings.seed, "batches", request.generation)
         steps = min(self.schedule.every, self.schedule.steps)
-        batches = self.method.batches(targets, steps, self.settings.train.batch_size, rng)
+        size = self.settings.train.batch_size
+        batches = torch.from_numpy(self.method.batches(targets, steps, size, rng))
+        source_batches = [source.batches(steps, size, rng) for source in self.sources]
         rows = mean_rows(table, targets.slots)
         report = self._report(request, graph, targets, len(rows))
         scenes = None if graph.scenes is None else graph.scenes.cpu()
         if scenes is not None:
             report["scenes"] = int(scenes.max()) + 1
         slots = targets.slots.cpu()
-        return Generation(rows, targets, slots, torch.from_numpy(batches), report, scenes)
+        return Generation(
+            rows, targets, slots, batches, report, scenes, source_rows, source_batches
+        )
 
     def _report(
         self, request: Request, graph: Graph, targets: Targets, memory_rows: int

@@ -7,6 +7,7 @@ import numpy as np
 
 from reid.constraints.subjects import Subjects, names_of, shared_frames
 from reid.data.images import account_for, labelled_images, training_images, unreadable_in
+from reid.data.labelled import LabelledSet, read_labelled
 from reid.data.listing import cache_folder
 from reid.data.records import codes
 from reid.data.splits import Splits
@@ -14,7 +15,7 @@ from reid.graph.view import Graph
 from reid.methods.base import Targets
 from reid.methods.truth import against_identities
 from reid.neighbours.sparse import Sparse
-from reid.support.errors import require
+from reid.support.errors import UserError, require
 from reid.support.formats import MARKS
 from reid.support.trees import load_tree, save_tree
 from reid.tracks.footage import Footage
@@ -25,7 +26,7 @@ MARKS_FILE = "marks.safetensors"
 
 
 class RunData:
-    """The only holder of identities. The trainer gets constraints, and only if the user asks."""
+    """The only holder of the dataset's identities. The trainer gets constraints, if asked for."""
 
     def __init__(
         self, settings: Settings, splits: Splits, size: tuple[int, int], world: World
@@ -47,6 +48,9 @@ class RunData:
         if settings.train.labels:
             names = codes(self.subjects.names).tobytes()
             self.fingerprint["names"] = hashlib.sha256(names).hexdigest()[:12]
+        self.labelled_sets = [read_labelled(source, size) for source in settings.sources]
+        for number, labelled in enumerate(self.labelled_sets, 1):
+            self.fingerprint[f"source {number}"] = labelled.fingerprint()
 
     def _subjects(self) -> Subjects:
         """The one place where identities may reach training, if `train.labels` asks for it."""
@@ -89,6 +93,24 @@ class RunData:
             f"{dataset.root} has {len(self.images)} readable training image(s). "
             "Training needs at least two for each process.",
         )
+        for labelled in self.labelled_sets:
+            self._check_apart(labelled)
+
+    def _check_apart(self, labelled: LabelledSet) -> None:
+        """A source must not bring the names of the run's own images in by the back door."""
+        images = labelled.images
+        assert images.store.contents is not None
+        theirs = images.store.contents[images.rows]
+        ours = {"training": self.contents}
+        if self.test and self.test.store.contents is not None:
+            ours["test"] = self.test.store.contents[self.test.rows]
+        for role, contents in ours.items():
+            if len(shared := np.flatnonzero(np.isin(theirs, contents))):
+                raise UserError(
+                    f"{labelled.title} has {len(shared):,} of the run's own {role} images, such as "
+                    f"{images.sources[shared[0]]}. Take them out of the source. To learn from the "
+                    "dataset's own names, give train.labels=true."
+                )
 
     def marks(self, out: Path, resuming: bool) -> Sparse | None:
         """Matches of local marks, if the graph takes any. `out` keeps them for a resume."""

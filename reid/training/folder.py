@@ -19,6 +19,7 @@ MAY_CHANGE = (
     "dataset.image_folder",
     "dataset.mot",
     "dataset.root",
+    "sources",  # Their images and names are checked as the dataset's are.
     # The hardware, and how it is used.
     "deterministic",
     "device",

@@ -1,8 +1,8 @@
 """One optimiser step. Except on `mps`, it reads no value to the host, so the host never waits."""
 
 import contextlib
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -29,6 +29,7 @@ from reid.training.statistics import Statistics
 Criterion = Callable[[Any, Tensor], Loss]  # (the model's outputs, image numbers) → the loss
 Inputs = Tensor | tuple[Tensor, ...]  # The images of a pass, or several views of them.
 GroupOutputs = tuple[Tensor, ...]  # The model's outputs for one part of a pass.
+Runner = Callable[..., GroupOutputs]  # Runs a model on the views of such a part.
 
 # torch does not promise that its fused optimisers on Apple's GPU heed GradScaler's attributes. So
 # there, and only there, the host reads whether a step is sound.
@@ -37,6 +38,22 @@ SKIPS_ON_THE_HOST = {"mps"}
 # sound steps. Its first value and its limit were chosen by hand.
 FIRST_SCALE, LARGEST_SCALE = 2.0**14, 2**24
 SCALE_BACKOFF, SCALE_GROWTH = 0.5, 2 ** (1 / 2000)
+
+
+class SourceStep(NamedTuple):
+    """What a labelled source adds to a step. It passes through the encoder alone."""
+
+    passes: Iterable[tuple[Inputs, Tensor]]
+    criterion: Criterion
+    statistics: Tensor  # The source's own for BatchNorm. A sound step moves them in place.
+
+
+class _Learnt(NamedTuple):
+    """What one domain's passes came to, on this rank."""
+
+    features: Tensor
+    loss: Tensor  # A scalar, or a vector of the named terms.
+    move: Tensor  # How far the BatchNorm statistics should move.
 
 
 class Learner:
@@ -85,7 +102,8 @@ class Learner:
         blocks_are_alike = not (self.encoder.config.drop_path or recomputes)
         if isinstance(self.encoder.stages, TransformerStages) and blocks_are_alike:
             self.compiler.share(self.encoder.backbone.get_submodule("blocks").children())
-        self._compiled = self.compiler.wrap(self._forward, replay=True)
+        self._run_objective = self._runner(self.objective)
+        self._run_encoder = self._runner(Objective(self.encoder, None))  # type: ignore[arg-type]
         self._can_group = can_group(self.objective)
         backbone_norms = norm_layers(self.encoder.backbone).values()
         self._backbone_has_norms = any(norm.training for norm in backbone_norms)
@@ -101,42 +119,75 @@ class Learner:
             unfuse_attention(self.encoder)
 
     def step(
-        self, passes: Iterable[tuple[Inputs, Tensor]], criterion: Criterion, lr: float
+        self,
+        passes: Iterable[tuple[Inputs, Tensor]],
+        criterion: Criterion,
+        lr: float,
+        sources: Sequence[SourceStep] = (),
     ) -> tuple[Tensor, Tensor]:
         """Learn from this rank's (inputs, image numbers), one pair for each forward pass.
 
-        Returns the whole batch's features (batch, dim) and its loss. If the step was skipped, they
-        are zeros and NaN.
+        Returns the whole batch's features (batch, dim), followed by those of each source's, and
+        the loss. If the step was skipped, they are zeros and NaN.
         """
         self.compiler.begin_step()
         self.gradients.begin()
+        self.terms = {}
         origin = self.statistics.read()
-        moves: list[Tensor] = []  # How far each call of the model would move the statistics.
-        features, losses = [], []
         try:
-            for inputs, images in passes:
-                pass_features, pass_loss = self._learn(inputs, images, criterion, origin, moves)
-                features.append(pass_features)
-                losses.append(pass_loss)
+            domains = [self._learn_domain(self._run_objective, passes, criterion, origin)]
+            for source in sources:
+                self.statistics.write(source.statistics)
+                domains.append(self._learn_domain(self._run_encoder, *source))
         except BaseException:
             self.statistics.write(origin)
             raise
         with self._span("optimiser"), torch.no_grad():
-            loss = self.world.mean(torch.stack(losses).mean(0))
-            move = self.world.mean(torch.stack(moves).mean(0))
-            if self.terms:
-                self.terms = dict(zip(self.terms, loss, strict=True))
-                loss = loss.sum()
+            loss = self._total([self.world.mean(domain.loss) for domain in domains])
+            moves = [self.world.mean(domain.move) for domain in domains]
             gradient_norm = torch.linalg.vector_norm(self.world.mean(self.gradients.flat))
-            sound = (loss + move.sum() + gradient_norm).isfinite()
+            sound = sum((move.sum() for move in moves), loss + gradient_norm).isfinite()
             self._optimise(lr, sound)
-            self.statistics.write(torch.where(sound, origin + move, origin))
+            self.statistics.write(torch.where(sound, origin + moves[0], origin))
+            for source, move in zip(sources, moves[1:], strict=True):
+                source.statistics.add_(torch.where(sound, move, 0))
             self.objective.after_step(sound)
-            whole_batch = self.world.gather(torch.cat(features))
-            return torch.where(sound, whole_batch, 0), torch.where(sound, loss, torch.nan)
+            batches = [self.world.gather(domain.features) for domain in domains]
+            features = torch.cat(batches) if sources else batches[0]
+            return torch.where(sound, features, 0), torch.where(sound, loss, torch.nan)
+
+    def _total(self, losses: list[Tensor]) -> Tensor:
+        """The sum of the target's loss and the sources'. Their parts become `terms`."""
+        loss, *of_sources = losses
+        if self.terms:
+            self.terms = dict(zip(self.terms, loss, strict=True))
+            loss = loss.sum()
+        if of_sources:
+            named = {f"source_{number}": one for number, one in enumerate(of_sources, 1)}
+            self.terms = (self.terms or {"target": loss}) | named
+        return sum(of_sources, loss)
+
+    def _learn_domain(
+        self,
+        run: Runner,
+        passes: Iterable[tuple[Inputs, Tensor]],
+        criterion: Criterion,
+        origin: Tensor,
+    ) -> _Learnt:
+        """Add the gradients of one domain's batch. The model has the statistics `origin`."""
+        moves: list[Tensor] = []  # How far each call of the model would move the statistics.
+        features, losses = [], []
+        for inputs, images in passes:
+            pass_features, pass_loss = self._learn(run, inputs, images, criterion, origin, moves)
+            features.append(pass_features)
+            losses.append(pass_loss)
+        with self._span("optimiser"), torch.no_grad():
+            loss, move = (torch.stack(each).mean(0) for each in (losses, moves))
+            return _Learnt(torch.cat(features), loss, move)
 
     def _learn(
         self,
+        run: Runner,
         inputs: Inputs,
         images: Tensor,
         criterion: Criterion,
@@ -145,7 +196,7 @@ class Learner:
     ) -> tuple[Tensor, Tensor]:
         """Add one pass's gradients, and return its features and its loss."""
         with self._span("forward"):
-            groups = self._forward_in_groups(_as_tuple(inputs), origin, moves)
+            groups = self._forward_in_groups(run, _as_tuple(inputs), origin, moves)
             outputs = _joined(groups)
             features = outputs[0].detach()
             if self._gathers:
@@ -168,7 +219,7 @@ class Learner:
         return gradient[self.world.share(len(gradient))] * self.world.size
 
     def _forward_in_groups(
-        self, views: tuple[Tensor, ...], origin: Tensor, moves: list[Tensor]
+        self, run: Runner, views: tuple[Tensor, ...], origin: Tensor, moves: list[Tensor]
     ) -> list[GroupOutputs]:
         """Run the model on one pass, and add to `moves` how each call moved the statistics.
 
@@ -184,7 +235,7 @@ class Learner:
         size = len(views[0]) if in_one_call else self.bn_group
         for part in zip(*(view.split(size) for view in views), strict=True):
             before = self.statistics.read() if moves else origin
-            groups.append(self._compiled(*part) if compiled else self._eager(*part))
+            groups.append(run(*part))
             moves.append(self.statistics.move(origin, before, self.statistics.read()))
         return groups
 
@@ -220,14 +271,21 @@ class Learner:
             self.gradients.add(torch.autograd.grad(used, weights, upstream, materialize_grads=True))
         self.gradients.add_some(of_parameters)  # These reach layers that the loss itself calls.
 
-    def _forward(self, *views: Tensor) -> GroupOutputs:
-        with autocast(self.device, self.precision):
-            return _as_tuple(self.objective(*views))
+    def _runner(self, model: Objective) -> Runner:
+        """The model in the run's precision, compiled for as long as the compiler is on."""
+        names = model.state_dict().keys()
+        stand_ins: Any = {n: one for n, one in self.weights.stand_ins.items() if n in names}
 
-    def _eager(self, *views: Tensor) -> GroupOutputs:
-        stand_ins: Any = self.weights.stand_ins
-        with autocast(self.device, self.precision):
-            return _as_tuple(functional_call(self.objective, stand_ins, views, tie_weights=False))
+        def forward(*views: Tensor) -> GroupOutputs:
+            with autocast(self.device, self.precision):
+                return _as_tuple(model(*views))
+
+        def eager(*views: Tensor) -> GroupOutputs:
+            with autocast(self.device, self.precision):
+                return _as_tuple(functional_call(model, stand_ins, views, tie_weights=False))
+
+        compiled = self.compiler.wrap(forward, replay=True)
+        return lambda *views: compiled(*views) if self.compiler.on else eager(*views)
 
     def _optimise(self, lr: float, sound: Tensor) -> None:
         for group in self.optimiser.param_groups:

@@ -125,7 +125,15 @@ class Run:
         # Only rank 0 builds graphs, so only it needs the answers.
         known = Answers(data.subjects, settings.answers, self.out) if world.first else None
         trainer = Trainer(
-            settings, method, data.images, encoder, world, self.timeline, self._poll, known
+            settings,
+            method,
+            data.images,
+            encoder,
+            world,
+            self.timeline,
+            self._poll,
+            known,
+            data.labelled_sets,
         )
         trainer.lags.keep_in(self.out)
         trainer.builder.footage = data.footage

@@ -136,6 +136,7 @@ class Settings:
     checkpoint: CheckpointConfig
     log: LogConfig
     answers: Any  # A path, a list of them, or None.
+    sources: list[DatasetConfig]  # Labelled datasets to learn from beside `dataset`.
 
     def __post_init__(self) -> None:
         within("seed", self.seed, 0, 2**63 - 1)

@@ -1,5 +1,8 @@
 """BatchNorm's running statistics, moved once a step, and only by a sound step."""
 
+import contextlib
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor, nn
 
@@ -26,6 +29,16 @@ class Statistics:
 
     def write(self, flat: Tensor) -> None:
         torch._foreach_copy_(self._buffers, flat.split([len(b) for b in self._buffers]))
+
+    @contextlib.contextmanager
+    def swapped_for(self, flat: Tensor) -> Iterator[None]:
+        """Give the model other statistics for a while."""
+        own = self.read()
+        self.write(flat)
+        try:
+            yield
+        finally:
+            self.write(own)
 
     def move(self, origin: Tensor, before: Tensor, after: Tensor) -> Tensor:
         """How far a call would have moved the statistics, had it found them at `origin`.

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from reid.constraints.units import Constraints
 from reid.data import augment
 from reid.data.images import TrainingImages
+from reid.data.labelled import LabelledSet
 from reid.methods.base import Loss, Method
 from reid.methods.memory import Memory, blend
 from reid.methods.objective import Outputs, objective_of
@@ -28,9 +29,10 @@ from reid.training.build import Builder, Generation, Request
 from reid.training.cores import share_cores
 from reid.training.distributed import World
 from reid.training.lags import Lags
-from reid.training.learner import Inputs, Learner
+from reid.training.learner import Inputs, Learner, SourceStep
 from reid.training.optimiser import learning_rate
 from reid.training.settings import Settings
+from reid.training.sources import SourceDomain, source_loss
 from reid.training.workload import counted_lag
 
 
@@ -53,16 +55,21 @@ class Trainer:
         timeline: Timeline,
         poll: Callable[[], None] = lambda: None,
         known: Callable[[int], Constraints | None] | None = None,
+        labelled_sets: Sequence[LabelledSet] = (),
     ) -> None:
         """`poll` is called during a stall, and may raise.
 
         `known` takes a generation's number, and gives the constraints for its graph.
+        `labelled_sets` are the sources, if there are any.
         """
         with torch_seeded(settings.seed, "objective"):
             objective = objective_of(method, encoder, settings.train.teacher)
         self.objective = objective.to(encoder.device)
         of_tables = objective.table_encoder
-        self.settings = settings = _with_lag(settings, method, encoder, len(images), of_tables)
+        # A source adds a batch to each step, and its images to each refresh.
+        sizes = [len(images), *(len(one.images) for one in labelled_sets)]
+        to_encode = max(len(images), sum(sizes) // len(sizes))
+        self.settings = settings = _with_lag(settings, method, encoder, to_encode, of_tables)
         self.method, self.images, self.world, self.known = method, images, world, known
         self.encoder, self.device, self.schedule = encoder, encoder.device, settings.schedule()
         self.span = functools.partial(timeline.span, device=self.device)
@@ -75,15 +82,25 @@ class Trainer:
         self._prepare = self.compiler.wrap(augment.prepare)
         self._blend = self.compiler.wrap(blend)
         self._loss = self.compiler.wrap(self.objective.loss)
+        self._source_loss = self.compiler.wrap(source_loss)
+        self.sources = [SourceDomain(one, self.learner.statistics.read()) for one in labelled_sets]
 
         build_device = settings.refresh.device_beside(self.device)
         self.builder = Builder(
-            settings, method, images, encoder, of_tables, build_device, world, timeline
+            settings,
+            method,
+            images,
+            encoder,
+            of_tables,
+            build_device,
+            world,
+            timeline,
+            labelled_sets,
         )
         both_on_cpu = self.device.type == build_device.type == "cpu"
         # A compiled step would be compiled again for each thread count.
         may_share = both_on_cpu and not self.compiler.on and not settings.refresh.measure_lag
-        self.cores = share_cores(settings, method, encoder, len(images), may_share, of_tables)
+        self.cores = share_cores(settings, method, encoder, to_encode, may_share, of_tables)
         self.lags = Lags(
             settings, self.schedule, world, self.device, lambda: self.refresher.raise_priority()
         )
@@ -122,40 +139,65 @@ class Trainer:
             yield
 
     def learn(self, batch: np.ndarray) -> tuple[Tensor, Tensor]:
-        """Augment, encode, take the loss against the memory, and move the weights."""
+        """Augment, encode, take the loss against the memory, and move the weights.
+
+        The features are the batch's, and then those of each source's batch.
+        """
+        of_sources = [self._source_step(number) for number in range(len(self.sources))]
         draw = self.step * self.world.size + self.world.rank
         with torch_seeded(self.settings.seed, "dropout", draw, self.device):
-            return self.learner.step(self.passes(batch), self.criterion, self.lr())
+            return self.learner.step(self.passes(batch), self.criterion, self.lr(), of_sources)
 
     def remember(self, batch: np.ndarray, features: Tensor) -> None:
         """Move the memory, and keep the features for a generation that is being built."""
         with self.span("memory"):
             compiled = self._blend if self.compiler.on else None
-            self.memory.update(batch, features, self.momentum(self.step), compiled)
+            own, *of_sources = self._by_domain(features)
+            self.memory.update(batch, own, self.momentum(self.step), compiled)
+            for source, theirs in zip(self.sources, of_sources, strict=True):
+                source.remember(self.step, theirs)
             if self.refresher.pending and self.settings.refresh.replay:
                 self.missed.append((self.step, features))
+
+    def _by_domain(self, features: Tensor) -> Sequence[Tensor]:
+        """A step's features: the target's, and then each source's."""
+        return features.chunk(1 + len(self.sources)) if self.sources else [features]
+
+    def _source_step(self, number: int) -> SourceStep:
+        source = self.sources[number]
+
+        def criterion(features: Tensor, images: Tensor) -> Tensor:
+            identities = source.identities[images]
+            return self._source_loss(features, identities, source.memory.rows, source.owners)
+
+        batch, stream = source.batch(self.step), f"augment source {number}"
+        passes = self._passes(source.images, batch, ("augmented",), stream)
+        return SourceStep(passes, criterion, source.statistics)
 
     def batch(self, step: int) -> np.ndarray:
         """The numbers of a step's images, for all ranks together."""
         return self.generation.batches.numpy()[step % self.schedule.every]
 
     def passes(self, batch: np.ndarray) -> Iterator[tuple[Inputs, Tensor]]:
-        """This rank's views of its images, and their numbers, for each forward pass.
+        """This rank's views of its images, and their numbers, for each forward pass."""
+        return self._passes(self.images, batch, self.objective.views, "augment")
 
-        The random draws are made for the whole batch, so they do not depend on how it is divided.
-        """
+    def _passes(
+        self, images: TrainingImages, batch: np.ndarray, kinds: Sequence[str], stream: str
+    ) -> Iterator[tuple[Inputs, Tensor]]:
+        """The random draws are for the whole batch, so they do not depend on how it is divided."""
         config, size = self.settings.augment, self.encoder.size
         with self.span("augment"):
-            rng = generator(self.settings.seed, "augment", self.step)
-            rows = self.images.pick_rows(batch, rng)
+            rng = generator(self.settings.seed, stream, self.step)
+            rows = images.pick_rows(batch, rng)
             draws_of_views = [
-                None if view == "plain" else augment.draw(config, size, len(batch), rng)
-                for view in self.objective.views
+                None if kind == "plain" else augment.draw(config, size, len(batch), rng)
+                for kind in kinds
             ]
         mine = np.arange(len(batch))[self.world.share(len(batch))]
         for part in np.split(mine, self.learner.passes):
             with self.span("batch"):
-                pixels = self.images.store.read(rows[part], self.device)
+                pixels = images.store.read(rows[part], self.device)
             with self.span("augment"):
                 views = tuple(
                     self._prepare(pixels, size)
@@ -185,7 +227,12 @@ class Trainer:
             weights = map_tensors(torch.clone, self.objective.table_encoder.state_dict())
         else:
             memory = self.memory.rows.clone()
-        return Request(generation, weights, memory, previous, scenes, constraints)
+        source_weights = [self._weights_with(source.statistics) for source in self.sources]
+        return Request(generation, weights, memory, previous, scenes, constraints, source_weights)
+
+    def _weights_with(self, statistics: Tensor) -> dict[str, Tensor]:
+        with self.learner.statistics.swapped_for(statistics):
+            return map_tensors(torch.clone, self.encoder.state_dict())
 
     def build(self, request: Request, check: Callable[[], None]) -> Generation:
         with self.cores.for_build(request.generation):
@@ -201,8 +248,12 @@ class Trainer:
     def _take(self, generation: Generation) -> None:
         """Swap the memory, and replay on it the updates that its snapshot missed."""
         memory = Memory(generation.rows, generation.slots.numpy())
-        if self.missed:
-            steps, features = zip(*self.missed, strict=True)
+        missed = [(step, self._by_domain(features)) for step, features in self.missed]
+        for at, source in enumerate(self.sources):
+            theirs = [(step, features[1 + at]) for step, features in missed]
+            source.take(generation.source_rows[at], generation.source_batches[at], theirs)
+        if missed:
+            steps, features = zip(*((step, features[0]) for step, features in missed), strict=True)
             images = np.concatenate([self.batch(step) for step in steps])
             momenta = np.repeat([self.momentum(step) for step in steps], len(features[0]))
             memory.update(images, torch.cat(features), momenta)
@@ -214,9 +265,12 @@ class Trainer:
     def state(self) -> dict[str, Any]:
         """All that the next step depends on. Random draws and the schedule follow from `step`."""
         live = {"encoder": encoder_state(self.encoder), "learner": self.learner.state()}
+        source_statistics = [source.statistics.clone() for source in self.sources]
         generation = None
         if self.refresher.installed:
-            generation = replace(self.generation, rows=self.memory.rows.clone())
+            source_rows = [source.memory.rows.clone() for source in self.sources]
+            rows = self.memory.rows.clone()
+            generation = replace(self.generation, rows=rows, source_rows=source_rows)
         return {
             **map_tensors(torch.clone, live),
             "step": self.step,
@@ -224,12 +278,15 @@ class Trainer:
             "installed": self.refresher.installed,
             "request": self.refresher.request,
             "missed": list(self.missed),
+            "source_statistics": source_statistics,
         }
 
     def load_state(self, state: dict[str, Any]) -> None:
         """Go on from a stored `state`. The encoder must have been restored from it already."""
         self.step = state["step"]
         self.learner.load_state(state["learner"])
+        for source, statistics in zip(self.sources, state["source_statistics"], strict=True):
+            source.statistics.copy_(statistics)
         if state["generation"]:  # The objective saw its install before the checkpoint.
             self._take(Generation.restore(state["generation"]).to(self.device))
         self.missed = [(step, features.to(self.device)) for step, features in state["missed"]]

@@ -156,3 +156,15 @@ def test_compiling_is_announced_and_is_no_part_of_the_training_time(
     assert max(seconds["training"], lane["forward"]) < 1e5
     assert summary["images_per_second"] == pytest.approx(5 * 16 / seconds["training"])
     assert summary["diagnosis"]["cause"] == "compiling"
+
+
+def test_a_step_with_a_source_compiles_all_at_once(tiny, source, monkeypatch):
+    graphs, arguments = (
+        collect_graphs(monkeypatch, "eager"),
+        [*tiny, *SHALLOW, f"sources=[{source}]"],
+    )
+    trainer = trainer_of(*arguments, "train.compile=true")
+    with trainer.refresher:
+        losses, counts = zip(*((float(loss), len(graphs)) for loss in trainer.steps()), strict=True)
+    assert len(set(counts)) == 1 and not counters["graph_break"]
+    assert losses[:2] == pytest.approx(run(*arguments)[1][:2], rel=1e-3)

@@ -28,6 +28,7 @@ METHODS = {
     "spcl": "method=spcl method.k1=10 refresh.encode_every=2",
     "ice": "method=ice method.k1=10 method.teacher=0.9",
     "pplr": "method=pplr method.k1=10 method.classes=150",
+    "source": "sources=[{}]",
 }
 
 
@@ -50,11 +51,13 @@ def loopback():
 
 
 @pytest.fixture(scope="module")
-def two(tiny, tmp_path_factory):
+def two(tiny, source, tmp_path_factory):
     """Runs ranks.py once. Gives its folder, its trainings' arguments, and what each rank saw."""
     folder = tmp_path_factory.mktemp("ranks")
     (folder / "distilled.py").write_text(blocks(ROOT / "docs" / "extending.md", "python")[1])
-    trainings = {name: [*tiny, *SAME, *more.split()] for name, more in METHODS.items()}
+    trainings = {
+        name: [*tiny, *SAME, *more.format(source).split()] for name, more in METHODS.items()
+    }
     lags = [*tiny, "train.steps=6", "train.epochs=4", "refresh.measure_lag=true"]
     (folder / "jobs.json").write_text(json.dumps({"train": trainings, "lags": lags}))
     with pytest.MonkeyPatch.context() as patch:

@@ -84,6 +84,13 @@ def test_a_run_stays_on_the_device_and_learns_as_on_the_cpu(train, overrides):
         assert losses[:2] == pytest.approx([float(loss) for loss in trainer.steps()][:2], rel=1e-3)
 
 
+def test_a_step_with_a_source_reads_nothing_from_the_device(train, source):
+    losses, arguments = train(f"sources=[{source}]")
+    trainer = trainer_of(*arguments)
+    with trainer.refresher:
+        assert losses[:2] == pytest.approx([float(loss) for loss in trainer.steps()][:2], rel=1e-3)
+
+
 @pytest.mark.parametrize(
     ("spoil", "error"),
     [

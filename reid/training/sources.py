@@ -1,0 +1,81 @@
+"""Learning from labelled sources beside the unlabelled target, after SpCL (Ge et al., 2020).
+
+A source shares the encoder's weights with the target. It has a memory, batches, a loss and
+BatchNorm statistics of its own, and no method or graph ever sees it.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reid.data.labelled import LabelledSet
+from reid.methods.losses import contrast
+from reid.methods.memory import Memory
+from reid.methods.samplers import grouped_batches
+from reid.neighbours.sparse import mean_rows
+from reid.support.devices import upload
+from reid.training.table import Check, TableMaker
+
+# SpCL's published numbers.
+TEMPERATURE = 0.05
+MOMENTUM = 0.2
+INSTANCES = 4  # The images of one identity that stand together in a batch.
+
+
+def slots_of(labelled: LabelledSet) -> np.ndarray:
+    """(N,) each image's memory row. There is one for each identity in each camera."""
+    cameras = labelled.images.cameras
+    return np.unique(labelled.identities * (cameras.max() + 1) + cameras, return_inverse=True)[1]
+
+
+def source_loss(features: Tensor, identities: Tensor, rows: Tensor, owners: Tensor) -> Tensor:
+    """Each image against all the rows, of which those that its identity owns are positive."""
+    positive = identities[:, None] == owners
+    return contrast(features @ rows.T / TEMPERATURE, positive, ~positive)
+
+
+class SourceBuilder:
+    """The worker's part: a source's rows and batches for each generation."""
+
+    def __init__(self, labelled: LabelledSet, maker: TableMaker) -> None:
+        self.labelled, self.maker = labelled, maker
+        self.slots = torch.from_numpy(slots_of(labelled))
+
+    def rows(self, weights: Mapping[str, Tensor], title: str, check: Check) -> Tensor:
+        """Every rank encodes its share, and only rank 0 gets the rows."""
+        table = self.maker.table(weights, title, check).nan_to_num_(0, 0, 0)
+        return mean_rows(table, self.slots.to(table.device)) if len(table) else table
+
+    def batches(self, steps: int, size: int, rng: np.random.Generator) -> Tensor:
+        identities, cameras = self.labelled.identities, self.labelled.images.cameras
+        return torch.from_numpy(grouped_batches(identities, steps, size, INSTANCES, rng, cameras))
+
+
+class SourceDomain:
+    """Training's part: what changes from step to step."""
+
+    memory: Memory
+    batches: np.ndarray  # (refresh.every, batch) image numbers
+
+    def __init__(self, labelled: LabelledSet, statistics: Tensor) -> None:
+        self.images, self.slots = labelled.images, slots_of(labelled)
+        self.statistics = statistics  # BatchNorm's, as one vector. A step moves it in place.
+        owners = np.empty(self.slots.max() + 1, np.int64)
+        owners[self.slots] = labelled.identities
+        self.identities = upload(labelled.identities, statistics.device)
+        self.owners = upload(owners, statistics.device)  # Each row's identity.
+
+    def batch(self, step: int) -> np.ndarray:
+        return self.batches[step % len(self.batches)]
+
+    def remember(self, step: int, features: Tensor) -> None:
+        self.memory.update(self.batch(step), features, MOMENTUM)
+
+    def take(self, rows: Tensor, batches: Tensor, missed: list[tuple[int, Tensor]]) -> None:
+        """Swap the memory, and replay on it the (step, features) that its snapshot missed."""
+        self.memory = Memory(rows, self.slots)
+        for step, features in missed:
+            self.remember(step, features)
+        self.batches = batches.numpy()
