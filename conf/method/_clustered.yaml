@@ -8,6 +8,7 @@ method:
   k1: 30           # plain, or one camera: the length of the neighbour lists.
   own_k1: 6        # camera: the same, in the image's camera and in the others. With null for k1 or
   other_k1: 21     # other_k1, linkage reads the length from the data, and DBSCAN takes 20 or 11.
+                   # Linkage does not train on a group of one camera that has at most own_k1 images.
   min_samples: 4   # DBSCAN's least neighbourhood, the image itself included.
   k2: 6            # How many neighbours the Jaccard distance averages, for each of the three lists.
   own_k2: 2

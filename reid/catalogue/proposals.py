@@ -11,7 +11,7 @@ from reid.catalogue.record import Catalogue, Photo
 from reid.catalogue.tracks import clash_among, has_overlaps, subjects_of
 from reid.constraints.applying import apply_constraints
 from reid.constraints.units import Constraints, Pair, build_constraints
-from reid.data.records import codes
+from reid.data.records import name_codes
 
 
 def movable(catalogue: Catalogue, photos: Sequence[Photo], regroup: bool) -> np.ndarray:
@@ -180,7 +180,7 @@ def _heirs(
 
 def _codes(groups: list[str | None]) -> np.ndarray:
     """A number from 0 for each group, and −1 for None."""
-    return codes(["", *(group or "" for group in groups)])[1:] - 1
+    return name_codes(group or "" for group in groups)
 
 
 def _features(catalogue: Catalogue, photos: Sequence[Photo]) -> torch.Tensor:

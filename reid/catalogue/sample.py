@@ -29,7 +29,7 @@ from reid.constraints.answers import Answer, content_text
 from reid.constraints.applying import apply_constraints
 from reid.constraints.subjects import Known, Subjects
 from reid.constraints.units import Constraints, Pair, build_constraints
-from reid.data.records import codes
+from reid.data.records import name_codes
 
 LOTS = 1 << 40  # Lots lie below this. It leaves room in 64 bits for a group's number.
 SKIPPED = "skipped"  # In place of an answer, for a pair that has none though later pairs do.
@@ -169,7 +169,7 @@ class FairSample:
             ]
             for word in ("same", "different")
         )
-        names = codes(["", *(self._known.names[row] for row in place)])[1:] - 1
+        names = name_codes(self._known.names[row] for row in place)
         tracks, together = self._subjects.tracks[rows], among(self._subjects.together)
         return build_constraints(tracks, together, names, among(same), among(different))[0]
 

@@ -11,7 +11,7 @@ import numpy as np
 from reid.constraints.answers import Answer, content_text
 from reid.constraints.units import Constraints, Pair, build_constraints
 from reid.constraints.voting import outvoted
-from reid.data.records import DISTRACTOR, JUNK, Record, Source, Track, codes
+from reid.data.records import DISTRACTOR, JUNK, Record, Source, Track, name_codes
 from reid.support.files import true_names
 from reid.tracks.spans import ALWAYS, divided
 
@@ -70,7 +70,7 @@ class Subjects:
             )
         if not (same or different or self.together or any(names) or earlier is not None):
             return Known(None, names, verdicts, warnings)
-        coded = codes(["", *names])[1:] - 1
+        coded = name_codes(names)
         constraints, refused = build_constraints(
             self.tracks, self.together, coded, same, different, earlier
         )

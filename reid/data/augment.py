@@ -18,6 +18,7 @@ MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's, on a sca
 
 # Aspects are drawn on a log scale: the width is multiplied by e^x and the height divided by it.
 _CROP_STRETCH = 0.1  # So a crop's aspect is within a factor of 1.22 of the image's. Chosen by hand.
+_BLUR_COLUMN = 13  # In a row of `draw`, it follows the affine map, the colours and the box.
 # Random erasing (Zhong et al., 2020) takes 2% to 40% of the area, at an aspect of 0.3 to 3.3.
 _ERASED_AREA = (0.02, 0.4)
 _ERASED_STRETCH = 0.6
@@ -112,7 +113,7 @@ def _draw_stretch(limit: float, count: int, rng: np.random.Generator) -> np.ndar
 
 def augment(pixels: Tensor, draws: Tensor, config: AugmentConfig, size: Size) -> Tensor:
     """uint8 (batch, h, w, 3) and the rows of `draw` → the model's input (batch, 3, *size)."""
-    affine, colour, box = draws[:, :13, None, None].split([6, 3, 4], 1)
+    affine, colour, box = draws[:, :_BLUR_COLUMN, None, None].split([6, 3, 4], 1)
     y, x = (torch.arange(side, device=draws.device) + 0.5 for side in size)
     y = y[:, None]  # Pixels' centres: x is (width,), and y is (height, 1).
     u, v = 2 * x / size[1] - 1, 2 * y / size[0] - 1  # The same from −1 to 1.
@@ -127,7 +128,7 @@ def augment(pixels: Tensor, draws: Tensor, config: AugmentConfig, size: Size) ->
         images = torch.lerp(images.mean(1, keepdim=True), images, saturation).clamp(0, 255)
     images = F.grid_sample(images, torch.stack(grid, 3), align_corners=False)
     if config.blur:
-        sigma = draws[:, 13]
+        sigma = draws[:, _BLUR_COLUMN]
         images = _gaussian(size[0], sigma) @ images @ _gaussian(size[1], sigma).mT
 
     left, top, right, bottom = box.split(1, 1)

@@ -3,7 +3,7 @@
 import functools
 import os
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -311,6 +311,11 @@ def codes(values: list[str]) -> np.ndarray:
     """Number the distinct values from 0, in sorted order."""
     index = {value: code for code, value in enumerate(sorted(set(values)))}
     return np.array([index[value] for value in values], dtype=np.int64)
+
+
+def name_codes(names: Iterable[str]) -> np.ndarray:
+    """As `codes`, but an empty name gets −1."""
+    return codes(["", *names])[1:] - 1
 
 
 def times_of(records: list[Record]) -> np.ndarray:

@@ -19,6 +19,7 @@ ACROSS_PER_OWN = 4  # An image lists at least one of its own camera for so many 
 SURE_CLOSENESS = 0.27  # Groups that are this close are always joined ...
 LEAST_BY_LOOKS, LEAST_BY_MARKS = 0.1, 0.01  # ... and below these, never.
 TRAINING_BY_CAMERA = 0.15  # What training joins where the lists go by camera.
+LEAST_CROSSING_GROUPS = 1 / 5  # The share of the images in such groups, if individuals travel.
 SMALL_SET = 10  # In a set of only so many lists' images, no individual outgrows a list.
 
 # What people are shown must be so many times closer than what training joins. And a match that is
@@ -76,40 +77,41 @@ def group_by_linkage(graph: Graph, lists: Lists, bar: float | None) -> tuple[Ten
         return _labels(linkage.groups), bar
     linkage.join(SURE_CLOSENESS, graph.search.check)
     marks_lead = graph.statistics.get("marks_share", 0) > 1 / 2
-    bar = _lowest_bar(graph, lists, linkage.stray_share(), marks_lead)
-    if bar is not None:
-        linkage.join(bar, graph.search.check, even=marks_lead)
-    bar = bar or SURE_CLOSENESS
+    lowest = _lowest_bar(graph, lists, linkage.stray_share(), marks_lead)
+    if lowest is not None:
+        linkage.join(lowest, graph.search.check, even=marks_lead)
     if marks_lead:  # They see past a burst, and blur the means of look-alikes.
-        return _labels(linkage.groups), bar
-    return _labels(_with_their_like(graph, linkage.groups, strangers)), bar
+        return _labels(linkage.groups), lowest or SURE_CLOSENESS
+    return _labels(_with_their_like(graph, linkage.groups, strangers)), lowest or SURE_CLOSENESS
 
 
 def without_stranded(labels: Tensor, cameras: Tensor, most: int) -> Tensor:
     """Make outliers of the groups that have one camera, and at most `most` images.
 
-    Most are a piece of somebody whom another camera saw too. Training would push the two apart.
+    Most are a piece of somebody whom another camera saw too, and training would push the two apart.
+    But where hardly any group crosses cameras, individuals seem to stay at one, and all are kept.
     """
     keys = (labels + 1) * (int(cameras.max()) + 1) + cameras
     size, in_own_camera = (labels + 1).bincount()[labels + 1], keys.bincount()[keys]
-    return renumber(labels.masked_fill((size == in_own_camera) & (size <= most), -1))
+    crosses = (size > in_own_camera) & (labels >= 0)
+    if crosses.sum() < LEAST_CROSSING_GROUPS * len(labels):
+        return labels
+    return renumber(labels.masked_fill(~crosses & (size <= most), -1))
 
 
 def _lowest_bar(graph: Graph, lists: Lists, stray_share: float, marks_lead: bool) -> float | None:
-    """The closeness down to which joining goes on. None if it stops at the sure one.
-
-    An individual that is larger than a list comes out in pieces, which few ties connect. But then
-    few ties stray at all. So the fewer stray, the less closeness it takes to join. A weak tie by
-    looks is often a look-alike, whereas one by marks is still a match, and so needs less.
-    """
+    """The closeness down to which joining goes on. None if it stops at the sure one."""
     if len(graph) <= SMALL_SET * lists.length:
         return None
     if lists.by_camera and graph.in_training and not marks_lead:
-        # Here the share misleads. It is high at first, when the weak ties across cameras are most
-        # needed, and falls only because the model learns its own groups.
+        # The stray share misleads here. It is high at first, when the weak ties across cameras are
+        # most needed, and falls only because the model learns its own groups.
         return TRAINING_BY_CAMERA
     if lists.fits:
         return None
+    # An individual that is larger than a list comes out in pieces, which few ties connect. But then
+    # few ties stray at all. So the fewer stray, the less closeness it takes to join. A weak tie by
+    # looks is often a look-alike, whereas one by marks is still a match, and so needs less.
     bar = (
         max(stray_share**2, LEAST_BY_MARKS) if marks_lead else max(stray_share / 2, LEAST_BY_LOOKS)
     )

@@ -41,7 +41,7 @@ def with_time(graph: Graph, times: Tensor) -> Graph:
         return graph
     if graph.one_domain:
         anchors_from = without_self(graph.nearest(1 + DEPTH))
-    else:
+    else:  # As deep as the grouping will ask for, so that one search serves both.
         anchors_from = graph.in_other_cameras(DEPTH)
     a, b = looks.sure_pairs(anchors_from, SURE_DEPTH)
     # The frames of a track would only teach that they follow each other.

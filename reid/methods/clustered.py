@@ -114,8 +114,9 @@ class Clustered:
         else:  # `k1` counts the image itself.
             lists = plain_lists(graph, None if self.k1 is None else max(1, self.k1 - 1))
         labels, least = group_by_linkage(graph, lists, self.join)
-        if lists.by_camera and graph.in_training:
-            labels = without_stranded(labels, graph.domains, self.own_k1)
+        has_real_cameras = lists.by_camera and graph.scenes is None
+        if has_real_cameras and graph.in_training and self.join is None:
+            labels = without_stranded(labels, graph.cameras, self.own_k1)
         return labels, {"list_length": lists.length, "join": least}
 
     def _check(self, labels: Tensor, statistics: dict[str, float]) -> tuple[bool, list[str]]:

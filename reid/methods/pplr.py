@@ -5,7 +5,7 @@ The feature and each horizontal *part* of the last map have a classifier of the 
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -47,6 +47,16 @@ class WithParts(nn.Module):
         return features, *F.normalize(parts, dim=2).unbind(1)
 
 
+class Classified(NamedTuple):
+    """What the loss reads of a batch."""
+
+    features: Tensor  # (batch, dim) unit rows
+    unscaled: Tensor  # (batch, dim)
+    parts: Tensor  # (parts, batch, channels), unscaled
+    logits: Tensor  # (batch, clusters)
+    part_logits: Tensor  # (parts, batch, clusters)
+
+
 class Classifiers(Objective):
     whole_batch = True
 
@@ -74,8 +84,8 @@ class Classifiers(Objective):
         features, unscaled, parts = outputs
         count, parts = len(targets.extras["centroids"]), parts.transpose(0, 1)
         logits = unscaled @ self.classifier[:count].T
-        part_logits = parts @ self.part_classifiers[:, :count].mT  # (parts, batch, clusters)
-        classified: Any = features, unscaled, parts, logits, part_logits
+        part_logits = parts @ self.part_classifiers[:, :count].mT
+        classified: Any = Classified(features, unscaled, parts, logits, part_logits)
         return self.method.loss(classified, images, targets, memory)
 
 
@@ -137,10 +147,9 @@ class Pplr(Clustered):
             return clusters
         ranks = sizes.argsort(descending=True, stable=True).argsort()
         slots = renumber(clusters.slots.masked_fill(ranks[clusters.slots] >= self.classes, -1))
-        warning = (
-            f"Only the largest {self.classes:,} of {len(sizes):,} clusters train. "
-            "Raise method.classes."
-        )
+        warning = f"Only the largest {self.classes:,} of {len(sizes):,} clusters train."
+        if not clusters.warnings:  # Else the graph is degenerate, and has its own cure.
+            warning += " Raise method.classes."
         return replace(clusters, slots=slots, warnings=[*clusters.warnings, warning])
 
     def _agreement(self, graph: Graph) -> Tensor:

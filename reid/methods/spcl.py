@@ -1,4 +1,4 @@
-"""Self-paced contrastive learning (Ge et al., SpCL, 2020), without a labelled source.
+"""Self-paced contrastive learning (Ge et al., SpCL, 2020).
 
 The memory has a row for each image. Each reliable cluster is a *class*, and so is each outlier.
 """
@@ -45,15 +45,15 @@ class Spcl(Clustered):
         """DBSCAN's clusters, as far as a looser and a tighter radius confirm them."""
         radii = self.eps - self.eps_gap, self.eps, self.eps + self.eps_gap
         tight, labels, loose = self.dbscan(graph, *radii)
-        if labels.max() < 0:
-            return labels, {"eps": self.eps}
-        own = torch.arange(len(graph), device=labels.device)
-        tight, usual, loose = (_or_else(found, own) for found in (tight, labels, loose))
-        compactness = _overlap(usual, tight)
-        independence = _highest(_overlap(usual, loose), usual)
-
         # The first generation that has clusters sets the bar for the rest of the run.
         bar = graph.previous.statistics.get("independence") if graph.previous else None
+        if labels.max() < 0:
+            return labels, {"eps": self.eps} | ({} if bar is None else {"independence": bar})
+        own = torch.arange(len(graph), device=labels.device)
+        tight, usual, loose = (_or_else(found, own) for found in (tight, labels, loose))
+        compactness = _overlap(usual, tight)  # For each image.
+        independence = _highest(_overlap(usual, loose), usual)  # For each group.
+
         if bar is None:
             ranked = independence[: int(labels.max()) + 1].sort(descending=True).values
             bar = float(ranked[min(len(ranked) - 1, round(self.independent_share * len(ranked)))])
@@ -66,7 +66,8 @@ class Spcl(Clustered):
         clusters = self.group(graph)
         own = torch.arange(len(graph), device=clusters.slots.device)
         # Outliers that are known to be one individual must not be pushed apart.
-        classes = _or_else(clusters.slots, graph.constraints.units if graph.constraints else own)
+        units = graph.constraints.units if graph.constraints else _or_else(graph.tracks, own)
+        classes = _or_else(clusters.slots, units)
         extras = {"class": classes, "sizes": classes.bincount(), "cameras": graph.domains}
         return replace(clusters, slots=own, extras=extras)
 

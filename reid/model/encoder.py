@@ -72,9 +72,7 @@ class ModelConfig:
 class Details(NamedTuple):
     """What an encoder computes on the way to its features."""
 
-    maps: (
-        Tensor | None
-    )  # (batch, channels, h, w) the deepest map; None if the backbone pools itself
+    maps: Tensor | None  # (batch, channels, h, w) the deepest; None if the backbone pools itself
     pooled: Tensor  # (batch, dim) the neck's input
     unscaled: Tensor  # (batch, dim) the neck's output
     features: Tensor  # (batch, dim) the same at unit length

@@ -15,7 +15,9 @@ _METHOD = "method._target_"  # The setting that says which method a run has.
 # Jobs that differ only in these share a row. All but the seed steer the command, and not the run.
 _NOT_COMPARED = ("seed", "out", "resume", "trust", "in_stopped_sweep")
 # The settings that choose the images on which a run is scored.
-_TEST_SET = tuple(f"dataset.{key}" for key in ("name", "root", "every", "offset", "holdout"))
+_TEST_SET = tuple(
+    f"dataset.{key}" for key in ("name", "variant", "root", "every", "offset", "holdout")
+)
 
 Settings = dict[str, Any]  # By dotted key.
 

@@ -29,12 +29,10 @@ _LATEX = str.maketrans(
         '"': r"\texttt{\char34}",
     }
 )
-_LIGATURES = re.compile(
-    r"([-,])(?=\1)"
-)  # Two hyphens make a dash, and two commas a quotation mark.
-_CONTROLS = re.compile(
-    r"[\x00-\x1f\x7f-\x9f\ufffe\uffff]"
-)  # Neither TeX nor XML can hold them all.
+# Two hyphens make a dash, and two commas a quotation mark.
+_LIGATURES = re.compile(r"([-,])(?=\1)")
+# Neither TeX nor XML can hold all of these.
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\ufffe\uffff]")
 
 
 def write_table_csv(path: Path, comparison: Comparison) -> None:

@@ -9,7 +9,7 @@ from reid.constraints.subjects import Subjects, names_of, shared_frames
 from reid.data.images import account_for, labelled_images, training_images, unreadable_in
 from reid.data.labelled import LabelledSet, read_labelled
 from reid.data.listing import cache_folder
-from reid.data.records import codes
+from reid.data.records import codes, name_codes
 from reid.data.splits import Splits
 from reid.graph.view import Graph
 from reid.methods.base import Targets
@@ -39,7 +39,7 @@ class RunData:
         self.records = [by_source[source] for source in self.images.sources]
         assert self.images.store.contents is not None
         self.contents = self.images.store.contents[self.images.rows]  # Each training image's hash.
-        self._identities = _numbered(names_of(self.records))  # For `audit` alone.
+        self._identities = name_codes(names_of(self.records))  # For `audit` alone.
         self.subjects = self._subjects()
         self.footage = self._footage()
         if self.footage is not None:  # The graph takes its tracks from there, and mends them.
@@ -122,8 +122,3 @@ class RunData:
         if marks:
             save_tree(path, marks, MARKS)
         return marks
-
-
-def _numbered(names: list[str]) -> np.ndarray:
-    """A number for each name, and −1 for an empty one, which is sorted first."""
-    return codes(["", *names])[1:] - 1

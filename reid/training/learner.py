@@ -15,8 +15,8 @@ from reid.model.batchnorm import can_group, norm_layers, use_groups
 from reid.model.folding import fold_frozen_prefix
 from reid.model.stages import TransformerStages
 from reid.model.winograd import use_winograd
+from reid.support.console import log
 from reid.support.devices import autocast, pick_precision
-from reid.support.errors import require
 from reid.telemetry.timeline import Timeline
 from reid.training.compiling import Compiler
 from reid.training.distributed import World
@@ -72,11 +72,13 @@ class Learner:
         self.encoder, self.world, self.timeline = self.objective.encoder, world, timeline
         self.device = self.encoder.device
         self.passes, self.bn_group = settings.passes(world.size), settings.bn_group(world.size)
-        require(
-            self.passes == 1 or not self.objective.whole_batch,
-            f"train.accumulate={settings.train.accumulate} divides the batch, but this method's "
-            "loss compares all of its images. Save memory with train.recompute=true instead.",
-        )
+        recomputes = settings.recomputes(world.size)
+        if self.objective.whole_batch and self.passes > 1:
+            log.warning(
+                "This method's loss compares all of a batch's images, so train.accumulate cannot "
+                "divide them. A step takes one pass, and recomputes activations instead."
+            )
+            self.passes, recomputes = 1, True
         self._gathers = self.objective.whole_batch and world.size > 1
         self.precision = pick_precision(settings.train.precision, self.device)
         self.terms: dict[str, Tensor] = {}  # The last step's terms, if the loss names them.
@@ -90,7 +92,6 @@ class Learner:
         scale = FIRST_SCALE if self.precision == torch.float16 else 1.0
         self.scale = torch.full((), scale, device=self.device)
 
-        recomputes = settings.recomputes(world.size)
         self._choose_kernels(recomputes)
         self.weights = StepWeights(self.objective, self.precision)
         self.gradients = Gradients(list(self.trained.values()))

@@ -125,12 +125,21 @@ def test_training_leaves_out_the_small_groups_that_one_camera_holds():
     assert torch.equal(trained < 0, (identities >= 40) & (identities < 50))
 
 
+@pytest.mark.parametrize("each", [2, 4])
+def test_individuals_that_stay_at_one_camera_or_scene_all_train(each):
+    graph, identities = seen([each] * 300)
+    at_traps = dataclasses.replace(graph_of(graph.features, identities % 4), epoch=0)
+    scenes = torch.where(identities < 200, identities % 4, torch.arange(len(graph)) % 4)
+    in_scenes = dataclasses.replace(graph, scenes=scenes, epoch=0)
+    assert quality(at_traps, identities) > 0.9 and quality(in_scenes, identities) > 0.9
+
+
 def test_weak_ties_between_cameras_still_join_in_training():
     graph, identities = seen([10] * 60, cameras=2)
     visits = np.random.default_rng(1).normal(size=(120, 128))[identities * 2 + graph.cameras]
     features = F.normalize(graph.features + 0.08 * torch.tensor(visits).float())
     graph = dataclasses.replace(graph_of(features, graph.cameras), epoch=0)
-    assert quality(graph, identities) > 0.95 > 0.5 > quality(graph, identities, join=0.27)
+    assert quality(graph, identities) > 0.95 > 0.8 > quality(graph, identities, join=0.27)
 
 
 def test_hundreds_of_cameras():

@@ -113,6 +113,21 @@ def test_spcl_keeps_the_reliable_clusters_by_the_first_generations_bar(earlier_b
     assert expected != plain_reliable_clusters(*labellings, 0.25 if bar > 0.25 else 1)[0]
 
 
+def test_spcl_keeps_its_bar_through_a_generation_without_clusters():
+    graph = graph_of(clustered(0, 60)[0])
+    graph.previous = Targets(torch.arange(60), statistics={"independence": 0.7})
+    targets = method_of("spcl", min_samples=100).build(graph)
+    assert targets.labels.max() < 0 and targets.statistics["independence"] == 0.7
+
+
+def test_spcl_never_parts_the_frames_of_a_track():
+    tracks = torch.arange(200) // 2
+    graph = graph_of(clustered(0, 200, noise=1.5)[0], tracks % 3, tracks=tracks)
+    targets = method_of("spcl", k1=8, eps=0.5).build(graph)
+    assert targets.labels.min() < 0 <= targets.labels.max()
+    assert torch.equal(*targets.extras["class"].view(-1, 2).T)
+
+
 def test_spcls_loss_is_the_plain_one():
     table, method = clustered(0, dim=DIM, noise=0.8)[0], method_of("spcl", k1=10, eps=0.4)
     targets, memory, _ = generation(method, graph_of(table))

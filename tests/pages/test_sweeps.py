@@ -85,6 +85,13 @@ def test_runs_are_told_apart_by_their_settings_and_ranked_on_one_test_set(job, t
     assert [row[3] for row in latex_rows(tmp_path)] == ["30.0", r"\textbf{40.0}", "90.0"]
 
 
+def test_two_variants_of_a_dataset_are_not_ranked_against_each_other(job, tmp_path):
+    for variant, score in (("detected", 0.3), ("labeled", 0.4)):
+        job(score, changes={"dataset": {"name": "cuhk03", "variant": variant}})
+    report(tmp_path)
+    assert r"\textbf{40.0}" not in (tmp_path / "sweep.tex").read_text("utf-8")
+
+
 def test_a_job_that_never_began_has_a_row_and_a_trackers_folder_has_none(job, tmp_path):
     (tmp_path / "multirun.yaml").touch()
     files = job(0.3) / "wandb" / "files"

@@ -128,10 +128,20 @@ def test_a_table_encoder_of_ones_own_makes_the_tables_and_is_not_the_model(tiny,
         ({"table_encoder": staticmethod(torch.neg)}, "torch.nn.Module"),
         ({"table_encoder": nn.Identity()}, "Flatten"),
         ({"saved_encoder": nn.Identity()}, "encoder or its teacher"),
-        ({"whole_batch": True}, "train.recompute=true"),
     ],
 )
 def test_a_mistaken_objective_gets_its_cure(tiny, monkeypatch, members, cure):
     mistaken = type("Mistaken", (Objective,), members)
     with pytest.raises(UserError, match=cure):
-        finish(trainer_with(mistaken, monkeypatch, *tiny, "train.accumulate=2"))
+        finish(trainer_with(mistaken, monkeypatch, *tiny))
+
+
+def test_a_loss_over_the_whole_batch_is_never_given_a_part(tiny, caplog):
+    arguments = [*tiny, "method=pplr", "model.bn_group=8", "train.epochs=1"]
+    losses = []
+    for passes in (1, 2):
+        trainer = trainer_of(*arguments, f"train.accumulate={passes}")
+        with trainer.refresher:
+            losses.append(torch.stack(list(trainer.steps())).tolist())
+    assert losses[0] == pytest.approx(losses[1], rel=1e-3)
+    assert "recomputes activations instead" in caplog.text
