@@ -103,7 +103,8 @@ def estimate_of(sample: FairSample) -> dict[str, Any]:
     estimate |= {"pairs": sample.pairs, "other_pairs": sample.other_pairs}
     note = (
         f"About {precision:.0%} of the proposed pairs show one individual; the true share is "
-        f"probably between {low:.0%} and {high:.0%}. {basis}"
+        f"probably between {low:.0%} and {high:.0%}. {basis} It cannot show whether one "
+        "individual is in several groups."
     )
     return {"estimate": estimate, "estimate_note": note, "answers_needed": needed}
 

@@ -62,6 +62,8 @@ def unknown_setting(key: str, command: str) -> str:
     known = setting_names() if section else top_level_names(command)
     similar = difflib.get_close_matches(name, known - {name}, n=1, cutoff=0.75)
     guess = f" Did you mean {section}{dot}{similar[0]}?" if similar else ""
+    if key in ("time", "marks") and "graph" in known:  # Scores and searches have these two.
+        guess = f" Did you mean graph.{key}?"
     return f"{key} is not a setting here.{guess} {_see_help(command)}"
 
 

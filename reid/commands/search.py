@@ -13,6 +13,7 @@ from reid.cli.options import ImageOptions, Marking, marking_of, read_options, re
 from reid.data.folder import PatternMismatch
 from reid.data.records import Record
 from reid.graph.settings import auto_or_bool
+from reid.marks.points import usual_side
 from reid.model.encoder import Encoder
 from reid.model.files import load_model, weights_sha256
 from reid.neighbours.backends import choose_backend
@@ -21,14 +22,14 @@ from reid.pages.matches import write_matches
 from reid.retrieval.embedding import embed_files, list_images
 from reid.retrieval.features import Features, load_features
 from reid.retrieval.gallery import add_to_index, check_model, features_for_records
-from reid.retrieval.marks import why_no_marks, with_marks
+from reid.retrieval.marks import images_in, why_no_marks, with_marks
 from reid.retrieval.matches import best_matches
 from reid.retrieval.thresholds import DEFAULT_RATE, calibrate, calibrate_new, miss_share
 from reid.retrieval.time import time_bonus
 from reid.support.console import log
 from reid.support.errors import require, within
 from reid.support.files import write_json
-from reid.support.runs import took_marks
+from reid.support.runs import marks_wanted_from
 from reid.support.typed import typed
 
 MOST_MATCHES = 2000  # FAISS finds at most 2,048 neighbours on a GPU.
@@ -48,7 +49,7 @@ class SearchOptions(ImageOptions):
     calibration: Path | None
     threshold: float | None
     marks: Marking | None
-    insists_on_marks: bool  # If not, they are left out where they cannot be matched.
+    marks_from: int | None  # For marks that nobody asked for: the least usual side of the images.
     time: bool
     backend: Literal["faiss", "torch"]
 
@@ -61,22 +62,14 @@ class SearchOptions(ImageOptions):
 
 
 def options_of(config: Config) -> SearchOptions:
-    wish = auto_or_bool("marks", config["marks"])
-    takes_marks = _run_took_marks(config) if wish == "auto" else wish
-    return read_options(
-        SearchOptions,
-        config,
-        reading=reading_of(config),
-        marks=marking_of(config) if takes_marks else None,
-        insists_on_marks=wish is True,
-    )
-
-
-def _run_took_marks(config: Config) -> bool:
+    wish, marks_from = auto_or_bool("marks", config["marks"]), None
     # A threshold that is given was found without marks, which change the similarities.
-    if not config["run"] or config["threshold"] is not None:
-        return False
-    return took_marks(typed(Path, config["run"], "run"))
+    if wish == "auto" and config["run"] and config["threshold"] is None:
+        marks_from = marks_wanted_from(typed(Path, config["run"], "run"))
+    marks = marking_of(config) if wish is True or marks_from is not None else None
+    return read_options(
+        SearchOptions, config, reading=reading_of(config), marks=marks, marks_from=marks_from
+    )
 
 
 class Rule(NamedTuple):
@@ -106,7 +99,7 @@ def search(options: SearchOptions) -> None:
         if options.calibration:
             sets["calibration"] = reader.features(options.calibration, "calibration")
         marks, parts = options.marks, list(sets.values())
-        if marks and not options.insists_on_marks and not _can_take_marks(parts):
+        if options.marks_from is not None and not _suit_marks(parts, options.marks_from):
             marks = None
         if marked := marks and with_marks(parts, marks.cache, marks.upright):
             sets = dict(zip(sets, marked, strict=True))
@@ -133,12 +126,14 @@ def search(options: SearchOptions) -> None:
     log.info(f"Wrote matches.csv and matches.html to {options.out}")
 
 
-def _can_take_marks(parts: list[Features]) -> bool:
+def _suit_marks(parts: list[Features], least_side: int) -> bool:
     """Marks that nobody asked for must not stop a search."""
     if why := why_no_marks(parts):
-        log.warning(f"The run took local marks, but this search cannot: {why}.")
+        log.warning(f"The run takes local marks, but this search cannot: {why}.")
         return False
-    log.info("Local marks count, as they did in the run. marks=false is quicker.")
+    if usual_side([source for part in parts for source in images_in(part)[0]]) < least_side:
+        return False
+    log.info("Local marks count, as they do in the run's groups. marks=false is quicker.")
     return True
 
 
@@ -217,12 +212,14 @@ def _rule(
         basis = f"No query is marked new; false_match_rate={DEFAULT_RATE} would ask for that."
         return Rule(None, basis, None, None)
 
+    is_guess = False
     if calibration is not None:
         labelled, evidence = calibration, "measured on labelled images"
     elif options.threshold is None and not (gallery.coded("identities") >= 0).any():
         pseudo_labels = run_labelling(gallery, ["graph.marks=false"], device)["labels"]
         labelled = gallery = dataclasses.replace(gallery, identities=pseudo_labels)
         evidence = "only an estimate from the model's own pseudo-labels, since no identity is known"
+        is_guess = True
     else:
         labelled, evidence = gallery, "measured on the gallery's identities"
 
@@ -246,7 +243,10 @@ def _rule(
             f"This threshold misses most known individuals: {missed:.0%} of them. {cure}, look "
             "through each query's candidates, or improve the model with names or answers."
         )
-    basis += f" It will miss about {missed:.0%} of known individuals."
+    if is_guess:  # Pseudo-labels hold only the matches that the model finds easy.
+        basis += f" It misses {missed:.0%} of the matches in those, and probably more of the true."
+    else:
+        basis += f" It will miss about {missed:.0%} of known individuals."
 
     miss_rate = options.miss_rate
     if miss_rate is None:  # A threshold that was given decides alone.

@@ -107,7 +107,7 @@ def divide(listing: Listing, config: DatasetConfig) -> Splits:
     if config.labelled < 1:
         splits.train = _partly_labelled(splits.train, config.labelled)
     if not splits.query:
-        listing.notes.append("There are no identities to score on; the graph's health is reported.")
+        listing.notes.append("There are no identities to score on.")
     _note_unused(parts, splits, listing)
     return splits
 

@@ -87,6 +87,9 @@ def _probe(
 
     first_scores = (features[probes] * half) @ features.T
     second_scores = (features[probes] * ~half) @ features.T
+    if graph.time:  # Else the pairs that time has rightly parted would count against the groups.
+        bonus = graph.time(probes[:, None], torch.arange(len(graph), device=probes.device)) / 2
+        first_scores, second_scores = first_scores + bonus, second_scores + bonus
     count = mates.sum(1, keepdim=True).clamp(1, MOST_MATES)
     agreed = _highest(first_scores, counted, count) & _highest(second_scores, counted, count)
     outsiders = _highest(first_scores, counted & ~mates, count)

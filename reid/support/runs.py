@@ -41,13 +41,18 @@ def read_config(folder: Path) -> dict[str, Any]:
     return dict(config)
 
 
-def took_marks(folder: Path) -> bool:
-    """Whether the last graph of a finished run took local marks."""
+def marks_wanted_from(folder: Path) -> int | None:
+    """The usual side of images, in pixels, from which a finished run's marks count. None is never.
+
+    Its last graph decides. A run without steps has built none, so there its settings do.
+    """
     if not (folder / SUMMARY).is_file():
-        return False
-    last_generation = read_json(folder / SUMMARY).get("generations", [])[-1:]
-    # Earlier releases stored the second key.
-    return any(found.keys() & {"marks_share", "marks_agreement"} for found in last_generation)
+        return None
+    if generations := read_json(folder / SUMMARY).get("generations"):
+        # Earlier releases stored the second key.
+        return 0 if generations[-1].keys() & {"marks_share", "marks_agreement"} else None
+    graph = read_config(folder)["graph"]
+    return {True: 0, "auto": graph["marks_from"]}.get(graph["marks"])
 
 
 def grouped_by_old_rules(folder: Path) -> bool:

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 import reid
 from reid.graph.clustering import adjusted_rand
 from reid.graph.weighing import with_time
+from reid.methods.reliability import evidence
 from reid.model.files import load_model
 from reid.retrieval.features import Features, as_features
 from tests.helpers import command, graph_of, method_of, read_csv, read_json, succeed
@@ -76,6 +77,14 @@ def test_time_weighs_no_more_as_the_looks_get_surer():
     crowded = dataclasses.replace(sure, features=np.tile(sure.features[:600], (6, 1)))
     crowded = dataclasses.replace(crowded, times=np.tile(sure.times[:600], 6))
     assert timed(crowded).time.worth < 1.2 * timed(vague).time.worth
+
+
+def test_reliability_does_not_prefer_the_worse_groups_of_looks_alone():
+    def confirmed(times):
+        graph = timed(DATA, times)
+        return evidence(graph, method_of("camera_proxy").build(graph))["confirmed"]
+
+    assert confirmed(DATA.times) > confirmed(NO_TIMES) + 0.2
 
 
 def test_time_helps_with_one_camera():

@@ -125,6 +125,15 @@ def test_scores_and_searches_with_marks(coats, marked, tmp_path):
     assert "no `paths`" in refusal.err
 
 
+def test_an_untrained_run_searches_with_marks_where_its_groups_would(coats, tmp_path):
+    files = f"query={coats.folder / '3_3.png'}", f"gallery={coats.folder}", f"out={tmp_path}"
+    for side, count in ((100, True), (200, False)):
+        run = tmp_path / str(side)
+        fit(coats.arguments, run, "train.epochs=0", f"graph.marks_from={side}")
+        succeed("search", f"run={run}", *files)
+        assert read_json(tmp_path / "search.json")["marks"] is count
+
+
 def test_scores_do_not_claim_marks_that_told_nothing(coats, tmp_path):
     """Each animal has a camera of its own, so all the matches stay within one."""
     paths = sorted(map(str, coats.folder.glob("*.png")))
