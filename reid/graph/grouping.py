@@ -19,7 +19,7 @@ ACROSS_PER_OWN = 4  # An image lists at least one of its own camera for so many 
 SURE_CLOSENESS = 0.27  # Groups that are this close are always joined ...
 LEAST_BY_LOOKS, LEAST_BY_MARKS = 0.1, 0.01  # ... and below these, never.
 TRAINING_BY_CAMERA = 0.15  # What training joins where the lists go by camera.
-LEAST_CROSSING_GROUPS = 1 / 5  # The share of the images in such groups, if individuals travel.
+LEAST_CROSSING_GROUPS = 0.05  # The least share of the images in those, if individuals travel.
 SMALL_SET = 10  # In a set of only so many lists' images, no individual outgrows a list.
 
 # What people are shown must be so many times closer than what training joins. And a match that is
