@@ -13,7 +13,10 @@ from torch import Tensor
 from reid.evidence.time import Timing
 from reid.neighbours.search import Neighbours
 
-WINDOW = 512  # An image is compared with at least so many before it in time, and after. By hand.
+# An image is compared with at least so many before it in time, and after: of all the images, and
+# of its own camera's. These were chosen by hand.
+WINDOW, OWN_WINDOW = 512, 64
+_BLOCK = 256  # The images that are compared at once.
 
 Allowed = Callable[[Tensor, Tensor], Tensor]  # Whether image a may list image b. They broadcast.
 
@@ -35,12 +38,18 @@ class TimeBonus:
         return TimeBonus(timing, self.worth)
 
     def lists(
-        self, features: Tensor, by_looks: Neighbours, allowed: Allowed, check: Callable[[], None]
+        self,
+        features: Tensor,
+        by_looks: Neighbours,
+        allowed: Allowed,
+        check: Callable[[], None],
+        within: Tensor | None = None,
     ) -> Neighbours:
         """Lists as long as `by_looks`, by the sum. No image lists itself.
 
         The candidates are those lists, and the images that are near in time. So a pair that looks
         only fairly alike is found, and yet nothing is N×N. `check` is called between blocks.
+        Give each image's camera as `within` if only its own is `allowed`, which is quicker.
         """
         own = torch.arange(len(features), device=features.device)
         scores = by_looks.similarities + self(own[:, None], by_looks.indices)
@@ -48,11 +57,14 @@ class TimeBonus:
 
         times = self.timing.times
         in_order = times.nan_to_num(torch.inf).argsort(stable=True)[: int(times.isfinite().sum())]
+        window = WINDOW
+        if within is not None:
+            in_order, window = in_order[within[in_order].argsort(stable=True)], OWN_WINDOW
         places = torch.full_like(own, -1).index_copy_(0, in_order, own[: len(in_order)])
-        for start in range(0, len(in_order), WINDOW):
+        for start in range(0, len(in_order), _BLOCK):
             check()
-            first, last = max(0, start - WINDOW), start + 2 * WINDOW
-            rows, near = in_order[start : start + WINDOW], in_order[first:last]
+            first, last = max(0, start - window), start + _BLOCK + window
+            rows, near = in_order[start : start + _BLOCK], in_order[first:last]
             found = (features[rows] @ features[near].T).add_(self(rows[:, None], near))
             found.masked_fill_(~allowed(rows[:, None], near) | (rows[:, None] == near), -torch.inf)
 

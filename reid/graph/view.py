@@ -84,7 +84,7 @@ class Graph:
         """Each image itself, then its k − 1 nearest in its own domain."""
         domains = self.domains
         found = self.lists("own", k, lambda: self.search.within(self.features, domains, k))
-        return self._timed_after_self("own", found, lambda a, b: domains[a] == domains[b])
+        return self._timed_after_self("own", found, lambda a, b: domains[a] == domains[b], domains)
 
     def in_other_cameras(self, k: int) -> Neighbours:
         """Each image's k nearest in the other domains."""
@@ -98,18 +98,24 @@ class Graph:
             self.found[name] = find()
         return self.found[name].first(k)
 
-    def _timed(self, name: str, found: Neighbours, allowed: Allowed) -> Neighbours:
+    def _timed(
+        self, name: str, found: Neighbours, allowed: Allowed, within: Tensor | None = None
+    ) -> Neighbours:
         time, k = self.time, found.indices.shape[1]
         if time is None or not k:
             return found
         return self.lists(
             f"{name}, timed",
             k,
-            lambda: time.lists(self.features, found, allowed, self.search.check),
+            lambda: time.lists(self.features, found, allowed, self.search.check, within),
         )
 
-    def _timed_after_self(self, name: str, found: Neighbours, allowed: Allowed) -> Neighbours:
-        return self_first(self._timed(name, without_self(found), allowed)) if self.time else found
+    def _timed_after_self(
+        self, name: str, found: Neighbours, allowed: Allowed, within: Tensor | None = None
+    ) -> Neighbours:
+        if self.time is None:
+            return found
+        return self_first(self._timed(name, without_self(found), allowed, within))
 
 
 def repair(table: Tensor) -> Tensor:
