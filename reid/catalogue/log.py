@@ -104,7 +104,9 @@ def to_redo(catalogue: Catalogue) -> Entry | None:
         AND undone.lapsed = 'undone' AND undone.undoable
         ORDER BY undo.position DESC LIMIT 1"""
     id = catalogue.database.value(sql, last_done)
-    return entry(catalogue, id) if id else None
+    found, next_to_undo = entry(catalogue, id) if id else None, to_undo(catalogue)
+    # Another copy's undo may be of an older event, whose redo the next undo would not take back.
+    return None if found and next_to_undo and found.position < next_to_undo.position else found
 
 
 def append(catalogue: Catalogue, events: Iterable[Event]) -> Outcome:

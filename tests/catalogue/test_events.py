@@ -5,6 +5,7 @@ import pytest
 from reid.catalogue import log, merging, opening
 from reid.catalogue.admission import submit
 from reid.catalogue.answer_files import read_answer_file
+from reid.catalogue.database import FILE_NAME
 from reid.catalogue.events import Edit, Refused
 from reid.catalogue.sheet import SHEET, take_sheet, write_sheet
 from reid.support.errors import UserError
@@ -271,3 +272,15 @@ def test_an_edit_must_say_what_it_saw(catalogue):
     blind = Edit(id="blind", group=catalogue.photo(0).group_id, name="Bella")
     with pytest.raises(Refused, match="how it saw"):
         submit(catalogue, blind)
+
+
+def test_another_copys_undo_offers_no_redo_that_the_next_undo_would_pass_over(catalogue, tmp_path):
+    name(catalogue, 0, "Bella")
+    catalogue.database.save_as(tmp_path / FILE_NAME)
+    other = opening.open_in_place(tmp_path)
+    undo(other)
+    name(catalogue, 3, "Cleo")
+    merging.merge(catalogue, other)
+    other.database.close()
+    assert list(state(catalogue).names.values()) == ["Cleo"]
+    assert log.to_redo(catalogue) is None

@@ -9,12 +9,14 @@ from torch._dynamo.utils import counters
 from reid import UserError
 from reid.support.trees import tensors_in
 from reid.training import compiling
-from tests.helpers import METHODS, SMALL_VIT, fit, settings_of, trainer_of
+from tests.helpers import SMALL_VIT, fit, settings_of, trainer_of
 
 CUDA = torch.device("cuda", 0)
 SMALL = ["model.backbone=micro", "train.steps=2", "model.bn_group=8", "optim.name=sgd"]
 # Only the first stage, which is quicker to trace than all four.
 SHALLOW = [*SMALL, "model.stripes=[1,0,0,0]"]
+# The methods with a row for each image all share one loss, so two of them stand for the rest.
+LOSSES = ["camera_proxy", "cluster_contrast", "gsmlp", "knn"]
 # Each gets clusters that change, for which ICE's teacher must move.
 RECENT = {"spcl": [], "ice": ["method.teacher=0", "augment.blur=0.5"], "pplr": []}
 
@@ -50,7 +52,7 @@ def collect_graphs(monkeypatch, backend_name):
 @pytest.mark.parametrize(
     ("more", "backend"),
     [
-        *(pytest.param([*model_for(name), f"method={name}"], "eager", id=name) for name in METHODS),
+        *(pytest.param([*model_for(name), f"method={name}"], "eager", id=name) for name in LOSSES),
         *(
             pytest.param([*SHALLOW, f"method={name}", "method.k1=8", *more], "eager", id=name)
             for name, more in RECENT.items()

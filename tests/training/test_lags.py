@@ -183,10 +183,10 @@ def control_the_clock(patch, cost):
     """Every trainer from now on runs on a machine of its own."""
     start, learn = training.Trainer.__init__, training.Trainer.learn
 
-    def starting(self, *arguments):
+    def starting(self, *arguments, **named):
         machine = self.machine = Machine(cost)
         patch.setattr(training, "Pace", lambda measured: Pace(measured, lambda: machine.now))
-        start(self, *arguments)
+        start(self, *arguments, **named)
         machine.run(self.refresher)
 
     def ticking(self, batch):

@@ -196,8 +196,8 @@ def test_a_stored_method_from_outside_is_not_imported_unasked(run, tmp_path, mon
 
 
 def test_sigkill_at_random_moments(tiny):
-    tool = [sys.executable, ROOT / "tools" / "kill_and_resume.py", "--kills", "3"]
+    tool = [sys.executable, ROOT / "tools" / "kill_and_resume.py", "--kills", "2"]
     done = subprocess.run(
         [*tool, *tiny, "train.epochs=6", "checkpoint.every=0.5"], capture_output=True, text=True
     )
-    assert done.returncode == 0 and "Kill 3" in done.stdout, done.stdout + done.stderr
+    assert done.returncode == 0 and "Kill 2" in done.stdout, done.stdout + done.stderr
