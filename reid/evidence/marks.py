@@ -13,7 +13,7 @@ from reid.support.seeds import generator
 
 # These numbers were chosen by hand, on the suite of docs/results.md.
 NEAR = 20  # Looks object to a match that is not among so many nearest.
-OBJECTION_WORTH = 85  # The marks' score that the strongest possible objection equals.
+OBJECTION_WORTH = 115  # The marks' score that the strongest possible objection equals.
 _STEEPNESS = 3  # The power by which the stronger side takes the share.
 MOST_SHARE = 0.85  # The rest is left to looks, which decide where no mark matches.
 _TWO_STEP_WEIGHT = 1.5  # What matching the same others counts for, beside a direct match.
@@ -36,7 +36,7 @@ def share_of(scores: Sparse, features: Tensor) -> float:
     is_far = (lists != partners[probes, None]).all(1)
     far_share = float((best[probes] * is_far).sum() / best[probes].sum().clamp(min=1e-6))
 
-    against = OBJECTION_WORTH * far_share * float(similarities[:, 0].median()) ** 2
+    against = OBJECTION_WORTH * far_share * float(similarities[:, 0].median()) ** 3
     support = float(best[best > 0].median())
     matched = float((best > 0).float().mean())
     return min(MOST_SHARE, matched) / (1 + (against / support) ** _STEEPNESS)

@@ -166,14 +166,16 @@ def test_marks_that_stay_within_cameras_do_not_count():
 def test_marks_lose_their_share_only_where_strong_looks_object():
     rows = torch.arange(400)
 
-    def share(noise, partners):
+    def share(noise, partners, score=5.0):
         source = torch.Generator().manual_seed(0)
         own, extra = torch.randn(2, 400, 512, generator=source)
         features = F.normalize(own[rows // 2] + noise * extra)
-        return share_of(Sparse(rows, partners, torch.full((400,), 5.0), 400), features)
+        return share_of(Sparse(rows, partners, torch.full((400,), score), 400), features)
 
     agreeing, objected_to = rows ^ 1, rows.flip(0)
     assert share(0.5, objected_to) < 0.1 and share(10, objected_to) > 0.75
+    # As with hard animals: faint marks, half of which the middling looks do not know.
+    assert share(1.5, torch.where(rows % 4 < 2, agreeing, (rows + 200) % 400), 2.3) > 0.4
     assert share(0.5, agreeing) == pytest.approx(MOST_SHARE)
 
 
