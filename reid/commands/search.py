@@ -131,7 +131,8 @@ def _suit_marks(parts: list[Features], least_side: int) -> bool:
     if why := why_no_marks(parts):
         log.warning(f"The run takes local marks, but this search cannot: {why}.")
         return False
-    if usual_side([source for part in parts for source in images_in(part)[0]]) < least_side:
+    sources = (source for part in parts for source in images_in(part)[0])
+    if least_side and usual_side(list(sources)) < least_side:
         return False
     log.info("Local marks count, as they do in the run's groups. marks=false is quicker.")
     return True

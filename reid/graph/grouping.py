@@ -77,12 +77,13 @@ def group_by_linkage(graph: Graph, lists: Lists, bar: float | None) -> tuple[Ten
         return _labels(linkage.groups), bar
     linkage.join(SURE_CLOSENESS, graph.search.check)
     marks_lead = graph.statistics.get("marks_share", 0) > 1 / 2
-    lowest = _lowest_bar(graph, lists, linkage.stray_share(), marks_lead)
+    lowest = _lowest_bar(graph, lists, linkage, marks_lead)
     if lowest is not None:
         linkage.join(lowest, graph.search.check, even=marks_lead)
-    if marks_lead:  # They see past a burst, and blur the means of look-alikes.
-        return _labels(linkage.groups), lowest or SURE_CLOSENESS
-    return _labels(_with_their_like(graph, linkage.groups, strangers)), lowest or SURE_CLOSENESS
+    groups = linkage.groups
+    if not marks_lead:  # Marks see past a burst, and blur the means of look-alikes.
+        groups = _with_their_like(graph, groups, strangers)
+    return _labels(groups), lowest or SURE_CLOSENESS
 
 
 def without_stranded(labels: Tensor, cameras: Tensor, most: int) -> Tensor:
@@ -99,7 +100,7 @@ def without_stranded(labels: Tensor, cameras: Tensor, most: int) -> Tensor:
     return renumber(labels.masked_fill(~crosses & (size <= most), -1))
 
 
-def _lowest_bar(graph: Graph, lists: Lists, stray_share: float, marks_lead: bool) -> float | None:
+def _lowest_bar(graph: Graph, lists: Lists, linkage: Linkage, marks_lead: bool) -> float | None:
     """The closeness down to which joining goes on. None if it stops at the sure one."""
     if len(graph) <= SMALL_SET * lists.length:
         return None
@@ -112,6 +113,7 @@ def _lowest_bar(graph: Graph, lists: Lists, stray_share: float, marks_lead: bool
     # An individual that is larger than a list comes out in pieces, which few ties connect. But then
     # few ties stray at all. So the fewer stray, the less closeness it takes to join. A weak tie by
     # looks is often a look-alike, whereas one by marks is still a match, and so needs less.
+    stray_share = linkage.stray_share()
     bar = (
         max(stray_share**2, LEAST_BY_MARKS) if marks_lead else max(stray_share / 2, LEAST_BY_LOOKS)
     )

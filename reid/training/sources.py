@@ -11,8 +11,10 @@ import torch
 from torch import Tensor
 
 from reid.data.labelled import LabelledSet
+from reid.methods.base import Targets
 from reid.methods.losses import contrast
 from reid.methods.memory import Memory
+from reid.methods.proxies import with_proxies
 from reid.methods.samplers import grouped_batches
 from reid.neighbours.sparse import mean_rows
 from reid.support.devices import upload
@@ -24,10 +26,10 @@ MOMENTUM = 0.2
 INSTANCES = 4  # The images of one identity that stand together in a batch.
 
 
-def slots_of(labelled: LabelledSet) -> np.ndarray:
-    """(N,) each image's memory row. There is one for each identity in each camera."""
-    cameras = labelled.images.cameras
-    return np.unique(labelled.identities * (cameras.max() + 1) + cameras, return_inverse=True)[1]
+def proxies_of(labelled: LabelledSet) -> Targets:
+    """On the host. There is a memory row for each identity in each camera."""
+    identities, cameras = map(torch.from_numpy, (labelled.identities, labelled.images.cameras))
+    return with_proxies(Targets(identities), cameras)
 
 
 def source_loss(features: Tensor, identities: Tensor, rows: Tensor, owners: Tensor) -> Tensor:
@@ -41,7 +43,7 @@ class SourceBuilder:
 
     def __init__(self, labelled: LabelledSet, maker: TableMaker) -> None:
         self.labelled, self.maker = labelled, maker
-        self.slots = torch.from_numpy(slots_of(labelled))
+        self.slots = proxies_of(labelled).slots
 
     def rows(self, weights: Mapping[str, Tensor], title: str, check: Check) -> Tensor:
         """Every rank encodes its share, and only rank 0 gets the rows."""
@@ -60,12 +62,11 @@ class SourceDomain:
     batches: np.ndarray  # (refresh.every, batch) image numbers
 
     def __init__(self, labelled: LabelledSet, statistics: Tensor) -> None:
-        self.images, self.slots = labelled.images, slots_of(labelled)
+        proxies = proxies_of(labelled)
+        self.images, self.slots = labelled.images, proxies.slots.numpy()
         self.statistics = statistics  # BatchNorm's, as one vector. A step moves it in place.
-        owners = np.empty(self.slots.max() + 1, np.int64)
-        owners[self.slots] = labelled.identities
         self.identities = upload(labelled.identities, statistics.device)
-        self.owners = upload(owners, statistics.device)  # Each row's identity.
+        self.owners = proxies.extras["cluster"].to(statistics.device)  # Each row's identity.
 
     def batch(self, step: int) -> np.ndarray:
         return self.batches[step % len(self.batches)]
