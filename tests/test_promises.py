@@ -107,6 +107,7 @@ def test_a_migrated_config_lacks_no_setting(stored):
     assert {key for key in absent if not key.startswith(command)} == {
         *(f"dataset.columns.{key}" for key in ("folder", "date", "time", "latitude", "longitude")),
         *("dataset.labelled", "dataset.columns.right", "dataset.columns.bottom"),
+        "dataset.columns.side",
         *(
             f"dataset.{key}"
             for key in vars(Reading())

@@ -181,7 +181,15 @@ def described(plan: Plan, season: Season, data: Features) -> Images | None:
     columns = Features.of([dataset.visible(r) for r in records], data.features, data.model)
     data = dataclasses.replace(columns, contents=data.contents)
     subjects = grouping.subjects_of(_options(plan, season), data, records, splits.tracking)
-    return Images(data, records, subjects, splits.tracking, splits.sightings, mend=dataset.mend)
+    return Images(
+        data,
+        records,
+        subjects,
+        splits.tracking,
+        sightings=splits.sightings,
+        deployments=splits.deployments,
+        mend=dataset.mend,
+    )
 
 
 def _options(

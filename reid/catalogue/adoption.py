@@ -16,6 +16,9 @@ def adopt_photos(catalogue: Catalogue, other: Catalogue) -> dict[int, int]:
     if first_new == 0:
         for name in ("unused", "lineage", "model"):
             catalogue.database.set_fact(name, other.database.fact(name))
+    deployments = other.database.run("SELECT * FROM deployments")
+    sql = "INSERT OR IGNORE INTO deployments VALUES (?, ?, ?, ?, ?)"
+    catalogue.database.run_many(sql, deployments)
     if added:
         _adopt_descriptions(catalogue, added)
         _adopt_tracks(catalogue, other, added)
@@ -42,10 +45,11 @@ def _adopt_descriptions(catalogue: Catalogue, added: dict[int, Photo]) -> None:
     for id, photo in added.items():
         texts = storable(photo.camera), storable(photo.identity)
         sighting = photo.time, photo.latitude, photo.longitude
-        rows.append((*texts, *sighting, photo.considered, photo.typical, photo.batch, id))
+        listed = photo.side, photo.details_json
+        rows.append((*texts, *sighting, *listed, photo.considered, photo.typical, photo.batch, id))
     catalogue.database.run_many(
         """UPDATE photos SET camera = ?, identity = ?, time = ?, latitude = ?, longitude = ?,
-        considered = ?, typical = ?, batch = batch + ? WHERE id = ?""",
+        side = ?, details_json = ?, considered = ?, typical = ?, batch = batch + ? WHERE id = ?""",
         rows,
     )
 

@@ -55,7 +55,8 @@ CREATE TABLE photos (
     batch INTEGER DEFAULT 0, missing INTEGER DEFAULT 0,
     track INTEGER, first_frame INTEGER, last_frame INTEGER, first_second REAL, last_second REAL,
     considered INTEGER DEFAULT 0, proposed TEXT, typical REAL DEFAULT 0,
-    group_id TEXT, decided INTEGER DEFAULT 0, listed TEXT
+    group_id TEXT, decided INTEGER DEFAULT 0, listed TEXT,
+    side TEXT DEFAULT '', details_json TEXT DEFAULT '{{}}'
 );
 CREATE INDEX photos_by_group ON photos (group_id, decided);
 CREATE INDEX photos_by_proposal ON photos (proposed);
@@ -91,6 +92,9 @@ CREATE TABLE followers (event TEXT, photo INTEGER, before TEXT, after TEXT);
 CREATE INDEX followers_by_event ON followers (event);
 
 CREATE TABLE features (photo INTEGER PRIMARY KEY, float16 BLOB);
+CREATE TABLE deployments (
+    camera TEXT, start TEXT, end TEXT, latitude REAL, longitude REAL, PRIMARY KEY (camera, start)
+) WITHOUT ROWID;
 CREATE TABLE tracks (id INTEGER PRIMARY KEY, key UNIQUE, title, description);
 CREATE TABLE overlaps (a INTEGER, b INTEGER, PRIMARY KEY (a, b)) WITHOUT ROWID;
 """

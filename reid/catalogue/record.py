@@ -43,6 +43,13 @@ class Photo:
     group_id: str | None  # Where it is shown: by a person's decision, or else as proposed.
     decided: bool
     listed: str | None  # How clusters.csv last showed it.
+    side: str
+    details_json: str  # The user's own columns; see `details`.
+
+    @property
+    def details(self) -> dict[str, str]:
+        """The text of each of the user's own columns, by its name."""
+        return json.loads(self.details_json)
 
     @property
     def status(self) -> Status:

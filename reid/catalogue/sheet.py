@@ -14,6 +14,7 @@ from reid.catalogue import enrolment
 from reid.catalogue.admission import require_no_clash
 from reid.catalogue.answer_files import whole_number
 from reid.catalogue.decisions import Kind
+from reid.catalogue.details import ListedColumns
 from reid.catalogue.events import signed
 from reid.catalogue.merging import take
 from reid.catalogue.record import Catalogue, Status
@@ -45,6 +46,7 @@ def write_sheet(catalogue: Catalogue, path: Path, first: Sequence[int] = ()) -> 
         tied = {photo for pair in catalogue.decisions.pairs(Kind.TIE) for photo in pair}
         written = f"r{catalogue.revision}n{catalogue.unused_number}"
     row_of = {id: row for row, id in enumerate(first)}
+    extra = ListedColumns(photos.values(), HEADER)
     rows, changed = [], []
     for photo in map(photos.__getitem__, [*row_of, *sorted(photos.keys() - row_of.keys())]):
         group = groups.get(photo.group_id or "")
@@ -52,11 +54,11 @@ def write_sheet(catalogue: Catalogue, path: Path, first: Sequence[int] = ()) -> 
         listed = listing(number, photo.decided, name)
         placed_by = "person" if photo.decided or photo.id in tied else "model"
         cells = [photo.path, number, name, photo.content, int(photo.waiting), placed_by]
-        shown = f"{written}|{listed}"
-        rows.append([row_of.get(photo.id, ""), *cells, photo.identity, photo.status, shown])
+        cells += [photo.identity, photo.status, f"{written}|{listed}", *extra.cells(photo)]
+        rows.append([row_of.get(photo.id, ""), *cells])
         if listed != photo.listed:
             changed.append((listed, photo.id))
-    sheets.write_csv(path, HEADER, rows)
+    sheets.write_csv(path, HEADER + extra.header, rows)
     with catalogue.transaction():  # For a sheet from which somebody deletes the column `shown`.
         catalogue.database.run_many("UPDATE photos SET listed = ? WHERE id = ?", changed)
         catalogue.database.set_fact("sheet", written)

@@ -138,6 +138,7 @@ def images_of_dataset(options: GroupingOptions, encoder: Encoder) -> Images:
         subjects,
         splits.tracking,
         sightings=splits.sightings,
+        deployments=splits.deployments,
         encoder=encoder,
         mend=dataset.mend,
         colour=colour,
@@ -230,8 +231,8 @@ def _records(data: Features) -> list[Record]:
             return [""] * len(data)
         return np.where(data.coded(name) < 0, "", column.astype(str)).tolist()
 
-    columns = [texts(name) for name in ("paths", "identities", "cameras", "tracks")]
+    columns = [texts(name) for name in ("paths", "identities", "cameras", "tracks", "sides")]
     return [
-        Record(Source.parse(path), identity, camera, track)
-        for path, identity, camera, track in zip(*columns, strict=True)
+        Record(Source.parse(path), identity, camera, track, side=side)
+        for path, identity, camera, track, side in zip(*columns, strict=True)
     ]

@@ -13,11 +13,11 @@ from reid.catalogue.enrolment import Image
 from reid.catalogue.record import Catalogue, Photo
 from reid.catalogue.tracks import subjects_of
 from reid.cli.sampling import model_tag
+from reid.cluster.describing import describe, read_tags, times_on_one_clock
 from reid.constraints.answers import content_number, content_text
-from reid.constraints.subjects import Subjects, names_of
+from reid.constraints.subjects import Subjects
 from reid.data.clips import describe_track, short_name
-from reid.data.records import Record, Sighting, Source, Track, Tracking
-from reid.data.sightings import from_exif, seconds_of
+from reid.data.records import Record, Source, Track, Tracking
 from reid.model.encoder import Encoder
 from reid.retrieval.collection import Images
 from reid.retrieval.embedding import embed_files
@@ -42,16 +42,11 @@ def enrol(catalogue: Catalogue, images: Images) -> list[int]:
         subjects = images.subjects
         subjects.contents = np.where(subjects.contents, subjects.contents, _hashes(images.data))
     named = _as_named(images.subjects)
-    # Reading tags is slow, so it is done before the catalogue is locked.
-    dated = {photo.id for photo in catalogue.photos("time IS NOT NULL")}
-    tags = {
-        row: from_exif(images.records[row].source.path)
-        for row, id in enumerate(enrolment.find(catalogue, named))
-        if id not in dated
-    }
+    tags = read_tags(catalogue, images, enrolment.find(catalogue, named))  # Slow, so not locked.
     with catalogue.transaction():
         ids = enrolment.add(catalogue, named)
-        _describe(catalogue, ids, images, tags)
+        _note_files(catalogue, ids, named)
+        describe(catalogue, ids, images, tags)
         _note_tracks(catalogue, ids, images)
         store_features(catalogue, ids, images.data)
     return ids
@@ -67,28 +62,16 @@ def _as_named(subjects: Subjects) -> list[Image]:
     return [Image(path, content) for path, content in zip(subjects.paths, contents, strict=True)]
 
 
-def _describe(
-    catalogue: Catalogue, ids: list[int], images: Images, tags: dict[int, Sighting]
-) -> None:
-    """Store each photo's path, camera, time and place. A list outranks the file's own tags."""
-    photos, identities = catalogue.photos_by_id(ids), names_of(images.records)
-    rows = []
-    for row, (path, content) in enumerate(_as_named(images.subjects)):
-        photo, record = photos[ids[row]], images.records[row]
-        time, *place = tags.get(row) or (photo.time, photo.latitude, photo.longitude)
-        listed = images.sightings.get(record.source.path, Sighting())
-        if listed.latitude is not None:
-            place = [listed.latitude, listed.longitude]
-        texts = map(storable, (path, record.camera, identities[row]))
-        rows.append((*texts, content or photo.content, listed.time or time or "", *place, photo.id))
+def _note_files(catalogue: Catalogue, ids: list[int], named: list[Image]) -> None:
+    """Store where each photo's file is now, and what it holds."""
     catalogue.database.run_many(
-        """UPDATE photos SET path = ?, camera = ?, identity = ?, content = ?, time = ?,
-        latitude = ?, longitude = ?, missing = 0 WHERE id = ?""",
-        rows,
+        """UPDATE photos SET path = ?, content = coalesce(nullif(?, ''), content), missing = 0
+        WHERE id = ?""",
+        [(storable(path), content, id) for (path, content), id in zip(named, ids, strict=True)],
     )
     # A photo whose file now holds another picture must not be shown with that picture.
-    paths = set(images.subjects.paths) - {""}
-    replaced = [[p.id] for p in catalogue.photos() if p.path in paths and p.id not in photos]
+    paths, present = {image.path for image in named} - {""}, set(ids)
+    replaced = [[p.id] for p in catalogue.photos() if p.path in paths and p.id not in present]
     catalogue.database.run_many("UPDATE photos SET missing = 1 WHERE id = ?", replaced)
 
 
@@ -191,26 +174,8 @@ def with_the_others(
         return images, ids
     rest = _from_catalogue(catalogue, others, np.array([features[photo.id] for photo in others]))
     whole, ids = _joined(images, rest) if images else rest, ids + [photo.id for photo in others]
-    times = _times_on_one_clock(catalogue, ids, images.data.times if images else None)
+    times = times_on_one_clock(catalogue, ids, images.data.times if images else None)
     return dataclasses.replace(whole, data=dataclasses.replace(whole.data, times=times)), ids
-
-
-def _times_on_one_clock(
-    catalogue: Catalogue, ids: list[int], given: np.ndarray | None
-) -> np.ndarray | None:
-    """Each photo's time, or None if none has one. The first photos may have `given` times.
-
-    Those may be frames or any other numbers. So the stored dates only join them where the photos
-    that have both show that the two are one clock.
-    """
-    photos = catalogue.photos_by_id(ids)
-    times = np.array([seconds_of(photos[id].time or "") for id in ids], np.float64)
-    if given is not None:
-        gaps = times[: len(given)] - given
-        if 2 * (gaps == 0).sum() <= np.isfinite(gaps).sum():
-            times[:] = np.nan
-        times[: len(given)] = given
-    return times if np.isfinite(times).any() else None
 
 
 def _embed(catalogue: Catalogue, encoder: Encoder, photos: list[Photo]) -> dict[int, np.ndarray]:
@@ -239,7 +204,13 @@ def _from_catalogue(catalogue: Catalogue, photos: list[Photo], features: np.ndar
     subjects = subjects_of(catalogue, photos)
     subjects.contents = np.array([content_number(photo.content) for photo in photos], np.int64)
     records = [
-        Record(Source.parse(p.path), p.identity, p.camera, "" if p.track is None else f"#{p.track}")
+        Record(
+            Source.parse(p.path),
+            p.identity,
+            p.camera,
+            "" if p.track is None else f"#{p.track}",
+            side=p.side,
+        )
         for p in photos
     ]
     data = Features.of(records, features, catalogue.database.fact("model"))

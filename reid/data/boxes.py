@@ -96,7 +96,7 @@ class Sieve:
         self._turn_boxes = reading.turn_boxes
         self.left_out = LeftOut()
         self.sizes = Sizes()
-        self.sightings = Sightings()
+        self.sightings = Sightings(reading)
         self._kept: Counter[str] = Counter()  # By class; "" is for boxes without one.
         self._kept_without_score = 0
 

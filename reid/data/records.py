@@ -14,6 +14,7 @@ from reid.support.console import log
 from reid.support.errors import one_of, require, within
 
 Box = tuple[float, float, float, float]  # left, top, width, height in pixels
+Details = tuple[tuple[str, str], ...]  # The user's own columns, each as its name and its text.
 
 # Market-1501's two special identities. No text that we read can hold a NUL.
 JUNK = "\0junk"
@@ -108,6 +109,8 @@ class Record(NamedTuple):
     track: str = ""
     split: str = ""
     time: float | None = None  # When it was taken, in a unit that all the dataset's cameras share.
+    side: str = ""  # Which side of the individual it shows. Two sides are never compared by looks.
+    details: Details = ()
 
 
 class Finding(NamedTuple):
@@ -168,6 +171,16 @@ class Sighting(NamedTuple):
     longitude: float | None = None
 
 
+class Deployment(NamedTuple):
+    """A span of time in which a camera ran, and where it stood."""
+
+    camera: str
+    start: str  # As ISO 8601 writes it.
+    end: str
+    latitude: float | None = None
+    longitude: float | None = None
+
+
 @dataclass
 class Listing:
     """A dataset's images, with all that its reader has to say about them."""
@@ -178,6 +191,7 @@ class Listing:
     findings: list[Finding] = field(default_factory=list)  # What looks wrong, or was left out.
     tracking: Tracking = field(default_factory=Tracking)
     sightings: dict[str, Sighting] = field(default_factory=dict)  # By path, where a list says.
+    deployments: list[Deployment] = field(default_factory=list)
     draws: int = 0  # How many galleries its protocol draws from the test split, if it does.
 
     def warn(self, problem: str, cure: str) -> None:
@@ -234,11 +248,23 @@ class Reading:
     min_visibility: float = 0.25
     first_frame: int | None = None
     shape: str | None = None
+    worksheet: str | None = None
+    keyword: str | None = None
+    day_first: bool | None = None
+    time_zone: str | None = None
+    deployments: str | None = None
+    frame_size: list[int] | None = None
+    vid_stride: int | None = None
 
     def __post_init__(self) -> None:
         within("dataset.min_visibility", self.min_visibility, 0, 1)
         one_of("dataset.shape", self.shape or "box", "box", "outline", "pose")
         within("dataset.first_frame", self.first_frame, 0, 1)
+        within("dataset.vid_stride", self.vid_stride, 1)
+        require(
+            self.frame_size is None or (len(self.frame_size) == 2 and min(self.frame_size) > 1),
+            "dataset.frame_size is a width and a height, as in 'dataset.frame_size=[1920,1080]'.",
+        )
         require(
             isinstance(self.splits, dict | None),
             "dataset.splits maps a list's words to ours, as in 'dataset.splits={fit:train}'.",

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from PIL import ExifTags, Image
 
 from reid.data.placeholders import is_placeholder
-from reid.data.records import Listing, Sighting
+from reid.data.records import Listing, Reading, Sighting
 
 _YEAR_FIRST = re.compile(r"^(\d{4})[-:/.](\d\d?)[-:/.](\d\d?)")
 _TWELVE_HOURS = re.compile(
@@ -31,7 +31,8 @@ class Sightings:
     `add` is called for each of the listing's records in turn, or for none.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
         self._places: list[tuple[str, float | None, float | None]] = []  # With each one's path.
         self._times: list[Cell] = []
         self._unread_place = ""  # The first.

@@ -12,6 +12,7 @@ from reid.data.records import (
     DISTRACTOR,
     JUNK,
     DatasetConfig,
+    Deployment,
     Finding,
     Listing,
     Record,
@@ -46,6 +47,7 @@ class Splits:
     held_out: list[Record] = field(default_factory=list)  # Taken from training for a score.
     basis: str = "test"  # What is scored: the test split, validation identities, or tracks.
     sightings: dict[str, Sighting] = field(default_factory=dict)
+    deployments: list[Deployment] = field(default_factory=list)
     draws: int = 0  # How many galleries are drawn, if any. `query` and `gallery` are the first.
 
     def counts(self) -> dict[str, dict[str, int]]:
@@ -83,6 +85,7 @@ def divide(listing: Listing, config: DatasetConfig) -> Splits:
         findings=listing.findings,
         tracking=listing.tracking,
         sightings=listing.sightings,
+        deployments=listing.deployments,
     )
     if config.validation or not _identities(splits.gallery):
         validation = parts["validation"]

@@ -19,7 +19,7 @@ _LABELS = ("identity", "camera", "track", "split")
 _BOX = ("left", "top", "width", "height")
 _CORNERS = ("left", "top", "right", "bottom")
 _WHEN_AND_WHERE = ("date", "time", "latitude", "longitude")
-COLUMNS = ("path", *_LABELS, *_BOX, "box", "right", "bottom", "folder", *_WHEN_AND_WHERE)
+COLUMNS = ("path", *_LABELS, *_BOX, "box", "right", "bottom", "folder", "side", *_WHEN_AND_WHERE)
 # These count as much as a column's own name, so a file may not have both.
 _SHORT_NAMES = {"left": "x", "top": "y", "width": "w", "height": "h", "box": "bbox"}
 # These are tried only if the file has neither of those, and so are numbered corners such as x1.
@@ -284,7 +284,7 @@ class _RowReader:
         own = {label(str(word)).casefold(): ours for word, ours in (reading.splits or {}).items()}
         self.splits = {"": "", "database": "train", **SPLITS, **own}
         self.numbers = Numbers(sheet.delimiter)
-        self.sightings = Sightings()
+        self.sightings = Sightings(reading)
 
     def is_total(self, row: dict[str, str], cells: list[str]) -> bool:
         """Whether this is the row that a spreadsheet adds under a table, and no image.
@@ -315,6 +315,7 @@ class _RowReader:
             date, time, latitude, longitude = (row.get(column, "") for column in _WHEN_AND_WHERE)
             self.sightings.add(source.path, place, time, latitude, longitude, date)
         record = Record(source, identity, camera, track, self.splits[split.casefold()])
+        record = record._replace(side=label(row.get("side", "")).casefold())
         named_corners = "right" in row and not row.get("box")
         return _Entry(place, record, self._box(row, place, named_corners), named_corners)
 

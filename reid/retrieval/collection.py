@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from reid.constraints.subjects import Subjects
-from reid.data.records import Record, Sighting, Tracking
+from reid.data.records import Deployment, Record, Sighting, Tracking
 from reid.graph.assembly import Colour
 from reid.model.encoder import Encoder
 from reid.retrieval.features import Features
@@ -18,6 +18,7 @@ class Images:
     subjects: Subjects
     tracking: Tracking
     sightings: dict[str, Sighting] = field(default_factory=dict)  # By path.
+    deployments: list[Deployment] = field(default_factory=list)
     encoder: Encoder | None = None  # The run's model, if the features came from a run.
     mend: bool = False  # Whether the tracks are to be cut and linked.
     colour: Colour | None = None  # Helps to link tracks. It has no rows for earlier seasons.

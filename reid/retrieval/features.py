@@ -14,7 +14,17 @@ from reid.support.errors import UserError, require
 from reid.support.files import atomic
 from reid.support.formats import FEATURES
 
-COLUMNS = ("paths", "identities", "cameras", "tracks", "split", "contents", "stamps", "times")
+COLUMNS = (
+    "paths",
+    "identities",
+    "cameras",
+    "tracks",
+    "sides",
+    "split",
+    "contents",
+    "stamps",
+    "times",
+)
 KNOWN_ARRAYS = ("features", *COLUMNS, "model", "format_version")  # Other tools may add more.
 
 
@@ -35,6 +45,7 @@ class Features:
     contents: np.ndarray | None = None  # A hash of each image, which outlives a move; 0 if unknown.
     stamps: np.ndarray | None = None  # A hash of each file's size and dates when it was read.
     times: np.ndarray | None = None  # float64, in a unit that all cameras share; NaN if unknown.
+    sides: np.ndarray | None = None  # Which side of its individual each image shows.
 
     def __len__(self) -> int:
         return len(self.features)
@@ -55,6 +66,7 @@ class Features:
             split=_text_column([record.split for record in records]),
             model=model,
             times=_if_any_known(times_of(records)),
+            sides=_text_column([record.side for record in records]),
         )
 
     def take(self, rows: np.ndarray) -> "Features":
