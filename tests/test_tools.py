@@ -29,6 +29,8 @@ def test_the_gpu_check_runs_all_its_logic_on_a_cpu(
 
     monkeypatch.setattr("reid.training.compiling.BACKEND", "eager")
     monkeypatch.setattr(gpu_timing, "TRANSFORMER", [*gpu_timing.TRANSFORMER, *SMALL_VIT])
+    monkeypatch.setattr(gpu_timing, "WARM_UP_STEPS", 2)
+    monkeypatch.setattr(gpu_check, "SHORT", [*gpu_check.SHORT, *TINY[:2], "train.epochs=2"])
     choose = gpu_timing.winning_overrides  # If compiling won by chance, every later part would.
     monkeypatch.setattr(
         gpu_timing,
@@ -60,6 +62,13 @@ def test_the_gpu_check_runs_all_its_logic_on_a_cpu(
     recipes = [read_config(Path(one["out"])) for one in found["train"]["recipes"].values()]
     assert [config["optim"]["lr"] for config in recipes] == [3.5e-4, 7e-4]
     assert " ".join(found["overrides"]) in capsys.readouterr().out
+
+
+def test_the_benchmarks_train_on_the_sources_that_they_are_given(tiny, source, tools):
+    from common import make_trainer
+
+    (domain,) = make_trainer([*tiny, f"sources=[{source}]"]).sources
+    assert len(domain.images) == 48
 
 
 def test_the_fastest_choices_that_ran_win(tools):

@@ -14,6 +14,7 @@ from torch.nn import functional as F
 from reid.cli.config import create_method, training_settings
 from reid.cli.launch import compose
 from reid.data.images import TrainingImages, training_images
+from reid.data.labelled import read_labelled
 from reid.data.splits import read_splits
 from reid.data.store import ImageStore
 from reid.model.backbones import create_backbone
@@ -96,8 +97,9 @@ def make_trainer(overrides: list[str], images: TrainingImages | None = None) -> 
     if images is None:
         images = training_images(read_splits(settings.dataset), encoder.size, settings.dataset)
         settings, _ = fit_memory(settings, encoder, images, 1, device)
-    method = create_method(settings.method)
-    return Trainer(settings, method, images, place(encoder, device), World(), Timeline())
+    sources = [read_labelled(source, encoder.size) for source in settings.sources]
+    method, encoder = create_method(settings.method), place(encoder, device)
+    return Trainer(settings, method, images, encoder, World(), Timeline(), labelled_sets=sources)
 
 
 def _plain_backbone(encoder: Encoder) -> torch.nn.Module:
