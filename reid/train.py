@@ -1,6 +1,6 @@
 """`python -m reid.train`: train an encoder without labels."""
 
-from reid.cli.launch import Config, launch
+from reid.cli.launch import Config, import_model_libraries, launch
 from reid.cli.merging import note_or_resume
 from reid.support.errors import one_of
 
@@ -12,6 +12,7 @@ def main(config: Config) -> float | None:
     """
     one_of("objective", config["objective"], "mAP", "rank1", "rank5", "rank10", "mINP")
     settings = note_or_resume(config)  # Before the seconds that importing torch takes.
+    import_model_libraries()
 
     from reid.cli.jobs import run_training
     from reid.support.devices import keep_freed_memory

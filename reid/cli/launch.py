@@ -1,5 +1,7 @@
 """Composing a command's settings with Hydra, and running the command on them."""
 
+import gc
+import importlib
 import logging
 import os
 import sys
@@ -44,6 +46,9 @@ def launch(command: str, job: Callable[[Config], float | None]) -> None:
     @hydra.main(config_path=str(CONF), config_name=command, version_base="1.3")
     def main(composed: DictConfig) -> float | None:
         _show_messages()  # Again, because a launcher may start a sweep's jobs in other processes.
+        # Training notes its start first, and a report needs no model.
+        if command not in ("train", "report"):
+            import_model_libraries()
         state = HydraConfig.get()
         overrides = list(state.overrides.task)
         if state.mode == RunMode.MULTIRUN:  # A job's failure is left to Hydra, so that others run.
@@ -66,6 +71,21 @@ def launch(command: str, job: Callable[[Config], float | None]) -> None:
             arguments = with_restart(arguments)
         sys.argv[1:] = _for_hydra(command, arguments)
         main()
+
+
+def import_model_libraries() -> None:
+    """Import timm and torch with the garbage collector paused, which saves a third of the time.
+
+    They make a great many objects that are never freed, so later collections pass those over too.
+    """
+    if "timm" in sys.modules:
+        return
+    gc.disable()
+    try:
+        importlib.import_module("timm")
+        gc.freeze()
+    finally:
+        gc.enable()
 
 
 def compose(command: str, overrides: list[str]) -> Config:
