@@ -7,9 +7,11 @@ import os
 import pytest
 import torch
 import yaml
+from hydra._internal.hydra import Hydra
 from hypothesis import HealthCheck, settings
 
 from reid.data.demo import draw_dataset, draw_figure
+from reid.training import savings
 from tests.helpers import ROOT, TINY, blocks, fit
 
 settings.register_profile(
@@ -36,19 +38,32 @@ def sandbox(tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def quick_runs():
-    """Two things would take much of a tiny run's time: parsing YAML, and collecting garbage."""
-    load, parsed = yaml.load, {}
+    """Spare the tiny runs the work that would take most of their time, and is always the same."""
+    parse, find_mode, count = yaml.load, Hydra.get_mode, savings.footprint_of
+    parsed, counted = {}, {}
 
-    def once_for_each_text(stream, Loader):
+    def parse_each_text_once(stream, Loader):
         if not hasattr(stream, "read"):
-            return load(stream, Loader)
+            return parse(stream, Loader)
         if (text := stream.read()) not in parsed:
-            parsed[text] = load(text, Loader)
+            parsed[text] = parse(text, Loader)
         return copy.deepcopy(parsed[text])
+
+    def find_mode_if_given(hydra, config_name, overrides):
+        """Hydra composes all the settings an extra time, only to read this one."""
+        is_given = any("hydra.mode" in override for override in overrides)
+        return find_mode(hydra, config_name, overrides) if is_given else None
+
+    def count_each_model_once(encoder):
+        if (model := (repr(encoder.config), encoder.dim)) not in counted:
+            counted[model] = count(encoder)
+        return counted[model]
 
     gc.freeze()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(yaml, "load", once_for_each_text)
+        patch.setattr(yaml, "load", parse_each_text_once)
+        patch.setattr(Hydra, "get_mode", find_mode_if_given)
+        patch.setattr(savings, "footprint_of", count_each_model_once)
         yield
 
 

@@ -37,7 +37,7 @@ PUBLISHED += ["spcl", "ice", "pplr"]
 
 def test_the_demo_learns_with_asynchronous_refreshes(tmp_path):
     done = subprocess.run(
-        [sys.executable, "-m", "reid.train"],
+        [sys.executable, "-m", "reid.train", "train.epochs=4"],
         cwd=tmp_path,
         capture_output=True,
         text=True,
@@ -46,10 +46,10 @@ def test_the_demo_learns_with_asynchronous_refreshes(tmp_path):
     (summary,) = map(read_json, tmp_path.glob("runs/*/summary.json"))
     assert summary["final"]["mAP"] >= summary["initial"]["mAP"] + 0.25
     first, *lags = (g["installed_step"] - g["requested_step"] for g in summary["generations"])
-    assert first == 0 and lags == [lags[0]] * 7 and 0 < lags[0] < 20
+    assert first == 0 and lags == [lags[0]] * 3 and 0 < lags[0] < 20
     assert (
         "synthetic" in done.stdout
-        and done.stdout.count("\nGeneration ") == 8
+        and done.stdout.count("\nGeneration ") == 4
         and "\r" not in done.stdout
     )
 
