@@ -14,6 +14,8 @@ from reid.app.plan import Plan
 from reid.catalogue import survey
 from reid.catalogue.database import FILE_NAME, Database
 from reid.catalogue.estimate import no_estimate
+from reid.catalogue.history import history_of
+from reid.catalogue.history_files import MARK, SECR_CAPTURES, SECR_TRAPS
 from reid.catalogue.record import Catalogue
 from reid.catalogue.sheet import SHEET, write_sheet
 from reid.cluster.outputs import TARGETS
@@ -30,6 +32,14 @@ from reid.web.replaced import note_replaced
 
 ARCHIVE = "catalogue.zip"
 MISSING = "missing.csv"
+_NEEDS = {
+    survey.EFFORT: "It needs the cameras' deployments, from Camtrap DP or dataset.deployments.",
+    MARK: "It needs a dated photo that is confirmed, or is of the first folder.",
+    **dict.fromkeys(
+        [SECR_CAPTURES, SECR_TRAPS], "It needs dated photos from cameras whose places are known."
+    ),
+}
+DOWNLOADS = (survey.SIGHTINGS, survey.CAPTURES, *survey.OPTIONAL, MISSING, ARCHIVE)
 
 
 def summary_of(catalogue: Catalogue, figures: dict[str, Any]) -> dict[str, Any]:
@@ -55,13 +65,21 @@ def account_of_captures(counts: survey.Counts) -> str:
 
 
 def survey_file(catalogue: Catalogue, name: str, occasion: str) -> bytes:
-    """sightings.csv or captures.csv."""
+    """One of the files that `write_survey` writes."""
     one_of("occasion", occasion, *survey.OCCASIONS)
     counts = survey.counts(catalogue)
-    require(name != survey.CAPTURES or has_dates(counts), account_of_captures(counts))
+    require(name == survey.SIGHTINGS or has_dates(counts), account_of_captures(counts))
     with tempfile.TemporaryDirectory() as scratch:
         survey.write_survey(catalogue, Path(scratch), occasion)
+        require(Path(scratch, name).exists(), f"There is no {name} yet. {_NEEDS.get(name)}")
         return Path(scratch, name).read_bytes()
+
+
+def survey_offer(catalogue: Catalogue) -> dict[str, list[str]]:
+    """Which of the optional files there are, and what their reader must know."""
+    with catalogue.transaction():
+        history = history_of(catalogue, "day", catalogue.photos())
+    return {"files": survey.files_of(history), "remarks": history.remarks}
 
 
 def missing_file(catalogue: Catalogue) -> bytes:

@@ -68,9 +68,11 @@ def blueprint(app: Application) -> flask.Blueprint:
     def answers() -> Json:
         return {"words": app.bring_in(_typed_path())}
 
-    @routes.get(
-        "/export/<any('sightings.csv', 'captures.csv', 'missing.csv', 'catalogue.zip'):name>"
-    )
+    @routes.get("/survey")
+    def offer() -> Json:
+        return exports.survey_offer(app.catalogue)
+
+    @routes.get(f"/export/<any{exports.DOWNLOADS}:name>")
     def export(name: str) -> flask.Response:
         require(
             app.has_photos, "The first groups are not there yet, so there is nothing to export."

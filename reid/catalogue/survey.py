@@ -1,13 +1,26 @@
-"""A survey's results: how many photos are confirmed, sightings.csv and captures.csv."""
+"""A survey's results: how many photos are confirmed, its sightings and its capture history."""
 
+import math
 from dataclasses import dataclass
+from datetime import tzinfo
+from operator import itemgetter
 from pathlib import Path
 
+from reid.catalogue import history_files
+from reid.catalogue.details import ListedColumns
+from reid.catalogue.history import History, Who, history_of
+from reid.catalogue.history_files import MARK, SECR_CAPTURES, SECR_TRAPS
+from reid.catalogue.local_days import time_zone_of
 from reid.catalogue.record import Catalogue, Photo
+from reid.data.dates import seconds_of, time_of
+from reid.data.places import as_place
+from reid.data.zones import in_zone
+from reid.support.files import write_text
 from reid.support.sheets import write_csv
 
-SIGHTINGS, CAPTURES = "sightings.csv", "captures.csv"
-OCCASIONS = {"day": 10, "month": 7, "year": 4}  # The length of a time that names one.
+SIGHTINGS, CAPTURES, EFFORT = "sightings.csv", "captures.csv", "camera_effort.csv"
+OPTIONAL = (EFFORT, MARK, SECR_CAPTURES, SECR_TRAPS)
+OCCASIONS = ("day", "month", "year")
 
 
 @dataclass(frozen=True)
@@ -56,28 +69,51 @@ def account_of_captures(found: Counts) -> str:
     return text
 
 
-def write_survey(catalogue: Catalogue, out: Path, occasion: str) -> None:
+def write_survey(catalogue: Catalogue, out: Path, occasion: str) -> list[str]:
+    """Write the tables, and return what a reader of the capture history must know."""
     with catalogue.transaction():
         photos = catalogue.photos()
         groups = {group.id: (group.number, group.name) for group in catalogue.groups()}
+        history, zone = history_of(catalogue, occasion, photos), time_zone_of(catalogue)
     placed = [(groups[photo.group_id], photo) for photo in photos if photo.group_id]
-    placed.sort(key=lambda pair: (pair[0], pair[1].time or "", pair[1].path))
-    write_csv(
-        out / SIGHTINGS,
-        ["individual", "name", "time", "camera", "latitude", "longitude", "path", "status"],
-        ([*who, p.time, p.camera, p.latitude, p.longitude, p.path, p.status] for who, p in placed),
-    )
-
-    def occasion_of(photo: Photo) -> str:
-        return (photo.time or "")[: OCCASIONS[occasion]]
-
-    occasions = sorted({occasion_of(photo) for photo in photos} - {""})
-    seen: dict[tuple[int, str], set[str]] = {}
-    for who, photo in placed:
-        if not photo.waiting:  # An unchecked guess would be a recapture, or a new animal.
-            seen.setdefault(who, set()).add(occasion_of(photo))
+    _write_sightings(out / SIGHTINGS, placed, zone)
     write_csv(
         out / CAPTURES,
-        ["individual", "name", *occasions],
-        ([*who, *(int(when in own) for when in occasions)] for who, own in seen.items()),
+        ["individual", "name", *history.occasions.names],
+        ([*who, *history.row(who)] for who in history.captures),
     )
+    written = files_of(history)
+    for name in OPTIONAL:
+        if name not in written:
+            (out / name).unlink(missing_ok=True)
+    if EFFORT in written:
+        write_csv(out / EFFORT, ["camera", *history.occasions.names], history.effort.rows())
+    if MARK in written:
+        write_text(out / MARK, history_files.for_mark(history))
+    if SECR_TRAPS in written:
+        write_text(out / SECR_TRAPS, history_files.secr_traps(history))
+        write_text(out / SECR_CAPTURES, history_files.secr_captures(history))
+    return history.remarks
+
+
+def files_of(history: History) -> list[str]:
+    """Those of the `OPTIONAL` files for which there is something to write."""
+    names = [MARK] if any(history.captures.values()) else []
+    if history.effort.is_known:
+        names.append(EFFORT)
+    if history.detections:
+        names += [SECR_CAPTURES, SECR_TRAPS]
+    return names
+
+
+def _write_sightings(path: Path, placed: list[tuple[Who, Photo]], zone: tzinfo | None) -> None:
+    own = ["individual", "name", "time", "camera", "latitude", "longitude", "path", "status"]
+    listed = ListedColumns([photo for _, photo in placed], own)
+    rows = []
+    for who, photo in placed:
+        time = in_zone(time_of(photo.time or ""), zone)
+        place = as_place(photo.latitude, photo.longitude)
+        cells = [*who, time, photo.camera, *place, photo.path, photo.status, *listed.cells(photo)]
+        rows.append(((who, seconds_of(time) or -math.inf, photo.path), cells))
+    rows.sort(key=itemgetter(0))
+    write_csv(path, [*own, *listed.header], (cells for _, cells in rows))

@@ -1,28 +1,21 @@
-"""When and where photos were taken, from a list's cells or from their EXIF tags."""
+"""When and where photos were taken, from a list's cells or from a pattern's `time` group."""
 
-import contextlib
 import re
-from datetime import UTC, datetime
 
-from PIL import ExifTags, Image
-
+from reid.data.date_column import Cell, read_dates
+from reid.data.dates import IN_A_NAME, clock_of, from_serial, seconds_of, time_of
 from reid.data.placeholders import is_placeholder
+from reid.data.places import NOWHERE, place_of
 from reid.data.records import Listing, Reading, Sighting
+from reid.data.zones import in_zone, zone_named
 
-_YEAR_FIRST = re.compile(r"^(\d{4})[-:/.](\d\d?)[-:/.](\d\d?)")
-_TWELVE_HOURS = re.compile(
-    r"(?<=[\sT])(?P<hour>0?\d|1[0-2])(?P<rest>:\d\d(:\d\d(\.\d+)?)?)?\s*(?P<half>[ap])\.?\s?m\b\.?",
-    re.IGNORECASE,
-)
-# As file names have them: 20250301, 20250301_083000 and 2025-03-01_08-30-00.
-_IN_A_NAME = re.compile(
-    r"((?:19|20)\d\d)[-_.]?(0[1-9]|1[0-2])[-_.]?([0-2]\d|3[01])"
-    r"(?:[-_T ]?([01]\d|2[0-3])[-_.]?([0-5]\d)(?:[-_.]?([0-5]\d))?)?",
-    re.ASCII,
-)
+# A sighting's time where the list has a date that cannot be read. Lists often correct a camera's
+# clock, so that clock must not stand in for it.
+UNREAD = "unread"
 # The comma of 1,234 may be for decimals or for thousands, so that is not read.
 _NUMBER = re.compile(r"(?!-?[1-9]\d{0,2},\d{3}$)-?\d{1,19}([.,]\d+)?", re.ASCII)
-Cell = tuple[str, str]  # Where it stands, and its text.
+_CLOCK_AFTER_A_DAY = re.compile(r"[T ]+\d\d?:\d\d.*")  # Spreadsheets add a midnight to a day.
+_ZEROED = re.compile(r"0+[-:/.]0+[-:/.]0{4}[ T0:]*|0{4}[-:/.]0+[-:/.]0+[ T0:]*")
 
 
 class Sightings:
@@ -33,131 +26,110 @@ class Sightings:
 
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
-        self._places: list[tuple[str, float | None, float | None]] = []  # With each one's path.
+        self._places: dict[str, Sighting] = {}  # By path.
         self._times: list[Cell] = []
-        self._unread_place = ""  # The first.
+        self._unread_clocks: list[Cell] = []
+        self._unread_places: list[Cell] = []
 
     def add(
         self, path: str, origin: str, time: str, latitude: str, longitude: str, date: str = ""
     ) -> None:
         """`date` is for a list that gives it apart, though its `time` may hold it too."""
-        when = f"{date} {time}".strip()
-        if date and not time_of(when) and time_of(time):
-            when = time
-        self._times.append((origin, when))
-        north, east = place_of(latitude, longitude)
-        self._places.append((path, north, east))
-        if (latitude or longitude) and north is None and not self._unread_place:
-            self._unread_place = f"{origin}: '{latitude} {longitude}'"
+        self._times.append((origin, self._joined(origin, _filled(date), _filled(time))))
+        place = place_of(latitude, longitude)
+        if place != NOWHERE:
+            self._places[path] = Sighting("", *place)
+        elif _filled(latitude) or _filled(longitude):
+            self._unread_places.append((origin, f"{latitude} {longitude}"))
+
+    def _joined(self, origin: str, date: str, time: str) -> str:
+        """One text for both. Only in a column of dates is a number clearly a spreadsheet's day."""
+        date = from_serial(date) or date
+        if not (date and time):
+            return date or time
+        if clock := clock_of(time):
+            return f"{_CLOCK_AFTER_A_DAY.sub('', date)} {clock}"
+        if _is_date(time):
+            return time
+        self._unread_clocks.append((origin, time))
+        return date
 
     def report(self, listing: Listing) -> None:
-        dates = read_times(self._times, "The list's entries", listing)
-        listing.sightings = {
-            path: Sighting(date, north, east)
-            for (path, north, east), date in zip(self._places, dates, strict=True)
-        }
-        if self._unread_place:
+        if self._times:
+            read_times(self._times, "The list's entries", listing, self._reading)
+        for path, place in self._places.items():
+            time = listing.sightings.get(path, Sighting()).time
+            listing.sightings[path] = place._replace(time=time)
+        if self._unread_clocks:
             listing.warn(
-                f"{self._unread_place} is not read as a place, nor others like it.",
-                "For sightings.csv, write decimal degrees, as in -25.5.",
+                _account(self._unread_clocks, "a time of day") + " They have only their day.",
+                "Write it as in 08:30.",
+            )
+        if self._unread_places:
+            listing.warn(
+                _account(self._unread_places, "a place"),
+                "Write both in degrees, as in -25.5 or 25°30'S. 0 and 0 stand for no fix.",
             )
 
 
-def read_times(cells: list[Cell], origin: str, listing: Listing) -> list[str]:
-    """Give each record the time in its cell, and return the dates as ISO 8601 writes them.
+def read_times(
+    cells: list[Cell], origin: str, listing: Listing, reading: Reading | None = None
+) -> None:
+    """Give each record the time in its cell, and each photo's sighting the date.
 
     The cells are dates or plain numbers, whichever most are: the two share no clock.
     """
-    texts = ["" if text == "-1" or is_placeholder(text) else text for _, text in cells]
+    reading = reading or Reading()
+    texts = [_filled(text) for _, text in cells]
     numbers = [float(t.replace(",", ".")) if _NUMBER.fullmatch(t) else None for t in texts]
     # Among other numbers, one that looks like a date does so by chance.
-    digits_are_dates = all(map(_IN_A_NAME.fullmatch, filter(_NUMBER.fullmatch, texts)))
-    dates = [
-        time_of(_with_separators(text)) if number is None or digits_are_dates else ""
-        for text, number in zip(texts, numbers, strict=True)
+    digits_are_dates = all(map(IN_A_NAME.fullmatch, filter(_NUMBER.fullmatch, texts)))
+    worded = [
+        (place, text if number is None or digits_are_dates else "")
+        for (place, _), text, number in zip(cells, texts, numbers, strict=True)
     ]
+    zone = zone_named(reading.time_zone)
+    dates = [in_zone(date, zone) for date in read_dates(worded, reading.day_first)]
     times = [seconds_of(date) for date in dates]
-    if numbers.count(None) < times.count(None) and not digits_are_dates:
+    are_numbers = numbers.count(None) < times.count(None) and not digits_are_dates
+    if are_numbers:
         times = numbers
         listing.notes.append("The times are plain numbers, so they give no dates for sightings.")
     listing.set_times(times, origin)
-    if unread := [cells[at] for at, time in enumerate(times) if time is None and texts[at]]:
-        place, text = unread[0]
+
+    unread = [at for at, time in enumerate(times) if time is None and texts[at]]
+    only_clocks = not any(dates) and all(clock_of(texts[at]) for at in unread)
+    if unread:
+        outcome = "Their sightings get no date, even if their files' tags have one."
+        if are_numbers or only_clocks:
+            outcome = "Their sightings get the camera's own time, if their files' tags have it."
+        else:
+            for at in unread:
+                dates[at] = UNREAD
         listing.warn(
-            f"{place}: {text!r} is not read as a time; {len(unread):,} image(s) have such a one.",
+            f"{_account([cells[at] for at in unread], 'a time')} {outcome}",
             "Write all as dates with the year first, as in 2025-03-01 08:30, or all as numbers.",
         )
-    return dates
+    _note_dates(dates, listing)
 
 
-def _with_separators(text: str) -> str:
-    match = _IN_A_NAME.fullmatch(text)
-    if not match:
-        return text
-    year, month, day, hour, minute, second = match.groups()
-    clock = f" {hour}:{minute}:{second or '00'}" if hour else ""
-    return f"{year}-{month}-{day}{clock}"
+def _note_dates(dates: list[str], listing: Listing) -> None:
+    """A photo with several boxes may have its date in only one of their rows."""
+    for record, date in zip(listing.records, dates, strict=True):
+        known = listing.sightings.setdefault(record.source.path, Sighting())
+        if date and known.time in ("", UNREAD):
+            listing.sightings[record.source.path] = Sighting(date)
 
 
-def seconds_of(date: str) -> float | None:
-    """Seconds since 1970, from what `time_of` gives. A time without a zone counts as UTC."""
-    if not date:
-        return None
-    time = datetime.fromisoformat(date)
-    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+def _filled(cell: str) -> str:
+    """The cell, unless it says that nothing is known."""
+    return "" if cell in ("", "-1") or _ZEROED.fullmatch(cell) or is_placeholder(cell) else cell
 
 
-def time_of(text: str) -> str:
-    """ISO 8601, from a date that has its year first or a month in words. Else nothing."""
-    text = _YEAR_FIRST.sub(lambda day: f"{day[1]}-{day[2]:0>2}-{day[3]:0>2}", text.strip("\0 "))
-    text = _TWELVE_HOURS.sub(_in_24_hours, text)
-    text = re.sub(r" (\d:)", r" 0\1", text)  # A spreadsheet saves 08:30 as 8:30.
-    with contextlib.suppress(ValueError):
-        time = datetime.fromisoformat(text)
-        has_clock_time = len(text) > len("2025-03-01")
-        return time.isoformat() if has_clock_time else time.date().isoformat()
-    for form in ("%d-%b-%Y %H:%M:%S", "%d-%b-%Y"):  # As Timelapse wrote them.
-        with contextlib.suppress(ValueError):
-            return datetime.strptime(text, form).isoformat()
-    return ""
+def _is_date(text: str) -> bool:
+    return bool(time_of(text, day_first=True) or time_of(text, day_first=False))
 
 
-def _in_24_hours(clock: re.Match[str]) -> str:
-    hour = int(clock["hour"]) % 12
-    if clock["half"].lower() == "p":
-        hour += 12
-    return f"{hour:02}{clock['rest'] or ':00'}"
-
-
-def place_of(latitude: str, longitude: str) -> tuple[float | None, float | None]:
-    """Latitude and longitude from decimal degrees, or None for both."""
-    with contextlib.suppress(ValueError):
-        north, east = (float(c.replace(",", ".").replace("−", "-")) for c in (latitude, longitude))
-        if abs(north) <= 90 and abs(east) <= 180:
-            return north, east
-    return None, None
-
-
-def from_exif(path: str, header_only: bool = False) -> Sighting:
-    """A PNG may have its tags after its pixels. `header_only` does not decode it to find out."""
-    try:
-        with Image.open(path) as image:
-            tags = Image.Image.getexif(image) if header_only else image.getexif()
-            taken = tags.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
-            place = tags.get_ifd(ExifTags.IFD.GPSInfo)
-    except Exception:  # Damaged files raise nearly anything inside the decoders.
-        return Sighting()
-    time = time_of(str(taken or tags.get(ExifTags.Base.DateTime, "")))
-    gps = ExifTags.GPS
-    latitude = _degrees(place.get(gps.GPSLatitude), place.get(gps.GPSLatitudeRef))
-    longitude = _degrees(place.get(gps.GPSLongitude), place.get(gps.GPSLongitudeRef))
-    return Sighting(time, latitude, longitude)
-
-
-def _degrees(parts: tuple[float, ...] | None, side: str | None) -> float | None:
-    """Decimal degrees from degrees, minutes and seconds, and a side such as "S"."""
-    with contextlib.suppress(TypeError, ValueError, ZeroDivisionError):
-        value = sum(float(part) / 60**at for at, part in enumerate(parts or ()))
-        if parts and value <= 180:
-            return round(-value if str(side).startswith(("S", "W")) else value, 7)
-    return None
+def _account(unread: list[Cell], kind: str) -> str:
+    place, text = unread[0]
+    return f"{place}: {text!r} is not read as {kind}; {len(unread):,} image(s) have such a one."

@@ -11,10 +11,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from reid.data.capture_tags import read_capture_tags
 from reid.data.clips import footage_hash
+from reid.data.dates import seconds_of
 from reid.data.public import times_in_names
 from reid.data.records import Listing, Tracking
-from reid.data.sightings import from_exif, seconds_of
 from reid.data.store import stamp_of
 from reid.data.video import frame_rate
 from reid.support.cache import TIMES, Entry
@@ -92,7 +93,7 @@ def capture_times(paths: Sequence[str], root: Path, cache: Path) -> list[float |
 
 
 def _taken(path: str) -> float | None:
-    return seconds_of(from_exif(path, header_only=True).time)
+    return seconds_of(read_capture_tags(path, header_only=True).taken.time)
 
 
 def _key(path: str) -> int:

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from reid.data.date_column import Cell
 from reid.data.public import find_home
 from reid.data.records import Listing, Record, Source
-from reid.data.sightings import Cell, read_times
+from reid.data.sightings import read_times
 from reid.support import delimited
 from reid.support.errors import UserError, require
 from reid.support.sheets import read_text

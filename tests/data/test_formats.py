@@ -243,10 +243,8 @@ def test_lists_in_two_columns_without_a_header_and_in_another_code_page(home, me
     timelapse = "File,RelativePath,DateTime,Lat,Lon\na_1.jpg,images,2025-03-01 08:00:00,-25.5,31"
     listing = read("csv", write(home / "t.csv", timelapse))
     assert listing.sightings == {str(home / "images/a_1.jpg"): ("2025-03-01T08:00:00", -25.5, 31)}
-    assert (
-        "year first"
-        in read("csv", write(home / "t.csv", "path,date\nimages/a_1.jpg,1/3/25")).findings[0].cure
-    )
+    with pytest.raises(UserError, match="year first"):
+        read("csv", write(home / "t.csv", "path,date\nimages/a_1.jpg,1/3/25"))
     (home / "bare.csv").write_bytes("images/a_1.jpg,Zoë\n".encode("cp1252"))
     cure = read("csv", home / "bare.csv").notes[-1].split()[-1].rstrip(".")
     assert read("csv", home / "bare.csv", cure).records[0].identity == "Zoë"
@@ -259,7 +257,7 @@ def test_lists_in_two_columns_without_a_header_and_in_another_code_page(home, me
     [
         (["2025/3/1 8:05", "-25.5", "31"], ("2025-03-01T08:05:00", -25.5, 31), 0),
         (["2025-03-01T08:05:00.5", "", ""], ("2025-03-01T08:05:00.500000", None, None), 0),
-        (["1/3/25", "25°30S", "31"], ("", None, None), 2),
+        (["30/2/25", "25°70S", "31"], ("unread", None, None), 2),
     ],
 )
 def test_a_time_or_a_place_is_read_or_reported(home, kind, cells, expected, warnings):

@@ -75,7 +75,7 @@ def test_an_image_has_one_time_however_it_is_read(tmp_path):
         (["20250301083000", "2025-03-01_08-30-02", "n/a"], [MORNING, MORNING + 2, None], 0),
         (["12.5", "0", "20250301", "", "-1"], [12.5, 0, 20_250_301, None, None], 0),
         (["2025-03-01 08:30", "2025-03-01 08:30", "7"], [MORNING, MORNING, None], 1),
-        (["01/03/2025", "08:30", "inf"], [None] * 3, 3),
+        (["31/02/2025", "08:30", "inf"], [None] * 3, 3),
     ],
 )
 def test_a_list_gives_dates_or_numbers_and_counts_the_rest(tmp_path, cells, expected, unread):

@@ -38,6 +38,7 @@ import { Shell } from "./shell.js";
 const MILLISECONDS_BETWEEN_LOOKS = 1000;
 let asked = 0;
 let drawn = 0;
+let offeredFor = ""; // The state of the catalogue for which the downloads were last listed.
 
 /**
  * Show some words, or hide their place if there are none. Words that are there already are left
@@ -184,6 +185,27 @@ function drawTools(now) {
   );
 }
 
+/**
+ * Listing the downloads takes a pass over all photos, so it is done only after a change.
+ * @param {Status} now
+ */
+async function drawDownloads(now) {
+  const state = JSON.stringify([now.counts, now.activity]);
+  if (state === offeredFor) return;
+  offeredFor = state;
+  /** @type {{files: string[], remarks: string[]} | null} */
+  const offer = await get("survey").catch(() => null);
+  if (state !== offeredFor) return;
+  if (!offer) {
+    offeredFor = "";
+    return;
+  }
+  for (const item of byId("export").querySelectorAll("li")) {
+    if (item.dataset.file) item.hidden = !offer.files.includes(item.dataset.file);
+  }
+  caution("remarks", offer.remarks);
+}
+
 async function look() {
   const turn = ++asked;
   /** @type {Status | null} */
@@ -199,6 +221,7 @@ async function look() {
   drawCatalogue(now);
   drawTraining(now);
   drawTools(now);
+  drawDownloads(now);
 }
 
 /**
@@ -218,6 +241,7 @@ async function act(button, address, body, meanwhile = "") {
     complain(error);
     return false;
   } finally {
+    offeredFor = "";
     await look();
     button.disabled = false;
   }
