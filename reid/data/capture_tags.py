@@ -73,7 +73,7 @@ def _xmp_values(packet: bytes | str | None) -> dict[str, str]:
         root = ElementTree.fromstring(_text(packet))
     except (ElementTree.ParseError, ValueError):
         return {}
-    values = {}
+    values: dict[str, str] = {}
     for description in root.iterfind(".//{*}Description"):
         values |= description.attrib
         values |= {child.tag: (child.text or "").strip() for child in description}

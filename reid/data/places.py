@@ -7,7 +7,7 @@ NOWHERE: Place = None, None
 
 _NUMBER = r"\d{1,3}(?:\.\d+)?"
 _ANGLE = re.compile(
-    rf"(?P<before>[NSEW])?\s*(?P<sign>[-+])?(?P<degrees>{_NUMBER}|\.\d+|\d(?:\.\d+)?E-\d\d?)"
+    rf"(?P<before>[NSEW])?\s*(?P<sign>[-+])?(?P<degrees>{_NUMBER}|\.\d+|\d(?:\.\d+)?E[-+]\d\d?)"
     rf"(?:(?:\s*(?:[°º˚:]|DEG)\s*|\s+)(?P<minutes>{_NUMBER})"
     rf"(?:(?:\s*['′’´:]\s*|\s+)(?P<seconds>{_NUMBER}))?)?"
     r"[\s°º˚'′’´\"″”]*(?P<after>[NSEW])?"

@@ -10,7 +10,7 @@ from reid.data.records import Listing, Reading, Sighting
 from reid.data.zones import in_zone, zone_named
 
 # A sighting's time where the list has a date that cannot be read. Lists often correct a camera's
-# clock, so that clock must not stand in for it.
+# clock, so that clock must not stand in for it. A reader may give it for a clock known to be wrong.
 UNREAD = "unread"
 # The comma of 1,234 may be for decimals or for thousands, so that is not read.
 _NUMBER = re.compile(r"(?!-?[1-9]\d{0,2},\d{3}$)-?\d{1,19}([.,]\d+)?", re.ASCII)
@@ -80,7 +80,7 @@ def read_times(
     The cells are dates or plain numbers, whichever most are: the two share no clock.
     """
     reading = reading or Reading()
-    texts = [_filled(text) for _, text in cells]
+    texts = ["" if text == UNREAD else _filled(text) for _, text in cells]
     numbers = [float(t.replace(",", ".")) if _NUMBER.fullmatch(t) else None for t in texts]
     # Among other numbers, one that looks like a date does so by chance.
     digits_are_dates = all(map(IN_A_NAME.fullmatch, filter(_NUMBER.fullmatch, texts)))
@@ -94,7 +94,10 @@ def read_times(
     are_numbers = numbers.count(None) < times.count(None) and not digits_are_dates
     if are_numbers:
         times = numbers
-        listing.notes.append("The times are plain numbers, so they give no dates for sightings.")
+        note = "The times are plain numbers, so they give no dates for sightings."
+        if all(map(from_serial, filter(None, texts))):
+            note += " If they are a spreadsheet's dates, name their column date."
+        listing.notes.append(note)
     listing.set_times(times, origin)
 
     unread = [at for at, time in enumerate(times) if time is None and texts[at]]
@@ -110,6 +113,7 @@ def read_times(
             f"{_account([cells[at] for at in unread], 'a time')} {outcome}",
             "Write all as dates with the year first, as in 2025-03-01 08:30, or all as numbers.",
         )
+    dates = [UNREAD if text == UNREAD else d for (_, text), d in zip(cells, dates, strict=True)]
     _note_dates(dates, listing)
 
 

@@ -84,6 +84,8 @@ def test_a_date_and_a_time_in_two_columns(tmp_path):
     listing = listed(tmp_path, "date;time", "14/3/25;dusk", "spring;", "n/a;", "0000-00-00;")
     assert [one.time for one in listing.sightings.values()] == ["2025-03-14", UNREAD, "", ""]
     assert "'spring'" in listing.findings[0].problem and "'dusk'" in listing.findings[1].problem
+    listing = listed(tmp_path, "time", UNREAD)
+    assert [one.time for one in listing.sightings.values()] == [UNREAD] and not listing.findings
 
 
 def test_the_surveys_zone_is_applied_and_checked(tmp_path):
@@ -102,7 +104,7 @@ def test_a_patterns_dates_are_sightings(tmp_path):
 def test_places(tmp_path):
     for latitude in ("-25.5", "−25,5", "25.5 S", "S25.5°", "25°30'S", "25° 30′ 0″ s", "-25 30"):
         assert place_of(latitude, "31°15'W") == (-25.5, -31.25), latitude
-    assert place_of("0", "31") == (0, 31)
+    assert place_of("0", "3.1E+01") == (0, 31)
     void = ["0;0", "nan;31", ";31", "91;31", "25;181", "25 E;31 N", "-25 N;31", "25°70';31"]
     listing = listed(tmp_path, "latitude;longitude", *void, "NA;NA")
     assert set(listing.sightings.values()) == {("", None, None)}
