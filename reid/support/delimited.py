@@ -1,6 +1,7 @@
 """Rows of delimited text, as people save it: any usual separator, titles, and blank rows.
 
-Lists, answers, catalogues' sheets, Camtrap DP and MOT files all find their start here.
+Lists, answers, catalogues' sheets, Camtrap DP and MOT files all find their start here. A sheet of
+a workbook takes the same way, with its rows split already.
 """
 
 import csv
@@ -8,27 +9,19 @@ import io
 import itertools
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
 from reid.support.errors import UserError
+from reid.support.rows import EARLY_ROWS, Row, Worksheet, require_none_lost
 from reid.support.sheets import plain_name, read_text, unguard
 
 DELIMITERS = ",;\t|"  # Of two that fit alike, the earlier is taken.
 FILE_NAME = re.compile(r"\w\.(jpe?g|png|bmp|webp|tiff?|hei[cf]|avif|mp4|avi)\b", re.IGNORECASE)
-# How far into a file its first row is looked for. Both were chosen by hand.
-_EARLY_ROWS = 100
-_EARLY_CHARACTERS = 65_536
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
+_EARLY_CHARACTERS = 65_536  # How far into a text its first row is looked for. Chosen by hand.
 
-
-class Row(NamedTuple):
-    line: int  # Where it begins, counted from 1.
-    cells: list[str]
-
-    @property
-    def filled(self) -> list[str]:
-        return [cell for cell in self.cells if cell]
+Content = str | Worksheet
 
 
 @dataclass(frozen=True)
@@ -40,6 +33,11 @@ class Sheet:
     delimiter: str
     first: Row  # The header, or the first row of data.
     titles: list[Row]  # The rows above that one.
+    worksheet: Worksheet | None = None  # A workbook has this in place of a text.
+
+    @property
+    def content(self) -> Content:
+        return self.worksheet or self.text
 
     @property
     def header(self) -> list[str]:
@@ -47,40 +45,78 @@ class Sheet:
 
     def rows(self) -> Iterator[tuple[str, list[str]]]:
         """The place and the cells of the first row and of each one after it."""
-        for line, cells in split_rows(self.path, self.text, self.delimiter):
+        if self.worksheet:
+            where = f"{self.path}, sheet {self.worksheet.name!r}, row"
+            rows = iter(self.worksheet.rows)
+        else:
+            where = f"{self.path}, line"
+            rows = split_rows(self.path, self.text, self.delimiter)
+        for line, cells in rows:
             if line >= self.first.line:
-                yield f"{self.path}, line {line}", cells
+                yield f"{where} {line}", self.first.cells if line == self.first.line else cells
 
     def body(self, has_header: bool = True) -> Iterator[tuple[str, list[str]]]:
         """The place and the cells of each row of data, with one cell for each column."""
+        for place, cells in self.unchecked_body(has_header):
+            require_none_lost(place, cells)
+            yield place, cells
+
+    def unchecked_body(self, has_header: bool) -> Iterator[tuple[str, list[str]]]:
+        """As `body`, for a reader that uses only some cells, and checks that none is lost."""
         width = len(self.first.cells)
         for place, cells in self.rows():
-            if has_header and cells == self.header:  # Joined files repeat it.
-                continue
             if any(cells[width:]):
                 raise UserError(
                     f"{place} has more cells than the header. "
                     f"Quote the cells that hold {self.delimiter!r}."
                 )
-            yield place, cells[:width] + [""] * (width - len(cells))
+            cells = _padded(cells, width)
+            if not (has_header and cells == self.header):  # Joined files repeat it.
+                yield place, cells
+
+
+def _padded(cells: list[str], width: int) -> list[str]:
+    return cells[:width] + [""] * (width - len(cells))
+
+
+def read_content(
+    path: Path, worksheet: str | None, fit: Callable[[Worksheet], int], cure: str
+) -> Content:
+    """A file's text, or by its ending a workbook's sheet, which `read_worksheet` chooses."""
+    if path.suffix.lower() not in WORKBOOK_SUFFIXES:
+        return read_text(path)
+    from reid.support.workbook import read_worksheet  # openpyxl is slow to import.
+
+    return read_worksheet(path, worksheet, fit, cure)
 
 
 def find_sheet(
-    path: Path, text: str, is_first: Callable[[Row], bool], delimiters: str = DELIMITERS
+    path: Path, content: Content, is_first: Callable[[Row], bool], delimiters: str = DELIMITERS
 ) -> Sheet | None:
     """Find the earliest row that `is_first` accepts, and the separator that makes it widest."""
+    text, worksheet = (content, None) if isinstance(content, str) else ("", content)
     found = []
-    for delimiter in delimiters:
-        rows = split_rows(path, text[:_EARLY_CHARACTERS], delimiter, check_quotes=False)
-        early = list(itertools.islice(rows, _EARLY_ROWS))
+    for delimiter, early in _early_rows(path, content, delimiters).items():
         for at, row in enumerate(early):
             if is_first(row):
-                found.append(Sheet(path, text, delimiter, row, titles=early[:at]))
+                found.append(Sheet(path, text, delimiter, row, early[:at], worksheet))
                 break
     return max(found, key=lambda sheet: len(sheet.first.cells), default=None)
 
 
-def find_header(path: Path, text: str, column: str) -> Sheet | None:
+def _early_rows(path: Path, content: Content, delimiters: str) -> dict[str, list[Row]]:
+    """The first rows, as each separator splits them. A worksheet's are as if saved with commas."""
+    if isinstance(content, Worksheet):
+        width = max((len(row.cells) for row in content.rows), default=0)
+        return {",": [Row(n, _padded(cells, width)) for n, cells in content.rows[:EARLY_ROWS]]}
+    early = {}
+    for delimiter in delimiters:
+        rows = split_rows(path, content[:_EARLY_CHARACTERS], delimiter, check_quotes=False)
+        early[delimiter] = list(itertools.islice(rows, EARLY_ROWS))
+    return early
+
+
+def find_header(path: Path, content: Content, column: str) -> Sheet | None:
     """The sheet whose header has this column."""
     wanted = plain_name(column)
 
@@ -88,27 +124,42 @@ def find_header(path: Path, text: str, column: str) -> Sheet | None:
         return wanted in map(plain_name, row.cells)
 
     # A title of one cell, such as "Answer", may look like the header under it.
-    with_others = find_sheet(path, text, lambda row: has_column(row) and len(row.filled) > 1)
-    return with_others or find_sheet(path, text, has_column)
+    with_others = find_sheet(path, content, lambda row: has_column(row) and len(row.filled) > 1)
+    sheet = with_others or find_sheet(path, content, has_column)
+    if sheet and isinstance(content, Worksheet):
+        # A header of several rows has this column's name merged over them all. The lowest counts.
+        for row in itertools.takewhile(has_column, content.rows[len(sheet.titles) + 1 :]):
+            pairs = itertools.zip_longest(row.cells, sheet.header)
+            names = [lower or upper for lower, upper in pairs]
+            sheet = replace(sheet, first=Row(row.line, names))
+    return sheet
 
 
-def no_column(path: Path, text: str, column: str, cure: str) -> UserError:
+def no_column(path: Path, content: Content, column: str, cure: str) -> UserError:
     """The error for a header that was not found."""
-    try:
-        list(split_rows(path, text, ","))
-    except UserError as open_quote:  # It may be what hides the header.
-        return open_quote
+    where = str(path)
+    if isinstance(content, Worksheet):
+        where += f", sheet {content.name!r},"
+    else:
+        try:
+            list(split_rows(path, content, ","))
+        except UserError as open_quote:  # It may be what hides the header.
+            return open_quote
     return UserError(
-        f"{path} has no column named {column!r} in its first {_EARLY_ROWS} rows. {cure}"
+        f"{where} has no column named {column!r} in its first {EARLY_ROWS} rows. {cure}"
     )
 
 
-def open_sheet(path: Path, column: str, cure: str) -> Sheet:
-    """Read a file that must have a header with this column."""
-    text = read_text(path)
-    sheet = find_header(path, text, column)
+def open_sheet(path: Path, column: str, cure: str, worksheet: str | None = None) -> Sheet:
+    """Read a text or a workbook that must have a header with this column."""
+
+    def has_header(sheet: Worksheet) -> bool:
+        return find_header(path, sheet, column) is not None
+
+    content = read_content(path, worksheet, has_header, "Hide or delete all but one of them.")
+    sheet = find_header(path, content, column)
     if sheet is None:
-        raise no_column(path, text, column, cure)
+        raise no_column(path, content, column, cure)
     return sheet
 
 

@@ -19,7 +19,7 @@ from reid.support.files import atomic
 MAX_BYTES = 1 << 30
 MAX_ROWS = 5_000_000
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx and .ods, which are ZIP; and .xls
+_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # ZIP, as .ods and .numbers are; and .xls
 _FORMULA = re.compile(r"'*[=+\-@\t\r\n]")
 _NUMBER = re.compile(r"\d+([.,]\d+)?(e[+-]?\d+)?", re.IGNORECASE)
 _LARGEST_NUMBER = 1e9  # No pixel, frame or track has a higher number. Chosen by hand.
@@ -47,7 +47,8 @@ def read_text(path: Path) -> str:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     require(
         not data.startswith(_WORKBOOK_STARTS),
-        f"{path} is a workbook or an archive, not text. Save it as “CSV UTF-8”.",
+        f"{path} is a workbook or an archive, not text. Save it as “CSV UTF-8”. A list may also be "
+        "saved as .xlsx, with that ending, but not as .xls, .ods or .numbers.",
     )
     # Old Windows tools end a file with Ctrl-Z, and joined files have byte-order marks inside.
     text = _decode(path, data).replace("\ufeff", "").rstrip("\x1a")

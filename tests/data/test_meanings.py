@@ -9,7 +9,7 @@ from PIL import Image
 from reid import UserError
 from reid.data.decode import decode
 from reid.data.folder import PatternMismatch, read_folder
-from reid.data.records import Reading, Source, track_codes
+from reid.data.records import Reading, Record, Source, track_codes
 from reid.data.spreadsheet import read_spreadsheet
 from reid.support.sheets import write_csv
 from tests.data.test_layouts import MARKET, labels, splits_of, touch
@@ -127,7 +127,7 @@ def test_a_list_with_its_own_folder_suffix_and_splits(listed, tmp_path):
         listed(text, "dataset.ignore=[split]")
     place = f"dataset.image_folder={tmp_path / 'pictures'}", "dataset.suffix=png"
     (record,) = listed(text, *place, "dataset.splits={fit:train}", "dataset.ignore=[Track]").train
-    assert record == (Source(f"{tmp_path}/pictures/b.png"), "", "", "", "train", None)
+    assert record == Record(Source(f"{tmp_path}/pictures/b.png"), split="train")
 
 
 @pytest.mark.parametrize("word", ["unknown", "Unknown male", "?", "N/A", "new_whale", "unbekannt"])

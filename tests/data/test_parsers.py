@@ -99,11 +99,11 @@ def test_what_is_no_text_is_refused(file, data):
         sheets.read_text(file)
 
 
-def test_other_column_names_can_be_mapped_and_unread_ones_are_named(file):
+def test_other_column_names_can_be_mapped_and_the_rest_is_kept(file):
     file.write_text('File Name,Individual,notes,bbox\na.jpg,x,hello,"[1, 2, 3, 4]"\n')
     listing = read_spreadsheet(file, {"path": "file_name", "identity": "individual"})
     assert (listing.records[0].identity, listing.records[0].source.box) == ("x", (1, 2, 3, 4))
-    assert "Did not read notes" in listing.notes[1]
+    assert listing.records[0].details == (("notes", "hello"),) and "Kept notes" in listing.notes[1]
 
 
 @pytest.mark.parametrize(
@@ -195,7 +195,7 @@ def test_a_header_tells_the_class_from_the_score(file):
 
 @pytest.mark.parametrize(
     ("header", "missing"),
-    [("frame,id,cx,cy,w,h", "left, top"), ("Spur,Bild,links,oben,Breite,Tiefe", "frame, id")],
+    [("frame,id,u,v,w,h", "left, top"), ("Spur,Bild,links,oben,Breite,Tiefe", "frame, id")],
 )
 def test_a_mot_header_that_is_not_understood_is_refused(file, header, missing):
     file.write_text(f"{header}\n1,3,10,20,30,40")
@@ -208,7 +208,8 @@ def test_a_mot_header_that_is_not_understood_is_refused(file, header, missing):
 )
 def test_a_title_is_no_row_and_a_row_is_no_header(file, text):
     file.write_text(text)
-    assert read_spreadsheet(file).records == [Record(Source(f"{file.parent}/a.jpg"))]
+    (record,) = read_spreadsheet(file).records
+    assert record._replace(details=()) == Record(Source(f"{file.parent}/a.jpg"))
 
 
 def test_a_list_without_a_header_may_start_with_an_empty_label(file):
