@@ -120,8 +120,8 @@ def _usual_places(clip: Path, alone: bool) -> list[Path]:
 
 
 def _named_after(clip: Path, folder: Path) -> list[Path]:
-    """clip.txt and clip.csv, then clip.mp4.txt and clip.mp4.csv."""
-    return [folder / f"{name}{ending}" for name in (_name(clip), clip.name) for ending in _TEXT]
+    """clip.mp4.txt and clip.mp4.csv, which fit no other video, then clip.txt and clip.csv."""
+    return [folder / f"{name}{ending}" for name in (clip.name, _name(clip)) for ending in _TEXT]
 
 
 def _name(clip: Path) -> str:

@@ -8,9 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reid.data.boxes import Sieve, size_of
+from reid.data.boxes import Sieve, as_box, size_of
 from reid.data.clips import find_clips, footage_hash, frames_of
 from reid.data.corners import Form, are_corners, cannot_be_corners, form_of, from_corners
+from reid.data.frame_size import (
+    Size,
+    StatedSize,
+    Tracks,
+    check_size,
+    refuse_middles,
+    size_in_seqinfo,
+)
 from reid.data.mot_file import Line, MotFile
 from reid.data.records import Box, Listing, Reading, Record, Source, Tracking
 from reid.data.video import frame_rate, frame_times
@@ -21,6 +29,8 @@ from reid.support.errors import UserError, require
 _MOST_CLASSES = 20
 # So many lines show of most files that their boxes are no corners. It was chosen by hand.
 _FIRST_LINES = 1000
+# Ground truth also has the hidden parts of a box. One that is half visible has its middle inside.
+_HALF_VISIBLE = 0.5
 
 
 class Detection(NamedTuple):
@@ -33,12 +43,17 @@ def read_mot(
     root: Path, mot: Path | None, stride: int, min_score: float | None, reading: Reading
 ) -> Listing:
     """`root` is a video, a folder of frames, or a tree of either."""
+    require(
+        reading.vid_stride in (None, 1),
+        "dataset.vid_stride is for YOLO's labels. In a tracker's file, give each frame the number "
+        "that it has in the clip, and leave that setting out.",
+    )
     listing = Listing([])
     tracking = listing.tracking
     sieve = Sieve(reading, min_score)
     clips = find_clips(root, mot, listing)
     if reading.corners is None:
-        forms = {str(file): _form_of_boxes(clip, file) for clip, file in clips}
+        forms = {str(file): _form_of_boxes(clip, file, reading) for clip, file in clips}
         tracking.corners = are_corners(forms, listing)
     else:
         tracking.corners = reading.corners
@@ -47,15 +62,22 @@ def read_mot(
     for clip, file in clips:
         camera = str(clip)
         frames = None if clip.is_file() else frames_of(clip)
-        detections, tracking.shifts[camera] = _detections(file, reading, sieve, listing)
+        detections, tracking.shifts[camera] = _detections(file, reading, sieve, listing, clip)
         footage = footage_hash([camera] if frames is None else sorted(frames.values()))
         original = originals.setdefault((footage, hash(tuple(detections))), clip)
         if original != clip:
             copies.append(f"{clip} of {original}")
             continue
+        for other, its_file in tracking.files.items():
+            require(
+                its_file != file,
+                f"{file} could hold the boxes of {other} or of {clip}. Give each clip a name and "
+                "a file of its own, or move one away.",
+            )
         if frames is None:
             tracking.rates[camera] = frame_rate(camera)
             tracking.times[camera] = frame_times(camera)
+            _warn_of_a_stride(file, detections, len(tracking.times[camera]), listing)
         else:
             _require_frames(clip, frames, file, detections)
             tracking.frames |= {path: number for number, path in frames.items()}
@@ -99,23 +121,98 @@ def boxes_in(path: Path, corners: bool | None = None) -> np.ndarray:
     return np.array(sorted(rows), float)
 
 
-def _form_of_boxes(clip: Path, path: Path) -> Form:
+def _form_of_boxes(clip: Path, path: Path, reading: Reading) -> Form:
     file = MotFile(path)
-    if cannot_be_corners([line.box for line in file.lines(_FIRST_LINES)]):
+    if file.names_middles or cannot_be_corners([line.box for line in file.lines(_FIRST_LINES)]):
         return Form.SIZES
     if file.names_corners:
         return Form.CORNERS
-    footage = [str(clip)] if clip.is_file() else list(frames_of(clip).values())
-    size = size_of(footage[0]) if footage else None
+    stated = _stated_size(clip, file, reading)
+    size = stated.size if stated else _size_of_clip(clip)
     return form_of([line.box for line in file.lines()], lambda _: size)
 
 
+def _size_of_clip(clip: Path) -> Size | None:
+    footage = [str(clip)] if clip.is_file() else frames_of(clip).values()
+    return next(filter(None, map(size_of, footage)), None)
+
+
+def _stated_size(clip: Path, file: MotFile, reading: Reading) -> StatedSize | None:
+    """What the setting says, or else the file's columns, or else its sequence."""
+    if reading.frame_size:
+        width, height = reading.frame_size
+        return StatedSize((width, height), "dataset.frame_size")
+    if reading.frame_size is not None:  # An empty list takes each clip as it is.
+        return None
+    if size := file.frame_size():
+        return StatedSize(size, str(file.path))
+    return size_in_seqinfo(clip, file.path)
+
+
+def _fitted(
+    lines: list[Line], clip: Path, file: MotFile, reading: Reading, listing: Listing
+) -> list[Line]:
+    """The lines with their boxes in the clip's pixels. A size that the user gives is trusted."""
+    size = _size_of_clip(clip)
+    if size is None:  # Decoding reports it.
+        return lines
+    stated = _stated_size(clip, file, reading)
+    if reading.frame_size is None:
+        tracks = _visible_tracks(file.path, lines)
+        if file.may_give_middles and not listing.tracking.corners:
+            refuse_middles(tracks, stated.size if stated else size)
+        check_size(tracks, size, stated, listing)
+    if stated is None or stated.size == size:
+        return lines
+    (width, height), origin = stated
+    listing.notes.append(
+        f"Scaled the boxes of {file.path} from {width}×{height}, which {origin} gives, to the "
+        f"clip's {size[0]}×{size[1]}."
+    )
+    across, down = size[0] / width, size[1] / height
+    boxes = np.round(np.array([line.box for line in lines]) * (across, down, across, down), 2)
+    return [line._replace(box=as_box(box)) for line, box in zip(lines, boxes, strict=True)]
+
+
+def _visible_tracks(path: Path, lines: list[Line]) -> Tracks:
+    if _is_ground_truth(lines):
+        lines = [line for line in lines if line.score and (line.visibility or 0) >= _HALF_VISIBLE]
+    rows = np.unique(np.array([(line.track, *line.box) for line in lines]).reshape(-1, 5), axis=0)
+    return Tracks(path, rows[:, 0], rows[:, 1:])
+
+
+def _warn_of_a_stride(
+    file: Path, detections: list[Detection], frames: int, listing: Listing
+) -> None:
+    """A tracker that skips frames may count only those that it saw, and then ends early."""
+    last = detections[-1].frame if detections else 0
+    stride = frames // max(last, 1)
+    if 1 < stride < last and frames // stride - last <= 1:
+        listing.warn(
+            f"The boxes of {file} end at frame {last:,} of {frames:,}, as if the tracker had a "
+            f"stride of {stride} and counted only the frames that it saw.",
+            "If so, they are cut from the wrong frames: give each its number in the video.",
+        )
+
+
 def _detections(
-    path: Path, reading: Reading, sieve: Sieve, listing: Listing
+    path: Path, reading: Reading, sieve: Sieve, listing: Listing, clip: Path | None = None
 ) -> tuple[list[Detection], int]:
-    """The sorted boxes that are kept, and what was added to the file's frames to count from 1."""
+    """The sorted boxes that are kept, and what was added to the file's frames to count from 1.
+
+    They are in the pixels of the `clip`, if there is one.
+    """
     file = MotFile(path)
     lines = file.lines()
+    if listing.tracking.corners:
+        require(
+            not file.names_middles,
+            f"{path} gives middles and sizes, not corners. Write all files alike, and leave "
+            "dataset.corners out.",
+        )
+        lines = [line._replace(box=from_corners(*line.box)) for line in lines]
+    if clip:
+        lines = _fitted(lines, clip, file, reading, listing)
     shift = 1 - _first_frame(path, lines, reading, listing)
     class_for_score = not file.has_header and _has_class_for_score(lines)
     if class_for_score:
@@ -131,8 +228,6 @@ def _detections(
 
     kept = []
     for place, frame, track, box, score, classes, visibility, may_be_world in lines:
-        if listing.tracking.corners:
-            box = from_corners(*box)
         if class_for_score:
             classes = [f"{score:g}"] if score is not None and score >= 0 else []
             score = None

@@ -6,38 +6,21 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from reid.data.boxes import numbered_sides
+from reid.data.mot_header import MIDDLE, WORLD, columns_named, plain
 from reid.data.records import Box
-from reid.support.delimited import DELIMITERS, Row, find_sheet
+from reid.support.delimited import DELIMITERS, find_sheet
 from reid.support.errors import UserError, require
+from reid.support.rows import Row
 from reid.support.sheets import Numbers, read_text
 
 _FORM = "frame,id,left,top,width,height,score"
 _STANDARD = ("frame", "id", "left", "top", "width", "height", "score", "class", "visibility")
 _REQUIRED = 6  # The frame, the track and the box.
 _ABSENT = {"score": "1", "class": "-1", "visibility": "-1"}  # For the files that we write.
-_FIELDS = (*_STANDARD, "name")  # A header may give the class's name beside its number.
+_FRAME_SIZE = ("frame width", "frame height")
+_FIELDS = (*_STANDARD, "name", *_FRAME_SIZE)  # `name` is the class's, beside its number.
+_NO_TRACK = ("", "none", "nan", "na")  # As programs write a box that their tracker did not take.
 
-# What headers call each field, without case and punctuation. The first that a header has is taken,
-# since MOTChallenge's own has bb_left for the box, and also x for the place in the world.
-# Numbered corners, such as x1, stand where {} is.
-_NAMES = {
-    "frame": "frame frameid frameindex frameidx framenumber framenum frameno fn",
-    "id": "trackid trackerid trackingid trackletid targetid objectid objid track tid id identity "
-    "identitynumber personid pedestrianid pid vehicleid carid animalid individualid instanceid",
-    "left": "bbleft bboxleft left xmin {} bboxx tlx topleftx x",
-    "top": "bbtop bboxtop top ymin {} bboxy tly toplefty y",
-    "width": "bbwidth bboxwidth bboxw w width",
-    "height": "bbheight bboxheight bboxh h height",
-    "right": "bbright bboxright right xmax {}",
-    "bottom": "bbbottom bboxbottom bottom ymax {}",
-    "score": "score conf confidence confidencescore detectionconfidence detectionscore detconf "
-    "detconfidence detscore trackconf trackscore prob probability flag notignored active",
-    "class": "classid class cls clsid categoryid category objectcategory label",
-    "name": "classname clsname categoryname labelname species label class category",
-    "visibility": "visibility vis visibilityratio",
-}
-_WORLD = ("x", "y", "z")  # The last three columns of MOTChallenge's own header.
 # A title may use a few of those words by chance. This was chosen by hand.
 _NAMES_IN_A_HEADER = 4
 # A cell of so many words reads as a phrase, not as a column's name. This was chosen by hand.
@@ -49,7 +32,7 @@ class Line(NamedTuple):
     place: str
     frame: int
     track: int
-    box: Box  # As the file has it, so perhaps corners.
+    box: Box  # From its left and top edges. The rest is as the file has it, so perhaps corners.
     score: float | None  # In ground truth, a flag.
     classes: list[str]  # The spellings of its class: its name, its number, or both.
     visibility: float | None
@@ -70,6 +53,8 @@ class MotFile:
         self._header: list[str] = []  # Each column's name.
         self._columns: dict[str, int] = {}  # Each field's column; empty without a header.
         self.names_corners = False  # Whether the header names right and bottom edges.
+        self.names_middles = False  # Whether it names the middle in place of left and top.
+        self._clip_column: int | None = None  # One that names each line's video or camera.
         self._is_numbered = False  # Whether the header only numbers the columns.
         self._long_title: Row | None = None  # One that has as many parts as a header.
         self._find_header()
@@ -78,11 +63,38 @@ class MotFile:
     def has_header(self) -> bool:
         return bool(self._columns)
 
+    @property
+    def may_give_middles(self) -> bool:
+        """Whether nothing but the format says that a box starts with its left and top edges."""
+        return not self._is_named or plain(self._header[self._columns["left"]]) in ("x", "bboxx")
+
+    def frame_size(self) -> tuple[int, int] | None:
+        """The frames' width and height, if columns give them."""
+        if not set(_FRAME_SIZE) <= self._columns.keys():
+            return None
+        numbers, sizes = Numbers(self._sheet.delimiter), set()
+        for place, cells in self._body():
+            fields = self._fields(cells)
+            width, height = (round(numbers.read(fields.get(f) or "0", place)) for f in _FRAME_SIZE)
+            if min(width, height) > 1:
+                sizes.add((width, height))
+        require(
+            len(sizes) < 2,
+            f"{self.path} gives {len(sizes)} sizes for its frames. Write one file for each clip.",
+        )
+        return next(iter(sizes), None)
+
     def rows(self) -> Iterator[tuple[str, list[str]]]:
         """The place and the fields of each line, in the standard order."""
         in_order = self._is_in_standard_order()
         for place, cells in self._body():
-            yield place, _trimmed(cells if in_order else self._reordered(cells))
+            fields = _trimmed(cells if in_order else self._reordered(cells))
+            if self._is_named:
+                fields[1] = _track_in(fields[1])
+            if self.names_middles:
+                left, top, _, _ = self._parse(place, cells, Numbers()).box
+                fields[2:4] = f"{left:.10g}", f"{top:.10g}"
+            yield place, fields
 
     def lines(self, limit: int | None = None) -> list[Line]:
         """The lines as numbers: all, or the first `limit`."""
@@ -90,6 +102,7 @@ class MotFile:
         lines = [self._parse(*row, numbers) for row in itertools.islice(self._body(), limit)]
         if limit is None:
             numbers.check()
+            self._require_one_clip()
         require(lines, f"{self.path} holds no boxes. A MOT line is {_FORM}.")
         return lines
 
@@ -117,6 +130,17 @@ class MotFile:
             if not cells[0].startswith("#") and cells != self._header_row:
                 yield place, cells
 
+    def _require_one_clip(self) -> None:
+        if (at := self._clip_column) is None:
+            return
+        clips = sorted({cells[at] for _, cells in self._body() if any(cells[at : at + 1])})
+        require(
+            len(clips) < 2,
+            f"{self.path} has the boxes of {len(clips):,} clips, such as "
+            f"{' and '.join(map(repr, clips[:2]))} in the column {self._header[at]}. Write one "
+            "file for each clip, or rename that column if it means something else.",
+        )
+
     def _unread(self) -> list[str]:
         """The header's columns that give no field, and those beyond the header's end."""
         if not self._is_named:
@@ -130,7 +154,7 @@ class MotFile:
         """Take the nearest row above the data that names columns. Refuse one that is not clear."""
         for title in reversed(self._sheet.titles):
             names = _names_in(title)
-            columns = _columns_named(names)
+            columns = columns_named(names)
             if _is_numbered_header(title):
                 self._is_numbered = True
                 columns = dict(zip(_STANDARD, map(names.index, title.filled), strict=False))
@@ -144,6 +168,9 @@ class MotFile:
             if "right" in columns and "bottom" in columns:  # Any width is then the image's.
                 self.names_corners = True
                 columns |= {"width": columns["right"], "height": columns["bottom"]}
+            elif MIDDLE[0] in columns:
+                self.names_middles = True
+                columns |= {"left": columns[MIDDLE[0]], "top": columns[MIDDLE[1]]}
             missing = [field for field in _STANDARD[:_REQUIRED] if field not in columns]
             require(
                 not missing,
@@ -153,6 +180,7 @@ class MotFile:
             )
             self._header_row, self._header = title.cells, names
             self._columns = {field: columns[field] for field in _FIELDS if field in columns}
+            self._clip_column = columns.get("clip")
             self._pass_over_row_numbers(title)
             return
 
@@ -164,11 +192,11 @@ class MotFile:
     def _pass_over_row_numbers(self, title: Row) -> None:
         """A database calls its row numbers id, and then another column holds the tracks."""
         at = self._columns["id"]
-        others = [name for name in self._unread() if _plain(name) not in _WORLD]
-        if _plain(self._header[at]) != "id" or not others or not self._ids_number_the_rows():
+        others = [name for name in self._unread() if plain(name) not in WORLD]
+        if plain(self._header[at]) != "id" or not others or not self._ids_number_the_rows():
             return
         without_id = [*self._header[:at], "", *self._header[at + 1 :]]
-        columns = _columns_named(without_id)
+        columns = columns_named(without_id)
         require(
             "id" in columns,
             f"{self.path}, line {title.line}: the column id differs in every line, so the tracks "
@@ -208,6 +236,8 @@ class MotFile:
         cells = _trimmed(cells)
         require(len(cells) >= _REQUIRED, f"{place} has {len(cells)} fields. A MOT line is {_FORM}.")
         fields = self._fields(cells)
+        if self._is_named:
+            fields["id"] = _track_in(fields.get("id", ""))
         frame, track, left, top, width, height = (
             numbers.read(fields.get(field, ""), place) for field in _STANDARD[:_REQUIRED]
         )
@@ -222,6 +252,8 @@ class MotFile:
         last_standard = self._columns.get("frame", 0) + len(_STANDARD)  # After any row numbers.
         may_be_world = not self._is_named and len(cells) > last_standard
         visibility = None if may_be_world else _number_in(fields.get("visibility", ""))
+        if self.names_middles:
+            left, top = round(left - width / 2, 6), round(top - height / 2, 6)
         box = left, top, width, height
         return Line(place, int(frame), int(track), box, score, classes, visibility, may_be_world)
 
@@ -249,26 +281,14 @@ def _names_in(row: Row) -> list[str]:
     return re.split(r"[,;\t|]+" if re.search(r"[,;\t|]", comment) else " +", comment)
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"\(.*\)|[\W_]", "", name).casefold()
-
-
-def _columns_named(header: list[str]) -> dict[str, int]:
-    """The column of each field that a header names."""
-    names = list(map(_plain, header))
-    numbered = numbered_sides(names)
-    columns = {}
-    for field, spellings in _NAMES.items():
-        accepted = spellings.format(numbered.get(field, "")).split()
-        if present := [name for name in accepted if name in names]:
-            columns[field] = names.index(present[0])
-    return columns
-
-
 def _trimmed(cells: list[str]) -> list[str]:
     while cells and not cells[-1]:
         cells = cells[:-1]
     return cells
+
+
+def _track_in(cell: str) -> str:
+    return "-1" if cell.casefold() in _NO_TRACK else cell
 
 
 def _class_in(cell: str) -> str:

@@ -2,8 +2,6 @@
 
 import cmath
 import math
-import os
-import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,9 +10,8 @@ import yaml
 
 from reid.data.boxes import Sieve, Sizes, is_video
 from reid.data.corners import from_corners
-from reid.data.folder import read_paths, require_images
-from reid.data.records import Box, Listing, Reading, Record, Source
-from reid.data.walk import IMAGE_SUFFIXES, all_files, sort_files, warn_of_other_media
+from reid.data.records import Box, Listing, Reading, Record
+from reid.data.yolo_files import find_labels
 from reid.data.yolo_lines import KeyPoints, Line, find_layout
 from reid.support.delimited import split_rows
 from reid.support.errors import UserError, require
@@ -39,7 +36,7 @@ def read_yolo(
     listing, sieve = Listing([]), Sieve(reading, min_score)
     home = root.parent if root.is_file() else root
     require(home.is_dir(), f"{root} is not a folder. Name the folder that holds your images.")
-    labelled, images = _find_labels(root, home, pattern, reading, listing)
+    labelled, images = find_labels(root, home, pattern, reading, listing)
     description = _read_description(home)
     lines = _read_lines(labelled)
     layout = find_layout(lines, reading.shape, description.key_points)
@@ -60,71 +57,6 @@ def read_yolo(
     if outlines:
         listing.notes.append(f"{outlines:,} outlines are read as the boxes around them.")
     return sieve.finish(root, listing, images)
-
-
-def _find_labels(
-    root: Path, home: Path, pattern: str | None, reading: Reading, listing: Listing
-) -> tuple[dict[str, Record], list[str]]:
-    """The image or frame of each label file, and the paths of all images.
-
-    `root` is the folder `home`, or one file in it.
-    """
-    whole_folder = root == home
-    files = [f"{home}/{file}" for file in all_files(home)]
-    texts = {file for file in files if file.endswith(".txt")}
-    videos = [file for file in files if is_video(file) and (whole_folder or file == str(root))]
-    labelled = _labelled_frames(videos, texts)
-    images = []
-    has_images = whole_folder and any(file.lower().endswith(IMAGE_SUFFIXES) for file in files)
-    if has_images or not labelled:
-        names, others = sort_files(home)
-        if labelled:  # Then the videos are not passed over.
-            others = [file for file in others if not is_video(file)]
-        found = Listing([])
-        warn_of_other_media(home, others, found)
-        require_images(home, names, found)
-        read_paths(home, names, pattern, reading, found)
-        listing.notes += found.notes
-        listing.findings += found.findings
-        for record in found.records:
-            images.append(record.source.path)
-            if label_file := _label_file_of(record.source.path):
-                labelled[label_file] = record
-    lone = sorted(file for file in texts - labelled.keys() if "/labels/" in file)
-    if lone and whole_folder:
-        listing.warn(f"{len(lone):,} label files have no image, such as {lone[0]}.", "Add them.")
-    return labelled, images
-
-
-def _label_file_of(image: str) -> str | None:
-    stem = os.path.splitext(image)[0]
-    before, _, after = stem.rpartition("/images/")
-    folder, name = os.path.split(stem)
-    places = (f"{before}/labels/{after}.txt", f"{stem}.txt", f"{folder}/labels/{name}.txt")
-    return next(filter(os.path.isfile, places), None)
-
-
-def _labelled_frames(videos: list[str], texts: set[str]) -> dict[str, Record]:
-    """NAME_7.txt is frame 7, counted from 1, of the video NAME in its folder or one above it."""
-    if not videos:
-        return {}
-    video_at = {(Path(video).parent, Path(video).stem): video for video in videos}
-    found = []
-    for text in texts:
-        match = re.fullmatch(r"(.+)_(\d{1,9})", Path(text).stem)
-        if not match:
-            continue
-        name, frame = match[1], int(match[2])
-        folders = [folder for folder in Path(text).parents if (folder, name) in video_at]
-        if folders:
-            require(
-                frame, f"{text} is for frame 0, but Ultralytics counts from 1. Renumber the files."
-            )
-            found.append((video_at[folders[0], name], frame, text))
-    return {
-        text: Record(Source(video, frame=frame), camera=video)
-        for video, frame, text in sorted(found)
-    }
 
 
 def _read_lines(labelled: dict[str, Record]) -> list[Line]:

@@ -148,7 +148,8 @@ def test_a_trackers_corners_are_read_as_corners(tmp_path, messages, header):
 
 def test_a_given_value_of_corners_wins(tmp_path):
     write(tmp_path / "clip.txt", mot(CORNERS))
-    splits = splits_of("mot", photos(tmp_path / "clip"), "dataset.corners=false")
+    given = "dataset.corners=false", "dataset.frame_size=[128,160]"
+    splits = splits_of("mot", photos(tmp_path / "clip"), *given)
     assert splits.train[0].source.box == (20, 60, 36, 92) and not splits.tracking.corners
 
 
