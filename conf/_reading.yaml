@@ -6,7 +6,7 @@ columns:             # A list: the file's names for our columns, or their number
   {path: null, identity: null, camera: null, track: null, split: null, side: null,
    left: null, top: null, width: null, height: null, right: null, bottom: null, box: null,
    folder: null, date: null, time: null, latitude: null, longitude: null}
-ignore: []           # A list: columns that are not read, such as [split].
+ignore: []           # Columns, attributes or keywords that are not read, such as [split] or [side].
 worksheet: null      # A workbook: the sheet to read; null is the only one that lists images.
 splits: null         # A list: its own words for the splits, such as {fit:train,held:test}.
 image_folder: null   # A list or a JSON file: where its paths start; null is the file's folder.
@@ -25,4 +25,7 @@ min_score: null      # Leave out boxes with a lower score; null is only 0, or 0.
 classes: null        # The classes to keep, by name or number; null is all, or MegaDetector's animal.
 shape: null          # YOLO: box, outline or pose; null reads it from the labels, if they are clear.
 corners: null        # Whether boxes end in right and bottom edges, not a size; null reads the data.
-turn_boxes: null     # COCO, VOC: turn boxes with photos that EXIF turns; null reads the data.
+turn_boxes: null     # Turn boxes with photos that EXIF turns; null reads the data.
+scale_boxes: null    # Scale boxes from a stated size to the image's; null does if that is clear.
+named_image: null    # VOC, LabelMe: true takes the image that a file names, and false its namesake.
+recognise: true      # Read AddaxAI's, CVAT's and LabelMe's files, and names in keywords, unasked.

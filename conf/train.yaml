@@ -1,7 +1,8 @@
 # python -m reid.train: train a re-identification model without labels.
 #
 #   +dataset=     market, msmt, cuhk03, personx, veri, vehicleid, veri_wild, folder, csv, mot,
-#                 coco, megadetector, yolo, voc or camtrap; with none, a synthetic demo
+#                 coco, megadetector, addaxai, yolo, voc, cvat, labelme or camtrap; with none, a
+#                 synthetic demo
 #   +experiment=  cpu, cpu_gsmlp, cpu_spcl, cpu_ice, cpu_pplr, vit, stripes, or a published recipe:
 #                 gsmlp, mmcl, ssml, cluster_contrast, ca_jaccard, cap, o2cap, spcl, ice, pplr
 #   method=       camera_proxy, cluster_contrast, spcl, ice, pplr, gsmlp, mmcl, ssml, knn, threshold

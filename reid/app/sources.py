@@ -36,7 +36,7 @@ from reid.training.settings import Settings
 SHORT = ["+experiment=cpu", "train.epochs=10", "train.steps=40"]  # Some minutes on two cores.
 WHOLE = ["dataset.holdout=0", "dataset.track_holdout=0", "eval.initial=false"]
 BATCH_SIZE = 64  # As reid.cluster has it.
-_LABEL_ENDINGS = {"yolo": ".txt", "voc": ".xml"}
+_LABEL_ENDINGS = {"yolo": ".txt", "voc": ".xml", "cvat": ".xml", "labelme": ".json"}
 _hydra = threading.Lock()  # Hydra keeps its state in globals.
 
 
@@ -78,10 +78,12 @@ class Season:
     dataset: DatasetConfig
     splits: Splits
     note: str = ""  # For the user: how it was read, if that was a guess.
+    names_are_guesses: bool = False
 
     @classmethod
     def read(cls, dataset: DatasetConfig, note: str = "") -> "Season":
-        return cls(dataset, divide(read_listing(dataset), dataset), note)
+        listing = read_listing(dataset)
+        return cls(dataset, divide(listing, dataset), note, listing.names_are_guesses)
 
     @property
     def records(self) -> list[Record]:
@@ -90,7 +92,7 @@ class Season:
     @property
     def named(self) -> int:
         """How many photos people have named. A guess from a file's name is not their word."""
-        if self.dataset.name in ("folder", "mot") and not self.dataset.pattern:
+        if self.names_are_guesses:
             return 0
         return sum(map(bool, names_of(self.records)))
 

@@ -8,7 +8,9 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from reid.data.attributes import Attributes
 from reid.data.boxes import Sieve, Sizes, as_box, is_video
+from reid.data.cloud import has_stub
 from reid.data.corners import ImageSize, are_corners, form_of, from_corners
 from reid.data.placeholders import is_placeholder
 from reid.data.records import Listing, Reading, Record, Source
@@ -21,9 +23,10 @@ Json = dict[str, Any]
 MEGADETECTOR_SCORE = 0.2  # Its authors' usual threshold.
 _CATEGORIES = {"1": "animal", "2": "person", "3": "vehicle"}  # MegaDetector's, and so SpeciesNet's.
 _IDENTITY_KEYS = ("identity", "individual_id", "individual", "name")
+_SIDE_KEYS = ("side", "viewpoint")
 _IMAGES_TRIED = 20  # In each folder that might hold a file's images. Chosen by hand.
 # What reading raises if the JSON is damaged, or has another structure than we expect.
-_MALFORMED = (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError)
+MALFORMED = (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError)
 
 
 def read_json_boxes(path: Path, min_score: float | None, reading: Reading) -> Listing:
@@ -34,13 +37,17 @@ def read_json_boxes(path: Path, min_score: float | None, reading: Reading) -> Li
         if isinstance(tree, dict) and "predictions" in tree:
             tree = _from_speciesnet(tree["predictions"])
         require(
+            not (isinstance(tree, dict) and "imagePath" in tree),
+            f"{path} is LabelMe's file for one image. Name the folder that holds all of them.",
+        )
+        require(
             isinstance(tree, dict) and "images" in tree,
             f"{path} has no list of `images`, so it is neither a COCO dataset nor MegaDetector's "
             "output. Export it as one of them.",
         )
         read = _read_coco if "annotations" in tree else _read_megadetector
         return read(path, tree, min_score, reading)
-    except _MALFORMED as error:
+    except MALFORMED as error:
         raise UserError(
             f"{path} is not a whole COCO or MegaDetector file ({error!r:.200}). Export it again."
         ) from error
@@ -49,6 +56,12 @@ def read_json_boxes(path: Path, min_score: float | None, reading: Reading) -> Li
 def _read_coco(path: Path, tree: Json, min_score: float | None, reading: Reading) -> Listing:
     listing, sieve = Listing([]), Sieve(reading, min_score)
     images = {image["id"]: image for image in tree["images"]}
+    for image in tree["images"]:  # Files that were joined may each count from 1.
+        require(
+            image["file_name"] == images[image["id"]]["file_name"],
+            f"{path} gives the id {image['id']} to both {image['file_name']} and "
+            f"{images[image['id']]['file_name']}. Give each image an id of its own.",
+        )
     files = find_images(path, [image["file_name"] for image in images.values()], reading, listing)
     file_of = dict(zip(images, files, strict=True))
     categories = {category["id"]: str(category["name"]) for category in tree.get("categories", [])}
@@ -84,7 +97,7 @@ def _read_coco(path: Path, tree: Json, min_score: float | None, reading: Reading
         names = [] if category is None else [categories.get(category, str(category)), str(category)]
         if sieve.keeps(place, box, annotation.get("score"), names):
             source = Source(file, box, _frame(file, image | annotation), _turn(annotation))
-            listing.records.append(_coco_record(source, image, annotation))
+            listing.records.append(_coco_record(source, image, annotation, reading))
             sieve.sightings.add(file, str(path), *_when_and_where(image))
     return sieve.finish(path, listing, files)
 
@@ -99,14 +112,20 @@ def _drawn_size(image: Json, file: str, sizes: Sizes) -> ImageSize | None:
     return width, height
 
 
-def _coco_record(source: Source, image: Json, annotation: Json) -> Record:
+def _coco_record(source: Source, image: Json, annotation: Json, reading: Reading) -> Record:
     camera = _first_label(image, "camera", "location", "video_id")
     video = _first_label(image, "video_id")
     track = _first_label(annotation, "track_id")
     # Each of a camera's videos numbers its tracks anew.
     if track and not is_placeholder(track) and video not in ("", camera):
         track = f"{video}/{track}"
-    return Record(source, _first_label(annotation, *_IDENTITY_KEYS), camera, track)
+    attributes = Attributes(reading, wanted=("identity", "side", "track"))
+    ours, details = attributes.read(annotation.get("attributes") or {})
+    identity = _first_label(annotation, *_IDENTITY_KEYS)
+    if reading.recognise:
+        identity = identity or ours["identity"]
+    side = ours["side"] or _first_label(annotation, *_SIDE_KEYS) or _first_label(image, *_SIDE_KEYS)
+    return Record(source, identity, camera, track, side=side, details=details)
 
 
 def _read_megadetector(
@@ -125,6 +144,8 @@ def _read_megadetector(
                 continue
             box = sieve.sizes.in_pixels(as_box(detection["bbox"]), file)
             if sieve.keeps(file, box, detection["conf"], names):
+                width, height = (float(image.get(side) or 0) for side in ("width", "height"))
+                sieve.sizes.check_shape(file, width, height)
                 source = Source(file, box, _frame(file, detection))
                 listing.records.append(Record(source, camera=os.path.dirname(file)))
                 sieve.sightings.add(file, str(path), *_when_and_where(image))
@@ -180,15 +201,14 @@ def _names_of_a_species(name: str) -> list[str]:
 
 def find_images(path: Path, names: list[str], reading: Reading, listing: Listing) -> list[str]:
     """The paths of the images that the annotation file `path` names."""
-    folders = _usual_folders(path)
-    if reading.image_folder:
-        folders = [Path(reading.image_folder).expanduser().absolute()]
+    folders = image_folders(path, reading)
     # Some tools write their server's folders, so bare names are tried too, if they stay distinct.
     bare = [name.replace("\\", "/").rpartition("/")[2] for name in names]
     spellings = [names, bare] if len(set(bare)) == len(set(names)) else [names]
     for spelled in spellings:
         for folder in folders:
-            if any(os.path.isfile(locate(folder, name).path) for name in spelled[:_IMAGES_TRIED]):
+            tried = (locate(folder, name).path for name in spelled[:_IMAGES_TRIED])
+            if any(os.path.isfile(file) or has_stub(file) for file in tried):
                 if spelled != names:
                     listing.notes.append(
                         f"The images were found in {folder}, by their names alone."
@@ -197,8 +217,10 @@ def find_images(path: Path, names: list[str], reading: Reading, listing: Listing
     return [locate(folders[0], name).path for name in names]
 
 
-def _usual_folders(path: Path) -> list[Path]:
+def image_folders(path: Path, reading: Reading) -> list[Path]:
     """Where annotation tools put the images, seen from the file that they write."""
+    if reading.image_folder:
+        return [Path(reading.image_folder).expanduser().absolute()]
     near, above = path.parent, path.parent.parent
     split = path.stem.rpartition("_")[2]  # As in instances_train2017.json.
     return [

@@ -7,17 +7,19 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from reid.data.decode import upright_size
+from reid.data.decode import SIDEWAYS, exif_orientation, upright_size
 from reid.data.records import Box, LeftOut, Listing, Reading
 from reid.data.sideways import settle_sideways
 from reid.data.sightings import Sightings
 from reid.data.video import frame_size
 from reid.data.walk import VIDEO_SUFFIXES
-from reid.support.errors import require
+from reid.support.errors import UserError, require
 from reid.support.sheets import plain_name
 
 # Any size will do for a file that does not open, since decoding then reports it.
 _STAND_IN_SIZE = (1000, 1000)
+# A resized image keeps its shape, to a pixel and this share. It was chosen by hand.
+_SHAPE_MARGIN = 0.01
 
 
 def as_box(values: Sequence[Any]) -> Box:
@@ -52,8 +54,10 @@ def size_of(path: str) -> tuple[int, int] | None:
 class Sizes:
     """The true sizes of files, for boxes that are given in shares or for a stated size."""
 
-    def __init__(self) -> None:
+    def __init__(self, scale_boxes: bool | None = None) -> None:
         self.of = functools.cache(size_of)
+        self._scale_boxes = scale_boxes
+        self.doubtful: dict[str, str] = {}  # Those that need not be the stated image, resized.
         # By path, a description of each image whose size is not the stated one.
         self._scaled: dict[str, str] = {}
         self.sideways: dict[str, str] = {}  # Those whose width and height are swapped.
@@ -74,17 +78,35 @@ class Sizes:
         size = self.of(path)
         if size is None or size == (width, height):
             return box
-        description = f"{path}, which is {size[0]}×{size[1]} and not {width:g}×{height:g}"
+        description = _described(path, size, width, height)
         if size == (height, width):
             self.sideways[path] = description
             return box
+        if self._scale_boxes is False:
+            return box
+        self.check_shape(path, width, height)
+        x, y = box[0] + box[2] / 2, box[1] + box[3] / 2
+        if (x > width or y > height) and x < size[0] and y < size[1]:  # It fits only the file.
+            self.doubtful[path] = description
         self._scaled[path] = description
         shares = box[0] / width, box[1] / height, box[2] / width, box[3] / height
         return self.in_pixels(shares, path)
 
+    def check_shape(self, path: str, width: float, height: float) -> None:
+        """Doubt a file of another shape than is stated: it was stretched, or else cut or turned."""
+        size = self.of(path)
+        if size is None or min(width, height) <= 1:
+            return
+        if abs(size[0] * height / width - size[1]) > 1 + _SHAPE_MARGIN * size[1]:
+            self.doubtful[path] = _described(path, size, width, height)
+
     def report(self, listing: Listing) -> None:
         if some := list(self._scaled.values()):
             listing.notes.append(f"Scaled the boxes of {len(some):,} images, such as {some[0]}.")
+
+
+def _described(path: str, size: tuple[int, int], width: float, height: float) -> str:
+    return f"{path}, which is {size[0]}×{size[1]} and not {width:g}×{height:g}"
 
 
 class Sieve:
@@ -94,8 +116,9 @@ class Sieve:
         self.classes = None if reading.classes is None else set(map(plain_name, reading.classes))
         self.min_score = min_score
         self._turn_boxes = reading.turn_boxes
+        self._scale_boxes = reading.scale_boxes
         self.left_out = LeftOut()
-        self.sizes = Sizes()
+        self.sizes = Sizes(reading.scale_boxes)
         self.sightings = Sightings(reading)
         self._kept: Counter[str] = Counter()  # By class; "" is for boxes without one.
         self._kept_without_score = 0
@@ -151,6 +174,7 @@ class Sieve:
 
     def finish(self, origin: Path, listing: Listing, images: Sequence[str] = ()) -> Listing:
         """Report, count those of `images` that have no box, and refuse a listing without any."""
+        self._require_clear_sizes(origin, listing)
         settle_sideways(listing, self.sizes.sideways, self._turn_boxes)
         self.report(listing)
         if bare := sorted(set(images) - {record.source.path for record in listing.records}):
@@ -160,3 +184,23 @@ class Sieve:
         reasons = " ".join(" ".join(finding) for finding in listing.findings)
         require(listing.records, f"{origin} gives no box to use. {reasons or 'Check its labels.'}")
         return listing
+
+    def _require_clear_sizes(self, origin: Path, listing: Listing) -> None:
+        """Refuse boxes whose place in their file does not follow from the size that is stated."""
+        used = {record.source.path for record in listing.records}
+        doubtful = [text for path, text in self.sizes.doubtful.items() if path in used]
+        if doubtful and self._scale_boxes is None:
+            raise UserError(
+                f"{origin} states a size that does not suit {len(doubtful):,} image(s) or their "
+                f"boxes, such as {doubtful[0]}. If they were cut or turned, use the originals. If "
+                "they were only stretched, set dataset.scale_boxes=true; if the stated size is "
+                "wrong, dataset.scale_boxes=false."
+            )
+        for path, text in self.sizes.sideways.items():
+            if path in used and self._turn_boxes is None:
+                require(
+                    exif_orientation(path) in SIDEWAYS,
+                    f"{origin} has boxes for an image that lies on its side, with no EXIF tag to "
+                    f"say which way: {text}. Use the originals; or if only the stated width and "
+                    "height are swapped, set dataset.turn_boxes=false.",
+                )

@@ -16,6 +16,7 @@ import numpy as np
 import torch
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from reid.data.cloud import is_in_cloud
 from reid.data.records import Box, Source
 from reid.data.video import play, upright
 from reid.support.console import log
@@ -70,6 +71,16 @@ def upright_size(path: str) -> tuple[int, int] | None:
             return (image.height, image.width) if turned else image.size
     except Exception:  # Damaged files raise nearly anything inside the decoders.
         return None
+
+
+def xmp_packet(path: str) -> bytes:
+    """The XMP metadata in the file's header, or nothing."""
+    try:
+        with Image.open(path, formats=_FORMATS) as image:
+            packet = image.info.get("xmp") or b""
+            return packet.encode() if isinstance(packet, str) else bytes(packet)
+    except Exception:  # Damaged files raise nearly anything inside the decoders.
+        return b""
 
 
 def open_image(path: str, least: int | None = None) -> Image.Image:
@@ -204,9 +215,11 @@ def _stills(sources: list[Source], work: Work[T], least: int | None) -> list[T |
 def _image_or_problem(path: str, least: int | None) -> Image.Image | str:
     try:
         return open_image(path, least)
-    except UnidentifiedImageError:
-        return "it is empty, or not an image"
     except Exception as error:  # Damaged files raise nearly anything inside the decoders.
+        if is_in_cloud(path):
+            return "it is only in the cloud, and must be downloaded"
+        if isinstance(error, UnidentifiedImageError):
+            return "it is empty, or not an image"
         return getattr(error, "strerror", None) or str(error) or type(error).__name__
 
 

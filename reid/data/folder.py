@@ -12,7 +12,7 @@ from reid.data.walk import IMAGE_SUFFIXES, image_files
 from reid.support.errors import UserError, require
 from reid.support.sheets import composed
 
-_GROUPS = ("identity", "camera", "track", "split", "time")
+_GROUPS = ("identity", "camera", "track", "split", "time", "side")
 # cam1, Camera 12, cam_b and camB, but not camel or campus.
 _CAMERA_FOLDER = re.compile(
     r"(?:^|/)(?:(?i:cam(?:era)?)(?:[ _-]([^/]{1,3})|[ _-]?(\d+[a-zA-Z]?))"
@@ -173,6 +173,7 @@ def _by_pattern(root: Path, files: list[str], pattern: re.Pattern[str], listing:
             groups.get("camera", old.camera),
             groups.get("track", ""),
             SPLITS.get(split, old.split),
+            side=groups.get("side", ""),
         )
         times.append((file, groups.get("time", "")))
         for key, places in starts.items():
@@ -196,6 +197,7 @@ def _by_convention(
     market_style = list(filter(None, map(public.market_record, paths, splits))) if wanted else []
     if len(market_style) == len(files):
         listing.records = market_style
+        listing.names_are_guesses = "identity" in wanted
         given = " and the ".join(wanted)
         listing.notes.append(f"The names are Market-style, so they give the {given}.")
         return {}

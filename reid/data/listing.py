@@ -1,5 +1,6 @@
 """One way in for every format, and the checks that hold for all of them."""
 
+import dataclasses
 import os
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -8,24 +9,36 @@ from typing import Any, Literal
 import platformdirs
 
 from reid.data import public, vehicle_lists
+from reid.data.addaxai import read_addaxai
 from reid.data.annotations import read_json_boxes
 from reid.data.camtrap import read_camtrap
 from reid.data.clips import is_tracked
+from reid.data.cloud import findings_on, in_cloud
+from reid.data.cvat import read_cvat
 from reid.data.demo import read_demo
 from reid.data.folder import read_folder
+from reid.data.keywords import read_keywords
+from reid.data.labelme import read_labelme
 from reid.data.mot import read_mot
 from reid.data.placeholders import is_placeholder, is_rounded_number
-from reid.data.records import DatasetConfig, Listing
+from reid.data.recognising import recognise
+from reid.data.records import FORMATS, DatasetConfig, Listing
+from reid.data.sides import settle_sides
 from reid.data.spreadsheet import read_spreadsheet
 from reid.data.times import find_times
 from reid.data.voc import read_voc
+from reid.data.walk import files_in_cloud
 from reid.data.yolo import read_yolo
+from reid.support.console import log
 from reid.support.errors import UserError, require
 from reid.support.sheets import composed, plain_name
 
 # The formats that have scores, and those that have classes.
-_SCORED = ("mot", "coco", "megadetector", "yolo", "voc")
-_CLASSIFIED = (*_SCORED, "camtrap")
+_SCORED = ("mot", "coco", "megadetector", "yolo", "voc", "camtrap", "addaxai", "labelme")
+_CLASSIFIED = (*_SCORED, "cvat")
+# In these, people type the cameras and tracks. Elsewhere those are names of files and folders.
+_TYPED = ("csv", "coco", "voc", "addaxai", "cvat", "labelme")
+_NAMING_FILES = (*_TYPED, "megadetector", "camtrap")  # The files that they name may be missing.
 # These have no times, though the numbers in their names may look like some.
 _TIMELESS = ("demo", "cuhk03", "personx", "vehicleid")
 
@@ -36,24 +49,29 @@ def cache_folder(config: DatasetConfig | None = None) -> Path:
 
 
 def format_of(path: Path) -> str:
-    """The format that a path most likely has. The reader of COCO takes MegaDetector's JSON too."""
+    """The format that a path most likely has.
+
+    The reader of COCO takes MegaDetector's JSON too, and that of lists takes workbooks. Other
+    tools' files in a folder or a list are recognised when they are read.
+    """
     if path.name == "datapackage.json" or (path / "datapackage.json").is_file():
         return "camtrap"
     if is_tracked(path):
         return "mot"
     if path.is_dir():
         return "folder"
-    return "coco" if path.suffix.lower() == ".json" else "csv"
+    return {".json": "coco", ".xml": "cvat"}.get(path.suffix.lower(), "csv")
 
 
 def read_listing(config: DatasetConfig) -> Listing:
     root = Path(config.root).expanduser().absolute()
-    listing = _read(root, config)
-    if config.name in ("csv", "coco", "megadetector", "voc", "camtrap"):
-        _require_some_file(root, listing, config)
+    listing, config = _read_with_remarks(root, config)
     _check_filters(listing, config)
+    if config.name in FORMATS and config.name != "mot":
+        read_keywords(listing, root, config, cache_folder(config))
+    settle_sides(listing, config)
     _forget_unknown(listing, config.unknown)
-    if config.name in ("csv", "coco", "voc"):  # Elsewhere these are names of files and folders.
+    if config.name in _TYPED:
         _forget_unknown_in("camera", listing, config.unknown)
         _forget_unknown_in("track", listing, config.unknown)
     _check_rounding(root, listing, config.unknown)
@@ -62,6 +80,33 @@ def read_listing(config: DatasetConfig) -> Listing:
     if config.name not in _TIMELESS:
         find_times(listing, root, cache_folder(config))
     return listing
+
+
+def _read_with_remarks(root: Path, config: DatasetConfig) -> tuple[Listing, DatasetConfig]:
+    """Read the format that the files have, and return the settings with its name.
+
+    What was recognised, and what is only in the cloud, is told with the listing or with its error.
+    """
+    if config.name not in FORMATS:
+        return _read(root, config), config
+    away = files_in_cloud(root)  # Before any is opened, since that downloads it.
+    if away:
+        log.info(f"{len(away):,} file(s) of {root} are only in the cloud, so this may take long.")
+    name, note = recognise(root, config)
+    config = dataclasses.replace(config, name=name)
+    try:
+        listing = _read(root, config)
+        if name in _NAMING_FILES:
+            away = sorted({*away, *in_cloud(record.source.path for record in listing.records)})
+            _require_some_file(root, listing, config)
+    except UserError as error:
+        remarks = [" ".join(finding) for finding in findings_on(away)]
+        error.args = (" ".join(filter(None, [*remarks, str(error), note])),)
+        raise
+    if note:
+        listing.notes.insert(0, note)
+    listing.findings += findings_on(away)
+    return listing, config
 
 
 def _read(root: Path, config: DatasetConfig) -> Listing:
@@ -80,6 +125,12 @@ def _read(root: Path, config: DatasetConfig) -> Listing:
             return read_voc(root, config.min_score, config)
         case "camtrap":
             return read_camtrap(root, config)
+        case "addaxai":
+            return read_addaxai(root, config)
+        case "cvat":
+            return read_cvat(root, config)
+        case "labelme":
+            return read_labelme(root, config)
         case "mot":
             mot = Path(config.mot).expanduser() if config.mot else None
             return read_mot(root, mot, config.stride, config.min_score, config)

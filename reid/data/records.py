@@ -20,7 +20,10 @@ Details = tuple[tuple[str, str], ...]  # The user's own columns, each as its nam
 JUNK = "\0junk"
 DISTRACTOR = "\0distractor"
 
-FORMATS = ("folder", "csv", "mot", "coco", "megadetector", "yolo", "voc", "camtrap")
+FORMATS = (
+    *("folder", "csv", "mot", "coco", "megadetector", "yolo", "voc", "camtrap"),
+    *("addaxai", "cvat", "labelme"),
+)
 # The public datasets, each with its variants, of which the first is the default.
 PUBLIC: dict[str, tuple[str, ...]] = {
     "market": (),
@@ -193,6 +196,7 @@ class Listing:
     sightings: dict[str, Sighting] = field(default_factory=dict)  # By path, where a list says.
     deployments: list[Deployment] = field(default_factory=list)
     draws: int = 0  # How many galleries its protocol draws from the test split, if it does.
+    names_are_guesses: bool = False  # Whether the identities are only what files' names suggest.
 
     def warn(self, problem: str, cure: str) -> None:
         self.findings.append(Finding(problem, cure))
@@ -244,6 +248,9 @@ class Reading:
     unknown: list[str] | None = None
     corners: bool | None = None
     turn_boxes: bool | None = None
+    scale_boxes: bool | None = None
+    named_image: bool | None = None
+    recognise: bool = True
     classes: list[str] | None = None
     min_visibility: float = 0.25
     first_frame: int | None = None

@@ -3,9 +3,10 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from reid.data.cloud import in_cloud, name_behind
 from reid.data.decode import upright_size
 from reid.data.records import Listing
 from reid.support.console import log
@@ -22,6 +23,7 @@ _CURES = {  # By ending, for the pictures and videos that a folder's reader cann
     **dict.fromkeys(VIDEO_SUFFIXES, "With a tracker's file, +dataset=mot reads a video."),
     **dict.fromkeys(_OPTIONAL, "Convert them to JPEG, or add the `heic` extra if it is missing."),
 }
+_LABEL_SUFFIXES = (".txt", ".csv", ".json", ".xml", ".xmp")
 _CLUTTER = ("thumbs.db", "desktop.ini")
 # The bins, snapshots and thumbnails of archives, file servers and photo tools.
 _HIDDEN = re.compile(
@@ -53,7 +55,7 @@ def sort_files(root: Path) -> tuple[list[str], list[str]]:
             optional[os.path.splitext(name)[1]].append(file)
         elif name.endswith(IMAGE_SUFFIXES):
             images.append(file)
-        elif not name.endswith(_CLUTTER):
+        elif not name.endswith((*_CLUTTER, ".xmp")):  # A sidecar is read with its photo.
             others.append(file)
     for files in optional.values():
         if any(upright_size(f"{root}/{file}") for file in files):
@@ -64,8 +66,19 @@ def sort_files(root: Path) -> tuple[list[str], list[str]]:
     return sorted(images), others
 
 
-def all_files(root: Path) -> list[str]:
-    """The sorted paths of the files under `root`, relative to it and with forward slashes."""
+def files_in_cloud(root: Path, listed: Iterable[str] = ()) -> list[str]:
+    """Those that are only in the cloud, of `listed`, and of the media and labels at `root`."""
+    endings = (*IMAGE_SUFFIXES, *VIDEO_SUFFIXES, *_LABEL_SUFFIXES)
+    files = all_files(root, with_stubs=True) if root.is_dir() else []
+    paths = [os.path.join(root, file) for file in files if file.lower().endswith(endings)]
+    return in_cloud(map(os.path.normpath, [*(paths if root.is_dir() else [str(root)]), *listed]))
+
+
+def all_files(root: Path, with_stubs: bool = False) -> list[str]:
+    """The sorted paths of the files under `root`, relative to it and with forward slashes.
+
+    `with_stubs` adds the files that iCloud has replaced by a stub, under their own names.
+    """
     found: list[str] = []
 
     def visit(folder: str, prefix: str, parents: frozenset[str]) -> None:
@@ -77,11 +90,11 @@ def all_files(root: Path) -> list[str]:
             f"{folder} is more than the limit of {MAX_DEPTH} folders deep. "
             "Name a folder nearer to the images.",
         )
-        for entry in _entries(folder):
+        for entry in _entries(folder, with_stubs):
             if _is_folder(entry):
                 visit(entry.path, f"{prefix}{entry.name}/", parents | {real})
             else:
-                found.append(prefix + entry.name)
+                found.append(prefix + (name_behind(entry.name) or entry.name))
                 require(len(found) <= 2 * MAX_ROWS, _TOO_MANY)  # Each image may have a label file.
 
     visit(str(root), "", frozenset())
@@ -134,11 +147,14 @@ def _subfolders(folder: Path) -> list[Path]:
     return [Path(entry.path) for entry in _entries(str(folder)) if _is_folder(entry)]
 
 
-def _entries(folder: str) -> Iterator[os.DirEntry[str]]:
+def _entries(folder: str, with_stubs: bool = False) -> Iterator[os.DirEntry[str]]:
     """The entries of a folder that are not hidden."""
     try:
         with os.scandir(folder) as entries:
-            yield from (e for e in entries if e.name[0] != "." and not _HIDDEN.fullmatch(e.name))
+            for entry in entries:
+                name = (with_stubs and name_behind(entry.name)) or entry.name
+                if name[0] != "." and not _HIDDEN.fullmatch(name):
+                    yield entry
     except OSError as error:
         log.warning(f"Skipped the folder {folder}: {error.strerror}. Check its permissions.")
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from reid.data.cloud import CURE
 from reid.data.decode import Size
 from reid.data.images import (
     TestImages,
@@ -18,9 +19,10 @@ from reid.data.images import (
     training_images,
     unreadable_in,
 )
-from reid.data.records import DatasetConfig, Finding, Source
+from reid.data.records import FORMATS, DatasetConfig, Finding, Source
 from reid.data.splits import read_splits
 from reid.data.store import ImageStore
+from reid.data.walk import files_in_cloud
 from reid.retrieval.features import Features
 from reid.retrieval.metrics import AnswerKey
 from reid.support.devices import CPU
@@ -63,8 +65,14 @@ def check_dataset(
     unreadable, duplicates = unreadable_in(*stores), _duplicates(stores)
     facts |= {"unreadable": len(unreadable), "duplicates": len(duplicates)}
     facts["with_time"] = int(np.isfinite(train.times).sum())  # Of the training images.
-    for stale in ("unreadable.csv", "duplicates.csv"):
+    for stale in ("unreadable.csv", "duplicates.csv", "in_cloud.csv"):
         (out / stale).unlink(missing_ok=True)
+    if config.name in FORMATS:
+        root = Path(config.root).expanduser().absolute()
+        away = files_in_cloud(root, (source.path for source in unreadable))
+        facts["in_cloud"] = len(away)
+        if away:
+            findings.append(_list_in_cloud(away, out / "in_cloud.csv"))
     if unreadable:
         share = len(unreadable) / sum(len(store.sources) for store in stores)
         findings.append(_list_unreadable(unreadable, share, config.max_unreadable, out))
@@ -98,6 +106,11 @@ def _list_unreadable(
     if share > limit:
         meanwhile = f"Training needs that, or dataset.max_unreadable={min(1, share + 0.01):.2f}."
     return Finding(problem, f"Restore those in {list_unreadable(unreadable, out)}. {meanwhile}")
+
+
+def _list_in_cloud(files: list[str], path: Path) -> Finding:
+    write_csv(path, ["path"], ([file] for file in files))
+    return Finding(f"{path} names the {len(files):,} file(s) that are still in the cloud.", CURE)
 
 
 def _list_duplicates(duplicates: list[tuple[str, str]], path: Path) -> Finding:

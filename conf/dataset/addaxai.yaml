@@ -1,0 +1,2 @@
+defaults: [_base, _self_]
+name: addaxai

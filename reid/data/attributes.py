@@ -1,0 +1,96 @@
+"""What people typed beside a box: some of it is ours, such as the identity, and the rest theirs."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+from reid.data.records import Details, Listing, Reading
+from reid.data.spreadsheet import label
+from reid.support.errors import require
+from reid.support.sheets import plain_name
+
+# The usual names for each of ours, as `plain_name` spells them. The first that has a value counts.
+USUAL_NAMES = {
+    "identity": ("identity", "individual id", "individualid", "individual", "animal id", "name"),
+    "side": ("side", "flank", "viewpoint"),
+    "camera": ("camera",),
+    "track": ("track id", "track"),
+    "date": ("date",),
+    "time": ("time", "datetime", "date time", "timestamp", "datetimeoriginal"),
+    "latitude": ("latitude", "lat"),
+    "longitude": ("longitude", "lon", "lng"),
+}
+# The tools write these themselves. They are read only where dataset.columns asks for one.
+_OF_THE_TOOL = ("label", "group id", "occluded", "outside", "keyframe", "rotation")
+_NOT_CHOSEN = "__undefined__"  # CVAT's value for a choice that was never made.
+
+
+class Typed(NamedTuple):
+    ours: dict[str, str]  # By the keys of `USUAL_NAMES`; empty where not known.
+    details: Details
+
+
+class Attributes:
+    """Reads the attributes of one dataset's boxes.
+
+    `columns` maps our names to the file's. Those of ours that are not `wanted` stay details.
+    """
+
+    def __init__(
+        self,
+        reading: Reading,
+        columns: Mapping[str, str] | None = None,
+        wanted: Collection[str] = tuple(USUAL_NAMES),
+    ) -> None:
+        self._ignored = set(map(plain_name, reading.ignore))
+        self._mapped = {
+            ours: str(theirs)
+            for ours, theirs in (columns or {}).items()
+            if theirs and ours in USUAL_NAMES
+        }
+        taken = {ours: (plain_name(theirs),) for ours, theirs in self._mapped.items()}
+        self._names = {ours: taken.get(ours, USUAL_NAMES[ours]) for ours in wanted}
+        self._seen: dict[str, str] = {}  # Each name as `plain_name` spells it, and as it is.
+        self._read: dict[str, str] = {}  # The names that were read as one of ours, and as which.
+        self._kept: dict[str, None] = {}  # The names of the details, in their order.
+
+    def read(self, given: Mapping[str, Any]) -> Typed:
+        texts = {}
+        for name, value in given.items():
+            plain = plain_name(name)
+            self._seen.setdefault(plain, name)
+            if plain not in self._ignored and (text := _text_of(value)):
+                texts[plain] = text
+        ours = dict.fromkeys(self._names, "")
+        used = set(_OF_THE_TOOL)
+        for key, names in self._names.items():
+            name = next((name for name in names if name in texts), None)
+            if name and key not in self._ignored:
+                is_number = key in ("latitude", "longitude", "time")  # For those, −1 is a value.
+                ours[key] = texts[name] if is_number else label(texts[name])
+                self._read[self._seen[name]] = key
+                used.add(name)
+        details = tuple((self._seen[n], text) for n, text in texts.items() if n not in used)
+        self._kept |= dict.fromkeys(name for name, _ in details)
+        return Typed(ours, details)
+
+    def report(self, listing: Listing) -> None:
+        for ours, theirs in self._mapped.items():
+            require(
+                plain_name(theirs) in self._seen,
+                f"No box has the attribute {theirs!r}; they have {', '.join(self._seen.values())}. "
+                f"Correct dataset.columns.{ours}.",
+            )
+        if self._read:
+            read = ", ".join(f"{name} as the {ours}" for name, ours in self._read.items())
+            listing.notes.append(f"Read {read}.")
+        if self._kept:
+            note = f"Kept as text: {', '.join(self._kept)}."
+            if "identity" not in self._read.values():
+                note += " If one names the individual, set dataset.columns.identity=NAME."
+            listing.notes.append(note)
+
+
+def _text_of(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value in (None, _NOT_CHOSEN) else str(value).strip()
