@@ -63,7 +63,7 @@ class Attributes:
         ours = dict.fromkeys(self._names, "")
         used = set(_OF_THE_TOOL)
         for key, names in self._names.items():
-            name = next((name for name in names if name in texts), None)
+            name = next((name for name in names if name in texts), "")
             if name and key not in self._ignored:
                 is_number = key in ("latitude", "longitude", "time")  # For those, −1 is a value.
                 ours[key] = texts[name] if is_number else label(texts[name])

@@ -44,7 +44,7 @@ def read_keywords(listing: Listing, root: Path, reading: Reading, cache: Path) -
     boxes = Counter(record.source.path for record in listing.records if not record.source.frame)
     keywords = _keywords_of(sorted(boxes), root, cache, listing)
     given = tuple(map(plain_name, re.split("[|/]", reading.keyword or "")))
-    headings = [given] if reading.keyword else [(name,) for name in _USUAL]
+    headings: list[Keyword] = [given] if reading.keyword else [(name,) for name in _USUAL]
     tagged = {path: _sorted_out(some, headings, reading) for path, some in keywords.items()}
     if not any(photo.names for photo in tagged.values()):
         _tell_of_other_keywords(keywords, reading, listing)
