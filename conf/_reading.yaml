@@ -6,20 +6,21 @@ columns:             # A list: the file's names for our columns, or their number
   {path: null, identity: null, camera: null, track: null, split: null, side: null,
    left: null, top: null, width: null, height: null, right: null, bottom: null, box: null,
    folder: null, date: null, time: null, latitude: null, longitude: null}
-ignore: []           # Columns, attributes or keywords that are not read, such as [split] or [side].
+ignore: []           # Columns, attributes or keywords that are not read, such as [split].
+sides: true          # Read which side each image shows. Two sides are never compared by looks.
 worksheet: null      # A workbook: the sheet to read; null is the only one that lists images.
 splits: null         # A list: its own words for the splits, such as {fit:train,held:test}.
 image_folder: null   # A list or a JSON file: where its paths start; null is the file's folder.
 suffix: null         # A list: an ending that its paths lack, such as .jpg.
 unknown: null        # All the identities that mean "not known"; null is the usual words for that.
 keyword: null        # Photos: the XMP keyword under which names stand; null is the usual ones.
-day_first: null      # Whether 04/03/2025 is in March; null reads it from the other dates.
+day_first: null      # Whether 04/03/2025 is in March, or skip; null reads it from the others.
 time_zone: null      # The survey's zone, such as Africa/Nairobi or +03:00; null reads the data.
 deployments: null    # A list of when each camera ran, with the columns camera, start and end.
 mot: null            # Clips: the tracker's file, or a folder of them; null looks beside each clip.
 first_frame: null    # Clips: whether that file counts from 0 or 1; null is 0 if it has a frame 0.
-frame_size: null     # Clips: the [width,height] that the boxes were made for; null is the clip's.
-vid_stride: null     # YOLO on videos: the detector's vid_stride; null reads it from the labels.
+frame_size: null     # Clips: the [width,height] that the boxes are for; null checks, [] does not.
+vid_stride: null     # YOLO on videos: the detector's vid_stride; null is 1 if the labels show that.
 min_visibility: 0.25 # Clips: leave out boxes of which ground truth says that less is visible.
 min_score: null      # Leave out boxes with a lower score; null is only 0, or 0.2 for MegaDetector.
 classes: null        # The classes to keep, by name or number; null is all, or MegaDetector's animal.

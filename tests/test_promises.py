@@ -112,7 +112,7 @@ def test_a_migrated_config_lacks_no_setting(stored):
             f"dataset.{key}"
             for key in vars(Reading())
             if key not in ("scoped", "min_visibility", "unknown", "corners")
-            and key not in ("train_alone", "turn_boxes")
+            and key not in ("train_alone", "turn_boxes", "day_first")
         ),
     }  # These change nothing until they are given.
 

@@ -33,6 +33,7 @@ class Run:
 class Plan:
     photos: str | None = None  # The first folder, list or file of boxes.
     format: str | None = None
+    recognise: bool = True  # False if a release that knew no other tools' files read the photos.
     preset: str | None = None
     training: list[str] = field(default_factory=list)
     # What the command last gave. The page may have corrected these two since.
@@ -70,6 +71,7 @@ def _version_2(plan: dict[str, Any]) -> None:
             }
         )
     plan |= {"runs": runs, "given_photos": plan.get("photos"), "given_preset": plan.get("preset")}
+    plan["recognise"] = False
 
 
 PLAN = Format((_version_2,))

@@ -18,10 +18,10 @@ from reid.cli.arguments import quote
 from reid.cli.config import create_method, training_settings
 from reid.cli.launch import compose
 from reid.constraints.subjects import names_of
+from reid.data.list_columns import COLUMNS
 from reid.data.listing import format_of, read_listing
 from reid.data.records import DatasetConfig, Record, Source
 from reid.data.splits import Splits, divide
-from reid.data.spreadsheet import COLUMNS
 from reid.data.walk import IMAGE_SUFFIXES
 from reid.methods.base import Method, makes_clusters
 from reid.model.encoder import Encoder
@@ -46,6 +46,8 @@ def arguments_for(plan: Plan) -> list[str]:
     if plan.photos:
         format = plan.format or format_of(Path(plan.photos))
         data = [f"+dataset={format}", f"dataset.root={quote(plan.photos)}"]
+        if not plan.recognise:
+            data.append("dataset.recognise=false")
     preset = [f"preset={plan.preset}"] if plan.preset else []
     return [*data, *preset, *WHOLE, *(SHORT if plan.small else []), *plan.training]
 
@@ -146,7 +148,7 @@ def _other_readings(
     if first.columns and own.name == "csv":
         with contextlib.suppress(UserError):
             # A column that was to be ignored stays so, since its names could become decisions.
-            there = {*map(plain_name, open_sheet(path, "path", "").header), *COLUMNS}
+            there = {*map(plain_name, open_sheet(path, "path", "", own.worksheet).header), *COLUMNS}
             ignore = [name for name in own.ignore if plain_name(name) in there]
             usual = dataclasses.replace(own, columns={}, ignore=ignore)
             yield usual, "Its columns are not the first list's, so only usual names were read."

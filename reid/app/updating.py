@@ -17,6 +17,7 @@ import torch
 from reid.app import runs, sources
 from reid.app.plan import PlanFile
 from reid.catalogue import enrolment
+from reid.catalogue.local_days import keep_time_zone
 from reid.catalogue.ranking import PhotoTimes, Ranker
 from reid.catalogue.record import Catalogue
 from reid.cli.grouping import images_in, newest_model
@@ -100,6 +101,7 @@ class Updater:
             save_model(encoder, self.out / runs.ENCODER_FILE)  # A run deletes its old checkpoints.
         plan = self.plans.now
         settings, method = sources.settings_for(plan), sources.method_for(plan)
+        keep_time_zone(self.catalogue, settings.dataset.time_zone)
         cache = cache_folder(settings.dataset)
         grouper = pipeline.Grouper(method, settings.graph, self.device, cache)
         found = pipeline.update(self.catalogue, images, grouper, regroup=regroup, encoder=encoder)

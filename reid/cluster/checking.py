@@ -59,6 +59,7 @@ def write_videos(out: Path, tracking: Tracking) -> None:
             boxes_in(out / "mot" / f"{name}.txt", tracking.corners),
             out / "videos" / f"{name}.mp4",
         )
+        boxes[:, 2:6] *= np.tile(tracking.scales.get(camera, (1, 1)), 2)
         frames = boxes[:, 0] + tracking.shifts[camera]
         path.parent.mkdir(parents=True, exist_ok=True)
         with av.open(str(path), "w") as file, progress(name, int(frames[-1]), "frame") as advance:

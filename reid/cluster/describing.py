@@ -74,7 +74,8 @@ def describe(
         elif before is None and tagged.time and day_of(tagged.time) != day_of(seen[id].time):
             doubtful.append(record.source.path)
         texts = map(storable, (record.camera, identities[row]))
-        details = json.dumps(photos[id].details | dict(record.details))
+        cells = photos[id].details | dict(record.details)
+        details = json.dumps({name: text for name, text in cells.items() if text})
         rows.append((*texts, *seen[id], record.side or photos[id].side, details, id))
     catalogue.database.run_many(
         """UPDATE photos SET camera = ?, identity = ?, time = ?, latitude = ?, longitude = ?,

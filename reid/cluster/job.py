@@ -12,6 +12,7 @@ from reid.catalogue import enrolment, survey
 from reid.catalogue.database import FILE_NAME
 from reid.catalogue.estimate import LINKED_TRACKS, estimate_of, no_estimate
 from reid.catalogue.events import id_from
+from reid.catalogue.local_days import keep_time_zone
 from reid.catalogue.merging import conflicts
 from reid.catalogue.opening import conflict_warnings, take_copies, to_go_on_with
 from reid.catalogue.record import Catalogue
@@ -91,6 +92,7 @@ def find_individuals(options: ClusterOptions) -> None:
 def _write_catalogue(options: ClusterOptions, device: torch.device) -> Summary:
     """All is done on a copy in memory, and the folder's files are replaced together at the end."""
     catalogue = to_go_on_with(options.out, options.known)
+    keep_time_zone(catalogue, options.dataset.time_zone)
     files = take_copies(catalogue, options.answers)
     began = time.perf_counter()
     images = images_of(options, device)
@@ -123,6 +125,9 @@ def _write_catalogue(options: ClusterOptions, device: torch.device) -> Summary:
     summary["warnings"] = analysis.warnings + conflict_warnings(unsettled)
     with staged(options.out) as scratch:
         write_tables(scratch, analysis, given, options.occasion)
+        for name in survey.OPTIONAL:  # One that is not written again would be out of date.
+            if not (scratch / name).exists():
+                (options.out / name).unlink(missing_ok=True)
         if truths:
             summary |= scores_of(scratch, truths, tracking)
         if options.video:

@@ -13,6 +13,7 @@ from reid.methods.base import Targets
 from reid.methods.groupings import Positives
 from reid.pages.positives import write_positives
 from reid.retrieval.features import Features, save_arrays
+from reid.support.console import log
 from reid.support.sheets import write_csv
 
 TARGETS = "targets.npz"
@@ -30,7 +31,8 @@ def write_tables(out: Path, analysis: Analysis, given: int, occasion: str) -> No
         # This may use up numbers, and the sheet notes the first that is unused, so it goes first.
         write_pieces(out, images, numbers[:given], catalogue)
     write_sheet(catalogue, out / SHEET, first=analysis.ids[:given])
-    write_survey(catalogue, out, occasion)
+    for remark in write_survey(catalogue, out, occasion):
+        log.warning(remark)
 
 
 def write_targets(out: Path, targets: Targets, data: Features, with_page: bool) -> None:

@@ -40,7 +40,7 @@ _CURE = "Name AddaxAI's results_detections.csv or results.xlsx."
 def read_addaxai(root: Path, config: DatasetConfig) -> Listing:
     """`root` is the table, or the folder that holds it."""
     path = _table_in(root) if root.is_dir() else root
-    sheet = _open(path)
+    sheet = _open(path, config.worksheet)
     keys = list(map(_key, sheet.header))
     require(
         set(_NEEDED) <= set(keys),
@@ -76,25 +76,25 @@ def read_addaxai(root: Path, config: DatasetConfig) -> Listing:
     return shapes.finish(path)
 
 
-def is_addaxai(path: Path) -> bool:
+def is_addaxai(path: Path, worksheet: str | None) -> bool:
     """Whether a list has AddaxAI's columns, and no column of paths that we would read."""
     # A long list is not decoded twice only to find that it is an ordinary one.
     if path.suffix.lower() != ".xlsx" and "bboxleft" not in _key(first_letters(path)):
         return False
     try:
-        keys = set(map(_key, _open(path).header))
+        keys = set(map(_key, _open(path, worksheet).header))
     except UserError:  # The reader of lists says what is wrong.
         return False
     return set(_NEEDED) <= keys and "path" not in keys
 
 
-def _open(path: Path) -> Sheet:
+def _open(path: Path, worksheet: str | None) -> Sheet:
     if head_of(path).startswith(b"absolute_path,") and b"\0" in (data := path.read_bytes()):
         # AddaxAI writes UTF-8, and copies the NULs with which some cameras pad their tags.
         text = data.replace(b"\0", b"").decode("utf-8", "replace")
         if sheet := find_header(path, text, "bbox_left"):
             return sheet
-    return open_sheet(path, "bbox_left", _CURE)
+    return open_sheet(path, "bbox_left", _CURE, worksheet)
 
 
 def _table_in(folder: Path) -> Path:

@@ -9,9 +9,10 @@ from reid.data.places import NOWHERE, place_of
 from reid.data.records import Deployment, Listing, Reading
 from reid.data.spreadsheet import label
 from reid.data.zones import in_zone, zone_named
-from reid.support.delimited import Sheet, find_header, no_column
+from reid.support.delimited import Sheet, find_header, no_column, read_content
 from reid.support.errors import require
-from reid.support.sheets import plain_name, read_text
+from reid.support.rows import Worksheet
+from reid.support.sheets import plain_name
 
 # The names that each column may have, as `plain_name` spells them. The earliest is taken.
 _NAMES = {
@@ -79,11 +80,18 @@ def _rows(path: Path, listing: Listing) -> list[tuple[str, dict[str, str]]]:
 
 
 def _sheet(path: Path) -> Sheet:
-    text = read_text(path)
+    def columns_found(sheet: Worksheet) -> int:
+        """A workbook's list of photos has cameras too, but no starts."""
+        return sum(
+            any(find_header(path, sheet, name) for name in _NAMES[column])
+            for column in ("camera", "start")
+        )
+
+    content = read_content(path, None, columns_found, "Hide or delete all but one of them.")
     for name in _NAMES["camera"]:
-        if sheet := find_header(path, text, name):
+        if sheet := find_header(path, content, name):
             return sheet
-    raise no_column(path, text, "camera", _CURE)
+    raise no_column(path, content, "camera", _CURE)
 
 
 def _camera(place: str, name: str, cameras: set[str]) -> str:

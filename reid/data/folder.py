@@ -53,7 +53,7 @@ def read_paths(
     files, splits = _in_splits(files, compiled, reading.train_alone, listing)
     starts = _by_convention(root, files, splits, compiled, listing)
     if compiled:
-        starts |= _by_pattern(root, files, compiled, listing)
+        starts |= _by_pattern(root, files, compiled, reading, listing)
     if reading.scoped:
         for key in starts:
             _scope_names(key, files, starts[key], listing)
@@ -149,7 +149,9 @@ def _compile(pattern: str) -> re.Pattern[str]:
     return compiled
 
 
-def _by_pattern(root: Path, files: list[str], pattern: re.Pattern[str], listing: Listing) -> Starts:
+def _by_pattern(
+    root: Path, files: list[str], pattern: re.Pattern[str], reading: Reading, listing: Listing
+) -> Starts:
     """Replace what was recognised by what the pattern reads. What it has no group for stays."""
     starts: Starts = {key: [] for key in ("camera", "track") if key in pattern.groupindex}
     times = []  # The place and the text of each.
@@ -179,7 +181,7 @@ def _by_pattern(root: Path, files: list[str], pattern: re.Pattern[str], listing:
         for key, places in starts.items():
             places.append(max(0, match.start(key)))  # A group that took no part starts at −1.
     if "time" in pattern.groupindex:
-        read_times(times, "The paths", listing)
+        read_times(times, "The paths", listing, reading)
     return starts
 
 

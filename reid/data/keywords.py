@@ -18,11 +18,10 @@ from reid.data.store import stamp_of
 from reid.data.xmp import Keyword, keywords_in_file, keywords_in_sidecars
 from reid.support.cache import TIMES, Entry
 from reid.support.errors import UserError
-from reid.support.formats import Format
+from reid.support.formats import WITHOUT_KEYWORDS
 from reid.support.sheets import plain_name
 from reid.support.trees import load_tree, save_tree
 
-WITHOUT_KEYWORDS = Format()  # The stamps of the files that have no keywords, in the cache.
 _USUAL = (*USUAL_NAMES["identity"], "individuals", "identities", "id")
 _LEAST_CACHED = 100  # Fewer files are opened in a moment. It was chosen by hand.
 

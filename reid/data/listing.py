@@ -16,6 +16,7 @@ from reid.data.clips import is_tracked
 from reid.data.cloud import findings_on, in_cloud
 from reid.data.cvat import read_cvat
 from reid.data.demo import read_demo
+from reid.data.deployments import read_deployments
 from reid.data.folder import read_folder
 from reid.data.keywords import read_keywords
 from reid.data.labelme import read_labelme
@@ -77,6 +78,7 @@ def read_listing(config: DatasetConfig) -> Listing:
     _check_rounding(root, listing, config.unknown)
     _check_spellings(listing)
     _check_tracks(listing)
+    read_deployments(listing, config)
     if config.name not in _TIMELESS:
         find_times(listing, root, cache_folder(config))
     return listing

@@ -170,6 +170,7 @@ def _fitted(
         f"clip's {size[0]}×{size[1]}."
     )
     across, down = size[0] / width, size[1] / height
+    listing.tracking.scales[str(clip)] = across, down
     boxes = np.round(np.array([line.box for line in lines]) * (across, down, across, down), 2)
     return [line._replace(box=as_box(box)) for line, box in zip(lines, boxes, strict=True)]
 

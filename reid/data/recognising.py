@@ -23,7 +23,7 @@ def recognise(root: Path, config: DatasetConfig) -> Recognised:
     """The format to read: the one that was named, unless the files are plainly another tool's."""
     if not config.recognise:
         return Recognised(config.name)
-    if config.name == "csv" and not _has_own_layout(config) and is_addaxai(root):
+    if config.name == "csv" and not _has_own_layout(config) and is_addaxai(root, config.worksheet):
         return _as("addaxai", config)
     if config.name == "voc" and root.is_file() and root_tag(root) == "annotations":
         return _as("cvat", config)

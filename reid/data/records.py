@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -139,6 +139,8 @@ class Tracking:
     frames: dict[str, int] = field(default_factory=dict)  # The number of a frame that is a file.
     shifts: dict[str, int] = field(default_factory=dict)  # camera → 1 if its file counts from 0
     footage: dict[str, bytes] = field(default_factory=dict)  # camera → a hash that copies share
+    # camera → what its file's x and y are multiplied by, if it was made for another size
+    scales: dict[str, tuple[float, float]] = field(default_factory=dict)
     corners: bool = False  # Whether the files give right and bottom edges.
 
     def frame_of(self, source: Source) -> int:
@@ -255,9 +257,10 @@ class Reading:
     min_visibility: float = 0.25
     first_frame: int | None = None
     shape: str | None = None
+    sides: bool = True
     worksheet: str | None = None
     keyword: str | None = None
-    day_first: bool | None = None
+    day_first: bool | Literal["skip"] | None = None
     time_zone: str | None = None
     deployments: str | None = None
     frame_size: list[int] | None = None
@@ -269,7 +272,7 @@ class Reading:
         within("dataset.first_frame", self.first_frame, 0, 1)
         within("dataset.vid_stride", self.vid_stride, 1)
         require(
-            self.frame_size is None or (len(self.frame_size) == 2 and min(self.frame_size) > 1),
+            not self.frame_size or (len(self.frame_size) == 2 and min(self.frame_size) > 1),
             "dataset.frame_size is a width and a height, as in 'dataset.frame_size=[1920,1080]'.",
         )
         require(

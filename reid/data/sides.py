@@ -37,12 +37,12 @@ def settle_sides(listing: Listing, reading: Reading) -> None:
     given = Counter(record.side for record in listing.records)
     if not any(given):
         return
-    if "side" in map(plain_name, reading.ignore):
+    if not reading.sides or "side" in map(plain_name, reading.ignore):
         listing.records = [record._replace(side="") for record in listing.records]
         return
     listing.records = [record._replace(side=side_of(record.side)) for record in listing.records]
     sizes = Counter(record.side for record in listing.records if record.side)
-    cure = "If they are no sides, set 'dataset.ignore=[side]'."
+    cure = "If they are no sides, set dataset.sides=false."
     require(
         len(sizes) <= _MOST_SIDES,
         f"The images have {len(sizes):,} different sides, such as {list(sizes)[:3]}, and two "

@@ -100,6 +100,9 @@ def _config_6(config: Tree) -> None:
     config["dataset"].setdefault("unknown", [])
     config["dataset"].setdefault("corners", False)
     config["dataset"].setdefault("variant", None)
+    # Its files are read as they were, with no question asked.
+    config["dataset"] |= {"day_first": "skip", "frame_size": [], "vid_stride": 1, "sides": False}
+    config["dataset"] |= {"recognise": False, "scale_boxes": True, "named_image": True}
     config["dataset"] |= {"train_alone": True, "turn_boxes": False}
     config["graph"]["time"] = False
     config["augment"]["blur"] = 0.0
@@ -173,6 +176,7 @@ FEATURES = Format()  # Feature files, and so search indexes.
 STORE = Format((_never_read, _never_read))
 MARKS = Format()  # Matches between images, in the cache and in a run's folder.
 CAPTURE_TIMES = Format((_capture_times_2,))  # The times in photos' EXIF tags, in the cache.
+WITHOUT_KEYWORDS = Format()  # The stamps of the files that have no keywords, in the cache.
 RECORDS = Format()  # JSON files, the lines of the logs, and the pages made from them.
 ONNX = Format()
 # A catalogue's migration makes events, so its format is in catalogue/opening.py.

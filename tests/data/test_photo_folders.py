@@ -27,7 +27,7 @@ def xmp(*words, name="lr:hierarchicalSubject"):
     return (
         '<?xpacket begin="\ufeff"?><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
         f'<rdf:Description xmlns:{name.partition(":")[0]}="{PROPERTIES[name]}">'
-        f'<{name}><rdf:Bag>{items}</rdf:Bag></{name}></rdf:Description></rdf:RDF>'
+        f"<{name}><rdf:Bag>{items}</rdf:Bag></{name}></rdf:Description></rdf:RDF>"
         '<?xpacket end="w"?>'
     )
 
