@@ -123,6 +123,8 @@ def test_every_other_format_gives_its_boxes(home, drawn, kind, times):
     rows = "".join(f"\no,d,m,animal,{','.join(map(str, part))}" for part in parts)
     header = "observationID,deploymentID,mediaID,observationType,bboxX,bboxY,bboxWidth,bboxHeight"
     write(home / "observations.csv", header + rows)
+    if kind == "camtrap":  # Two rows with one box are two opinions on one animal.
+        drawn = list(dict.fromkeys(drawn))
     assert_boxes(listing := read(kind, home), drawn)
     if kind == "camtrap":
         assert [*listing.sightings.values()] == [Sighting("2025-03-01T08:00:00", 51.5, 4.7)]
