@@ -20,6 +20,7 @@ from reid.cli.sampling import links_tracks
 from reid.cluster import labelling, pipeline
 from reid.cluster.checking import scores_of, truths_of, write_videos
 from reid.cluster.enrolling import has_other_features
+from reid.cluster.identified import write_identified
 from reid.cluster.outputs import write_tables, write_targets
 from reid.data.listing import cache_folder
 from reid.graph.view import Graph
@@ -123,6 +124,7 @@ def _write_catalogue(options: ClusterOptions, device: torch.device) -> Summary:
     summary["warnings"] = analysis.warnings + conflict_warnings(unsettled)
     with staged(options.out) as scratch:
         write_tables(scratch, analysis, given, options.occasion)
+        summary["warnings"] += write_identified(catalogue, options.dataset, scratch, options.out)
         if truths:
             summary |= scores_of(scratch, truths, tracking)
         if options.video:
