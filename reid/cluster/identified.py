@@ -8,7 +8,7 @@ from reid.catalogue.record import Catalogue, Photo
 from reid.data.camtrap import Survey, read_survey
 from reid.data.camtrap_animals import Animal
 from reid.data.camtrap_copy import write_copy
-from reid.data.camtrap_observations import Observation
+from reid.data.camtrap_observations import Method, Observation
 from reid.data.placeholders import is_placeholder
 from reid.data.records import DatasetConfig
 from reid.data.spreadsheet import label
@@ -54,8 +54,8 @@ def write_identified(
     if absent:
         warnings.append(f"{COPY}/ lacks {', '.join(absent)}: no such file is inside the package.")
     log.info(
-        f"{COPY}/ has a confirmed individual newly in {counted(len(cells), 'observation')}. It has "
-        f"no media; their paths start from {dataset.image_folder or survey.package.home}."
+        f"{COPY}/ is the package with {counted(len(cells), 'new individualID')}. It has no "
+        f"media, and their paths start from {dataset.image_folder or survey.package.home}."
     )
     return warnings
 
@@ -84,7 +84,7 @@ def _cells_to_write(
     for image in images:
         for one in _rows_for(image.animal):
             shown_by[one].append(image)
-    agreed = {one: name for one, some in shown_by.items() if (name := _agreed(some, names))}
+    agreed = {one: name for one, some in shown_by.items() if (name := _agreed(one, some, names))}
     cells = {one: name for one, name in agreed.items() if name != had[one]}
 
     if unwritten := [
@@ -163,11 +163,14 @@ def _rows_for(animal: Animal) -> set[Observation]:
     return {animal.seen, animal.opinions[0], *events}
 
 
-def _agreed(images: list[_Image], names: dict[str, str]) -> str | None:
+def _agreed(row: Observation, images: list[_Image], names: dict[str, str]) -> str | None:
     """The one individual that a row's images are confirmed as, if no image speaks against it.
 
     A row has one animal, so an image that nobody has decided on objects only by another name.
+    That one animal is only a guess in a machine's row, so there every image must be confirmed.
     """
+    if row.method == Method.MACHINE and not all(image.is_decided for image in images):
+        return None
     individuals = {image.individual for image in images if image.is_decided}
     if len(individuals) != 1:
         return None

@@ -67,7 +67,8 @@ def read_survey(root: Path, config: DatasetConfig) -> Survey:
             listing.records.append(record)
             animals.append(animal)
             time = "" if _has_wrong_clock(site) else photo["timestamp"]
-            sieve.sightings.add(path, photo["place"], time, site["latitude"], site["longitude"])
+            origin = f"{photo['place']} with {site['place']}"
+            sieve.sightings.add(path, origin, time, site["latitude"], site["longitude"])
             if _is_private(photo):
                 private.append(path)
 

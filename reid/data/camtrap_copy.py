@@ -49,9 +49,9 @@ def _named_files(package: Package) -> list[str]:
 
 def _changed_files(package: Package, individuals: Mapping[str, str]) -> dict[Path, bytes]:
     """The observations in UTF-8, and the descriptor if it is no longer true of them."""
-    files, sheets = {}, package.sheets(_TABLE)
-    for sheet in sheets:
-        data = _with_individuals(sheet, individuals).encode()
+    files, parts = {}, package.parts(_TABLE)
+    for text, sheet in parts:
+        data = _with_individuals(text, sheet, individuals).encode()
         files[sheet.path] = gzip.compress(data, mtime=0) if is_gzipped(sheet.path) else data
 
     descriptor = copy.deepcopy(package.descriptor)
@@ -59,7 +59,7 @@ def _changed_files(package: Package, individuals: Mapping[str, str]) -> dict[Pat
         if resource.get("name") == _TABLE:
             _describe(resource, b"".join(files.values()), len(files))
             schema = package.described(_TABLE, "schema")
-            if schema.get("fields") and _column_of(sheets[0], _COLUMN) is None:
+            if schema.get("fields") and _column_of(parts[0].sheet, _COLUMN) is None:
                 fields = [*schema["fields"], {"name": _COLUMN, "type": "string"}]
                 resource["schema"] = schema | {"fields": fields}
     if descriptor != package.descriptor:
@@ -81,14 +81,14 @@ def _describe(resource: Json, data: bytes, parts: int) -> None:
     resource.pop("stats", None)  # Earlier versions of frictionless kept both there.
 
 
-def _with_individuals(sheet: Sheet, individuals: Mapping[str, str]) -> str:
-    """A table's text, with every character outside the changed cells as it was."""
+def _with_individuals(whole: str, sheet: Sheet, individuals: Mapping[str, str]) -> str:
+    """A table's `whole` text, with every character outside the changed cells as it was."""
     key, at = _column_of(sheet, KEYS[_TABLE]), _column_of(sheet, _COLUMN)
     assert key is not None
-    width, body = len(sheet.header), sheet.text.removeprefix("\ufeff")
+    width, body = len(sheet.header), whole.removeprefix("\ufeff")
     lines = list(io.StringIO(body, newline=""))
     reader = csv.reader(lines, delimiter=sheet.delimiter, skipinitialspace=True)
-    texts, read = [sheet.text.removesuffix(body)], 0
+    texts, read = [whole.removesuffix(body)], 0
     for cells in reader:
         text, is_title = "".join(lines[read : reader.line_num]), read + 1 < sheet.first.line
         read = reader.line_num

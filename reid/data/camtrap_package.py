@@ -4,9 +4,9 @@ import gzip
 import json
 import zlib
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import Any, NamedTuple
 
 from reid.support import delimited
 from reid.support.errors import UserError, require
@@ -22,6 +22,13 @@ Json = dict[str, Any]
 _MISSING = ("NA", "NaN", "nan")  # The cells that the standard's schemas count as empty.
 _USUAL_DIALECT = {"quoteChar": '"', "doubleQuote": True, "escapeChar": None, "header": True}
 _CURE = f"Name a Camtrap DP folder, or its {DESCRIPTOR}."
+
+
+class Part(NamedTuple):
+    """One file of a table."""
+
+    text: str  # With the line ends and the byte-order mark that a copy must keep.
+    sheet: delimited.Sheet
 
 
 @dataclass(frozen=True)
@@ -75,8 +82,8 @@ class Package:
             return _read_json(self.home / value)
         return value if isinstance(value, dict) else {}
 
-    def sheets(self, table: str) -> list[delimited.Sheet]:
-        """A table's parts. One without a header has that of the first, as if in its line 0."""
+    def parts(self, table: str) -> list[Part]:
+        """A part without a header has that of the first, as if in its line 0."""
         resource, dialect = self.resource(table), self.described(table, "dialect")
         for key, usual in _USUAL_DIALECT.items():
             require(
@@ -84,26 +91,28 @@ class Package:
                 f"{self.descriptor_file} gives {table} a dialect with {key} {dialect.get(key)!r}, "
                 "which is not read. Save that table as ordinary CSV, and remove its dialect.",
             )
-        sheets: list[delimited.Sheet] = []
-        for path in self._parts(table):
+        parts: list[Part] = []
+        for path in self._paths(table):
             text = _read_table(path, str(resource.get("encoding", "utf-8")))
-            sheet = _find_header(path, text, KEYS[table], str(dialect.get("delimiter", "")))
-            if sheet is None and not sheets:
-                raise delimited.no_column(path, _plain(text), KEYS[table], _CURE)
+            plain = _plain(text)
+            sheet = _find_header(path, plain, KEYS[table], str(dialect.get("delimiter", "")))
+            if sheet is None and not parts:
+                raise delimited.no_column(path, plain, KEYS[table], _CURE)
             if sheet is None:
-                header = delimited.Row(0, sheets[0].header)
-                sheet = replace(sheets[0], path=path, text=text, first=header, titles=[])
-            sheets.append(sheet)
-        return sheets
+                first = parts[0].sheet
+                header = first.first._replace(line=0)
+                sheet = delimited.Sheet(path, plain, first.delimiter, header, titles=[])
+            parts.append(Part(text, sheet))
+        return parts
 
     def rows(self, table: str) -> list[Row]:
         dialect, schema = self.described(table, "dialect"), self.described(table, "schema")
         missing = [*_MISSING, *as_list(schema.get("missingValues")), dialect.get("nullSequence")]
         comment = tuple(map(str, as_list(dialect.get("commentChar"))))
         rows: list[Row] = []
-        for sheet in self.sheets(table):
+        for _, sheet in self.parts(table):
             names = [plain_name(column) for column in sheet.header]
-            for place, cells in replace(sheet, text=_plain(sheet.text)).body():
+            for place, cells in sheet.body():
                 if not cells[0].startswith(comment):
                     cells = ["" if cell in missing else cell for cell in cells]
                     rows.append(defaultdict(str, zip(names, cells, strict=True), place=place))
@@ -122,7 +131,7 @@ class Package:
             )
         return found
 
-    def _parts(self, table: str) -> list[Path]:
+    def _paths(self, table: str) -> list[Path]:
         names, file = as_list(self.resource(table).get("path")), self.descriptor_file
         require(names, f"{file} gives no path for {table}. Save that table as CSV, and name it.")
         for name in names:
@@ -164,7 +173,6 @@ def _read_json(path: Path) -> Json:
 
 
 def _read_table(path: Path, encoding: str) -> str:
-    """Its text, with the line ends and the byte-order mark that a copy must keep."""
     try:
         with gzip.open(path) if is_gzipped(path) else path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -187,5 +195,4 @@ def _find_header(path: Path, text: str, column: str, stated: str) -> delimited.S
     def is_header(row: delimited.Row) -> bool:
         return plain_name(column) in map(plain_name, row.cells)
 
-    sheet = delimited.find_sheet(path, _plain(text), is_header, stated + delimited.DELIMITERS)
-    return replace(sheet, text=text) if sheet else None
+    return delimited.find_sheet(path, text, is_header, stated + delimited.DELIMITERS)

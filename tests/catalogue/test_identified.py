@@ -100,6 +100,9 @@ def test_an_event_gets_an_individual_unless_its_photos_differ(package):
     names, warnings = written(package, ("Bo", 1, 3), ("Al", 2, 4))
     assert names == ["", "", "", "Bo", "Al"]
     assert "lacks the individual of 2 confirmed photos" in warnings
+    package.observations[1] |= MACHINE
+    assert written(package, ("Bo", 1))[0][1] == ""
+    assert written(package, ("Bo", 1, 2))[0][1] == "Bo"
 
 
 def test_only_a_name_from_a_person_replaces_one_of_the_package(package):
@@ -145,7 +148,7 @@ def test_any_table_keeps_its_other_cells(rows, name, delimiter):
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter).writerows(table)
     sheet = Sheet(Path(), text.getvalue(), delimiter, Row(1, header), [])
-    changed = _with_individuals(sheet, {"o1": "B" + name})
+    changed = _with_individuals(text.getvalue(), sheet, {"o1": "B" + name})
     for row in table[2:3]:
         row[2] = "B" + name
     assert list(csv.reader(io.StringIO(changed, newline=""), delimiter=delimiter)) == table
