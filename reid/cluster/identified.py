@@ -84,7 +84,7 @@ def _cells_to_write(
     for image in images:
         for one in _rows_for(image.animal):
             shown_by[one].append(image)
-    agreed = {one: name for one, some in shown_by.items() if (name := _agreed(one, some, names))}
+    agreed = {one: id for one, some in shown_by.items() if (id := _agreed(one, some, names))}
     cells = {one: name for one, name in agreed.items() if name != had[one]}
 
     if unwritten := [
