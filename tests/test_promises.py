@@ -112,7 +112,8 @@ def test_a_migrated_config_lacks_no_setting(stored):
             f"dataset.{key}"
             for key in vars(Reading())
             if key not in ("scoped", "min_visibility", "unknown", "corners")
-            and key not in ("train_alone", "turn_boxes", "day_first")
+            and key not in ("train_alone", "turn_boxes", "day_first", "frame_size", "vid_stride")
+            and key not in ("sides", "recognise", "scale_boxes", "named_image")
         ),
     }  # These change nothing until they are given.
 

@@ -18,6 +18,7 @@ from reid.catalogue.history import history_of
 from reid.catalogue.history_files import MARK, SECR_CAPTURES, SECR_TRAPS
 from reid.catalogue.record import Catalogue
 from reid.catalogue.sheet import SHEET, write_sheet
+from reid.cluster.identified import write_identified
 from reid.cluster.outputs import TARGETS
 from reid.cluster.pipeline import counted_figures
 from reid.cluster.tracks import write_pieces
@@ -102,6 +103,9 @@ def archive(
             copy = Catalogue(database)
             _write_tables(folder, copy, plan, occasion)
             summary = summary_of(copy, figures)
+            if plan.photos:
+                told = write_identified(copy, sources.settings_for(plan).dataset, folder)
+                summary["warnings"] = [*summary["warnings"], *told]
             write_json(folder / SUMMARY, summary)
             write_catalogue_page(folder, copy, summary, upright)
         return Path(shutil.make_archive(f"{scratch}/all", "zip", folder)).read_bytes()

@@ -7,7 +7,7 @@ from pathlib import Path
 from reid.catalogue.events import id_from
 from reid.catalogue.names import fault_of_name
 from reid.constraints.answers import Answer
-from reid.data.spreadsheet import label, locate
+from reid.data.list_cells import label, locate
 from reid.support import sheets
 from reid.support.delimited import open_sheet
 from reid.support.errors import require

@@ -21,6 +21,7 @@ from reid.cli.sampling import links_tracks
 from reid.cluster import labelling, pipeline
 from reid.cluster.checking import scores_of, truths_of, write_videos
 from reid.cluster.enrolling import has_other_features
+from reid.cluster.identified import write_identified
 from reid.cluster.outputs import write_tables, write_targets
 from reid.data.listing import cache_folder
 from reid.graph.view import Graph
@@ -125,9 +126,7 @@ def _write_catalogue(options: ClusterOptions, device: torch.device) -> Summary:
     summary["warnings"] = analysis.warnings + conflict_warnings(unsettled)
     with staged(options.out) as scratch:
         write_tables(scratch, analysis, given, options.occasion)
-        for name in survey.OPTIONAL:  # One that is not written again would be out of date.
-            if not (scratch / name).exists():
-                (options.out / name).unlink(missing_ok=True)
+        summary["warnings"] += write_identified(catalogue, options.dataset, scratch, options.out)
         if truths:
             summary |= scores_of(scratch, truths, tracking)
         if options.video:
@@ -138,6 +137,9 @@ def _write_catalogue(options: ClusterOptions, device: torch.device) -> Summary:
             write_catalogue_page(scratch, catalogue, summary, analysis.upright)
         write_json(scratch / SUMMARY, summary)
         catalogue.database.save_as(scratch / FILE_NAME)
+        outdated = [name for name in survey.OPTIONAL if not (scratch / name).exists()]
+    for name in outdated:
+        (options.out / name).unlink(missing_ok=True)
     return summary
 
 

@@ -12,10 +12,10 @@ from reid.data.annotations import find_images
 from reid.data.boxes import is_video
 from reid.data.corners import from_corners
 from reid.data.heads import first_letters, head_of
+from reid.data.list_cells import locate
 from reid.data.placeholders import is_placeholder
 from reid.data.records import DatasetConfig, Listing, Record, Source
 from reid.data.shapes import Shape, Shapes
-from reid.data.spreadsheet import locate
 from reid.support.delimited import Sheet, find_header, open_sheet
 from reid.support.errors import UserError, require
 from reid.support.sheets import Numbers, plain_name

@@ -12,9 +12,9 @@ from reid.data.attributes import Attributes
 from reid.data.boxes import Sieve, Sizes, as_box, is_video
 from reid.data.cloud import has_stub
 from reid.data.corners import ImageSize, are_corners, form_of, from_corners
+from reid.data.list_cells import label, locate
 from reid.data.placeholders import is_placeholder
 from reid.data.records import Listing, Reading, Record, Source
-from reid.data.spreadsheet import label, locate
 from reid.support.errors import UserError, require
 from reid.support.sheets import read_text
 

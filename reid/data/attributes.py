@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
+from reid.data.list_cells import label
 from reid.data.records import Details, Listing, Reading
-from reid.data.spreadsheet import label
 from reid.support.errors import require
 from reid.support.sheets import plain_name
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from reid.data.date_column import read_dates
 from reid.data.dates import day_of, from_serial
+from reid.data.list_cells import label
 from reid.data.placeholders import is_placeholder
 from reid.data.places import NOWHERE, place_of
 from reid.data.records import Deployment, Listing, Reading
-from reid.data.spreadsheet import label
 from reid.data.zones import in_zone, zone_named
 from reid.support.delimited import Sheet, find_header, no_column, read_content
 from reid.support.errors import require

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import torch
 
 from reid.data.attributes import USUAL_NAMES
+from reid.data.list_cells import label
 from reid.data.placeholders import is_placeholder
 from reid.data.records import Details, Listing, Reading
 from reid.data.sides import side_of
-from reid.data.spreadsheet import label
 from reid.data.store import stamp_of
 from reid.data.xmp import Keyword, keywords_in_file, keywords_in_sidecars
 from reid.support.cache import TIMES, Entry

@@ -50,7 +50,8 @@ def find_columns(path: Path, layout: Layout, reading: Reading) -> Columns:
         left_out.update(_columns_for(ours, names, mapped))
     names = ["" if name in ignored else name for name in names]
 
-    positions = _positions(path, layout, names, ignored)
+    # With `sides` off, a column of that name is one of the user's own.
+    positions = _positions(path, layout, names, ignored if reading.sides else ignored | {"side"})
     left_out.update(positions.values())
     return Columns(positions, [at for at in range(len(names)) if at not in left_out])
 

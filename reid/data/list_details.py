@@ -55,7 +55,7 @@ class OwnColumns:
         if "side" in ours:
             notes.append(
                 f"The column {layout.names[ours['side']]} says which side of an individual each "
-                "image shows. If it does not, set 'dataset.ignore=[side]'."
+                "image shows. If it does not, set dataset.sides=false."
             )
         elif maybe := [name for name in self._names.values() if plain_name(name) in _MAYBE_SIDES]:
             notes.append(

@@ -20,8 +20,6 @@ from reid.support.errors import UserError, one_of, require
 from reid.support.rows import require_none_lost
 from reid.support.sheets import Numbers, plain_name
 
-__all__ = ["COLUMNS", "label", "locate", "read_spreadsheet"]
-
 # How spreadsheets label a row of totals, as `plain_name` spells it.
 _TOTAL = re.compile(
     r"((grand |sub ?|sous )?totals?|total (général|general|geral)|totale( complessivo| generale)?"

@@ -16,6 +16,7 @@ from reid.data.clips import footage_hash
 from reid.data.dates import seconds_of
 from reid.data.public import times_in_names
 from reid.data.records import Listing, Tracking
+from reid.data.sightings import UNREAD
 from reid.data.store import stamp_of
 from reid.data.video import frame_rate
 from reid.support.cache import TIMES, Entry
@@ -31,7 +32,8 @@ _LEAST_CACHED = 100  # Fewer files are opened in a moment. It was chosen by hand
 
 def find_times(listing: Listing, root: Path, cache: Path) -> None:
     """Give the records the times of the first source that has any, unless some have one."""
-    if any(record.time is not None for record in listing.records):
+    is_distrusted = any(sighting.time == UNREAD for sighting in listing.sightings.values())
+    if is_distrusted or any(record.time is not None for record in listing.records):
         return
     paths = [record.source.path for record in listing.records]
     if times := times_in_names(paths):

@@ -5,9 +5,9 @@ from xml.etree.ElementTree import Element
 
 from reid.data.attributes import Attributes
 from reid.data.boxes import Sieve
+from reid.data.list_cells import label
 from reid.data.pairing import Pairing
 from reid.data.records import Box, Listing, Reading, Record, Source
-from reid.data.spreadsheet import label
 from reid.data.walk import all_files
 from reid.data.xml_files import read_xml, text_at
 from reid.support.errors import require

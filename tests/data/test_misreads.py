@@ -3,8 +3,8 @@
 import pytest
 
 from reid import UserError
+from reid.data.dates import time_of
 from reid.data.placeholders import is_placeholder, is_rounded_number
-from reid.data.sightings import time_of
 from tests.data.test_formats import photo, read
 
 
