@@ -10,6 +10,7 @@ import numpy as np
 from reid.data.decode import Size, natural_size
 from reid.data.listing import cache_folder
 from reid.data.records import DatasetConfig, Record, Source, codes, times_of, track_codes
+from reid.data.sides import side_codes
 from reid.data.splits import Splits
 from reid.data.store import ImageStore, open_store
 from reid.support.console import log
@@ -19,13 +20,14 @@ from reid.support.sheets import write_csv
 
 @dataclass(frozen=True)
 class TrainingImages:
-    """Pixels, cameras, tracks and times. There are no identities here for training to reach."""
+    """Pixels, cameras, tracks, times and sides. There are no identities for training to reach."""
 
     store: ImageStore
     versions: np.ndarray  # (N, most versions) store rows: the image, its CamStyle copies, then −1
     cameras: np.ndarray  # (N,)
     tracks: np.ndarray  # (N,), −1 where unknown
     times: np.ndarray  # (N,) float64, in a unit that all cameras share; NaN where unknown
+    sides: np.ndarray | None = None  # (N,), −1 where unknown; None without two sides
 
     def __len__(self) -> int:
         return len(self.versions)
@@ -80,7 +82,16 @@ def training_images(splits: Splits, size: Size, config: DatasetConfig) -> Traini
     records = [config.visible(splits.train[image]) for image in order]
     cameras = codes([record.camera for record in records])
     versions = _versions(copies, store)[order]
-    return TrainingImages(store, versions, cameras, track_codes(records), times_of(records))
+    sides = side_codes(record.side for record in records)
+    return TrainingImages(store, versions, cameras, track_codes(records), times_of(records), sides)
+
+
+def sides_fingerprint(*sets: TrainingImages) -> str:
+    """A hash of these sets' sides, which must not change during a run either."""
+    if all(images.sides is None for images in sets):
+        return "none"
+    parts = [np.full(len(images), -1) if images.sides is None else images.sides for images in sets]
+    return hashlib.sha256(np.concatenate(parts).tobytes()).hexdigest()[:12]
 
 
 def _versions(copies: list[list[Source]], store: ImageStore) -> np.ndarray:

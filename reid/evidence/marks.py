@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from reid.neighbours.exact import Problem, search_rows
+from reid.neighbours.sides import share_of_pairs_together, within_sides
 from reid.neighbours.sparse import Sparse
 from reid.support.devices import upload
 from reid.support.seeds import generator
@@ -42,22 +43,26 @@ def share_of(scores: Sparse, features: Tensor) -> float:
     return min(MOST_SHARE, matched) / (1 + (against / support) ** _STEEPNESS)
 
 
-def follow_cameras(edges: Sparse, cameras: Tensor) -> bool:
+def follow_cameras(edges: Sparse, cameras: Tensor, sides: Tensor | None = None) -> bool:
     """Whether marks cross from one camera to another under half as often as chance would.
 
     `edges` are from `weights_of`.
     """
-    shares = cameras.bincount() / len(cameras)
+    by_chance = 1 - share_of_pairs_together(cameras, sides)
     crossing = (edges.values * (cameras[edges.rows] != cameras[edges.columns])).sum()
-    return bool(2 * crossing < (1 - shares.square().sum()) * edges.values.sum())
+    return bool(2 * crossing < by_chance * edges.values.sum())
 
 
-def weights_of(scores: Sparse) -> Sparse:
-    """Damp the scores that are weak for this set, and those of images that match many others."""
+def weights_of(scores: Sparse, sides: Tensor | None = None) -> Sparse:
+    """Damp the scores that are weak for this set, and those of images that match many others.
+
+    Matches between two sides are chance. They help to damp the others, and are then dropped.
+    """
     rows, columns, values = scores.rows, scores.columns, scores.values
     values = values.square() / (values + _largest(scores).median())
     factors = values.new_zeros(scores.size).index_add_(0, rows, values).clamp(min=1e-6).rsqrt()
-    return Sparse(rows, columns, values * factors[rows] * factors[columns], scores.size)
+    edges = Sparse(rows, columns, values * factors[rows] * factors[columns], scores.size)
+    return within_sides(edges, sides)
 
 
 def spread(edges: Sparse, dims: int = MOST_DIMS) -> Tensor:

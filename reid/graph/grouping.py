@@ -1,5 +1,6 @@
 """The default way to group a graph: which lists the linkage reads, and where it stops."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -10,6 +11,7 @@ from reid.graph.lengths import DEPTH, fitting_length
 from reid.graph.linkage import Linkage
 from reid.graph.view import Graph
 from reid.neighbours.search import Neighbours, without_self
+from reid.neighbours.sides import side_of_groups
 from reid.neighbours.sparse import dot_lists, mean_rows, renumber
 
 # All the numbers in this file were chosen by hand, on the suite of docs/results.md.
@@ -44,15 +46,15 @@ class Lists(NamedTuple):
 def plain_lists(graph: Graph, length: int | None) -> Lists:
     """Without a `length`, it is read from the data."""
     if length is None:
-        length = fitting_length(without_self(graph.nearest(1 + DEPTH)).indices, len(graph) - 1)
-    k = length or WITHOUT_CAMERAS
+        length = fitting_length(without_self(graph.nearest(1 + DEPTH)).indices, graph.side_size - 1)
+    k = length or _usual_length(graph)
     return Lists(without_self(graph.nearest(1 + k)), k, fits=length is not None)
 
 
 def camera_lists(graph: Graph, length: int | None, most_own: int) -> Lists:
     """As `plain_lists`, but an image's own camera cannot fill its list."""
     if length is None:
-        elsewhere = graph.crossing_share * len(graph)
+        elsewhere = graph.crossing_share * graph.side_size
         length = fitting_length(graph.in_other_cameras(DEPTH).indices, elsewhere)
     k = length or ACROSS_CAMERAS
     # Of an individual with k images elsewhere, one camera holds about so many beside the image.
@@ -100,9 +102,20 @@ def without_stranded(labels: Tensor, cameras: Tensor, most: int) -> Tensor:
     return renumber(labels.masked_fill(~crosses & (size <= most), -1))
 
 
+def _usual_length(graph: Graph) -> int:
+    """The length of plain lists where the data show none.
+
+    Where marks count, only a side's share of it is taken. Its chance matches weigh more once those
+    with the other sides are gone, and a long list would join them.
+    """
+    if graph.marks is None:
+        return WITHOUT_CAMERAS
+    return math.ceil(WITHOUT_CAMERAS * graph.side_size / len(graph))
+
+
 def _lowest_bar(graph: Graph, lists: Lists, linkage: Linkage, marks_lead: bool) -> float | None:
     """The closeness down to which joining goes on. None if it stops at the sure one."""
-    if len(graph) <= SMALL_SET * lists.length:
+    if graph.side_size <= SMALL_SET * lists.length:
         return None
     if lists.by_camera and graph.in_training and not marks_lead:
         # The stray share misleads here. It is high at first, when the weak ties across cameras are
@@ -130,7 +143,8 @@ def _with_their_like(graph: Graph, groups: Tensor, strangers: Strangers) -> Tens
     least_typical = means.new_ones(len(means)).scatter_reduce_(0, groups, typical, "amin")
     is_burst = (least_typical > ONE_FRAME) & (groups.bincount() > 2)
 
-    lists = without_self(graph.search.nearest(means, 1 + DEPTH // 2))
+    sides = side_of_groups(groups, graph.sides)
+    lists = without_self(graph.search.nearest(means, 1 + DEPTH // 2, sides=sides))
     similarities = strangers.excess(lists.similarities)
     bars = torch.where(is_burst[:, None] & is_burst[lists.indices], TWO_BURSTS, ONE_LOOK)
     alike = lists.indices.masked_fill(similarities < bars, -1)

@@ -13,6 +13,7 @@ from torch.nn import functional as F
 from reid.constraints.units import Constraints
 from reid.evidence.sum import Allowed, TimeBonus
 from reid.neighbours.search import Neighbours, Search, self_first, without_self
+from reid.neighbours.sides import share_of_pairs_together, split_by_side
 from reid.neighbours.sparse import Sparse
 from reid.support.devices import upload
 from reid.support.seeds import generator
@@ -40,6 +41,9 @@ class Graph:
     # Elsewhere there is one table, the features.
     tables: tuple[Tensor, ...] = ()
     previous: Any = None  # In training, the `Targets` of the generation before, if there was one.
+    # Where the images show several sides, each has one here, from 0. No list leads to another side.
+    sides: Tensor | None = None
+    listed_sides: Tensor | None = None  # The same, but −1 where a side is only assumed.
 
     def __post_init__(self) -> None:
         self.tables = self.tables or (self.features,)
@@ -63,12 +67,22 @@ class Graph:
 
     @functools.cached_property
     def one_domain(self) -> bool:
+        """Whether no image can be compared with one of another domain."""
+        if self.sides is not None:
+            return len(split_by_side(self.domains, self.sides).unique()) == len(self.sides.unique())
         return self.one_camera if self.scenes is None else not self.scenes.any()
 
     @functools.cached_property
+    def side_size(self) -> float:
+        """How many images an image's side has, on average. Without sides, that is all of them."""
+        if self.sides is None:
+            return len(self)
+        return int(self.sides.bincount().square().sum()) / len(self)
+
+    @functools.cached_property
     def crossing_share(self) -> float:
-        """The share of all pairs whose images are in two domains."""
-        return 1 - float((self.domains.bincount() / len(self)).square().sum())
+        """The share of the pairs within a side whose images are in two domains."""
+        return 1 - float(share_of_pairs_together(self.domains, self.sides))
 
     @property
     def mostly_one_domain(self) -> bool:
@@ -77,19 +91,21 @@ class Graph:
 
     def nearest(self, k: int) -> Neighbours:
         """Each image itself, then its k − 1 nearest."""
-        found = self.lists("all", k, lambda: self.search.nearest(self.features, k))
+        found = self.lists(
+            "all", k, lambda: self.search.nearest(self.features, k, sides=self.sides)
+        )
         return self._timed_after_self("all", found, torch.ne)
 
     def in_own_camera(self, k: int) -> Neighbours:
         """Each image itself, then its k − 1 nearest in its own domain."""
-        domains = self.domains
+        domains = split_by_side(self.domains, self.sides)
         found = self.lists("own", k, lambda: self.search.within(self.features, domains, k))
         return self._timed_after_self("own", found, lambda a, b: domains[a] == domains[b], domains)
 
     def in_other_cameras(self, k: int) -> Neighbours:
         """Each image's k nearest in the other domains."""
-        domains = self.domains
-        found = self.lists("other", k, lambda: self.search.across(self.features, domains, k))
+        domains, sides = self.domains, self.sides
+        found = self.lists("other", k, lambda: self.search.across(self.features, domains, k, sides))
         return self._timed("other", found, lambda a, b: domains[a] != domains[b])
 
     def lists(self, name: str, k: int, find: Callable[[], Neighbours]) -> Neighbours:
@@ -104,10 +120,16 @@ class Graph:
         time, k = self.time, found.indices.shape[1]
         if time is None or not k:
             return found
+
+        def may_list(a: Tensor, b: Tensor) -> Tensor:
+            if self.sides is None:
+                return allowed(a, b)
+            return allowed(a, b) & (self.sides[a] == self.sides[b])
+
         return self.lists(
             f"{name}, timed",
             k,
-            lambda: time.lists(self.features, found, allowed, self.search.check, within),
+            lambda: time.lists(self.features, found, may_list, self.search.check, within),
         )
 
     def _timed_after_self(

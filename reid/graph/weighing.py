@@ -18,8 +18,10 @@ SURE_DEPTH = 4  # Looks are sure of images that are among each other's first so 
 
 def with_marks(graph: Graph, scores: Sparse, insist: bool) -> Graph:
     """The graph whose features have columns for the marks as well."""
-    edges = marks.weights_of(scores)
-    if not len(edges.rows) or (marks.follow_cameras(edges, graph.domains) and not insist):
+    edges = marks.weights_of(scores, graph.listed_sides)
+    if not len(edges.rows):
+        return graph
+    if marks.follow_cameras(edges, graph.domains, graph.listed_sides) and not insist:
         return graph
     share = marks.share_of(scores, graph.features)
     return dataclasses.replace(

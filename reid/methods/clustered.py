@@ -8,6 +8,7 @@ from torch import Tensor
 from reid.constraints.applying import apply_constraints
 from reid.graph import jaccard
 from reid.graph.clustering import cluster_sizes, dbscan, renumber, vote_by_track
+from reid.graph.flanks import without_guessed_bridges
 from reid.graph.grouping import camera_lists, group_by_linkage, plain_lists, without_stranded
 from reid.graph.view import Graph
 from reid.methods.base import LEAST_TEMPERATURE, MOST_NEIGHBOURS, Targets
@@ -71,7 +72,9 @@ class Clustered:
         labels = renumber(labels.masked_fill(graph.broken, -1))
         known = graph.constraints
         if known is not None:
-            labels = apply_constraints(labels, graph.features, known)
+            labels = apply_constraints(
+                without_guessed_bridges(labels, graph), graph.features, known
+            )
 
         usable, warnings = self._check(labels, statistics)
         if usable:

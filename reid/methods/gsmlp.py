@@ -86,7 +86,7 @@ def nearest_adjacency_rows(graph: Graph, k: int) -> Neighbours:
     keys[:, d + 1] = (half_squares + 1) * 0.5**0.5
     signs = F.pad(signs, (0, 1), value=1)
     signs = F.pad(signs, (0, 1), value=-1)
-    return graph.search.nearest(keys, k, signs=signs)
+    return graph.search.nearest(keys, k, signs=signs, sides=graph.sides)
 
 
 def _lower_gram(rows: Tensor) -> Tensor:

@@ -155,7 +155,8 @@ class Pplr(Clustered):
     def _agreement(self, graph: Graph) -> Tensor:
         """(parts, N) intersection over union of an image's neighbours by feature and by part."""
         k = self.neighbours + 1
-        whole, *parts = (graph.search.nearest(table, k).indices[:, 1:] for table in graph.tables)
+        lists = (graph.search.nearest(table, k, sides=graph.sides) for table in graph.tables)
+        whole, *parts = (found.indices[:, 1:] for found in lists)
         shared = torch.stack([(common(whole, part) >= 0).sum(1) for part in parts])
         return shared / (2 * (whole >= 0).sum(1) - shared).clamp(min=1)
 

@@ -80,6 +80,8 @@ def _probe(
     # The masks and scores are all (probes, N).
     given = (units[probes, None] == units) & (units >= 0)
     counted = ~given & (cameras[probes, None] != cameras)
+    if graph.sides is not None:
+        counted &= graph.sides[probes, None] == graph.sides
     in_group = targets.grouping.mates(probes)
     itself = (units[probes] < 0).long()  # A probe in no unit is among `in_group & ~given`.
     has_mates = (in_group & ~given).sum(1) > itself

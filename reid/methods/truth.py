@@ -1,10 +1,12 @@
 """How well targets match the true identities. These figures are logged, and never trained on."""
 
 import numpy as np
+from torch import Tensor
 
 from reid.graph.view import Graph
 from reid.methods.base import Targets
-from reid.methods.groupings import Clusters
+from reid.methods.groupings import Clusters, Positives
+from reid.neighbours.sides import split_by_side
 from reid.support.devices import upload
 
 
@@ -13,18 +15,37 @@ def against_identities(graph: Graph, targets: Targets, identities: np.ndarray) -
 
     `identities` is (N,), with −1 where unknown. Only images of known identity count. Named images
     do not, since the groups were made to follow their names. If none counts, the result is empty.
+    Nor does a pair of two different sides count.
     """
     if graph.constraints:
         identities = np.where(graph.constraints.named().cpu().numpy(), -1, identities)
     known = identities >= 0
     if not known.any():
         return {}
-    grouping = targets.grouping
-    right, claimed, true = grouping.pair_counts(upload(identities, graph.features.device))
+    grouping, truth = targets.grouping, upload(identities, graph.features.device)
+    right, claimed, true = _pair_counts(grouping, truth, graph.listed_sides)
     found = {"pair_precision": right / max(1, claimed), "pair_recall": right / max(1, true)}
     if isinstance(grouping, Clusters):  # Sets that overlap are no partition, and so have no NMI.
-        found["nmi"] = nmi(grouping.labels.cpu().numpy()[known], identities[known])
+        flanks = (split_by_side(labels, graph.sides) for labels in (grouping.labels, truth))
+        found["nmi"] = nmi(*(labels.cpu().numpy()[known] for labels in flanks))
     return found
+
+
+def _pair_counts(
+    grouping: Clusters | Positives, identities: Tensor, sides: Tensor | None
+) -> tuple[int, int, int]:
+    """The pairs that are right, claimed and true, among those that may show one side."""
+    if sides is None:
+        return grouping.pair_counts(identities)
+
+    def among(images: Tensor) -> np.ndarray:
+        return np.array(grouping.pair_counts(identities.masked_fill(~images, -1)))
+
+    # The images of unknown side pair with each side's, but with each other only once.
+    unknown = among(sides < 0)
+    each = [among((sides == side) | (sides < 0)) - unknown for side in range(int(sides.max()) + 1)]
+    right, claimed, true = (unknown + sum(each)).tolist()
+    return right, claimed, true
 
 
 def nmi(labels: np.ndarray, identities: np.ndarray) -> float:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
@@ -34,6 +34,13 @@ class Problem:
 
     def __len__(self) -> int:
         return len(self.keys)
+
+    def among(self, rows: Tensor) -> "Problem":
+        """The same problem for a set that has only these rows."""
+        keys = self.keys.index_select(0, rows)
+        queries = keys if self.queries is self.keys else self.queries.index_select(0, rows)
+        groups = None if self.groups is None else self.groups[rows]
+        return replace(self, queries=queries, keys=keys, groups=groups)
 
     def asking(self, rows: Tensor) -> Tensor:
         """(rows, d): a copy of these rows' queries, with the signs applied."""

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 from reid.neighbours.approximate import SAMPLE, search_approximate
 from reid.neighbours.backends import choose_backend
 from reid.neighbours.exact import Problem, search_exact
+from reid.neighbours.sides import split_by_side
 from reid.neighbours.sparse import members_of
 from reid.neighbours.torch_backend import TorchBackend
 from reid.support.devices import settled_clock
@@ -62,7 +63,10 @@ class Answer(NamedTuple):
 
 
 class Search:
-    """The searches of one generation. It keeps count of their time and their lowest recall."""
+    """The searches of one generation. It keeps count of their time and their lowest recall.
+
+    With `sides`, (N,) from 0, a row lists only rows of its own side.
+    """
 
     def __init__(
         self,
@@ -93,7 +97,12 @@ class Search:
         return cls(choose_backend(config.backend, device), config.search, config.recall)
 
     def nearest(
-        self, features: Tensor, k: int, queries: Tensor | None = None, signs: Tensor | None = None
+        self,
+        features: Tensor,
+        k: int,
+        queries: Tensor | None = None,
+        signs: Tensor | None = None,
+        sides: Tensor | None = None,
     ) -> Neighbours:
         """Each row itself, then its k − 1 nearest by `queries · features`, which is symmetric.
 
@@ -101,22 +110,35 @@ class Search:
         """
         queries = features if queries is None else queries
         problem = Problem(queries, features, groups=None, k=k - 1, signs=signs)
-        return self_first(self._run(problem, len(features)))
+        return self_first(self._run_by_side(problem, sides))
 
-    def within(self, features: Tensor, groups: Tensor, k: int) -> Neighbours:
+    def within(
+        self, features: Tensor, groups: Tensor, k: int, sides: Tensor | None = None
+    ) -> Neighbours:
         """Each row itself, then its k − 1 nearest in its own group."""
-        found = _empty(len(features), k - 1, features.device)
-        for members in members_of(groups):
+        problem = Problem(features, features, groups=None, k=k - 1)
+        return self_first(self._run_in_parts(problem, split_by_side(groups, sides)))
+
+    def across(
+        self, features: Tensor, groups: Tensor, k: int, sides: Tensor | None = None
+    ) -> Neighbours:
+        """Each row's k nearest in the other groups. With `within`, this costs one search in all."""
+        return self._run_by_side(Problem(features, features, groups, k), sides)
+
+    def _run_by_side(self, problem: Problem, sides: Tensor | None) -> Neighbours:
+        if sides is None:
+            return self._run(problem, len(problem))
+        return self._run_in_parts(problem, sides)
+
+    def _run_in_parts(self, problem: Problem, parts: Tensor) -> Neighbours:
+        """Solve a problem among the rows of each part. A row with −1 gets an empty list."""
+        found = _empty(len(problem), problem.k, problem.keys.device)
+        for members in members_of(parts):
             if len(members) > 1:
-                own = features.index_select(0, members)
-                inner = self._run(Problem(own, own, groups=None, k=k - 1), len(features))
+                inner = self._run(problem.among(members), len(problem))
                 found.similarities[members] = inner.similarities
                 found.indices[members] = members[inner.indices].masked_fill(inner.indices < 0, -1)
-        return self_first(found)
-
-    def across(self, features: Tensor, groups: Tensor, k: int) -> Neighbours:
-        """Each row's k nearest in the other groups. With `within`, this costs one search in all."""
-        return self._run(Problem(features, features, groups, k), len(features))
+        return found
 
     def _run(self, problem: Problem, set_size: int) -> Neighbours:
         """Solve a problem on a set of `set_size` rows, or on one group of that set."""

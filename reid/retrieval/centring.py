@@ -19,6 +19,7 @@ def centred_by_camera(data: Features) -> Features:
     features = data.features.copy()
     finite = np.isfinite(features.sum(1))
     if finite.any():
-        graph = assemble_graph(data.take(finite), Search(TorchBackend()), CPU, enrich=True)
+        rows = dataclasses.replace(data.take(finite), sides=None)  # Or they would be searched for.
+        graph = assemble_graph(rows, Search(TorchBackend()), CPU, enrich=True)
         features[finite] = graph.features
     return dataclasses.replace(data, features=features)

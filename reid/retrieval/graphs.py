@@ -15,6 +15,7 @@ from reid.neighbours.search import Search
 from reid.neighbours.sparse import Sparse
 from reid.retrieval.features import Features
 from reid.retrieval.marks import NO_PATHS, images_in
+from reid.retrieval.sides import sides_of
 from reid.support.devices import graph_device
 from reid.support.errors import require
 
@@ -81,4 +82,5 @@ def assemble_graph(
         marks=marks,
         insist=insist,
         times=times,
+        sides=sides_of(data),
     )

@@ -11,6 +11,7 @@ from reid.data.records import Source
 from reid.evidence.marks import follow_cameras, joined, share_of, spread, weights_of
 from reid.marks.cache import marks_of, obstacle
 from reid.retrieval.features import Features
+from reid.retrieval.sides import sides_of
 from reid.support.console import log
 from reid.support.errors import require
 
@@ -55,8 +56,10 @@ def with_marks(parts: list[Features], cache: Path, upright: bool) -> list[Featur
     distinct_sources = [sources[row] for row in distinct]
     scores = marks_of(distinct_sources, np.concatenate(contents)[distinct], cache, upright)
     _, camera_codes = np.unique(np.concatenate(cameras)[distinct], return_inverse=True)
-    edges = weights_of(scores)
-    if not len(edges.rows) or follow_cameras(edges, torch.from_numpy(camera_codes)):
+    sides = sides_of(*parts)
+    sides = None if sides is None else sides[distinct]
+    edges = weights_of(scores, sides)
+    if not len(edges.rows) or follow_cameras(edges, torch.from_numpy(camera_codes), sides):
         log.warning("Hardly any marks match, or only within a camera, so the features alone rank.")
         return None
 

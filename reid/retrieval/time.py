@@ -8,6 +8,7 @@ from reid.graph.settings import NO_TIMES
 from reid.neighbours.search import Search
 from reid.retrieval.features import Features
 from reid.retrieval.graphs import assemble_graph
+from reid.retrieval.sides import side_words
 from reid.support.console import log
 from reid.support.devices import graph_device, upload
 from reid.support.errors import require
@@ -31,6 +32,7 @@ def time_bonus(parts: list[Features], search: Search, device: torch.device) -> T
         whole = Features(
             np.concatenate([part.features for part in parts]),
             cameras=np.concatenate([column.astype(str) for column in cameras]),
+            sides=side_words(*parts),
         )
     device = graph_device(device)
     times = upload(np.concatenate([np.asarray(part.times) for part in parts]), device)

@@ -14,6 +14,7 @@ from reid.data.images import TrainingImages
 from reid.data.labelled import LabelledSet
 from reid.graph.assembly import Colour, assemble
 from reid.graph.enrich import standardised_colour
+from reid.graph.flanks import flanks_apart
 from reid.graph.mending import mended
 from reid.graph.scenes import find_scenes
 from reid.graph.view import Graph, repair
@@ -127,6 +128,7 @@ class Builder:
         self.backend = choose_backend(settings.graph.backend, self.graph_device)
         self.cameras = upload(images.cameras, self.graph_device)
         self.tracks = upload(images.tracks, self.graph_device)
+        self.sides = None if images.sides is None else upload(images.sides, self.graph_device)
         self.times = settings.graph.times_of(images.times, images.cameras, self.graph_device)
         needs_scenes = settings.graph.enrich and not images.cameras.any()
         self.most_scenes = settings.graph.scenes if needs_scenes else 0
@@ -237,8 +239,9 @@ class Builder:
             marks=self.marks,
             insist=settings.graph.marks is True,
             times=self.times,
+            sides=self.sides,
         )
-        return mended(graph, self.footage) if self.footage else graph
+        return flanks_apart(mended(graph, self.footage) if self.footage else graph)
 
     def _generation(
         self, request: Request, table: Tensor, graph: Graph, source_rows: list[Tensor]

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from reid.data.images import sides_fingerprint
 from reid.data.splits import read_splits
 from reid.methods.base import Method
 from reid.model.encoder import Encoder
@@ -98,9 +99,13 @@ class Run:
         with timeline.span("decode"), about("data"):
             self.data = data = RunData(settings, splits, encoder.size, world)
             data.check(out)
+            self._sides = sides_fingerprint(data.images, *(s.images for s in data.labelled_sets))
             if self._resumed:
                 then, now = {"data": self._resumed["data"]}, {"data": data.fingerprint}
                 folder.refuse_changes(out, then, now)
+                # The checkpoints of earlier releases say nothing of sides.
+                sides = self._resumed.get("sides", self._sides)
+                folder.refuse_changes(out, {"data.sides": sides}, {"data.sides": self._sides})
         with timeline.span("setup"):
             test_images = len(data.test.rows) if data.test else 0
             with_savings, self.plan = fit_memory(
@@ -210,7 +215,7 @@ class Run:
             with self.trainer.span("checkpoint"):
                 self.recorder.flush(self.trainer)
                 state = self.trainer.state() | self.recorder.state()
-                self.checkpoints.save(state | {"data": self.data.fingerprint})
+                self.checkpoints.save(state | {"data": self.data.fingerprint, "sides": self._sides})
 
     def _finish(self) -> dict[str, Any]:
         """Save the model, score it, and write the summary and the report."""

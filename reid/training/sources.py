@@ -16,6 +16,7 @@ from reid.methods.losses import contrast
 from reid.methods.memory import Memory
 from reid.methods.proxies import with_proxies
 from reid.methods.samplers import grouped_batches
+from reid.neighbours.sides import split_by_side
 from reid.neighbours.sparse import mean_rows
 from reid.support.devices import upload
 from reid.training.table import Check, TableMaker
@@ -26,10 +27,19 @@ MOMENTUM = 0.2
 INSTANCES = 4  # The images of one identity that stand together in a batch.
 
 
+def classes_of(labelled: LabelledSet) -> np.ndarray:
+    """(N,) each side of an identity is a class. One with an image of unknown side stays whole."""
+    identities, sides = labelled.identities, labelled.images.sides
+    if sides is None:
+        return identities
+    sides = np.where(np.isin(identities, identities[sides < 0]), -1, sides)
+    return split_by_side(torch.from_numpy(identities), torch.from_numpy(sides)).numpy()
+
+
 def proxies_of(labelled: LabelledSet) -> Targets:
-    """On the host. There is a memory row for each identity in each camera."""
-    identities, cameras = map(torch.from_numpy, (labelled.identities, labelled.images.cameras))
-    return with_proxies(Targets(identities), cameras)
+    """On the host. There is a memory row for each class in each camera."""
+    classes, cameras = map(torch.from_numpy, (classes_of(labelled), labelled.images.cameras))
+    return with_proxies(Targets(classes), cameras)
 
 
 def source_loss(features: Tensor, identities: Tensor, rows: Tensor, owners: Tensor) -> Tensor:
@@ -51,8 +61,8 @@ class SourceBuilder:
         return mean_rows(table, self.slots.to(table.device)) if len(table) else table
 
     def batches(self, steps: int, size: int, rng: np.random.Generator) -> Tensor:
-        identities, cameras = self.labelled.identities, self.labelled.images.cameras
-        return torch.from_numpy(grouped_batches(identities, steps, size, INSTANCES, rng, cameras))
+        classes, cameras = classes_of(self.labelled), self.labelled.images.cameras
+        return torch.from_numpy(grouped_batches(classes, steps, size, INSTANCES, rng, cameras))
 
 
 class SourceDomain:
@@ -65,8 +75,8 @@ class SourceDomain:
         proxies = proxies_of(labelled)
         self.images, self.slots = labelled.images, proxies.slots.numpy()
         self.statistics = statistics  # BatchNorm's, as one vector. A step moves it in place.
-        self.identities = upload(labelled.identities, statistics.device)
-        self.owners = proxies.extras["cluster"].to(statistics.device)  # Each row's identity.
+        self.identities = upload(classes_of(labelled), statistics.device)
+        self.owners = proxies.extras["cluster"].to(statistics.device)  # Each row's class.
 
     def batch(self, step: int) -> np.ndarray:
         return self.batches[step % len(self.batches)]
