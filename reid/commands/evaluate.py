@@ -203,7 +203,7 @@ def _metrics(
 def _same_or_new(options: EvaluateOptions, features: Features) -> Metrics:
     """The open-set scores, where they are asked for, needed or cheap."""
     key = AnswerKey(features)
-    cheap = len(key.gallery) <= SMALL_GALLERY and len(set(key.identities[key.gallery])) > 1
+    cheap = len(key.gallery) <= SMALL_GALLERY and key.has_rivals()
     if not (options.asks_same_or_new or cheap or has_strangers(features)):
         return {}
     rate = DEFAULT_RATE if options.false_match_rate is None else options.false_match_rate

@@ -24,6 +24,7 @@ from reid.retrieval.features import Features, load_features
 from reid.retrieval.gallery import add_to_index, check_model, features_for_records
 from reid.retrieval.marks import images_in, why_no_marks, with_marks
 from reid.retrieval.matches import best_matches
+from reid.retrieval.sides import side_words, sides_of
 from reid.retrieval.thresholds import DEFAULT_RATE, calibrate, calibrate_new, miss_share
 from reid.retrieval.time import time_bonus
 from reid.support.console import log
@@ -95,6 +96,7 @@ def search(options: SearchOptions) -> None:
         if query is None:  # The user only wanted the index.
             return
         require(len(query) and len(gallery), "No query or no gallery image is readable.")
+        _warn_of_lacking_sides(query, gallery)
         sets = {"query": query, "gallery": gallery}
         if options.calibration:
             sets["calibration"] = reader.features(options.calibration, "calibration")
@@ -114,6 +116,8 @@ def search(options: SearchOptions) -> None:
     same, unsure, new = verdicts["same"], verdicts["no sure match"], verdicts["new"]
     counts = {"queries": len(query), "gallery": len(gallery)}
     counts |= {"same": same, "no_sure_match": unsure, "new": new}
+    if new_on_this_side := verdicts["new on this side"]:
+        counts["new_on_this_side"] = new_on_this_side
     counts |= {"marks": marked is not None, "time": time is not None}
     write_json(options.out / "search.json", counts | rule._asdict())
     if rule.threshold is None:
@@ -123,7 +127,28 @@ def search(options: SearchOptions) -> None:
             f"{rule.basis} {new:,} of {len(query):,} queries are new, and {unsure:,} have no sure "
             "match."
         )
+    if new_on_this_side:
+        log.info(
+            f"{new_on_this_side:,} more are new on their side. They may be individuals that the "
+            "gallery has only from another side."
+        )
     log.info(f"Wrote matches.csv and matches.html to {options.out}")
+
+
+def _warn_of_lacking_sides(query: Features, gallery: Features) -> None:
+    """Most often, the two sets have different words for one side."""
+    sides = sides_of(query, gallery)
+    if sides is None:
+        return
+    asked, held = sides.split([len(query), len(gallery)])
+    is_lacking = ((asked >= 0) & ~torch.isin(asked, held)).numpy()
+    if is_lacking.any() and (held >= 0).any():
+        lacking = ", ".join(sorted(set(side_words(query)[is_lacking])))
+        present = ", ".join(sorted(set(side_words(gallery)) - {""}))
+        log.warning(
+            f"{is_lacking.sum():,} queries show a side that the gallery lacks: {lacking}. It has "
+            f"{present}. If these are the same sides, give them the same words."
+        )
 
 
 def _suit_marks(parts: list[Features], least_side: int) -> bool:

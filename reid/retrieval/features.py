@@ -32,7 +32,7 @@ KNOWN_ARRAYS = ("features", *COLUMNS, "model", "format_version")  # Other tools 
 class Features:
     """N features, and columns of shape (N,) that say what is known of each image.
 
-    Identities, cameras and tracks are numbers or text. −1 and "" mean junk or unknown.
+    Identities, cameras, tracks and sides are numbers or text. −1 and "" mean junk or unknown.
     """
 
     features: np.ndarray  # (N, d) float32 unit rows
@@ -112,6 +112,8 @@ def as_features(origin: object, features: object, **columns: object) -> Features
         checked["split"] = _standard_splits(origin, checked["split"])
     if "times" in checked:
         checked["times"] = _checked_times(origin, checked["times"])
+    if "sides" in checked:
+        checked["sides"] = _sides_as_text(checked["sides"])
     return Features(rows, **checked)
 
 
@@ -196,6 +198,13 @@ def _checked_times(origin: object, times: np.ndarray) -> np.ndarray | None:
         "cameras share, with NaN where the time is unknown.",
     )
     return _if_any_known(times.astype(np.float64))
+
+
+def _sides_as_text(sides: np.ndarray) -> np.ndarray:
+    """So that one file's 1.0 is another's 1 or "1"."""
+    if sides.dtype.kind == "U":
+        return sides
+    return np.where(np.isfinite(sides) & (sides != -1), np.char.mod("%g", sides), "")
 
 
 def _if_any_known(times: np.ndarray) -> np.ndarray | None:

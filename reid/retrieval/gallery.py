@@ -23,7 +23,7 @@ from reid.support.console import log
 from reid.support.errors import require
 from reid.support.files import true_names
 
-_LABELS = ("identities", "cameras", "tracks", "split")
+_LABELS = ("identities", "cameras", "tracks", "sides", "split")
 # Two features of one image are at least this similar, despite rounding. Chosen by hand.
 SAME_IMAGE_SIMILARITY = 1 - 1e-5
 

@@ -11,8 +11,10 @@ from torch import Tensor
 from reid.data.draws import drawn_gallery
 from reid.evidence.sum import TimeBonus
 from reid.neighbours.search import Search
+from reid.neighbours.sides import comparable, split_by_side
 from reid.retrieval.features import Features
 from reid.retrieval.rerank import reranked_scores
+from reid.retrieval.sides import sides_of
 from reid.support.console import counted
 from reid.support.devices import CPU, graph_device
 from reid.support.errors import UserError, require, within
@@ -33,7 +35,10 @@ Watch = Callable[[int, float, np.ndarray, np.ndarray], None]
 
 
 class AnswerKey:
-    """Which rows are queries and gallery, and which answers count for each query."""
+    """Which rows are queries and gallery, and which answers count for each query.
+
+    The gallery's images of another side than a query's count neither for nor against it.
+    """
 
     def __init__(self, data: Features) -> None:
         require(data.identities is not None, NO_IDENTITIES)
@@ -51,6 +56,7 @@ class AnswerKey:
         # The gallery sorted by identity, so that a binary search finds a query's answers.
         self._by_identity = np.argsort(self.identities[self.gallery], kind="stable")
         self._sorted_identities = self.identities[self.gallery][self._by_identity]
+        self.sides = sides_of(data)
         self.rule, self._groups = self._choose_rule(data)
 
     def _choose_rule(self, data: Features) -> tuple[str, np.ndarray]:
@@ -66,7 +72,26 @@ class AnswerKey:
                 right, _ = self._answers(row, groups)
                 if len(right):
                     return rule, groups
+        if self.sides is not None:
+            raise UserError(
+                "No query has a right answer of its own side in the gallery. Check the identities "
+                "and the sides, or leave the sides out to compare them with each other."
+            )
         raise UserError("No query has a right answer in the gallery. Check the identities.")
+
+    def has_rivals(self) -> bool:
+        """Whether the gallery has two identities that can be compared."""
+        identities = self.identities[self.gallery]
+        if self.sides is None:
+            return len(set(identities)) > 1
+        sides = self.sides[self.gallery]
+        return any(len(set(identities[comparable(s, sides).numpy()])) > 1 for s in sides.unique())
+
+    def hide(self, row: int | np.integer, ignored: np.ndarray, scores: np.ndarray) -> None:
+        """In a query's (gallery,) scores, set those of `ignored` and of other sides to −inf."""
+        scores[ignored] = -np.inf
+        if self.sides is not None:
+            scores[~comparable(self.sides[int(row)], self.sides[self.gallery]).numpy()] = -np.inf
 
     def answers(self, row: int | np.integer) -> tuple[np.ndarray, np.ndarray]:
         """A query's right answers, and those that are ignored, as indices into `gallery`."""
@@ -77,6 +102,8 @@ class AnswerKey:
         start, end = np.searchsorted(self._sorted_identities, [identity, identity + 1])
         same = self._by_identity[start:end]
         ignored = groups[self.gallery[same]] == groups[row]
+        if self.sides is not None:
+            ignored |= ~comparable(self.sides[int(row)], self.sides[self.gallery[same]]).numpy()
         return same[~ignored], same[ignored]
 
 
@@ -115,6 +142,8 @@ def _drawn_splits(data: Features, draws: int) -> Iterator[Features]:
     """The same rows, divided anew by each draw. Cameras and tracks rule out no answer."""
     require(data.identities is not None, NO_IDENTITIES)
     identities = data.coded("identities")
+    # The gallery has an image of each side, or the queries of the other sides could not be scored.
+    identities = split_by_side(torch.from_numpy(identities), sides_of(data)).numpy()
     is_scored = identities >= 0
     if data.split is not None:
         is_scored &= np.isin(data.split, ["query", "gallery", "test"])
@@ -158,7 +187,7 @@ def _score_split(
         right, ignored = key.answers(row)
         if not len(right):
             continue
-        scores[ignored] = -np.inf
+        key.hide(row, ignored, scores)
         ranks = _ranks(scores, right)
         precisions = np.arange(1, len(ranks) + 1) / ranks  # At each right answer.
         average_precisions.append(float(precisions.mean()))
@@ -172,7 +201,7 @@ def _score_split(
         "mINP": float(np.mean(last_precisions)),
         "queries": len(first_ranks),
         "skipped_queries": len(key.query) - len(first_ranks),
-        "rule": RULES[key.rule],
+        "rule": RULES[key.rule] + ("" if key.sides is None else "; other sides do not count"),
     }
 
 
@@ -200,7 +229,10 @@ def _scores_by_query(
     gallery = torch.from_numpy(key.gallery).to(device)
     if rerank:
         first = torch.from_numpy(_first_rows(data)).to(device)
-        chunks = reranked_scores(features, first[query], first[gallery], rerank, chunk_size, time)
+        sides = None if key.sides is None else key.sides.to(device)
+        chunks = reranked_scores(
+            features, first[query], first[gallery], rerank, chunk_size, time, sides
+        )
     else:
         chunks = _similarities(features, query, gallery, time, chunk_size)
     for chunk in chunks:

@@ -40,7 +40,7 @@ def open_set_scores(data: Features, threshold: float | None, rate: float) -> dic
         for row, scores in zip(queries[block], similarities.numpy(), strict=True):
             identity = key.identities[row]
             right, ignored = key.answers(row)
-            scores[ignored] = -np.inf
+            key.hide(row, ignored, scores)
             if len(right):
                 best = scores.argmax()
                 recognised = gallery_identities[best] == identity and scores[best] >= threshold

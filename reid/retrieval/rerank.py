@@ -5,9 +5,11 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from reid.evidence.sum import TimeBonus
+from reid.evidence.sum import Allowed, TimeBonus
 from reid.graph import jaccard
-from reid.neighbours.search import Search, self_first, without_self
+from reid.graph.sides import assumed_sides
+from reid.neighbours.search import Neighbours, Search, self_first, without_self
+from reid.neighbours.sides import comparable
 from reid.neighbours.sparse import Sparse, ranges
 
 # The usual values for this method, which calls them k1, k2 and 1 − λ.
@@ -23,19 +25,20 @@ def reranked_scores(
     search: Search,
     chunk_size: int,
     time: TimeBonus | None = None,
+    sides: Tensor | None = None,
 ) -> Iterator[Tensor]:
     """Yield minus the re-ranked distances, in chunks of shape (chunk_size, gallery).
 
     `query` and `gallery` are rows of `features`. The distance is a weighted mean of the Jaccard
     distance and the squared Euclidean distance, which is scaled to at most 1 for each query.
+    `sides` has each row's, or −1. The scores between two sides mean nothing.
     """
     used, inverse = torch.cat([query, gallery]).unique(return_inverse=True)
     if len(used) < len(features):
         features, time = features[used], time and time.among(used)
+        sides = None if sides is None else sides[used]
     query, gallery = inverse.split([len(query), len(gallery)])
-    lists = search.nearest(features, K1)
-    if time:
-        lists = self_first(time.lists(features, without_self(lists), torch.ne, search.check))
+    lists = _lists(features, search, time, sides)
     encoding = jaccard.plain_encoding(features, lists, K1, K2)
     columns, order = encoding.columns.sort(stable=True)
     transposed = Sparse(columns, encoding.rows[order], encoding.values[order], encoding.size)
@@ -54,6 +57,8 @@ def reranked_scores(
         if time:
             similarities += time(rows[:, None], torch.arange(len(features), device=rows.device))
         squared = similarities.mul_(-2).add_(2).clamp_(min=0)
+        if sides is not None:
+            squared *= comparable(sides[rows, None], sides)
         squared /= squared.amax(1, keepdim=True).clamp(min=1e-12)
         # Most pairs have a Jaccard distance of 1. Start from that, then correct those that overlap.
         scores = squared.mul_(JACCARD_WEIGHT - 1).sub_(JACCARD_WEIGHT)
@@ -61,6 +66,18 @@ def reranked_scores(
         jaccard_similarity = 1 - jaccard.distance(overlaps.values)
         scores[overlaps.rows, overlaps.columns] += JACCARD_WEIGHT * jaccard_similarity
         yield scores.index_select(1, gallery)
+
+
+def _lists(
+    features: Tensor, search: Search, time: TimeBonus | None, listed: Tensor | None
+) -> Neighbours:
+    """Each row itself, and then its nearest of the same side."""
+    sides = None if listed is None else assumed_sides(features, listed, search)
+    lists = search.nearest(features, K1, sides=sides)
+    if not time:
+        return lists
+    allowed: Allowed = torch.ne if sides is None else lambda a, b: sides[a] == sides[b]
+    return self_first(time.lists(features, without_self(lists), allowed, search.check))
 
 
 def _entries_of(indptr: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:

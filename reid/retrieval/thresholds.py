@@ -5,9 +5,11 @@ import math
 import numpy as np
 import torch
 
+from reid.neighbours.sides import comparable
 from reid.neighbours.sparse import members_of, row_blocks
 from reid.retrieval.features import Features
 from reid.retrieval.gallery import SAME_IMAGE_SIMILARITY
+from reid.retrieval.sides import sides_of
 from reid.support.console import log
 from reid.support.errors import one_of, require, within
 
@@ -22,9 +24,16 @@ MIN_FALSE_MATCHES = 3  # A rate that rests on fewer is too uncertain to go witho
 def stranger_scores(probes: Features, gallery: Features, per: str) -> np.ndarray:
     """Similarities between different identities: each probe's highest, or those of all pairs.
 
-    Images without an identity take no part. Past the limits above, the probes are thinned evenly.
+    Images without an identity take no part, nor do pairs of two sides. Past the limits above, the
+    probes are thinned evenly.
     """
     one_of("per", per, "query", "pair")
+    scores = _stranger_scores(probes, gallery, per)
+    return scores[scores > -np.inf]
+
+
+def _stranger_scores(probes: Features, gallery: Features, per: str) -> np.ndarray:
+    """As `stranger_scores`, but with −inf where there is no stranger to compare with."""
     probes, gallery = probes.take(_is_labelled(probes)), gallery.take(_is_labelled(gallery))
     if not len(probes) or not len(gallery):
         return np.empty(0)
@@ -35,13 +44,17 @@ def stranger_scores(probes: Features, gallery: Features, per: str) -> np.ndarray
     _, codes = np.unique(np.concatenate([_names(probes), _names(gallery)]), return_inverse=True)
     probe_codes, gallery_codes = torch.from_numpy(codes).split([len(probes), len(gallery)])
     queries, keys = torch.from_numpy(probes.features), torch.from_numpy(gallery.features)
+    sides = sides_of(gallery, probes)
     found = []
     for block in row_blocks(len(probes), len(gallery), SIMILARITIES_AT_ONCE):
         same_identity = probe_codes[block, None] == gallery_codes
         scores = (queries[block] @ keys.T).masked_fill_(same_identity, -torch.inf)
+        if sides is not None:
+            of_gallery, of_probes = sides.split([len(gallery), len(probes)])
+            scores.masked_fill_(~comparable(of_probes[block, None], of_gallery), -torch.inf)
         if per == "query":
             scores = scores.amax(1)
-        found.append(scores[scores > -torch.inf].numpy())
+        found.append(scores.flatten().numpy())
     return np.concatenate(found)
 
 
@@ -56,8 +69,8 @@ def calibrate(labelled: Features, gallery: Features, rate: float, per: str = "qu
     scores = stranger_scores(labelled, reference, per)
     require(
         len(scores),
-        "A threshold needs images of at least two identities. Give calibration=PATH with "
-        "labelled images, or set threshold=… yourself.",
+        "A threshold needs images of at least two identities, from one side. Give calibration=PATH "
+        "with labelled images, or set threshold=… yourself.",
     )
     if per == "query":
         # A stranger has more chances in the whole gallery than among the images that we could
@@ -88,8 +101,8 @@ def calibrate_new(
     probes, own = _own_scores(labelled, gallery)
     if not len(probes):
         return None
-    strangers = stranger_scores(labelled.take(probes), _reference(labelled, gallery), "query")
-    best = np.maximum(own, strangers) if len(strangers) == len(own) else own  # Or it is alone.
+    strangers = _stranger_scores(labelled.take(probes), _reference(labelled, gallery), "query")
+    best = np.maximum(own, strangers)
     if 0 < rate * len(best) < 1:
         log.warning(
             f"{len(best):,} images of known individuals are too few to measure so low a miss "
@@ -113,12 +126,14 @@ def _own_scores(labelled: Features, gallery: Features) -> tuple[np.ndarray, np.n
     names, codes = np.unique(_names(reference), return_inverse=True)
     rows_of = dict(zip(names.tolist(), members_of(torch.from_numpy(codes)), strict=True))
     cameras, tracks = reference.coded("cameras"), reference.coded("tracks")
-    probe_names = _names(labelled)
+    probe_names, sides = _names(labelled), sides_of(reference, labelled)
     probes, best_scores = [], []
     for probe in _thinned(np.flatnonzero(_is_labelled(labelled)), MAX_PROBES):
         if probe_names[probe] not in rows_of:
             continue
         rows = rows_of[probe_names[probe]].numpy()
+        if sides is not None:
+            rows = rows[comparable(sides[len(reference) + probe], sides[rows]).numpy()]
         if labelled is reference:
             rows = _without_easy_matches(rows, probe, cameras, tracks)
         similarities = reference.features[rows] @ labelled.features[probe]
