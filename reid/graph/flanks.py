@@ -45,7 +45,7 @@ def without_guessed_bridges(labels: Tensor, graph: Graph) -> Tensor:
 
 
 def _on_flanks(known: Constraints, sides: Tensor) -> Constraints:
-    """Each flank is a unit with its whole unit's tags, and differs from all which that did."""
+    """Each flank becomes a unit. It keeps the tags of its whole unit, and what that differs from."""
     flanks = split_by_side(known.units, sides)
     owners = flanks.new_zeros(int(flanks.max()) + 1).scatter_reduce_(0, flanks, known.units, "amax")
     counts = owners.bincount()  # A unit's flanks have consecutive numbers.
@@ -54,4 +54,5 @@ def _on_flanks(known: Constraints, sides: Tensor) -> Constraints:
     pair, first = ranges(starts[first], counts[first])
     again, second = ranges(starts[second[pair]], counts[second[pair]])
     apart = torch.stack([first[again], second], 1)
-    return Constraints(flanks, apart, known.tags[:, owners], known.vouched[owners])
+    tags, vouched = known.tags[:, owners], known.vouched[owners]
+    return dataclasses.replace(known, units=flanks, apart=apart, tags=tags, vouched=vouched)
