@@ -45,7 +45,7 @@ def without_guessed_bridges(labels: Tensor, graph: Graph) -> Tensor:
 
 
 def _on_flanks(known: Constraints, sides: Tensor) -> Constraints:
-    """Each flank becomes a unit. It keeps the tags of its whole unit, and what that differs from."""
+    """Each flank becomes a unit. It keeps its whole unit's tags, and what that differs from."""
     flanks = split_by_side(known.units, sides)
     owners = flanks.new_zeros(int(flanks.max()) + 1).scatter_reduce_(0, flanks, known.units, "amax")
     counts = owners.bincount()  # A unit's flanks have consecutive numbers.

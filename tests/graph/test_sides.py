@@ -8,6 +8,7 @@ import torch
 from torch.nn import functional as F
 
 from reid.constraints.units import build_constraints
+from reid.data.images import TrainingImages, sides_fingerprint
 from reid.data.sides import side_codes
 from reid.evidence.sum import TimeBonus
 from reid.evidence.time import REACH, Timing
@@ -132,3 +133,12 @@ def test_a_pair_of_two_sides_is_neither_right_nor_missed():
     found = against_identities(sided(listed), Targets(labels), IDENTITIES.numpy())
     assert found["pair_precision"] == pytest.approx((claimed & true).sum() / claimed.sum())
     assert found["pair_recall"] == pytest.approx((claimed & true).sum() / true.sum())
+
+
+def test_a_resume_can_tell_other_sides():
+    def fingerprint(words):
+        images = TrainingImages(None, np.zeros((3, 1)), None, None, None, side_codes(words))
+        return sides_fingerprint(images)
+
+    assert fingerprint(["", "", ""]) == fingerprint(["l", "l", ""])
+    assert len({fingerprint(words) for words in ("lll", "llr", "lrr", ["l", "r", ""])}) == 4

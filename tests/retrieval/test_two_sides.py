@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from reid.commands.search import _warn_of_lacking_sides
 from reid.neighbours.torch_backend import TorchBackend
 from reid.retrieval.features import Features, as_features, load_features
 from reid.retrieval.gallery import add_to_index
@@ -74,3 +75,11 @@ def test_an_index_keeps_its_sides_whether_they_are_numbers_or_words(tmp_path):
     add_to_index(path, photos("first", [0, 1, 2], [0.0, 1.0, np.nan]))
     add_to_index(path, photos("first", [0, 1, 2, 3], None))
     assert sides_of(load_features(path), photos("query", [0], [1])).tolist() == [0, 1, -1, -1, 1]
+
+
+def test_a_search_says_when_the_gallery_has_other_words_for_the_sides(messages):
+    gallery = photos("gallery", [0, 1], ["left", "right"])
+    _warn_of_lacking_sides(photos("query", [0, 1], ["Left", ""]), gallery)
+    assert not messages.text
+    _warn_of_lacking_sides(photos("query", [0, 1], ["L", "left"]), gallery)
+    assert "lacks: L. It has left, right." in messages.text
