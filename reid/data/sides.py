@@ -3,9 +3,12 @@
 import functools
 import re
 from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
 
 from reid.data.placeholders import is_placeholder
-from reid.data.records import Listing, Reading
+from reid.data.records import Listing, Reading, name_codes
 from reid.support.errors import require
 from reid.support.sheets import plain_name
 
@@ -30,6 +33,15 @@ def side_of(text: str) -> str:
     words = " ".join(_FILLER.sub("", plain_name(text)).rstrip(".").split())
     known = (side for side, spellings in _SPELLINGS.items() if re.fullmatch(spellings, words))
     return next(known, words)
+
+
+def side_codes(words: Iterable[str]) -> np.ndarray | None:
+    """(N,) each side's number from 0, or −1 where it is unknown.
+
+    None with fewer than two sides, since any two images may then be compared.
+    """
+    sides = name_codes("" if word == "-1" else side_of(word) for word in words)
+    return sides if sides.max(initial=-1) > 0 else None
 
 
 def settle_sides(listing: Listing, reading: Reading) -> None:
