@@ -24,6 +24,7 @@ from reid.retrieval.embedding import embed_files, list_files, list_images
 from reid.retrieval.features import Features as Features
 from reid.retrieval.features import as_features, load_features
 from reid.retrieval.matches import best_matches
+from reid.retrieval.sides import may_be_known_by_another_side
 from reid.retrieval.thresholds import DEFAULT_RATE, calibrate, calibrate_new
 from reid.retrieval.verdicts import verdicts_of
 from reid.support.devices import pick_device
@@ -70,12 +71,13 @@ def score(
     cameras: ArrayLike | None = None,
     split: Sequence[str] | np.ndarray | None = None,
     *,
+    sides: ArrayLike | None = None,
     rerank: bool = False,
     draws: int = 0,
     device: str = "auto",
 ) -> dict[str, Any]:
     """mAP, rank-k and mINP. Without a `split`, each row is a query against all the others."""
-    data = _features(features, identities=identities, cameras=cameras, split=split)
+    data = _features(features, identities=identities, cameras=cameras, split=split, sides=sides)
     place = pick_device(device)
     graph = typed(GraphConfig, compose("evaluate", [])["graph"], "graph")
     search = Search.configured(graph, place) if rerank else None
@@ -86,10 +88,11 @@ def pseudo_label(
     features: Features | PathName | ArrayLike,
     *overrides: str,
     cameras: ArrayLike | None = None,
+    sides: ArrayLike | None = None,
     device: str = "auto",
 ) -> dict[str, np.ndarray]:
     """The arrays of targets.npz, as `python -m reid.cluster` gives them with these arguments."""
-    data = _features(features, cameras=cameras)
+    data = _features(features, cameras=cameras, sides=sides)
     return run_labelling(data, list(overrides), pick_device(device))
 
 
@@ -119,8 +122,9 @@ def same_or_new(
     measured = calibrate_new(known, known, miss_rate, threshold)
     new_below, place = threshold if measured is None else measured, pick_device(device)
     similarities, rows = best_matches(asked, known, 1, choose_backend("torch", place), place)
+    other_sides = may_be_known_by_another_side(asked, known)
     return {
-        "verdict": np.array(verdicts_of((similarities, rows), threshold, new_below)),
+        "verdict": np.array(verdicts_of((similarities, rows), threshold, new_below, other_sides)),
         "row": rows[:, 0],
         "similarity": similarities[:, 0],
         "threshold": threshold,

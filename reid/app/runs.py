@@ -17,6 +17,7 @@ from reid.catalogue.events import new_id
 from reid.catalogue.record import Catalogue, Photo
 from reid.cli.arguments import keys_of, quote
 from reid.cli.grouping import newest_model
+from reid.data.images import sides_fingerprint
 from reid.data.listing import read_listing
 from reid.data.records import Reading
 from reid.data.splits import divide
@@ -116,7 +117,8 @@ def arguments_to_resume(plan: Plan, folder: RunFolder, catalogue: Catalogue) -> 
         data.check(folder.path)
     except (UserError, OSError):
         return None
-    if data.fingerprint != saved["data"]:
+    sides = sides_fingerprint(data.images, *(source.images for source in data.labelled_sets))
+    if data.fingerprint != saved["data"] or saved.get("sides", sides) != sides:
         return None
     trust = ["trust=true"] if "method._target_" in keys_of(run.arguments) else []
     return [f"resume={quote(folder.path)}", f"dataset.root={quote(settings.dataset.root)}", *trust]

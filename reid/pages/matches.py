@@ -9,6 +9,7 @@ import numpy as np
 from reid.pages.html import write_page
 from reid.pages.pictures import pictures_of, rings_of
 from reid.retrieval.features import Features
+from reid.retrieval.sides import may_be_known_by_another_side
 from reid.retrieval.verdicts import Verdict, verdicts_of
 from reid.support.sheets import write_csv
 
@@ -66,7 +67,8 @@ def _results(
     query_paths = np.asarray(query.paths).astype(str).tolist()
     gallery_paths = np.asarray(gallery.paths).astype(str).tolist()
     identities = [""] * len(gallery) if gallery.identities is None else gallery.identities.tolist()
-    verdicts = verdicts_of(found, *bounds) if bounds else None
+    other_sides = may_be_known_by_another_side(query, gallery)
+    verdicts = verdicts_of(found, *bounds, other_sides) if bounds else None
     results = []
     for at, (path, similarities, rows) in enumerate(zip(query_paths, *found, strict=True)):
         matches = []
@@ -80,7 +82,14 @@ def _results(
 
 def _write_table(path: Path, results: list[_Result]) -> None:
     columns = ["query", "rank", "gallery", "similarity", "identity", "verdict", "match"]
-    rows = (
+    write_csv(path, columns, (row for result in results for row in _rows(result)))
+
+
+def _rows(result: _Result) -> list[tuple[object, ...]]:
+    """One for each match. A query without any, as when the gallery lacks its side, has one too."""
+    if not result.matches:
+        return [(result.query, "", "", "", "", result.verdict, "")]
+    return [
         (
             result.query,
             rank,
@@ -90,10 +99,8 @@ def _write_table(path: Path, results: list[_Result]) -> None:
             result.verdict,
             int(match.passes) if result.verdict else "",
         )
-        for result in results
         for rank, match in enumerate(result.matches, 1)
-    )
-    write_csv(path, columns, rows)
+    ]
 
 
 def _page_items(results: list[_Result], upright: bool | None) -> list[dict[str, Any]]:
