@@ -16,7 +16,7 @@ import torch
 
 from reid.app import runs, sources
 from reid.app.plan import PlanFile
-from reid.catalogue import enrolment
+from reid.catalogue import enrolment, resaved
 from reid.catalogue.ranking import PhotoTimes, Ranker
 from reid.catalogue.record import Catalogue
 from reid.cli.grouping import images_in, newest_model
@@ -156,7 +156,11 @@ class Updater:
         self._update(images, images.encoder, regroup=True)
 
     def _take_table(self, folder: runs.RunFolder, table: Features) -> None:
-        found = enrolment.find(self.catalogue, _images_of(table))
+        named = _images_of(table)
+        resaved.recognise(self.catalogue, named)
+        found = enrolment.find(self.catalogue, named)
+        for copy, row in enrolment.spare_copies(self.catalogue, named).items():
+            found[copy] = found[row]
         in_table = set(found)
         if any(photo.id not in in_table for photo in sources.present_photos(self.catalogue)):
             # Photos that came after the run began would be left without features.
@@ -201,11 +205,13 @@ class Updater:
         require(photos, NO_PHOTOS)
         records = [Record(Source.parse(path)) for path in photos]
         data = embed_files(encoder, records, sources.BATCH_SIZE, max_unreadable=1.0)
+        read = {row: image for row, image in enumerate(_images_of(data)) if image.path in photos}
+        files = [(photos[image.path], image.content) for image in read.values()]
+        replaced = resaved.replaced_among(self.catalogue, files)
         ids, rows = [], []
-        for row, image in enumerate(_images_of(data)):
-            photo = photos.get(image.path)
-            if photo and photo.content in ("", image.content):  # Else its file was replaced.
-                ids.append(photo.id)
+        for row, image in read.items():
+            if (id := photos[image.path].id) not in replaced:
+                ids.append(id)
                 rows.append(row)
         require(ids, NO_PHOTOS)
         store_features(self.catalogue, ids, data.take(np.array(rows)))

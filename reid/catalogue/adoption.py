@@ -8,6 +8,7 @@ from reid.catalogue.record import Catalogue, Photo
 def adopt_photos(catalogue: Catalogue, other: Catalogue) -> dict[int, int]:
     """Our id for each of their photos. Those that we lack come with their proposals."""
     theirs, first_new = other.photos(), enrolment.next_id(catalogue)
+    enrolment.note_same_picture(catalogue, enrolment.first_contents(other).items())
     ids = enrolment.add(catalogue, [enrolment.Image(p.path, p.content) for p in theirs])
     our_id = {photo.id: id for photo, id in zip(theirs, ids, strict=True)}
     added = {our_id[photo.id]: photo for photo in theirs if our_id[photo.id] >= first_new}
@@ -19,6 +20,7 @@ def adopt_photos(catalogue: Catalogue, other: Catalogue) -> dict[int, int]:
     deployments = other.database.run("SELECT * FROM deployments")
     sql = "INSERT OR IGNORE INTO deployments VALUES (?, ?, ?, ?, ?)"
     catalogue.database.run_many(sql, deployments)
+    _adopt_fingerprints(catalogue, other)
     if added:
         _adopt_descriptions(catalogue, added)
         _adopt_tracks(catalogue, other, added)
@@ -38,6 +40,11 @@ def _adopt_numbers(catalogue: Catalogue, other: Catalogue, needed: set[str | Non
     for group in groups:
         if group.id in needed:
             catalogue.number_of(group.id)
+
+
+def _adopt_fingerprints(catalogue: Catalogue, other: Catalogue) -> None:
+    sql = "INSERT OR IGNORE INTO fingerprints VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+    catalogue.database.run_many(sql, other.database.run("SELECT * FROM fingerprints"))
 
 
 def _adopt_descriptions(catalogue: Catalogue, added: dict[int, Photo]) -> None:

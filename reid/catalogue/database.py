@@ -92,6 +92,16 @@ CREATE TABLE followers (event TEXT, photo INTEGER, before TEXT, after TEXT);
 CREATE INDEX followers_by_event ON followers (event);
 
 CREATE TABLE features (photo INTEGER PRIMARY KEY, float16 BLOB);
+-- A picture that was saved again has several contents. Each later one names the first.
+CREATE TABLE resaved (content TEXT PRIMARY KEY, first TEXT NOT NULL) WITHOUT ROWID;
+CREATE INDEX resaved_by_first ON resaved (first);
+-- Of the file in which each content was found. `cut` is the content's box in it, if it has one.
+CREATE TABLE fingerprints (
+    content TEXT PRIMARY KEY, cut TEXT, width INTEGER, height INTEGER,
+    taken TEXT, turns INTEGER, step INTEGER, table_hash INTEGER, colours BLOB, sketch BLOB
+);
+CREATE INDEX fingerprints_by_size ON fingerprints (width, height);
+
 CREATE TABLE deployments (
     camera TEXT, start TEXT, end TEXT, latitude REAL, longitude REAL, PRIMARY KEY (camera, start)
 ) WITHOUT ROWID;

@@ -1,7 +1,7 @@
 """Finding a catalogue's photos again among some images, and adding those that it lacks."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from reid.catalogue.database import readable, storable
@@ -15,14 +15,38 @@ class Image(NamedTuple):
     content: str  # A hash of its pixels; empty where that is not known.
 
 
+class FirstContents(dict[str, str]):
+    """For each content, the one that its picture had before it was ever saved again."""
+
+    def __missing__(self, content: str) -> str:
+        return content
+
+
+def first_contents(catalogue: Catalogue) -> FirstContents:
+    return FirstContents(catalogue.database.run("SELECT content, first FROM resaved"))
+
+
+def note_same_picture(catalogue: Catalogue, pairs: Iterable[tuple[str, str]]) -> None:
+    """Each pair is a content, and an earlier content of the same picture."""
+    database = catalogue.database
+    for pair in pairs:
+        sql = "SELECT first FROM resaved WHERE content = ?"
+        later, earlier = (database.value(sql, content) or content for content in pair)
+        if later != earlier:
+            database.run("UPDATE resaved SET first = ? WHERE first = ?", earlier, later)
+            database.run("INSERT INTO resaved VALUES (?, ?)", later, earlier)
+
+
 def find(catalogue: Catalogue, images: Sequence[Image]) -> list[int | None]:
     """Each image's photo. Contents decide; paths tell copies apart, or stand in for contents."""
-    ours = _images_in(catalogue, order="id")
+    ours, first = _images_in(catalogue, order="id"), first_contents(catalogue)
     theirs = _spelled_alike(images)
     found: list[int | None] = [None] * len(images)
     keys: list[Callable[[Image], object]] = [
         lambda image: image,
+        lambda image: (image.path, first[image.content]),
         lambda image: image.content,
+        lambda image: first[image.content],
         lambda image: image.path,
     ]
     for key in keys:
@@ -33,23 +57,38 @@ def find(catalogue: Catalogue, images: Sequence[Image]) -> list[int | None]:
             unmatched[key(image)].append(id)
         for row, image in enumerate(theirs):
             candidates = unmatched[key(image)] if found[row] is None and key(image) else []
-            if candidates and not _contents_conflict(ours[candidates[-1]], image):
+            if candidates and not _are_two_pictures(ours[candidates[-1]], image, first):
                 found[row] = id = candidates.pop()
                 del ours[id]
     return found
 
 
+def spare_copies(catalogue: Catalogue, images: Sequence[Image]) -> dict[int, int]:
+    """The rows that only show another row's photo saved again, each with that row."""
+    first = first_contents(catalogue)
+    if not first:
+        return {}
+    found = find(catalogue, images)
+    row_of = {first[images[row].content]: row for row, id in enumerate(found) if id is not None}
+    resaved = set(first.values())
+    return {
+        row: row_of[picture]
+        for row, image in enumerate(images)
+        if found[row] is None and (picture := first[image.content]) in resaved and picture in row_of
+    }
+
+
 def look_up(catalogue: Catalogue, images: Sequence[Image]) -> dict[Image, int]:
     """As `find`, for images that may be named many times and in several ways."""
     # A photo that was replaced keeps its old path. Later ones win here, so those that are there do.
-    ours = _images_in(catalogue, order="missing DESC, id DESC")
+    ours, first = _images_in(catalogue, order="missing DESC, id DESC"), first_contents(catalogue)
     by_path = {image.path: id for id, image in ours.items() if image.path}
-    by_content = {image.content: id for id, image in ours.items() if image.content}
+    by_content = {first[image.content]: id for id, image in ours.items() if image.content}
     found = {}
     for given, image in zip(images, _spelled_alike(images), strict=True):
         id = by_path.get(image.path)
-        if id is None or _contents_conflict(ours[id], image):
-            id = by_content.get(image.content)
+        if id is None or _are_two_pictures(ours[id], image, first):
+            id = by_content.get(first[image.content])
         if id is not None:
             found[given] = id
     return found
@@ -98,5 +137,5 @@ def _spelled_alike(images: Sequence[Image]) -> list[Image]:
     return [Image(path, image.content) for path, image in zip(paths, images, strict=True)]
 
 
-def _contents_conflict(one: Image, other: Image) -> bool:
-    return bool(one.content and other.content and one.content != other.content)
+def _are_two_pictures(one: Image, other: Image, first: FirstContents) -> bool:
+    return bool(one.content and other.content and first[one.content] != first[other.content])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from reid.catalogue import enrolment, version1
+from reid.catalogue import enrolment, resaved, version1
 from reid.catalogue.answer_files import AnswerFile, read_answer_file, whole_number
 from reid.catalogue.answers import as_answers, images_named, take_answers
 from reid.catalogue.database import FILE_NAME, Database
@@ -173,12 +173,17 @@ def conflict_warnings(found: Sequence[Conflict]) -> list[str]:
     ]
 
 
-def answers_in(paths: Sequence[Path]) -> tuple[list[Answer], list[str]]:
-    """All that these files and catalogues decide together, and warnings."""
+def answers_in(
+    paths: Sequence[Path], images: Sequence[enrolment.Image] = ()
+) -> tuple[list[Answer], list[str]]:
+    """All that these files and catalogues decide together, and warnings.
+
+    A photo of which `images` has only a copy that was saved again is named as that copy.
+    """
     if not paths:
         return [], []
     catalogue, warnings = gathered(paths)
-    return as_answers(catalogue), warnings
+    return resaved.renamed(catalogue, as_answers(catalogue), images), warnings
 
 
 def gathered(paths: Sequence[Path]) -> tuple[Catalogue, list[str]]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from reid.catalogue import enrolment
+from reid.catalogue import enrolment, fingerprints, resaved
 from reid.catalogue.database import storable
 from reid.catalogue.enrolment import Image
 from reid.catalogue.record import Catalogue, Photo
@@ -22,7 +22,7 @@ from reid.model.encoder import Encoder
 from reid.retrieval.collection import Images
 from reid.retrieval.embedding import embed_files
 from reid.retrieval.features import Features
-from reid.support.console import log
+from reid.support.console import counted, log
 from reid.support.errors import require
 from reid.tracks.spans import ALWAYS
 
@@ -37,10 +37,52 @@ _UNPROVEN = (
 
 
 def enrol(catalogue: Catalogue, images: Images) -> list[int]:
-    """Add the images that the catalogue lacks, and note all that is known of each. Returns ids."""
+    """Add the images that the catalogue lacks, and note all that is known of each. Returns ids.
+
+    A copy that was saved again gets its photo's id, so two rows may have one id.
+    """
     if images.data.paths is None:  # Rows with nothing else are known by their features.
         subjects = images.subjects
         subjects.contents = np.where(subjects.contents, subjects.contents, _hashes(images.data))
+    named = _as_named(images.subjects)
+    _fingerprint_the_others(catalogue, named)
+    resaved.recognise(catalogue, named, images.sightings)
+    copies = enrolment.spare_copies(catalogue, named)
+    if not copies:
+        return _enrol_each(catalogue, images)
+    log.info(
+        f"{counted(len(copies), 'image')}, such as {named[min(copies)].path}, only repeat another "
+        "that is there too. Each photo is listed once."
+    )
+    rows = [row for row in range(len(named)) if row not in copies]
+    id_of = dict(zip(rows, _enrol_each(catalogue, _only(images, rows)), strict=True))
+    return [id_of[copies.get(row, row)] for row in range(len(named))]
+
+
+def _fingerprint_the_others(catalogue: Catalogue, named: list[Image]) -> None:
+    """An earlier release made no fingerprints, and these images may be copies of its photos."""
+    given = {image.content for image in named}
+    photos = catalogue.photos("NOT missing AND content NOT IN (SELECT content FROM fingerprints)")
+    others = [Image(photo.path, photo.content) for photo in photos if photo.content not in given]
+    fingerprints.keep(catalogue, fingerprints.read(others))
+
+
+def _only(images: Images, rows: list[int]) -> Images:
+    whole, place = images.subjects, {row: at for at, row in enumerate(rows)}
+    subjects = dataclasses.replace(
+        whole,
+        paths=[whole.paths[row] for row in rows],
+        contents=whole.contents[rows],
+        tracks=whole.tracks[rows],
+        names=[whole.names[row] for row in rows],
+        together=[(place[a], place[b]) for a, b in whole.together if a in place and b in place],
+        spans=None if whole.spans is None else whole.spans[rows],
+    )
+    data, records = images.data.take(np.array(rows)), [images.records[row] for row in rows]
+    return dataclasses.replace(images, data=data, records=records, subjects=subjects)
+
+
+def _enrol_each(catalogue: Catalogue, images: Images) -> list[int]:
     named = _as_named(images.subjects)
     tags = read_tags(catalogue, images, enrolment.find(catalogue, named))  # Slow, so not locked.
     with catalogue.transaction():
@@ -160,6 +202,8 @@ def with_the_others(
     Returns the id of each row's photo too. `encoder` must be the model of the catalogue's features.
     """
     given = set(ids)
+    if images and len(given) < len(ids):
+        images = _with_copies_tied(images, ids)
     others = [photo for photo in catalogue.photos() if photo.id not in given]
     features = catalogue.features(photo.id for photo in others)
     if encoder:
@@ -178,6 +222,15 @@ def with_the_others(
     return dataclasses.replace(whole, data=dataclasses.replace(whole.data, times=times)), ids
 
 
+def _with_copies_tied(images: Images, ids: list[int]) -> Images:
+    """The rows of one photo become a track, so that nothing parts them or asks about the pair."""
+    tracks = images.subjects.tracks
+    is_tied = (np.bincount(ids)[ids] > 1) & (tracks < 0)
+    tied = tracks.copy()
+    tied[is_tied] = tracks.max() + 1 + np.unique(np.array(ids)[is_tied], return_inverse=True)[1]
+    return dataclasses.replace(images, subjects=dataclasses.replace(images.subjects, tracks=tied))
+
+
 def _embed(catalogue: Catalogue, encoder: Encoder, photos: list[Photo]) -> dict[int, np.ndarray]:
     """Make and store the features of those photos whose files still show them."""
     by_name = {str(Source.parse(photo.path)): photo for photo in photos if not photo.missing}
@@ -186,16 +239,14 @@ def _embed(catalogue: Catalogue, encoder: Encoder, photos: list[Photo]) -> dict[
         return {}
     data = embed_files(encoder, [Record(source) for source in sources], max_unreadable=1.0)
     assert data.paths is not None and data.contents is not None
-    found, replaced = {}, []
-    for path, content, row in zip(data.paths, data.contents, data.features, strict=True):
-        photo = by_name[path]
-        if photo.content in ("", content_text(content)):
-            found[photo.id] = row
-        else:
-            replaced.append([photo.id])
+    read = [by_name[path] for path in data.paths]
+    files = list(zip(read, map(content_text, data.contents), strict=True))
+    replaced = resaved.replaced_among(catalogue, files)
+    found = {p.id: row for p, row in zip(read, data.features, strict=True) if p.id not in replaced}
     with catalogue.transaction():
         catalogue.keep_features(found)
-        catalogue.database.run_many("UPDATE photos SET missing = 1 WHERE id = ?", replaced)
+        sql = "UPDATE photos SET missing = 1 WHERE id = ?"
+        catalogue.database.run_many(sql, [[id] for id in replaced])
         catalogue.note_change()
     return found
 
