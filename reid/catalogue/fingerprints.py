@@ -19,7 +19,7 @@ from reid.data.records import Source
 # These were chosen by hand. They only decide which pairs are looked at closely.
 _DIMENSIONS = 24  # A sketch is folded into so many numbers for the search.
 _NEAREST = 8
-_REACH = 2  # In grey levels. Of 685 real photos saved again, the furthest lay at 0.7.
+_REACH = 2  # In grey levels. Of 685 real photos saved again, the furthest lay at 0.73.
 
 
 class Entry(NamedTuple):

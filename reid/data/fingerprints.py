@@ -5,7 +5,7 @@ saving a picture again moves no block by more than a known *leeway*, whatever it
 detail. An animal that moves, a time stamp that ticks and a sensor's noise all move some further.
 
 A large picture has too many blocks to keep. Its *sketch* adds up those of each cell of a grid, with
-random signs. Plain means would hide a digit or noise, whose changes cancel.
+random signs, several times over. Plain means would hide a digit or noise, whose changes cancel.
 """
 
 import functools
@@ -24,17 +24,19 @@ from reid.data.records import Source
 from reid.data.sightings import from_exif
 
 BLOCK = 8
-# Catalogues hold fingerprints, so these four are part of their format.
-_CELLS = 1024  # A sketch has about so many at most.
+# Catalogues hold fingerprints, so these five are part of their format.
+_NUMBERS = 2048  # A sketch has about so many at most.
+_DRAWS = 8  # Of signs for each cell. In one draw, two changes may cancel.
 _UNITS = 32  # A sketch is stored in so many parts of a grey level.
 _COLOUR_GRID = (4, 4)
 _HASHED_SIZE = (48, 48)
 # These are in grey levels. They were set by hand, to cover real photos that were saved again.
-_ROUNDING = 0.25  # How far the rounding of its pixels moves a block's mean ...
+_ARITHMETIC = 0.05  # An encoder's integers, and a sketch's.
+_ROUNDING = 0.2  # How far the rounding of its pixels moves a block's mean ...
 _FLAT_ROUNDING = 0.5  # ... and if they are all alike, and so are all rounded the same way.
 _CLIPPING = 2  # How far clipping moves a block that is all black or white.
-_COLOUR_LEEWAY = 5
-_SPREADS = 3  # Even errors reach √3 standard deviations, so this is over five of those.
+_COLOUR_LEEWAY = 8
+_CHANCE = 1.2  # A cell's few draws may show so many times its blocks' leeway.
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _QUARTER_TURNS = {3: 2, 6: 3, 8: 1}  # Anticlockwise, by EXIF orientation.
 
@@ -81,7 +83,7 @@ class Picture:
         return Picture(width, height, np.rot90(self.means, turns), np.rot90(self.colours, turns))
 
     def fingerprint(self, header: Header) -> Fingerprint:
-        signed = (self.means - 128) * _signs(self.means.size).reshape(self.means.shape)
+        signed = (self.means - 128) * _signs(*self.means.shape)
         cells = (_cell_sums(signed) * _UNITS).round().clip(-(2**15), 2**15 - 1)
         sketch = cells.astype("<i2").tobytes()
         return Fingerprint(self.width, self.height, header, self.colours.tobytes(), sketch)
@@ -168,12 +170,15 @@ class Suspect:
         is_blank = self.picture.means.std() <= step / BLOCK  # It shows nothing to be known by.
         if not step or is_blank or _colour_gap(own, known) > _COLOUR_LEEWAY:
             return math.inf
-        gaps, leeway = np.abs(own.cells - known.cells), self._leeway(known.header)
-        spreads = np.sqrt(_cell_sums(leeway**2) / _cell_side(leeway))
-        limits = np.minimum(_cell_sums(leeway), _SPREADS * spreads) + 1 / _UNITS
-        if (gaps > limits).any() or np.mean((gaps / spreads) ** 2) > 1:
-            return math.inf
-        return float(np.sqrt(np.mean(gaps**2)))
+        leeway = self._leeway(known.header)
+        side = _cell_side(*leeway.shape)
+        allowed = _cell_sums(leeway**2).ravel() / side  # (cells,) as a squared gap
+        gaps = (own.cells - known.cells).reshape(-1, len(allowed))  # (draws, cells)
+        if side == 1:
+            fits = gaps**2 <= allowed
+        else:
+            fits = np.mean(_uneven(gaps, leeway) ** 2, 0) <= allowed * _CHANCE**2
+        return math.sqrt(np.mean(gaps**2)) if fits.all() else math.inf
 
     def agrees_with(self, original: Picture, header: Header) -> bool:
         """Whether every single block is within its leeway. It sees more than a sketch can."""
@@ -186,10 +191,11 @@ class Suspect:
         if (self.header.table, self.header.turns) == (other.table, other.turns):
             of_steps[self.clipped == 0] = 0  # A mean that lies on a step stays there.
         of_rounding = np.maximum(_ROUNDING, _FLAT_ROUNDING / np.sqrt(1 + self.contrast))
-        of_clipping = (self.clipped > 0) * _FLAT_ROUNDING  # The file gives those in whole levels.
+        of_rounding[self.clipped > 0] = _FLAT_ROUNDING  # The file gives those in whole levels.
+        of_clipping = np.zeros_like(of_steps)
         if other.step > self.header.step:  # The other may be the copy, whose means are clipped.
             of_clipping += np.sqrt(self.clipped) * (_CLIPPING + np.minimum(step, self.contrast) / 2)
-        return of_steps + of_rounding + of_clipping
+        return of_steps + of_rounding + of_clipping + _ARITHMETIC
 
 
 def picture_at(path: str, known: Fingerprint) -> Picture | None:
@@ -218,6 +224,17 @@ def _encoded_means(path: str, shape: tuple[int, ...]) -> np.ndarray | None:
         return None
 
 
+def _uneven(gaps: np.ndarray, leeway: np.ndarray) -> np.ndarray:
+    """(draws, cells) gaps without what an even shift of each cell, within its leeway, explains.
+
+    The blocks of a plain area are all rounded the same way, so their errors do not average out.
+    """
+    of_one_level = _cell_sums(_signs(*leeway.shape).astype(np.float32)).reshape(gaps.shape)
+    shifts = (gaps * of_one_level).sum(0) / (of_one_level**2).sum(0).clip(min=1e-6)
+    most = (_cell_sums(leeway) / _cell_sums(np.ones_like(leeway))).ravel()
+    return gaps - shifts.clip(-most, most) * of_one_level
+
+
 def _colour_gap(one: Fingerprint, other: Fingerprint) -> int:
     a, b = (np.frombuffer(side.colours, np.uint8).astype(int) for side in (one, other))
     return np.abs(a - b).max()
@@ -236,19 +253,23 @@ def _by_block(operation: np.ufunc, values: np.ndarray) -> np.ndarray:
     return functools.reduce(operation, (lines[:, at::BLOCK] for at in range(BLOCK)))
 
 
-def _cell_side(blocks: np.ndarray) -> int:
-    return max(1, math.ceil(math.sqrt(blocks.size / _CELLS)))
+def _cell_side(rows: int, columns: int) -> int:
+    """In blocks. A small picture keeps each block by itself."""
+    blocks = rows * columns
+    return 1 if blocks <= _NUMBERS else math.ceil(math.sqrt(blocks * _DRAWS / _NUMBERS))
 
 
 def _cell_sums(blocks: np.ndarray) -> np.ndarray:
-    """(cells,) each over the cell's side, so that noise is as large in a cell as in a block."""
-    side = _cell_side(blocks)
-    for axis in (0, 1):
+    """Of (..., rows, columns), over a cell's side. So noise is as large in a cell as in a block."""
+    side = _cell_side(*blocks.shape[-2:])
+    for axis in (-1, -2):
         blocks = np.add.reduceat(blocks, np.arange(0, blocks.shape[axis], side), axis)
-    return blocks.ravel() / side
+    return blocks / side
 
 
-def _signs(count: int) -> np.ndarray:
-    """They come from a hash, since numpy's generators may change between its releases."""
-    random = np.frombuffer(hashlib.shake_128(b"sketch").digest(count // 8 + 1), np.uint8)
-    return np.unpackbits(random)[:count].astype(np.float32) * 2 - 1
+def _signs(rows: int, columns: int) -> np.ndarray:
+    """(draws, rows, columns) from a hash, since numpy's generators may change between releases."""
+    draws = 1 if _cell_side(rows, columns) == 1 else _DRAWS
+    count = draws * rows * columns
+    bits = np.unpackbits(np.frombuffer(hashlib.shake_128(b"sketch").digest(count // 8 + 1), "u1"))
+    return bits[:count].view(np.int8).reshape(draws, rows, columns) * 2 - 1

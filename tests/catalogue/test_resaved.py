@@ -154,6 +154,22 @@ def test_the_next_frame_of_a_burst_is_another_photo(catalogue, tmp_path, change,
     assert add(catalogue, save(tmp_path / name, scene(**first | change), quality)) == [1]
 
 
+@pytest.mark.parametrize("change", [{"stamp": "12:00:09"}, {"mouse": 68}])
+def test_a_large_frame_is_told_from_the_next_by_its_sketch(catalogue, tmp_path, change):
+    first = {"size": (640, 480), "noise": 0, "stamp": "12:00:08", "mouse": 60}
+    add(catalogue, original := save(tmp_path / "a.jpg", scene(**first)))
+    copy = save_again(original, tmp_path / "copy.jpg")
+    assert add(catalogue, save(original, scene(**first | change), 85)) == [1]
+    assert add(catalogue, copy) == [0]
+
+
+def test_a_plain_background_may_shift_as_a_whole(catalogue, tmp_path):
+    image = Image.new("RGB", (640, 480), (92, 92, 92))
+    image.paste(scene(), (40, 40))
+    add(catalogue, original := save(tmp_path / "a.png", image))
+    assert add(catalogue, save_again(original, tmp_path / "b.jpg", 70)) == [0]
+
+
 def test_an_original_that_is_there_shows_what_its_sketch_cannot(catalogue, tmp_path):
     still = np.array(scene(size=(640, 480), noise=0))
     add(catalogue, original := save(tmp_path / "a.jpg", Image.fromarray(still)))
@@ -258,6 +274,6 @@ def test_moved_photos_may_have_been_saved_again(catalogue, bramble, tmp_path, mo
 
 
 def test_a_sketch_stays_as_catalogues_hold_it():
-    means = np.arange(40 * 40, dtype=np.float32).reshape(40, 40) % 251
-    cells = Picture(320, 320, means, np.zeros(48, np.uint8)).fingerprint(Header("", 0, 0, 0)).cells
-    assert (len(cells), cells[:4].tolist()) == (400, [215, 126, 124, 82])
+    means = np.arange(48 * 48, dtype=np.float32).reshape(48, 48) % 251
+    cells = Picture(384, 384, means, np.zeros(48, np.uint8)).fingerprint(Header("", 0, 0, 0)).cells
+    assert (len(cells), cells[:4].tolist()) == (2048, [164.34375, 158, 25, -22.65625])
