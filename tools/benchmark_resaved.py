@@ -21,6 +21,8 @@ from reid.data.records import Source
 from reid.support.console import log
 from reid.web.replaced import contents_of
 
+FRAME_SIZE = (96, 192)  # Crops of one video seldom have one size, which alone tells them apart.
+
 
 def rows_in(path: Path) -> list[dict[str, str]]:
     if path.is_dir():
@@ -33,12 +35,15 @@ def images_at(paths: list[str]) -> list[Image]:
     return contents_of([Source(path) for path in paths])
 
 
-def saved_again(paths: list[str], folder: Path, rng: random.Random) -> list[str]:
+def saved_again(
+    paths: list[str], folder: Path, rng: random.Random, size: tuple[int, int] | None = None
+) -> list[str]:
     """Under new names, upright and without EXIF."""
     copies = [str(folder / f"{number}.jpg") for number in range(len(paths))]
     folder.mkdir()
     for path, copy in zip(paths, copies, strict=True):
-        open_image(path).save(copy, quality=rng.randint(70, 95))
+        image = open_image(path)
+        image.resize(size or image.size).save(copy, quality=rng.randint(70, 95))
     return copies
 
 
@@ -90,14 +95,14 @@ def check_frames(path: Path, folder: Path, rng: random.Random) -> None:
     """Each video's frames arrive one at a time, each after all earlier ones are gone."""
     rows = sorted(rows_in(path), key=lambda row: row["path"])
     paths = [row["path"] for row in rows]
-    frames, copies = images_at(paths), images_at(saved_again(paths, folder, rng))
+    frames, copies = images_at(paths), images_at(saved_again(paths, folder, rng, FRAME_SIZE))
     videos = defaultdict(list)
     for at, row in enumerate(rows):
         videos[row["track"]].append(at)
     sized = Counter((row["track"], upright_size(row["path"])) for row in rows)
     alike = sum(count for count in sized.values() if count > 1)
     print(f"{alike:,} frames have the size of another in their video")
-    for title, images in (("as they are", frames), ("saved again", copies)):
+    for title, images in (("as they are", frames), ("saved again at one size", copies)):
         taken = 0
         for own in videos.values():
             catalogue = new_catalogue()
