@@ -16,7 +16,7 @@ from reid.app.training import Training
 from reid.app.updating import Updater
 from reid.app.uploads import Uploads
 from reid.app.worker import Chore, Worker
-from reid.catalogue import enrolment, merging
+from reid.catalogue import enrolment, merging, resaved
 from reid.catalogue.database import FILE_NAME
 from reid.catalogue.opening import open_in_place, take_copies, take_files
 from reid.catalogue.questions import Question
@@ -42,7 +42,7 @@ REST = 3
 class Added(NamedTuple):
     new: int  # How many photos the catalogue lacked.
     dated: int  # How many of its own photos have a date only now.
-    note: str  # How they were read, if that was a guess.
+    note: str  # How many were saved again, and how they were read, if that was a guess.
 
 
 class Application:
@@ -189,14 +189,17 @@ class Application:
 
         def read_and_add() -> Added:
             season, before = sources.later_season(self.plans.now, path), self._photo_count()
-            undated = self._undated()
+            undated, copies = self._undated(), resaved.count(self.catalogue)
             self.updater.add(season)
             plan = self.plans.now
             if plan.names is None and season.named and not sources.takes_names(plan):
                 seasons = list(dict.fromkeys([*plan.seasons, str(path)]))
                 self.plans.change(named=max(plan.named, season.named), seasons=seasons)
             self._next_roll_call = 0.0
-            return Added(self._photo_count() - before, len(undated - self._undated()), season.note)
+            note = season.note
+            if copies := resaved.count(self.catalogue) - copies:
+                note = f"{resaved.account_of(copies)} {note}".strip()
+            return Added(self._photo_count() - before, len(undated - self._undated()), note)
 
         return self.worker.call("Adding the photos", read_and_add)
 
@@ -281,6 +284,7 @@ class Application:
         embedded = embed_files(snapshot.encoder, [Record(Source(str(path)))])
         assert embedded.contents is not None
         image = enrolment.Image(str(path), content_text(embedded.contents[0]))
+        resaved.recognise(self.catalogue, [image], keep_others=False)
         photo = enrolment.look_up(self.catalogue, [image]).get(image)
         return Upload(token, str(path), embedded.features[0], photo, ranker=snapshot.ranker)
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from reid.catalogue import proposals, survey
+from reid.catalogue import enrolment, proposals, survey
 from reid.catalogue.answer_files import AnswerFile
 from reid.catalogue.answers import as_answers, replies, take_answers
 from reid.catalogue.events import id_from
@@ -157,7 +157,7 @@ def update(
     ids, warnings = [], []
     if images:
         ids, encoder = enrol(catalogue, images), encoder or images.encoder
-        if names := _listed_names(images.subjects):
+        if names := _listed_names(catalogue, images.subjects):
             warnings += take_answers(catalogue, names, "the list")
     warnings += take_files(catalogue, files)
     images, ids = with_the_others(catalogue, images, ids, encoder)
@@ -171,15 +171,14 @@ def update(
     return analysis
 
 
-def _listed_names(subjects: Subjects) -> list[tuple[Answer, str]]:
+def _listed_names(catalogue: Catalogue, subjects: Subjects) -> list[tuple[Answer, str]]:
     """The names that the user asked to bind, as answers with their origins."""
-    found = []
+    found, first = [], enrolment.first_contents(catalogue)
     for path, number, name in zip(subjects.paths, subjects.contents, subjects.names, strict=True):
         if name:
             content = content_text(number)
-            found.append(
-                (Answer(path, path, "same", name, content, content), id_from(content or path))
-            )
+            origin = id_from(first[content] or path)  # It outlasts saving the photo again.
+            found.append((Answer(path, path, "same", name, content, content), origin))
     return found
 
 

@@ -51,7 +51,7 @@ class Decoded(NamedTuple):
 
 class _Picture(NamedTuple):
     pixels: np.ndarray
-    content: bytes
+    content: int
 
 
 def exif_orientation(path: str) -> int | None:
@@ -152,15 +152,21 @@ def decode(sources: Sequence[Source], size: Size, chunk_size: int = CHUNK) -> It
             yield Decoded(np.stack(pixels), list(problems), np.array(contents))
 
 
+def content_of(image: Image.Image) -> int:
+    """The hash by which stored files know a picture."""
+    sample = image.resize(_HASHED_SIZE, Image.Resampling.NEAREST).tobytes()
+    digest = hashlib.sha256(b"%d %d " % image.size + sample).digest()
+    return int.from_bytes(digest[:8], "little", signed=True)
+
+
 def decode_by_file(
     sources: Sequence[Source], size: Size, chunk_size: int = CHUNK
 ) -> Iterator[tuple[np.ndarray, Decoded]]:
     """Yield chunks with their places in `sources`."""
 
     def resized(image: Image.Image) -> _Picture:
-        sample = image.resize(_HASHED_SIZE, Image.Resampling.NEAREST).tobytes()
-        content = hashlib.sha256(b"%d %d " % image.size + sample).digest()[:8]
-        return _Picture(np.asarray(image.resize(size[::-1], Image.Resampling.BILINEAR)), content)
+        pixels = np.asarray(image.resize(size[::-1], Image.Resampling.BILINEAR))
+        return _Picture(pixels, content_of(image))
 
     for rows, pictures in map_images(sources, resized, chunk_size):
         yield rows, _stack(pictures, size)
@@ -270,7 +276,7 @@ def _crop_turned(image: Image.Image, box: Box, degrees: float) -> Image.Image:
 
 
 def _stack(pictures: list[_Picture | str], size: Size) -> Decoded:
-    black = _Picture(np.zeros((*size, 3), dtype=np.uint8), bytes(8))
+    black = _Picture(np.zeros((*size, 3), dtype=np.uint8), 0)
     pixels, contents = zip(*(black if isinstance(p, str) else p for p in pictures), strict=True)
     problems = [picture if isinstance(picture, str) else "" for picture in pictures]
-    return Decoded(np.stack(pixels), problems, np.frombuffer(b"".join(contents), "<i8"))
+    return Decoded(np.stack(pixels), problems, np.array(contents, np.int64))

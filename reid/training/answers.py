@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from reid.catalogue.answer_files import read_answer_file
+from reid.catalogue.enrolment import Image
 from reid.catalogue.opening import answers_in, is_catalogue, paths_in
-from reid.constraints.answers import Answer
+from reid.constraints.answers import Answer, content_text
 from reid.constraints.subjects import Subjects
 from reid.constraints.units import Constraints
 from reid.support.console import log
@@ -30,6 +31,8 @@ class Answers:
 
     def __init__(self, subjects: Subjects, paths: str | list[str] | None, out: Path) -> None:
         self.subjects, self.paths = subjects, paths_in(paths)
+        contents = map(content_text, subjects.contents.tolist())
+        self._images = list(map(Image, subjects.paths, contents))
         self._record = out / USED
         record = read_json(self._record) if self._record.exists() else {}
         self._last_requested: int = record.get("through", -1)
@@ -76,7 +79,7 @@ class Answers:
             for path in self.paths:
                 if not is_catalogue(path):
                     self._require_whole(path)
-            answers, warnings = answers_in(self.paths)
+            answers, warnings = answers_in(self.paths, self._images)
         except UserError as error:
             answers = before
             warnings = [f"{error} Training goes on with the {len(before):,} answers that it has."]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from reid.catalogue import resaved
 from reid.catalogue.database import storable
 from reid.catalogue.enrolment import Image
 from reid.catalogue.record import Catalogue, Photo
@@ -29,10 +30,11 @@ def note_replaced(catalogue: Catalogue, photos: Sequence[Photo]) -> None:
     """
     sources = [(photo, Source.parse(photo.path)) for photo in photos if photo.content]
     content_at = dict(contents_of([source for _, source in sources]))
-    rows = []
+    files = [(p, content_at[str(source)]) for p, source in sources if str(source) in content_at]
+    replaced, rows = resaved.replaced_among(catalogue, files), []
     for photo, source in sources:
-        if content := content_at.get(str(source)):
-            is_replaced = content != photo.content
+        if str(source) in content_at:
+            is_replaced = photo.id in replaced
             if is_replaced and source.turn and photo.path == source.short_name:
                 continue  # An earlier release rounded its turn, so its own pixels cannot be cut.
             if is_replaced != bool(photo.missing):
