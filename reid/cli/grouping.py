@@ -16,7 +16,7 @@ from reid.cli.config import create_method, over_stored
 from reid.cli.launch import Config
 from reid.cli.options import CommandOptions, dataset_of, read_options, run_of
 from reid.constraints.answers import Answer
-from reid.constraints.subjects import Subjects, names_of, shared_frames
+from reid.constraints.subjects import Subjects, boxes_of, names_of, shared_frames
 from reid.data.records import DatasetConfig, Record, Source, Tracking, track_codes
 from reid.data.splits import read_splits
 from reid.graph.assembly import Colour
@@ -158,7 +158,14 @@ def subjects_of(
         together = shared_frames(sources, tracks, tracking.together)
     paths = [_absolute_name(source) for source in sources]
     return Subjects(
-        paths, contents, track_codes(records), names, together, spans_of(records, tracking)
+        paths,
+        contents,
+        track_codes(records),
+        names,
+        together,
+        spans_of(records, tracking),
+        boxes=boxes_of(records),
+        sides=data.coded("sides"),
     )
 
 
@@ -196,6 +203,7 @@ def images_in(data: Features) -> Images:
     records = _records(data)
     paths = [str(record.source) for record in records]
     subjects = Subjects(paths, data.contents, track_codes(records), [""] * len(records))
+    subjects.boxes = boxes_of(records)
     return Images(data, records, subjects, Tracking())
 
 

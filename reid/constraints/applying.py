@@ -1,8 +1,11 @@
 """Making clusters obey constraints: merging what is the same, and splitting what differs."""
 
+from collections import defaultdict
+
 import torch
 from torch import Tensor
 
+from reid.constraints.sides import comparable, split_by_side
 from reid.constraints.units import Constraints, Joiner
 from reid.neighbours.sparse import components, mean_rows, members_of, renumber, row_blocks
 from reid.support.trees import map_tensors
@@ -17,7 +20,7 @@ def apply_constraints(labels: Tensor, features: Tensor, known: Constraints) -> T
     """(N,) labels in which no cluster holds two images known to differ, and no unit is divided.
 
     Clusters that share a unit are merged. One that then holds a conflict is taken apart into its
-    units, which are joined again by similarity wherever that is allowed.
+    units, which are joined again by similarity wherever that is allowed, and within sides.
     """
     device = labels.device
     labels = labels.cpu()
@@ -29,10 +32,11 @@ def apply_constraints(labels: Tensor, features: Tensor, known: Constraints) -> T
     if in_conflict.any():
         images = (clustered & in_conflict[known.units]).nonzero()[:, 0]
         their_features = features[images.to(device)].cpu()
+        sides = torch.full_like(images, -1) if known.sides is None else known.sides[images]
         joiner = known.joiner()
         for _ in range(ROUNDS):
             parts = torch.from_numpy(joiner.roots())[known.units[images]]
-            _join_nearest(joiner, parts, labels[images], their_features)
+            _join_nearest(joiner, parts, labels[images], sides, their_features)
         new_groups = len(groups) + torch.from_numpy(joiner.roots())  # Above all numbers in use.
         groups = torch.where(in_conflict, new_groups, groups)
 
@@ -70,26 +74,45 @@ def _conflicting_groups(groups: Tensor, known: Constraints) -> Tensor:
         # A group comes up here once for each distinct tag in it, and in order.
         tagged = torch.stack([groups, tags], 1)[tags >= 0].unique(dim=0)[:, 0]
         conflicting.append(tagged[1:][tagged[1:] == tagged[:-1]])
+    if boxes := known.boxes:
+        of_images = groups[known.units]
+        clashes = boxes.clashes(of_images.cpu().numpy(), known.units.cpu().numpy())
+        conflicting.append(of_images[[row for row, _ in clashes]])
     return torch.cat(conflicting)
 
 
-def _join_nearest(joiner: Joiner, parts: Tensor, labels: Tensor, features: Tensor) -> None:
+def _join_nearest(
+    joiner: Joiner, parts: Tensor, labels: Tensor, sides: Tensor, features: Tensor
+) -> None:
     """Join the parts of each cluster again, the most alike first, wherever that is allowed.
 
     The tensors have a row for each image, and `parts` has its root in `joiner`. Parts are compared
-    by their means, so one that a wrong answer has made of two individuals joins last.
+    by their means, so one that a wrong answer has made of two individuals joins last. A part has
+    one mean for each of its sides.
     """
-    all_roots, parts = parts.unique(return_inverse=True)
-    all_means = mean_rows(features, parts)
+    views = split_by_side(parts, sides)
+    all_means = mean_rows(features, views)
+    all_roots = parts.new_empty(len(all_means)).scatter_(0, views, parts)
+    all_sides = sides.new_empty(len(all_means)).scatter_(0, views, sides)
     edges: list[tuple[float, int, int]] = []
     for images in members_of(renumber(labels)):
-        present = parts[images].unique()
-        roots, means = all_roots[present], all_means[present]
+        present = views[images].unique()
+        roots, means, shown = all_roots[present], all_means[present], all_sides[present]
         for block in row_blocks(len(roots), len(roots)):
-            nearest = (means[block] @ means.T).topk(min(NEIGHBOURS + 1, len(roots)))
+            looks = means[block] @ means.T
+            looks.masked_fill_(~comparable(shown[block, None], shown), -torch.inf)
+            nearest = looks.topk(min(NEIGHBOURS + 1, len(roots)))
             similarities = nearest.values.flatten().tolist()
             starts = roots[block, None].expand_as(nearest.indices).flatten().tolist()
             ends = roots[nearest.indices].flatten().tolist()
             edges += zip(similarities, starts, ends, strict=True)
-    for _, a, b in sorted(edges, reverse=True):
-        joiner.join(a, b)
+
+    # An image of unknown side may join a left or a right, but must not tie the two together.
+    sides_of: dict[int, set[int]] = defaultdict(set)
+    for root, side in zip(all_roots.tolist(), all_sides.tolist(), strict=True):
+        sides_of[root] |= {side} - {-1}
+    for similarity, a, b in sorted(edges, reverse=True):
+        one, other = sides_of[joiner.root(a)], sides_of[joiner.root(b)]
+        are_two_sides = one and other and one.isdisjoint(other)
+        if similarity > -torch.inf and not are_two_sides and joiner.join(a, b):
+            sides_of[joiner.root(a)] = one | other

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reid.constraints.answers import Answer, content_text
+from reid.constraints.boxes import Boxes
 from reid.constraints.units import Constraints, Pair, build_constraints
 from reid.constraints.voting import outvoted
 from reid.data.records import DISTRACTOR, JUNK, Record, Source, Track, name_codes
@@ -17,7 +18,7 @@ from reid.tracks.spans import ALWAYS, divided
 
 
 class Known(NamedTuple):
-    constraints: Constraints | None  # None where nothing is known but the tracks.
+    constraints: Constraints | None  # None where nothing is known but the tracks and sides.
     names: list[str]
     verdicts: dict[Pair, str]  # The last answer on each pair of rows.
     warnings: list[str]
@@ -34,6 +35,8 @@ class Subjects:
     together: list[Pair] = field(default_factory=list)  # Images of tracks that share a frame.
     spans: np.ndarray | None = None  # (N, 2) the frames that each image stands for
     held_out: frozenset[int] = frozenset()  # The rows that a run scores, and does not train on.
+    boxes: Boxes | None = None  # None where the boxes of one photo are not kept apart.
+    sides: np.ndarray | None = None  # −1 where unknown
 
     def split_by(self, labels: np.ndarray) -> "Subjects":
         """With each track in parts that have one label."""
@@ -68,11 +71,12 @@ class Subjects:
                 f"{len(wrong):,} answer(s) of different are outvoted by two chains of same, such "
                 f"as on {a} and {b}."
             )
-        if not (same or different or self.together or any(names) or earlier is not None):
+        are_some_apart = self.together or (self.boxes and len(self.boxes.rows))
+        if not (same or different or are_some_apart or any(names) or earlier is not None):
             return Known(None, names, verdicts, warnings)
         coded = name_codes(names)
         constraints, refused = build_constraints(
-            self.tracks, self.together, coded, same, different, earlier
+            self.tracks, self.together, coded, same, different, earlier, self.boxes, self.sides
         )
         if refused:
             a, b = (self.paths[row] for row in refused[0])
@@ -81,6 +85,9 @@ class Subjects:
                 f"shared frame contradict that, such as {a} and {b}. They are kept apart; correct "
                 "the wrong answer."
             )
+        if self.boxes and (twice := list(self.boxes.clashes(constraints.units.numpy()))):
+            a, b = (self.paths[row] for row in twice[0])
+            warnings.append(seen_twice(a, b, len(twice)))
         return Known(constraints, names, verdicts, warnings)
 
     def _verdicts(self, answers: Sequence[Answer]) -> tuple[dict[Pair, str], list[str], list[str]]:
@@ -112,6 +119,20 @@ class Subjects:
                 "The later answer counts."
             )
         return verdicts, names, warnings
+
+
+def seen_twice(a: str, b: str, count: int = 1) -> str:
+    """The caution for two boxes that people have joined, in the first of `count` such cases."""
+    more = f" There are {count:,} such cases." if count > 1 else ""
+    return (
+        f"{a} and {b} lie apart in one photo, but are said to be one individual.{more} "
+        "That stands, but unless the photo shows a mirror or is a collage, correct it."
+    )
+
+
+def boxes_of(records: Sequence[Record]) -> Boxes:
+    tracks = [(record.camera, record.track) if record.track else None for record in records]
+    return Boxes.of([record.source for record in records], tracks)
 
 
 def names_of(records: Iterable[Record]) -> list[str]:

@@ -4,12 +4,13 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from reid.constraints.boxes import Boxes
 from reid.neighbours.sparse import members_of, renumber
 
 Pair = tuple[int, int]
@@ -26,13 +27,22 @@ class Constraints:
 
     A *unit* is a set of images that are known to show one individual. Most hold one image. A unit
     can have two *tags*: the code of its name, and its number in an earlier catalogue. Two units
-    differ if they have unequal tags of one kind.
+    differ if they have unequal tags of one kind, or boxes that lie apart in one photo.
     """
 
     units: Tensor  # (N,) each image's unit, from 0
     apart: Tensor  # (pairs, 2) units that are known to differ
     tags: Tensor  # (2, units) the rows NAMES and EARLIER; −1 where a unit has no such tag
     vouched: Tensor  # (units,) whether a unit has a tag or a "same", and so is never an outlier
+    photos: Tensor | None = None  # The two arrays of `Boxes`, if any photo has several.
+    edges: Tensor | None = None
+    sides: Tensor | None = None  # (N,) the side that each image shows, if any is known; or −1
+
+    @property
+    def boxes(self) -> Boxes | None:
+        if self.photos is None or self.edges is None:
+            return None
+        return Boxes(self.photos.cpu().numpy(), self.edges.cpu().numpy())
 
     def named(self) -> Tensor:
         """(N,) whether an image's unit has a name."""
@@ -49,17 +59,30 @@ class Constraints:
 
     def differ(self, a: Tensor, b: Tensor) -> Tensor:
         """Whether images are known to differ, for two tensors of images that broadcast."""
+        lie_apart = self._lie_apart(a, b)
         a, b = self.units[a], self.units[b]
         count = len(self.vouched)
         both_ways = torch.cat([self.apart, self.apart.flip(1)])
         differ = torch.isin(a * count + b, both_ways[:, 0] * count + both_ways[:, 1])
         for tags in self.tags:
             differ |= (tags[a] != tags[b]) & (tags[a] >= 0) & (tags[b] >= 0)
-        return differ
+        return differ | (lie_apart & (a != b))
+
+    def _lie_apart(self, a: Tensor, b: Tensor) -> Tensor:
+        a, b = torch.broadcast_tensors(a, b)
+        apart = torch.zeros_like(a, dtype=torch.bool)
+        if self.photos is not None and (boxes := self.boxes):
+            near = (self.photos[a] == self.photos[b]) & (self.photos[a] >= 0)
+            found = boxes.apart(a[near].cpu().numpy(), b[near].cpu().numpy())
+            apart[near] = torch.from_numpy(found).to(a.device)
+        return apart
 
     def joiner(self) -> "Joiner":
         """A `Joiner` whose nodes are the units."""
-        return Joiner(self.apart.tolist(), self.tags.cpu().numpy())
+        joiner = Joiner(self.apart.tolist(), self.tags.cpu().numpy())
+        if boxes := self.boxes:
+            joiner.keep_apart(boxes, self.units.cpu().numpy())
+        return joiner
 
 
 class Joiner:
@@ -79,6 +102,15 @@ class Joiner:
             self.apart[b].add(a)
         self._sets = DisjointSet()  # Most nodes stay alone, so a node is added at its first join.
         self._roots: dict[int, int] = {}  # From SciPy's representative of a set to its root.
+        self._boxes: Boxes | None = None
+        self._boxed: dict[int, dict[int, list[int]]] = {}  # Each root's images, by their photo.
+
+    def keep_apart(self, boxes: Boxes, nodes: np.ndarray) -> None:
+        """From now on, sets differ if they have boxes that lie apart. `nodes` has each image's."""
+        self._boxes, rows = boxes, boxes.rows
+        roots, photos = self.roots()[nodes[rows]].tolist(), boxes.photos[rows].tolist()
+        for row, root, photo in zip(rows.tolist(), roots, photos, strict=True):
+            self._boxed.setdefault(root, {}).setdefault(photo, []).append(row)
 
     def root(self, node: int) -> int:
         return self._roots[self._sets[node]] if node in self._sets else node
@@ -109,6 +141,11 @@ class Joiner:
             self.apart[other].discard(b)
             self.apart[other].add(a)
             self.apart[a].add(other)
+        if b in self._boxed:
+            fewer, more = sorted((self._boxed.pop(a, {}), self._boxed.pop(b)), key=len)
+            for photo, rows in fewer.items():
+                more.setdefault(photo, []).extend(rows)
+            self._boxed[a] = more
         return True
 
     def pairs_apart(self) -> np.ndarray:
@@ -122,7 +159,17 @@ class Joiner:
         """Whether the sets with these roots are known to differ."""
         tags = zip(self.tags[:, a].tolist(), self.tags[:, b].tolist(), strict=True)
         tags_conflict = any(x >= 0 and y >= 0 and x != y for x, y in tags)
-        return tags_conflict or b in self.apart.get(a, ())
+        return tags_conflict or b in self.apart.get(a, ()) or self._lie_apart(a, b)
+
+    def _lie_apart(self, a: int, b: int) -> bool:
+        if self._boxes is None:
+            return False
+        fewer, more = sorted((self._boxed.get(a, {}), self._boxed.get(b, {})), key=len)
+        return any(
+            self._boxes.apart(np.array(rows)[:, None], np.array(more[photo])).any()
+            for photo, rows in fewer.items()
+            if photo in more
+        )
 
 
 def build_constraints(
@@ -132,20 +179,23 @@ def build_constraints(
     same: Sequence[Pair] = (),
     different: Sequence[Pair] = (),
     earlier: np.ndarray | None = None,
+    boxes: Boxes | None = None,
+    sides: np.ndarray | None = None,
 ) -> tuple[Constraints, list[Pair]]:
     """The constraints, and the pairs that are said to be the same but cannot be.
 
     `tracks`, `names` and `earlier` (an earlier catalogue's numbers) are (N,), with −1 where nothing
     is known. Pairs are of images. `together` has one image each of two tracks that share a frame,
     and so show two individuals. Where the sources disagree, "different" outranks "same", and people
-    outrank both a tracker and an earlier catalogue.
+    outrank a tracker, an earlier catalogue and `boxes`, since a photo may show a mirror.
     """
     if names is None:
         names = np.full(len(tracks), -1)
     if earlier is None:
         earlier = np.full(len(tracks), -1)
 
-    mixed = _mixed_tracks(tracks, names, different)
+    in_one_track = list(boxes.clashes(tracks)) if boxes else []
+    mixed = _mixed_tracks(tracks, names, [*different, *in_one_track])
     nodes = _nodes(tracks, mixed)
     apart = [(nodes[a], nodes[b]) for a, b in different]
     apart += _nodes_seen_together(together, tracks, nodes, mixed)
@@ -172,6 +222,11 @@ def build_constraints(
         tags=torch.from_numpy(tags),
         vouched=torch.from_numpy(vouched),
     )
+    if boxes and len(boxes.rows):
+        photos, edges = torch.from_numpy(boxes.photos), torch.from_numpy(boxes.edges)
+        constraints = replace(constraints, photos=photos, edges=edges)
+    if sides is not None and sides.max() >= 0:
+        constraints = replace(constraints, sides=torch.from_numpy(sides))
     return constraints, refused
 
 
@@ -183,7 +238,9 @@ def on_tracks(known: Constraints | None, tracks: np.ndarray, together: list[Pair
     members = _members(units.numpy())
     names = known.tags.cpu()[NAMES, units].numpy()
     different = [(members[a][0], members[b][0]) for a, b in known.apart.tolist()]
-    return build_constraints(tracks, together, names, _linking_pairs(members), different)[0]
+    same = _linking_pairs(members)
+    sides = None if known.sides is None else known.sides.cpu().numpy()
+    return build_constraints(tracks, together, names, same, different, None, known.boxes, sides)[0]
 
 
 def _mixed_tracks(tracks: np.ndarray, names: np.ndarray, different: Sequence[Pair]) -> set[int]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from reid.constraints.subjects import Subjects, names_of, shared_frames
+from reid.constraints.subjects import Subjects, boxes_of, names_of, shared_frames
 from reid.data.images import account_for, labelled_images, training_images, unreadable_in
 from reid.data.labelled import LabelledSet, read_labelled
 from reid.data.listing import cache_folder
@@ -68,7 +68,12 @@ class RunData:
             tracks = [(record.camera, record.track) for record in self.records]
             together = shared_frames(images.sources, tracks, self.splits.tracking.together)
         paths = [str(source) for source in images.sources] if settings.answers or any(names) else []
-        return Subjects(paths, self.contents, images.tracks, names, together)
+        visible = [dataset.visible(record) for record in self.records]
+        boxes = boxes_of(visible)
+        sides = name_codes(record.side for record in visible)
+        return Subjects(
+            paths, self.contents, images.tracks, names, together, boxes=boxes, sides=sides
+        )
 
     def _footage(self) -> Footage | None:
         """The clips' boxes and frames, if their tracks are to be mended."""
