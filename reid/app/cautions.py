@@ -2,6 +2,7 @@
 
 from reid.app.plan import Run
 from reid.catalogue.record import Catalogue
+from reid.catalogue.sides import caution_about_count
 from reid.catalogue.survey import Counts
 from reid.support.console import counted
 
@@ -12,7 +13,7 @@ MOST_LEFT_ALONE = 0.5  # The share of the photos that the model may leave in no 
 
 
 def about_groups(catalogue: Catalogue, counts: Counts) -> list[str]:
-    """Signs that the model's proposals are poor. They go once a person has decided."""
+    """Signs that the groups are poor, or count twice. They go once a person has decided."""
     cautions = []
     for group in catalogue.groups("size > 0 ORDER BY size DESC, number LIMIT 1"):
         proposed = group.size - group.confirmed
@@ -31,6 +32,8 @@ def about_groups(catalogue: Catalogue, counts: Counts) -> list[str]:
                 "is usual early in training, and where most individuals have only a photo or two. "
                 "You can place them under Check."
             )
+    if about_sides := caution_about_count(catalogue):
+        cautions.append(about_sides)
     return cautions
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 
 from reid.catalogue import log
+from reid.catalogue.boxes import caution_about
 from reid.catalogue.events import (
     Edit,
     Event,
@@ -33,14 +34,21 @@ _CURES = {
 
 
 def submit(catalogue: Catalogue, event: Event) -> str:
-    """Store an event and return its words, or raise `Refused`. Sent twice, it counts once."""
+    """Store an event and return its words, or raise `Refused`. Sent twice, it counts once.
+
+    A caution follows the words if the event is a likely slip. A page adds the last full stop.
+    """
     with catalogue.transaction():
+        caution = ""
         if log.entry(catalogue, event.id) is None:
-            _submit_new(catalogue, signed(dataclasses.replace(event, source="", settles="")))
-        return catalogue.database.value("SELECT words FROM events WHERE id = ?", event.id)
+            event = signed(dataclasses.replace(event, source="", settles=""))
+            joined = _submit_new(catalogue, event).joined
+            caution = caution_about(catalogue, catalogue.photos_by_id(joined).values())
+        words = catalogue.database.value("SELECT words FROM events WHERE id = ?", event.id)
+        return f"{words}. {caution.removesuffix('.')}" if caution else words
 
 
-def _submit_new(catalogue: Catalogue, event: Event) -> None:
+def _submit_new(catalogue: Catalogue, event: Event) -> log.Outcome:
     _require_photos(catalogue, event)
     match event:
         case Edit():
@@ -48,19 +56,19 @@ def _submit_new(catalogue: Catalogue, event: Event) -> None:
                 event = dataclasses.replace(event, name=tidy_name(event.name))
             _require_complete(catalogue, event)
             require_as_seen(catalogue, event)
-            append_edit(catalogue, event)
+            return append_edit(catalogue, event)
         case Verdict():
             standing = log.answer_on(catalogue, event.a, event.b)
             if standing not in (event.before, event.answer):
                 if standing is None:
                     raise Refused("This pair's answer was taken back elsewhere since it was shown.")
                 raise Refused(f'This pair has just been answered elsewhere, with "{standing}".')
-            append_answer(catalogue, event)
+            return append_answer(catalogue, event)
         case Undo():
             offered = log.to_redo(catalogue) if event.redo else log.to_undo(catalogue)
             if offered is None or offered.event.id != event.event:
                 raise Refused("Something else has been done since this page was shown.")
-            append_soundly(catalogue, event)
+            return append_soundly(catalogue, event)
         case _:
             raise Refused("A page cannot send this kind of event.")
 
@@ -104,7 +112,7 @@ def _require_complete(catalogue: Catalogue, edit: Edit) -> None:
         raise Refused("Choose some photos first.")
 
 
-def append_edit(catalogue: Catalogue, edit: Edit) -> None:
+def append_edit(catalogue: Catalogue, edit: Edit) -> log.Outcome:
     """Store an edit, unless it would give two individuals one name, or join two in one frame."""
     if fault := fault_of_name(edit.name or ""):
         raise Refused(fault)
@@ -114,7 +122,7 @@ def append_edit(catalogue: Catalogue, edit: Edit) -> None:
             "individual, merge them."
         )
     require_no_clash(catalogue, edit)
-    append_soundly(catalogue, edit)
+    return append_soundly(catalogue, edit)
 
 
 def other_bearer(catalogue: Catalogue, edit: Edit) -> Group | None:
@@ -137,7 +145,7 @@ def require_no_clash(catalogue: Catalogue, edit: Edit) -> None:
         raise Refused(clash)
 
 
-def append_answer(catalogue: Catalogue, verdict: Verdict) -> None:
+def append_answer(catalogue: Catalogue, verdict: Verdict) -> log.Outcome:
     """Store an answer if it takes effect, and takes none away from an answer on another pair."""
     with catalogue.transaction():
         outcome = append_soundly(catalogue, verdict)
@@ -151,6 +159,7 @@ def append_answer(catalogue: Catalogue, verdict: Verdict) -> None:
                     f'This contradicts earlier answers, such as "{found.words}". '
                     "Correct the wrong one first."
                 )
+        return outcome
 
 
 def _refusal_of(verdict: Verdict, reason: Obstacle | Lapse) -> Refused:

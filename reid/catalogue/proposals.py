@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import numpy as np
 import torch
 
+from reid.catalogue.boxes import boxes_of, is_box, proposes_twins
 from reid.catalogue.decisions import Kind
 from reid.catalogue.record import Catalogue, Photo
 from reid.catalogue.tracks import clash_among, has_overlaps, subjects_of
@@ -55,7 +56,7 @@ def take_labels(
         catalogue.database.run_many(sql, [[photo.id] for photo in photos if not photo.considered])
         pairs = catalogue.decisions.pairs(Kind.TIE) + catalogue.decisions.pairs(Kind.APART)
         bound = {photo for pair in pairs for photo in pair}
-        bound.update(photo.id for photo in photos if photo.track is not None)
+        bound.update(photo.id for photo in photos if photo.track is not None or is_box(photo))
         reconcile(catalogue, bound, leaders={})
 
 
@@ -113,13 +114,19 @@ def _at_odds(catalogue: Catalogue, changed: Collection[int]) -> set[int]:
             together = photo.group_id is not None and photo.group_id == other.group_id
             if together != (kind == Kind.TIE) and not (photo.decided and other.decided):
                 found |= {photo.id, other.id}
+    photos = catalogue.photos_by_id(changed).values()
     if has_overlaps(catalogue):
-        photos = catalogue.photos_by_id(changed).values()
-        one_of_each = {photo.group_id: photo.id for photo in photos if photo.group_id}
-        for group, photo_id in one_of_each.items():
+        for group, photo_id in _one_of_each_group(photos).items():
             if clash_among(catalogue, catalogue.members(group)):
                 found.add(photo_id)
+    for group, photo_id in _one_of_each_group(filter(is_box, photos)).items():
+        if proposes_twins(catalogue, group):
+            found.add(photo_id)
     return found
+
+
+def _one_of_each_group(photos: Iterable[Photo]) -> dict[str, int]:
+    return {photo.group_id: photo.id for photo in photos if photo.group_id}
 
 
 def rejoined(catalogue: Catalogue, moved: Iterable[int], group: str | None) -> list[Photo]:
@@ -144,7 +151,10 @@ def constraints_on(catalogue: Catalogue, photos: Sequence[Photo]) -> Constraints
     # An edit that put two photos together outranks whatever told them apart.
     apart = [(a, b) for a, b in pairs(Kind.APART) if not individuals[a] == individuals[b] >= 0]
     tracks = subjects_of(catalogue, photos).split_by(_codes([p.group_id for p in photos]))
-    return build_constraints(tracks.tracks, tracks.together, individuals, pairs(Kind.TIE), apart)[0]
+    boxes, sides = boxes_of(catalogue, photos), name_codes(photo.side for photo in photos)
+    return build_constraints(
+        tracks.tracks, tracks.together, individuals, pairs(Kind.TIE), apart, None, boxes, sides
+    )[0]
 
 
 def _heirs(

@@ -3,7 +3,7 @@
 As in AAS, a published rule for animals, a *merge* asks whether two neighbouring groups are one
 individual, and a *split* asks that of a group's two halves. A *check* asks again where one answer
 holds a large group together. Each question shows the most typical image of either side, so that
-its answer settles many pairs.
+its answer settles many pairs. A left flank and a right one are never asked about together.
 """
 
 from collections import defaultdict
@@ -13,6 +13,7 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
+from reid.constraints.sides import split_by_side
 from reid.constraints.units import Constraints, Joiner, Pair, build_constraints
 from reid.evidence.sum import TimeBonus
 from reid.neighbours.axes import main_axes
@@ -56,9 +57,12 @@ class Graph(Protocol):
 
 
 class QuestionChooser:
-    """Chooses questions about some clusters. An outlier counts as a group of its own."""
+    """Chooses questions about some clusters. An outlier counts as a cluster of its own.
 
-    def __init__(self, graph: Graph, labels: Tensor) -> None:
+    A group is those images of a cluster that show one side of its individual.
+    """
+
+    def __init__(self, graph: Graph, labels: Tensor, sides: Tensor | None = None) -> None:
         self.features, self.cameras = graph.features.cpu(), graph.cameras.cpu()
         known = graph.constraints or build_constraints(graph.tracks.cpu().numpy())[0]
         self.known: Constraints = map_tensors(Tensor.cpu, known)
@@ -67,12 +71,15 @@ class QuestionChooser:
         self.vouched_sizes = torch.where(self.known.vouched, units.bincount(), 0)[units]
 
         labels = labels.cpu()
-        self.groups = renumber(torch.where(labels < 0, len(labels) + units, labels))  # (N,)
+        sides = torch.zeros_like(labels) if sides is None else sides.cpu()
+        self.clusters = renumber(torch.where(labels < 0, len(labels) + units, labels))  # (N,)
+        self.groups = split_by_side(self.clusters, sides)  # (N,)
         self.members = [self._typical_first(images) for images in members_of(self.groups)]
         means = mean_rows(self.features, self.groups).to(graph.features.device)
-        self.neighbours, self.worth = self._merge_candidates(graph.search, means)
+        shown = torch.tensor([images[0] for images in self.members])
+        self.neighbours, self.worth = self._candidates_by_side(graph.search, means, sides[shown])
         if graph.time:  # It counts between the two images that a question shows.
-            shown = torch.tensor([images[0] for images in self.members], device=means.device)
+            shown = shown.to(means.device)
             self.worth += graph.time(shown[:, None], shown[self.neighbours]).cpu()
 
     def questions(
@@ -107,12 +114,13 @@ class QuestionChooser:
         joiner = self._joiner()  # It takes every answer for "same", so none is implied by others.
         neighbours = self.neighbours.flatten().tolist()
         width = self.neighbours.shape[1]
+        cluster_of = self.clusters[[images[0] for images in self.members]].tolist()
         for place in self.worth.flatten().argsort(descending=True, stable=True).tolist():
             group, other = place // width, neighbours[place]
-            if other < 0 or joiner.root(group) == joiner.root(other):
+            if other < 0 or joiner.root(cluster_of[group]) == joiner.root(cluster_of[other]):
                 continue
             question = _between(self.members[group], self.members[other])
-            if question.pair not in asked and joiner.join(group, other):
+            if question.pair not in asked and joiner.join(cluster_of[group], cluster_of[other]):
                 yield question
 
     def splits(self) -> list[Question]:
@@ -158,11 +166,26 @@ class QuestionChooser:
         distinct = {(question.a, question.b): question for _, question in sorted(scored)}
         return list(distinct.values())
 
-    def _merge_candidates(self, search: Search, means: Tensor) -> tuple[Tensor, Tensor]:
+    def _candidates_by_side(
+        self, search: Search, means: Tensor, sides: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """(groups, k) each group's neighbours, padded with −1, and the worth of asking of each."""
+        of_sides = members_of(renumber(sides + 1))
+        neighbours, worth = [], []
+        for groups in of_sides:
+            found, its_worth = self._merge_candidates(search, means[groups], groups.tolist())
+            neighbours.append(groups[found].masked_fill(found < 0, -1))
+            worth.append(its_worth)
+        order = torch.cat(list(of_sides)).argsort()
+        return torch.cat(neighbours)[order], torch.cat(worth)[order]
+
+    def _merge_candidates(
+        self, search: Search, means: Tensor, groups: list[int]
+    ) -> tuple[Tensor, Tensor]:
+        """As `_candidates_by_side`, for one side's `groups`, and by their places in that list."""
         if _only_camera(self.cameras) >= 0:
             return _locally_scaled(without_self(search.nearest(means, NEIGHBOURS + 1)))
-        cameras = torch.tensor([_only_camera(self.cameras[images]) for images in self.members])
+        cameras = torch.tensor([_only_camera(self.cameras[self.members[at]]) for at in groups])
         # A group that is in several cameras counts as a camera of its own.
         unused_numbers = cameras.max() + 1 + torch.arange(len(cameras))
         cameras = renumber(torch.where(cameras < 0, unused_numbers, cameras)).to(means.device)
@@ -190,13 +213,16 @@ class QuestionChooser:
         return float((self.features[question.a] * self.features[question.b]).sum())
 
     def _joiner(self) -> Joiner:
-        """A `Joiner` whose nodes are the groups. Each differs from all that its units do."""
+        """A `Joiner` whose nodes are the clusters. Each differs from all that its units do."""
         known = self.known
-        group_of_unit = torch.zeros_like(known.vouched, dtype=torch.int64)
-        group_of_unit[known.units] = self.groups
-        tags = known.tags.new_full((len(known.tags), len(self.members)), -1)
-        tags.scatter_reduce_(1, group_of_unit.expand_as(known.tags), known.tags, "amax")
-        return Joiner(group_of_unit[known.apart].tolist(), tags.numpy())
+        cluster_of_unit = torch.zeros_like(known.vouched, dtype=torch.int64)
+        cluster_of_unit[known.units] = self.clusters
+        tags = known.tags.new_full((len(known.tags), int(self.clusters.max()) + 1), -1)
+        tags.scatter_reduce_(1, cluster_of_unit.expand_as(known.tags), known.tags, "amax")
+        joiner = Joiner(cluster_of_unit[known.apart].tolist(), tags.numpy())
+        if boxes := known.boxes:
+            joiner.keep_apart(boxes, self.clusters.numpy())
+        return joiner
 
 
 def _interleaved(*kinds: list[Question]) -> list[Question]:

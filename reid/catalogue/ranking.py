@@ -2,18 +2,22 @@
 
 Looks and time choose a short list of photos. Each of those scores its similarity to the query, what
 the time between the two adds, and a bonus for every mark that they share. A group scores what its
-best photo does.
+best photo does. Photos of two different sides are never compared.
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
+from reid.catalogue.boxes import Pictures
 from reid.catalogue.decisions import Kind
 from reid.catalogue.record import Catalogue, Photo
+from reid.constraints.sides import comparable
+from reid.data.records import name_codes
 from reid.evidence.sum import TimeBonus
 from reid.marks.pairs import shared_by
 from reid.support.trees import map_tensors
@@ -24,8 +28,9 @@ CANDIDATES = 5
 MARK_WORTH = 0.05
 # These bound the time of an answer, and were chosen by hand. A longer list finds more.
 SHORT_LIST = 32  # The photos whose marks are compared with the query's.
-GROUP_PHOTOS = 8  # The photos that stand for a group whose duplicates are sought.
+GROUP_PHOTOS = 8  # The photos that stand for each side of a group whose duplicates are sought.
 _ROWS_AT_ONCE = 1024
+_SPAN_OF_LOOKS = 2  # Similarities run from −1 to 1.
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,11 @@ class Candidate:
     query: int | None = None  # For a whole group: its photo that matched.
     apart: bool = False  # Whether a person has told the query apart from this group.
     time_bonus: float = 0  # What the time between the two photos adds to the score.
+    beside: bool = False  # Whether the group has another box of the query's picture.
+
+    @property
+    def is_unlikely(self) -> bool:
+        return self.apart or self.beside
 
     @property
     def score(self) -> float:
@@ -49,6 +59,15 @@ class _Query:
     feature: np.ndarray
     photo: int | None = None  # None for an image from outside.
     stands_for_group: bool = False
+    side: str = ""
+
+
+class _View(NamedTuple):
+    """The photos that speak for one side of a group."""
+
+    group: str
+    side: str
+    photos: list[int]
 
 
 class PhotoTimes:
@@ -81,6 +100,7 @@ class Ranker:
             ids = catalogue.database.column("SELECT photo FROM features ORDER BY photo")
             self._row_of = {id: row for row, id in enumerate(ids)}
             self._table = _table_of(catalogue, ids)
+            self._pictures = Pictures(catalogue)
 
     def for_photo(self, photo: int, count: int = CANDIDATES) -> list[Candidate]:
         """The photo itself is left out, so its own group counts only by its other photos."""
@@ -88,86 +108,121 @@ class Ranker:
             return []
         decisions = self.catalogue.decisions
         with self.catalogue.transaction():
-            query = _Query(_path_of(self.catalogue.photo(photo)), self._features([photo])[0], photo)
+            query = self._query(self.catalogue.photo(photo))
             own = decisions.individual_of(photo)
             alike = decisions.confirmed_in(own) if own else decisions.tied_with(photo)
-            others = {other for one in alike for other in decisions.partners(Kind.APART, one)}
-            apart = {decisions.individual_of(other) for other in others} - {own}
+            told = {other for one in alike for other in decisions.partners(Kind.APART, one)}
+            apart = {decisions.individual_of(other) for other in told} - {own}
+            near = self.catalogue.photos_by_id(self._pictures.beside(alike)).values()
+            beside = {other.group_id for other in near} - {self.catalogue.photo(photo).group_id}
             # A photo that is only proposed does not rule out its group, but cannot speak for it.
-            proposed = {other for other in others if not decisions.individual_of(other)}
+            proposed = {other for other in told if not decisions.individual_of(other)}
             evidence = self._evidence(without={photo, *proposed})
-        return self._rank([query], evidence, apart, count)
+        return self._rank([query], evidence, apart, beside, count)
 
-    def for_image(self, path: str, feature: np.ndarray, count: int = CANDIDATES) -> list[Candidate]:
+    def for_image(
+        self, path: str, feature: np.ndarray, count: int = CANDIDATES, side: str = ""
+    ) -> list[Candidate]:
         """For an image from outside. Its `feature` must be of the same model."""
-        return self._rank([_Query(path, feature)], self._evidence(), (), count)
+        return self._rank([_Query(path, feature, side=side)], self._evidence(), (), (), count)
 
     def for_group(self, group: str, count: int = CANDIDATES) -> list[Candidate]:
         """Its likeliest duplicates. If it has a name, those with another name come later."""
         with self.catalogue.transaction():
             evidence, apart, named = self._evidence(), self._groups_apart()[group], self._named()
-            own = set(evidence.pop(group, []))
-            photos = [photo for photo in self.catalogue.members(group) if photo.id in own]
-        queries = [
-            _Query(_path_of(photo), self._features([photo.id])[0], photo.id, stands_for_group=True)
-            for photo in photos[:GROUP_PHOTOS]
-        ]
-        return _names_last(group, self._rank(queries, evidence, apart, count), named)
+            members = self.catalogue.members(group)
+            near = self.catalogue.photos_by_id(self._pictures.beside(p.id for p in members))
+        queries = []
+        for view in evidence:
+            if view.group == group:
+                own = set(view.photos)
+                photos = [photo for photo in members if photo.id in own][:GROUP_PHOTOS]
+                queries += [replace(self._query(photo), stands_for_group=True) for photo in photos]
+        others = [view for view in evidence if view.group != group]
+        beside = {photo.group_id for photo in near.values()}
+        return _names_last(group, self._rank(queries, others, apart, beside, count), named)
 
     def for_all_groups(self, count: int = CANDIDATES) -> dict[str, list[Candidate]]:
-        """Every group's likeliest duplicates, cheaply: by the groups' mean looks alone.
+        """Every group's likeliest duplicates, cheaply: by the mean looks of its sides alone.
 
         A candidate has the two groups' most typical photos, and the similarity of their means. A
         group without features is left out.
         """
         with self.catalogue.transaction():
             evidence, apart, named = self._evidence(), self._groups_apart(), self._named()
-        groups = list(evidence)
-        index_of = {group: index for index, group in enumerate(groups)}
-        means, leads = np.zeros((len(groups), self._table.shape[1]), np.float32), []
-        for index, photos in enumerate(evidence.values()):
+            group_of = dict(self.catalogue.database.run("SELECT id, group_id FROM photos"))
+        views_of: dict[str | None, list[int]] = defaultdict(list)
+        members = defaultdict(list)
+        for photo, group in group_of.items():
+            members[group].append(photo)
+        means, leads = np.zeros((len(evidence), self._table.shape[1]), np.float32), []
+        for index, (group, _, photos) in enumerate(evidence):
+            views_of[group].append(index)
             features = self._features(photos)
             total = features.sum(0)
             means[index] = total / (np.linalg.norm(total) or 1)
             leads.append(photos[(features @ total).argmax()])
 
-        found = {}
-        for start in range(0, len(groups), _ROWS_AT_ONCE):
+        found: dict[str, list[Candidate]] = defaultdict(list)
+        sides = [view.side for view in evidence]
+        distinct = sorted(set(sides))
+        allowed = dict(zip(distinct, _comparable(distinct, sides), strict=True))
+        for start in range(0, len(evidence), _ROWS_AT_ONCE):
             for own, looks in enumerate(means[start : start + _ROWS_AT_ONCE] @ means.T, start):
-                group = groups[own]
-                told = {index_of[other] for other in apart[group] if other in index_of}
-                candidates = [
-                    Candidate(groups[i], leads[i], float(looks[i]), None, leads[own], i in told)
-                    for i in _highest(looks, count + len(told) + 1)
-                    if i != own
+                group = evidence[own].group
+                beside = {group_of[photo] for photo in self._pictures.beside(members[group])}
+                unlikely = [i for other in apart[group] | beside for i in views_of.get(other, [])]
+                order = np.where(allowed[sides[own]], looks, -np.inf)
+                order[unlikely] -= _SPAN_OF_LOOKS
+                order[views_of[group]] = -np.inf
+                found[group] += [
+                    Candidate(
+                        evidence[i].group,
+                        leads[i],
+                        float(looks[i]),
+                        marks=None,
+                        query=leads[own],
+                        apart=evidence[i].group in apart[group],
+                        beside=evidence[i].group in beside,
+                    )
+                    for i in _highest(order, count * len(distinct))
+                    if order[i] > -np.inf
                 ]
-                found[group] = _names_last(group, _best_groups(candidates, count), named)
-        return found
+        return {
+            group: _names_last(group, _best_groups(candidates, count), named)
+            for group, candidates in found.items()
+        }
+
+    def _query(self, photo: Photo) -> _Query:
+        return _Query(_path_of(photo), self._features([photo.id])[0], photo.id, side=photo.side)
 
     def _rank(
         self,
         queries: Sequence[_Query],
-        evidence: dict[str, list[int]],
+        evidence: Sequence[_View],
         apart: Collection[str | None],
+        beside: Collection[str | None],
         count: int,
     ) -> list[Candidate]:
         if not queries or not evidence:
             return []
+        allowed = _comparable([view.side for view in evidence], [query.side for query in queries])
+        allowed = allowed.repeat([len(view.photos) for view in evidence], axis=0)
         similarities = self._table @ np.stack([query.feature for query in queries], axis=1)
-        group_of = {photo: group for group, photos in evidence.items() for photo in photos}
+        group_of = {photo: view.group for view in evidence for photo in view.photos}
         photos = np.array(list(group_of))
         similarities = similarities[[self._row_of[photo] for photo in group_of]]
         bonuses = np.zeros_like(similarities)
         if self.times:
             bonuses = self.times.between(group_of, [query.photo for query in queries])
-        sums = similarities + bonuses
-        is_apart = np.array([group in apart for group in group_of.values()])
-        order = np.lexsort((-sums.max(1), is_apart))
+        sums = np.where(allowed, similarities + bonuses, -np.inf)
+        is_unlikely = np.array([group in apart or group in beside for group in group_of.values()])
+        order = np.lexsort((-sums.max(1), is_unlikely))
 
         # One large group may fill the short list, so the next groups add their best photos to it.
         listed: list[tuple[_Query, Candidate]] = []
         seen: set[str] = set()
-        for at in order:
+        for at in order[np.any(allowed[order], axis=1)]:
             photo, nearest = int(photos[at]), sums[at].argmax()
             group, query = group_of[photo], queries[nearest]
             if len(listed) >= SHORT_LIST and len(seen) >= max(count, CANDIDATES):
@@ -176,7 +231,9 @@ class Ranker:
                 seen.add(group)
                 looks, bonus = float(similarities[at, nearest]), float(bonuses[at, nearest])
                 own = query.photo if query.stands_for_group else None
-                candidate = Candidate(group, photo, looks, None, own, group in apart, bonus)
+                candidate = Candidate(
+                    group, photo, looks, None, own, group in apart, bonus, group in beside
+                )
                 listed.append((query, candidate))
         return _best_groups(self._with_marks(listed), count)
 
@@ -191,19 +248,25 @@ class Ranker:
             for candidate, shared in zip(candidates, shared_by(pairs, self.upright), strict=True)
         ]
 
-    def _evidence(self, without: Collection[int] = ()) -> dict[str, list[int]]:
-        """The photos that may speak for each group.
+    def _evidence(self, without: Collection[int] = ()) -> list[_View]:
+        """The photos that may speak for each side of each group.
 
-        A photo that waits for a check speaks only for a group that has no other kind. Otherwise
-        several photos of a stranger, proposed for a known individual, would vouch for each other.
+        A photo that waits for a check speaks only where no other kind can. Otherwise several
+        photos of a stranger, proposed for a known individual, would vouch for each other.
         """
-        sql = "SELECT id, group_id, batch > 0 AND NOT decided FROM photos ORDER BY id"
-        settled: dict[str, list[int]] = defaultdict(list)
-        waiting: dict[str, list[int]] = defaultdict(list)
-        for photo, group, waits in self.catalogue.database.run(sql):
+        sql = "SELECT id, group_id, side, batch > 0 AND NOT decided FROM photos ORDER BY id"
+        settled: dict[tuple[str, str], list[int]] = defaultdict(list)
+        waiting: dict[tuple[str, str], list[int]] = defaultdict(list)
+        for photo, group, side, waits in self.catalogue.database.run(sql):
             if group and photo in self._row_of and photo not in without:
-                (waiting if waits else settled)[group].append(photo)
-        return {**waiting, **settled}
+                (waiting if waits else settled)[group, side].append(photo)
+        groups = {group for group, _ in settled}
+        unopposed = {
+            (group, side): photos
+            for (group, side), photos in waiting.items()
+            if group not in groups or (side and (group, "") not in settled)
+        }
+        return [_View(*key, photos) for key, photos in (unopposed | settled).items()]
 
     def _groups_apart(self) -> defaultdict[str | None, set[str | None]]:
         """For each group, those that it cannot merge with without contradicting a person."""
@@ -233,6 +296,12 @@ def _table_of(catalogue: Catalogue, ids: list[int]) -> np.ndarray:
     return table
 
 
+def _comparable(some: Sequence[str], others: Sequence[str]) -> np.ndarray:
+    """(some, others) whether photos of these sides may be compared."""
+    codes = torch.from_numpy(name_codes([*some, *others]))
+    return comparable(codes[: len(some), None], codes[len(some) :]).numpy()
+
+
 def _path_of(photo: Photo) -> str:
     """Empty for a missing photo, since its file may hold another picture by now."""
     return "" if photo.missing else photo.path
@@ -245,13 +314,13 @@ def _highest(values: np.ndarray, count: int) -> list[int]:
 
 
 def _best_groups(candidates: list[Candidate], count: int) -> list[Candidate]:
-    """The best candidate of each group, the best first. Groups that were told apart come last."""
+    """The best candidate of each group, the best first. The unlikely groups come last."""
     best: dict[str, Candidate] = {}
-    for candidate in sorted(candidates, key=lambda one: (one.apart, -one.score, one.photo)):
+    for candidate in sorted(candidates, key=lambda one: (one.is_unlikely, -one.score, one.photo)):
         best.setdefault(candidate.group, candidate)
     return list(best.values())[:count]
 
 
 def _names_last(group: str, candidates: list[Candidate], named: set[str]) -> list[Candidate]:
     """Two names are mostly two individuals, but one may have been named twice. So they stay."""
-    return sorted(candidates, key=lambda one: (one.apart, {group, one.group} <= named))
+    return sorted(candidates, key=lambda one: (one.is_unlikely, {group, one.group} <= named))

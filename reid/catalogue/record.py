@@ -39,7 +39,7 @@ class Photo:
     last_second: float | None
     considered: bool  # Whether the model has looked for its place yet.
     proposed: str | None
-    typical: float  # Its similarity to the mean of its group.
+    typical: float  # Its similarity to the mean of its side of its group.
     group_id: str | None  # Where it is shown: by a person's decision, or else as proposed.
     decided: bool
     listed: str | None  # How clusters.csv last showed it.

@@ -73,7 +73,7 @@ class FairSample:
         # How far the shown groups are this model's, from 0 to 1. Where a group is split depends on
         # the order of the answers, so that is not compared.
         no_tags = torch.full_like(constraints.tags, -1)
-        only_joining = replace(constraints, apart=constraints.apart[:0], tags=no_tags)
+        only_joining = replace(constraints, apart=constraints.apart[:0], tags=no_tags, photos=None)
         joined = apply_constraints(own, features, only_joining).cpu().numpy()
         most = max(shown_pairs, open_pairs(corrected, self._units))
         self.agreement = open_pairs(_common(joined, shown), self._units) / most if most else 1.0
@@ -171,7 +171,11 @@ class FairSample:
         )
         names = name_codes(self._known.names[row] for row in place)
         tracks, together = self._subjects.tracks[rows], among(self._subjects.together)
-        return build_constraints(tracks, together, names, among(same), among(different))[0]
+        boxes = self._subjects.boxes and self._subjects.boxes.take(rows)
+        sides = None if self._subjects.sides is None else self._subjects.sides[rows]
+        return build_constraints(
+            tracks, together, names, among(same), among(different), boxes=boxes, sides=sides
+        )[0]
 
 
 def pairs_with_lots(

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from reid.catalogue import proposals, survey
+from reid.catalogue import boxes, proposals, sides, survey
 from reid.catalogue.answer_files import AnswerFile
 from reid.catalogue.answers import as_answers, replies, take_answers
 from reid.catalogue.events import id_from
@@ -23,7 +23,9 @@ from reid.cluster.enrolling import enrol, with_the_others
 from reid.cluster.respelling import respell_boxes
 from reid.constraints.answers import Answer, content_text
 from reid.constraints.applying import apply_constraints
+from reid.constraints.sides import split_by_side
 from reid.constraints.subjects import Subjects
+from reid.data.records import name_codes
 from reid.graph.mending import mended_tracks
 from reid.graph.settings import GraphConfig
 from reid.graph.view import Graph
@@ -65,7 +67,13 @@ class Analysis:
 
     @property
     def warnings(self) -> list[str]:
-        return self.answer_warnings + self.method_warnings
+        """With the cautions about the groups as they are now."""
+        with self.catalogue.transaction():
+            cautions = [
+                boxes.caution_about(self.catalogue, self.catalogue.photos(boxes.IS_BOX)),
+                sides.caution_about_count(self.catalogue),
+            ]
+        return self.answer_warnings + self.method_warnings + list(filter(None, cautions))
 
     def numbers(self) -> np.ndarray:
         """The number of each row's group as it is now, or −1."""
@@ -112,6 +120,7 @@ class Analysis:
             **labelling.review(graph, targets, self.images.data),
             **counted_figures(counts or survey.counts(self.catalogue)),
             "new_individuals": self.catalogue.database.value(new_individuals),
+            "clusters_with_sides_joined": sides.fewest_individuals(self.catalogue),
         }
 
 
@@ -157,11 +166,14 @@ def update(
     ids, warnings = [], []
     if images:
         ids, encoder = enrol(catalogue, images), encoder or images.encoder
+        if any(record.source.box for record in images.records):
+            catalogue.database.set_fact(boxes.BOXES_APART, images.subjects.boxes is not None)
         if names := _listed_names(images.subjects):
             warnings += take_answers(catalogue, names, "the list")
     warnings += take_files(catalogue, files)
     images, ids = with_the_others(catalogue, images, ids, encoder)
     require(ids, "None of the catalogue's photos can be read. Name the folder where they are now.")
+    images = _with_boxes_and_sides(catalogue, images, ids)
 
     graph = graph_of(images.data, grouper.graph, grouper.device, None, grouper.cache)
     upright = None if graph.marks is None else grouper.graph.upright
@@ -169,6 +181,19 @@ def update(
     _propose(analysis, grouper.method, regroup)
     _note_how_typical(analysis)
     return analysis
+
+
+def _with_boxes_and_sides(catalogue: Catalogue, images: Images, ids: list[int]) -> Images:
+    """As the catalogue has them, since a new box may lie beside one of an earlier season."""
+    by_id = catalogue.photos_by_id(ids)
+    photos = [by_id[id] for id in ids]
+    subjects = dataclasses.replace(
+        images.subjects,
+        boxes=boxes.boxes_of(catalogue, photos),
+        sides=name_codes(photo.side for photo in photos),
+    )
+    data = dataclasses.replace(images.data, sides=np.array([photo.side for photo in photos], str))
+    return dataclasses.replace(images, subjects=subjects, data=data)
 
 
 def _listed_names(subjects: Subjects) -> list[tuple[Answer, str]]:
@@ -222,9 +247,10 @@ def _labels(
 
 
 def _note_how_typical(analysis: Analysis) -> None:
-    """Pages show a group's most typical photos first."""
-    features = analysis.graph.features
-    labels = renumber(torch.from_numpy(analysis.numbers())).to(features.device)
+    """Pages show a group's most typical photos first. Each is typical of its own side."""
+    features, shown = analysis.graph.features, analysis.images.data.coded("sides")
+    labels = split_by_side(torch.from_numpy(analysis.numbers()), torch.from_numpy(shown))
+    labels = labels.to(features.device)
     if labels.max() < 0:
         return
     typical = dot_lists(features, mean_rows(features, labels), labels.clamp(min=0)[:, None])[:, 0]
