@@ -17,6 +17,7 @@ from reid.catalogue.events import Edit, Refused
 from reid.catalogue.questions import Question
 from reid.catalogue.ranking import Ranker
 from reid.catalogue.record import Catalogue, Photo
+from reid.catalogue.sides import all_sides
 from reid.data.records import Source
 from reid.data.store import stamp_of
 from reid.pages.pictures import rings_of
@@ -249,7 +250,7 @@ class _Choice:
 def _add_who(routes: flask.Blueprint, host: Host, uploads: _Uploads) -> None:
     @routes.get("/api/who")
     def readiness() -> Json:
-        return {"unavailable": host.unavailable("who")}
+        return {"unavailable": host.unavailable("who"), "sides": all_sides(host.catalogue)}
 
     @routes.post("/api/who")
     def identify() -> Json:
@@ -262,8 +263,9 @@ def _add_who(routes: flask.Blueprint, host: Host, uploads: _Uploads) -> None:
     @routes.get("/api/who/<token>")
     def ranking(token: str) -> Json:
         upload = uploads[token]
-        found = upload.ranker.for_image(upload.path, upload.feature)
         photo = None if upload.photo is None else host.catalogue.photo(upload.photo)
+        side = (photo and photo.side) or _side(host.catalogue)
+        found = upload.ranker.for_image(upload.path, upload.feature, side=side)
         return views.comparison(host.catalogue, photo, found)
 
     @routes.post("/api/who/<token>")
@@ -274,14 +276,23 @@ def _add_who(routes: flask.Blueprint, host: Host, uploads: _Uploads) -> None:
             raise UserError("Only an edit can place a photo.")
         if done := log.entry(host.catalogue, edit.id):
             return {"words": done.words}
-        upload = uploads[token]
+        upload, side = uploads[token], _side(host.catalogue)
         admission.require_as_seen(host.catalogue, edit)  # So that a refusal adds no photo.
         photo = host.keep(token)
         uploads.remember(replace(upload, photo=photo))
-        return {"words": _place_new_photo(host.catalogue, photo, edit)}
+        return {"words": _place_new_photo(host.catalogue, photo, side, edit)}
 
 
-def _place_new_photo(catalogue: Catalogue, id: int, edit: Edit) -> str:
+def _side(catalogue: Catalogue) -> str:
+    """The side that the person says an upload shows, if they do."""
+    side = request.args.get("side", "")
+    if side:
+        one_of("side", side, *all_sides(catalogue))
+    return side
+
+
+def _place_new_photo(catalogue: Catalogue, id: int, side: str, edit: Edit) -> str:
+    catalogue.database.run("UPDATE photos SET side = ? WHERE id = ? AND side = ''", side, id)
     with catalogue.transaction():
         photo = catalogue.photo(id)
         if photo.decided:

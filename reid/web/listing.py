@@ -3,6 +3,7 @@
 static/local_listing.js does the same for the offline page.
 """
 
+import functools
 import json
 import os
 import re
@@ -48,6 +49,9 @@ _FILTERS = {
 }
 _NAMED = "caseless_name > ''"  # This column has an index.
 _AMONG = "IN (SELECT value FROM json_each(?))"
+# The groups that have a known side, and none that the given group has.
+_OPPOSITE = """id IN (SELECT group_id FROM photos WHERE side != '' GROUP BY group_id
+    HAVING NOT max(side IN (SELECT side FROM photos WHERE group_id = ?)))"""
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,7 @@ class Query:
     filter: str = "all"
     count: int = FIRST_GROUPS
     unfolded: dict[str, int] = field(default_factory=dict)  # How many photos of each, by group.
+    opposite: str = ""  # A group. Only those are listed that show other sides, and none of its own.
 
     def __post_init__(self) -> None:
         one_of("order", self.order, *_ORDERS)
@@ -72,6 +77,7 @@ class Query:
             filter=given.get("filter", cls.filter),
             count=_count(given.get("count", str(FIRST_GROUPS))),
             unfolded={group: _count(count) for group, _, count in pairs},
+            opposite=given.get("opposite", ""),
         )
 
 
@@ -94,13 +100,25 @@ def plain(text: str) -> str:
     return "".join(letter for letter in letters if not unicodedata.combining(letter))
 
 
+def _as_words(text: str) -> str:
+    """With a space around each word, so that a search for "male" does not find "female"."""
+    words = re.findall(r"\w+", text)
+    return f" {' '.join(words)} " if words else ""
+
+
+def _listed_words(side: str, details_json: str) -> str:
+    """A photo's side and the user's own columns, each with its name before it."""
+    cells = [("side", side), *json.loads(details_json).items()]
+    return "".join(_as_words(plain(f"{name} {value}")) for name, value in cells if value)
+
+
 class Lister:
     """It remembers which files a search found, so that an edit is followed by no new search."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._last_photo: int | None = None
-        self._files: list[tuple[int, str]] = []
+        self._files: list[tuple[int, str, str]] = []  # Each photo, its name, and its listed words.
         self._found: dict[str, list[int]] = {}
 
     def forget_files(self) -> None:
@@ -133,23 +151,31 @@ class Lister:
                 found.photos.update(_on_tracks(catalogue, term))
             names_only_a_group = number and number["word"]  # A bare number may be in a file's name.
             if not names_only_a_group:
-                found.photos.update(self._in_file_names(catalogue, term))
+                found.photos.update(self._in_photos(catalogue, term))
         return found
 
-    def _in_file_names(self, catalogue: Catalogue, term: str) -> list[int]:
+    def _in_photos(self, catalogue: Catalogue, term: str) -> list[int]:
         with self._lock:
             last_photo = catalogue.database.value("SELECT max(id) FROM photos")
             if last_photo != self._last_photo:
-                rows = catalogue.database.run("SELECT id, path, identity FROM photos")
+                sql = "SELECT id, path, identity, side, details_json FROM photos"
+                listed = functools.cache(_listed_words)  # Many photos have the same.
                 self._files = [
-                    (id, plain(f"{os.path.basename(readable(path))} {readable(identity)}"))
-                    for id, path, identity in rows
+                    (
+                        id,
+                        plain(f"{os.path.basename(readable(path))} {readable(identity)}"),
+                        listed(*cells),
+                    )
+                    for id, path, identity, *cells in catalogue.database.run(sql)
                 ]
                 self._last_photo, self._found = last_photo, {}
             if term not in self._found:
                 if len(self._found) == REMEMBERED_SEARCHES:
                     self._found.clear()
-                self._found[term] = [id for id, words in self._files if term in words]
+                words = _as_words(term)
+                self._found[term] = [
+                    id for id, name, own in self._files if term in name or (words and words in own)
+                ]
             return self._found[term]
 
 
@@ -165,12 +191,16 @@ def _groups(catalogue: Catalogue, query: Query, found: _Found | None) -> list[Gr
     """One more than are asked for, if there are more. Groups that are found whole come first."""
     on_groups, on_photos, _ = _FILTERS[query.filter]
     where, order = f"size > 0 AND {on_groups}", _ORDERS[query.order]
+    values = []
+    if query.opposite:
+        where, values = f"{where} AND {_OPPOSITE}", [query.opposite]
     if found is None:
-        return catalogue.groups(f"{where} ORDER BY {order} LIMIT ?", query.count + 1)
+        return catalogue.groups(f"{where} ORDER BY {order} LIMIT ?", *values, query.count + 1)
     sql = f"SELECT DISTINCT group_id FROM photos WHERE id {_AMONG} AND +({on_photos})"
     partly = catalogue.database.column(sql, json.dumps(list(found.photos)))
     return catalogue.groups(
         f"{where} AND id {_AMONG} ORDER BY id {_AMONG} DESC, {order} LIMIT ?",
+        *values,
         *(json.dumps([*found.groups, *partly]), json.dumps(list(found.groups)), query.count + 1),
     )
 

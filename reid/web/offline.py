@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from reid.catalogue.answer_files import COLUMNS
+from reid.catalogue.boxes import boxes_of
 from reid.catalogue.decisions import Kind
 from reid.catalogue.events import id_from
 from reid.catalogue.opening import CATALOGUE
@@ -16,6 +17,7 @@ from reid.catalogue.questions import Question
 from reid.catalogue.ranking import Ranker
 from reid.catalogue.record import Catalogue, Photo
 from reid.constraints.answers import Answer, content_text
+from reid.constraints.boxes import MOST_SHARED
 from reid.constraints.subjects import Subjects
 from reid.pages.html import THUMBNAIL_HEIGHT
 from reid.pages.pictures import pictures_of, rings_of
@@ -77,8 +79,18 @@ def catalogue_data(catalogue: Catalogue) -> Json:
         },
         "nameRule": name_rule(),
         "overlaps": catalogue.database.run("SELECT a, b FROM overlaps"),
+        "boxes": _boxes(catalogue, photos),
         "history": {group.id: views.history(catalogue, group.id) for group in catalogue.groups()},
     }
+
+
+def _boxes(catalogue: Catalogue, photos: Sequence[Photo]) -> Json:
+    boxes = boxes_of(catalogue, photos)
+    by_photo = {
+        photos[row].id: {"picture": int(boxes.photos[row]), "edges": boxes.edges[row].tolist()}
+        for row in boxes.rows.tolist()
+    }
+    return {"mostShared": MOST_SHARED, "byPhoto": by_photo}
 
 
 def _pictures(photos: Sequence[Photo], numbers: dict[str | None, int]) -> dict[int, str]:
@@ -118,7 +130,7 @@ def _duplicates(catalogue: Catalogue, photos: dict[int, Photo], upright: bool | 
     return {
         "duplicates": {
             group: [
-                {"query": one.query, "photo": one.photo}
+                {"query": one.query, "photo": one.photo, "beside": one.beside}
                 | {"similarity": round(one.similarity, 3), "apart": one.apart}
                 for one in candidates
             ]

@@ -8,12 +8,13 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from reid.catalogue import log, merging, sheet, survey
+from reid.catalogue import boxes, log, merging, sheet, survey
 from reid.catalogue.database import readable
 from reid.catalogue.events import Edit, Event, Verdict, id_from, photos_of, to_plain
 from reid.catalogue.questions import Question
 from reid.catalogue.ranking import Candidate
 from reid.catalogue.record import Catalogue, Group, Photo
+from reid.catalogue.sides import fewest_individuals, sides_in
 from reid.catalogue.wording import file_name
 from reid.support.errors import UserError
 from reid.tracks.spans import ALWAYS
@@ -53,7 +54,10 @@ def _photo(photo: Photo, track_titles: dict[int, str]) -> Json:
         "batch": photo.batch,
     }
     facts = {"time": photo.time, "camera": photo.camera, "identity": photo.identity}
+    facts["side"] = photo.side
     shown |= {name: text(value) for name, value in facts.items() if value}
+    if details := [[text(name), text(value)] for name, value in photo.details.items() if value]:
+        shown["details"] = details
     if photo.track is not None:
         shown |= {"track": photo.track, "trackTitle": track_titles.get(photo.track, "a track")}
         if photo.first_frame is not None and (photo.first_frame, photo.last_frame) != ALWAYS:
@@ -73,6 +77,7 @@ def group(catalogue: Catalogue, found: Group, shown: Sequence[Photo]) -> Json:
         "confirmed": found.confirmed,
         "waiting": count_photos(catalogue, f"group_id = ? AND {WAITING}", found.id),
         "matching": found.size,
+        "sides": sides_in(catalogue, found.id),
         "cutTracks": _cut_tracks(catalogue, found, shown),
         "photos": photos(catalogue, shown),
     }
@@ -100,6 +105,7 @@ def state(catalogue: Catalogue) -> Json:
             "undo": _offer(log.to_undo(catalogue)),
             "redo": _offer(log.to_redo(catalogue)),
             "groups": counts.groups,
+            "fewest": fewest_individuals(catalogue),
             "photos": counts.photos,
             "confirmed": counts.confirmed,
             "waiting": counts.waiting,
@@ -131,6 +137,9 @@ def individual(catalogue: Catalogue, id: str, count: int) -> Json:
         return {
             "group": group(catalogue, found, members[:count]),
             "dated": photos(catalogue, [photo for photo in members if photo.time]),
+            "described": photos(catalogue, [photo for photo in members if photo.details]),
+            "canBeCompared": can_be_compared(catalogue, found.id),
+            "caution": boxes.caution_about(catalogue, members),
             "history": history(catalogue, found.id),
         }
 
@@ -176,6 +185,7 @@ def candidates(catalogue: Catalogue, found: Sequence[Candidate], without: int = 
                     "similarity": candidate.similarity,
                     "marks": candidate.marks,
                     "apart": candidate.apart,
+                    "beside": candidate.beside,
                     "query": next(iter(photos(catalogue, query)), None),
                 }
             )
@@ -196,9 +206,19 @@ def comparison(catalogue: Catalogue, photo: Photo | None, found: Sequence[Candid
 
 
 def _has_others(catalogue: Catalogue, photo: Photo) -> bool:
-    """Whether any group has a photo besides this one."""
+    """Whether any group has a photo besides this one, of a side that can be compared with it."""
+    if photo.side:
+        where = "group_id IS NOT NULL AND id != ? AND side IN ('', ?) LIMIT 1"
+        return bool(catalogue.photos(where, photo.id, photo.side))
     groups = catalogue.groups("size > 0 ORDER BY number LIMIT 2")
     return any(one.id != photo.group_id or one.size > 1 for one in groups)
+
+
+def can_be_compared(catalogue: Catalogue, group: str) -> bool:
+    """Whether another group has a photo that can be compared with one of this group's."""
+    own = catalogue.database.column("SELECT DISTINCT side FROM photos WHERE group_id = ?", group)
+    where = "group_id != ? AND (? OR side = '' OR side IN (SELECT value FROM json_each(?))) LIMIT 1"
+    return bool(own and catalogue.photos(where, group, "" in own, json.dumps(own)))
 
 
 def next_to_check(catalogue: Catalogue, at: int | None, skip: bool) -> Photo | None:

@@ -13,9 +13,10 @@ const PHOTOS = 4;
  * @param {CatalogueStore} store
  * @param {string} title
  * @param {string[]} without The ids of groups that are not offered.
+ * @param {string} opposite A group's id, if only those that show other sides are offered.
  * @returns {Promise<Group | null>} With the photos that were shown of it.
  */
-export function chooseGroup(store, title, without = []) {
+export function chooseGroup(store, title, without = [], opposite = "") {
   const words = "Find a name, number or file";
   const search = make("input", { type: "search", placeholder: words, ariaLabel: words });
   const list = make("div", { className: "choices" });
@@ -46,7 +47,7 @@ export function chooseGroup(store, title, without = []) {
 
   async function show() {
     const wanted = search.value;
-    const query = { search: wanted, order: "name", filter: "all", count: GROUPS };
+    const query = { search: wanted, order: "name", filter: "all", count: GROUPS, opposite };
     try {
       const { groups, more } = await store.groups({ ...query, unfolded: new Map() });
       if (wanted !== search.value) return;

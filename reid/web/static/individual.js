@@ -1,5 +1,7 @@
-// One individual: its photos, its sightings in time, its likeliest duplicates and its history.
+// One individual: its photos, details and sightings, its likeliest duplicates and its history.
 
+import { chooseGroup, chooseName } from "./chooser.js";
+import { detailsTable } from "./details.js";
 import { button, counted, fill, make } from "./dom.js";
 import { confirmable, confirmingShown, joining } from "./edits.js";
 import { NameBox } from "./name_box.js";
@@ -20,6 +22,8 @@ export class IndividualView {
   onAct = () => {};
   #title = make("h1");
   #tally = make("p", { className: "lead" });
+  #caution = make("p", { className: "caution", hidden: true });
+  #details = make("section", { className: "card", id: "details", hidden: true });
   #photos = make("section", { className: "card", id: "photos" });
   #sightings = make("section", { className: "card", id: "sightings" });
   #duplicates = make("section", { id: "duplicates" });
@@ -38,8 +42,15 @@ export class IndividualView {
     this.nameBox = new NameBox((edit) => shell.send(edit));
     const name = !store.isOffline && this.nameBox.element;
     const head = make("div", { className: "row heading" }, this.#title, name);
-    const facts = make("div", { className: "cards" }, this.#sightings, this.#history);
-    this.element = make("div", {}, head, this.#tally, this.#photos, facts, this.#duplicates);
+    const facts = make(
+      "div",
+      { className: "cards" },
+      this.#details,
+      this.#sightings,
+      this.#history,
+    );
+    const parts = [head, this.#tally, this.#caution, this.#photos, facts, this.#duplicates];
+    this.element = make("div", {}, ...parts);
     document.addEventListener("pictures", () => this.#showConfirm());
   }
 
@@ -49,11 +60,11 @@ export class IndividualView {
     const json = JSON.stringify(individual);
     if (json !== this.#shownJson) this.#show(individual);
     this.#shownJson = json;
-    await this.#drawDuplicates(individual.group);
+    await this.#drawDuplicates(individual);
   }
 
   /** @param {Individual} individual */
-  #show({ group, dated, history }) {
+  #show({ group, dated, described, caution, history }) {
     this.#group = group;
     this.#photos.dataset.group = group.id;
     this.#title.textContent = titleOf(group);
@@ -61,19 +72,21 @@ export class IndividualView {
     this.#tally.textContent = group.name ? `Group ${group.number} · ${tally}` : tally;
     this.nameBox.show(group);
     this.nameBox.element.hidden = this.#photos.hidden = !group.size;
+    Object.assign(this.#caution, { hidden: !caution, textContent: caution });
     this.#showPhotos(group);
+    this.#details.hidden = !described.some((photo) => photo.details);
+    fill(this.#details, make("h2", {}, "From your list"), detailsTable(described));
     fill(this.#sightings, make("h2", {}, "Sightings"), ...sightings(dated));
     fill(this.#history, make("h2", {}, "History"), historyList(this.store, history));
   }
 
-  /** @param {Group} group */
-  async #drawDuplicates(group) {
+  /** @param {Individual} individual */
+  async #drawDuplicates({ group, canBeCompared }) {
     const heading = make("h2", {}, "Likeliest duplicates");
     if (!this.#duplicates.firstChild) fill(this.#duplicates, heading, soft("Comparing…"));
     const candidates = await this.store.duplicates(group.id);
     const cards = candidates.map((candidate) => this.#duplicate(group, candidate));
-    const hasOthers = group.size > 0 && (this.shell.state?.groups ?? 0) > 1;
-    const isUnranked = !cards.length && hasOthers && !this.store.isOffline;
+    const isUnranked = !cards.length && Boolean(canBeCompared);
     this.shell.isExpecting = isUnranked;
     const none =
       !cards.length && soft(isUnranked ? UNRANKED : "There is nothing to compare it with.");
@@ -84,6 +97,15 @@ export class IndividualView {
   #send(edit) {
     this.onAct();
     this.shell.send(edit);
+  }
+
+  /** Looks cannot find an individual's other side, so a person picks it. @param {Group} own */
+  async #joinAnotherSide(own) {
+    const other = await chooseGroup(this.store, `Another side of ${titleOf(own)}`, [], own.id);
+    if (!other) return;
+    const groups = [own, other];
+    const keeper = own.name && other.name ? await chooseName(groups) : own;
+    if (keeper) this.#send(joining(keeper === own ? groups : [other, own], [], []));
   }
 
   /** @param {Group} group */
@@ -97,6 +119,7 @@ export class IndividualView {
     const link = make("a", { className: "button quiet last", href }, "Edit in the catalogue");
     const tools = [
       this.#confirm,
+      group.sides.length > 0 && button("Join another side…", () => this.#joinAnotherSide(group)),
       hidden > 0 && button(`Show more (${hidden})`, unfold, "quiet"),
       !this.store.isOffline && link,
     ];

@@ -1,6 +1,7 @@
 // The offline Catalogue's store. It does in the page what the app's server does.
 
 import { refusalOf, wordsFor } from "./local_admission.js";
+import { cautionAbout } from "./local_boxes.js";
 import { listingOf } from "./local_listing.js";
 import { LocalLog } from "./local_log.js";
 import { LocalState, UNGROUPED } from "./local_state.js";
@@ -52,6 +53,7 @@ export class LocalCatalogue {
     return {
       ...this.log.state(),
       groups: groups.size - Number(groups.has(UNGROUPED)),
+      fewest: this.now.fewest,
       photos: photos.length,
       confirmed: photos.filter((photo) => photo.decided && photo.group).length,
       waiting: photos.filter(isWaiting).length,
@@ -66,7 +68,13 @@ export class LocalCatalogue {
     if (event.kind !== "edit") throw new Error("This page takes only edits.");
     const refusal = refusalOf(now, event, this.data);
     if (refusal) throw new Error(refusal);
-    return this.log.add(event, wordsFor(now, event));
+    const words = this.log.add(event, wordsFor(now, event));
+    const members = this.now.groups.get(event.group ?? "")?.photos ?? [];
+    const caution = cautionAbout(members, this.data.boxes, ({ id, group }) => {
+      const before = now.photos.get(id);
+      return !before?.decided || before.group !== group;
+    });
+    return caution ? `${words}. ${caution.slice(0, -1)}` : words; // The page adds the full stop.
   };
 
   /** @param {Query} query */
@@ -80,6 +88,8 @@ export class LocalCatalogue {
     return {
       group: { ...group, photos: group.photos.slice(0, count) },
       dated: group.photos.filter((photo) => photo.time),
+      described: group.photos.filter((photo) => photo.details),
+      caution: cautionAbout(group.photos, this.data.boxes),
       history: this.#history(survivor),
     };
   };
@@ -113,14 +123,14 @@ export class LocalCatalogue {
     const { photos, groups } = this.now;
     /** @type {Map<string, Candidate>} */
     const found = new Map();
-    for (const { query, photo, similarity, apart } of this.data.duplicates[id] ?? []) {
+    for (const { query, photo, similarity, apart, beside } of this.data.duplicates[id] ?? []) {
       const best = photos.get(photo);
       const own = groups.get(id)?.photos.find((one) => one.id === query) ?? null;
       const other = groups.get(best?.group ?? "");
       if (!best || !other || other.id === id || found.has(other.id)) continue;
       const companions = other.photos.filter((one) => one !== best).slice(0, COMPANIONS);
       const group = { ...other, photos: [best, ...companions] };
-      found.set(other.id, { group, similarity, marks: null, apart, query: own });
+      found.set(other.id, { group, similarity, marks: null, apart, beside, query: own });
     }
     return [...found.values()];
   };

@@ -24,14 +24,16 @@ const FILTERS = {
   ungrouped: (photo) => photo.group === null,
 };
 
-/** @type {Map<number, string>} Each photo's file and listed identity, as a search reads them. */
+/** @type {Map<number, {name: string, listed: string}>} Each photo, as a search reads it. */
 const searchable = new Map();
 
 /** @param {Group[]} groups Each with all its photos. @param {Query} query @returns {Listing} */
 export function listingOf(groups, query) {
   const parts = query.search.split(",").map((part) => plain(part).trim().replace(/\s+/g, " "));
   const terms = parts.filter(Boolean);
-  const found = groups.flatMap((group) => {
+  const opposite = groups.find((group) => group.id === query.opposite);
+  const offered = opposite ? groups.filter((group) => showsOtherSides(group, opposite)) : groups;
+  const found = offered.flatMap((group) => {
     const isWhole = !terms.length || terms.some((term) => findsGroup(term, group));
     const photos = group.photos
       .filter((photo) => FILTERS[query.filter](photo, group))
@@ -50,6 +52,11 @@ export function listingOf(groups, query) {
   return { groups: listed.map((group) => paged(group, query)), more };
 }
 
+/** @param {Group} group @param {Group} other */
+function showsOtherSides({ sides }, other) {
+  return sides.length > 0 && !sides.some((side) => other.sides.includes(side));
+}
+
 /** @param {string} term @param {Group} group */
 function findsGroup(term, group) {
   const number = term.match(/^(?:group |individual )?(\d+)$/)?.[1];
@@ -61,9 +68,23 @@ function findsPhoto(term, photo) {
   if (/^(group|individual) \d+$/.test(term)) return false;
   const isTrack = /(^| )track \S+$/.test(term);
   if (isTrack && ` ${plain(photo.trackTitle ?? "")}`.endsWith(` ${term}`)) return true;
-  const words = searchable.get(photo.id) ?? plain(`${photo.file} ${photo.identity ?? ""}`);
-  searchable.set(photo.id, words);
-  return words.includes(term);
+  const own = searchable.get(photo.id) ?? searchableOf(photo);
+  searchable.set(photo.id, own);
+  const words = own.listed && asWords(term);
+  return own.name.includes(term) || (words !== "" && own.listed.includes(words));
+}
+
+/** Its file and identity; and its side and details, each with its name. @param {Photo} photo */
+function searchableOf({ file, identity, side, details }) {
+  const cells = [["side", side], ...(details ?? [])].filter(([, value]) => value);
+  const listed = cells.map((cell) => asWords(plain(cell.join(" ")))).join("");
+  return { name: plain(`${file} ${identity ?? ""}`), listed };
+}
+
+/** With a space around each word, so that "male" does not find "female". @param {string} text */
+function asWords(text) {
+  const words = text.match(/[\p{L}\p{N}_]+/gu);
+  return words ? ` ${words.join(" ")} ` : "";
 }
 
 /** @param {Group} group @param {Query} query */

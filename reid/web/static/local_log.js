@@ -68,7 +68,15 @@ export class LocalLog {
 
   /** @returns {State} With no counts, which are the catalogue's to give. */
   state() {
-    const counts = { groups: 0, photos: 0, confirmed: 0, waiting: 0, conflicts: 0, typed: 0 };
+    const counts = {
+      groups: 0,
+      fewest: 0,
+      photos: 0,
+      confirmed: 0,
+      waiting: 0,
+      conflicts: 0,
+      typed: 0,
+    };
     return { revision: this.read().length, ...this.offers, ...counts };
   }
 

@@ -5,7 +5,7 @@ import { isWaiting } from "./words.js";
 
 /** @import { Folded } from "./fold.js" */
 /** @import { LocalLog } from "./local_log.js" */
-/** @import { Entry, Group, Photo, Rings } from "./types.js" */
+/** @import { Candidate, Entry, Group, Photo, Rings } from "./types.js" */
 
 /**
  * What offline.py puts in the page.
@@ -18,13 +18,14 @@ import { isWaiting } from "./words.js";
  * @property {Folded} decisions
  * @property {import("./local_names.js").NameRule} nameRule
  * @property {[number, number][]} overlaps The pairs of tracks that share a frame.
+ * @property {import("./local_boxes.js").Boxes} boxes
  * @property {Record<string, Entry[]>} history
  * @property {Record<string, Duplicate[]>} duplicates
  * @property {Record<string, Rings>} rings
  * @property {Record<number, string>} originals
  */
 
-/** @typedef {{query: number, photo: number, similarity: number, apart: boolean}} Duplicate */
+/** @typedef {{query: number, photo: number} & Pick<Candidate, "similarity" | "apart" | "beside">} Duplicate */
 
 /**
  * As catalogue/page_file.py has it.
@@ -69,6 +70,17 @@ export class LocalState {
     }
   }
 
+  /** How many groups may be left once their sides are joined, as in catalogue/sides.py. */
+  get fewest() {
+    const groups = [...this.groups.values()].filter((group) => group.id !== UNGROUPED);
+    const bySide = Map.groupBy(
+      groups.flatMap((group) => group.sides),
+      (side) => side,
+    );
+    const most = Math.max(0, ...[...bySide.values()].map((shown) => shown.length));
+    return most + groups.filter((group) => !group.sides.length).length;
+  }
+
   /** @param {string} id @param {Photo[]} photos @returns {Group} */
   groupOf(id, photos) {
     return {
@@ -79,6 +91,8 @@ export class LocalState {
       confirmed: photos.filter((photo) => photo.decided).length,
       waiting: photos.filter(isWaiting).length,
       matching: photos.length,
+      sides:
+        id === UNGROUPED ? [] : [...new Set(photos.flatMap((photo) => photo.side ?? []))].sort(),
       cutTracks: [],
       photos,
     };

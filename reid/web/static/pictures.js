@@ -85,12 +85,17 @@ export function statusBadge(photo) {
   return make("span", { className: `status ${status}` }, status);
 }
 
+/** @param {Photo} photo */
+export function sideBadge(photo) {
+  return photo.side && make("span", { className: "caption flank" }, photo.side);
+}
+
 /** Small pictures that enlarge. @param {Store} store @param {Photo[]} photos */
 export function strip(store, photos) {
   const tiles = photos.map((photo) => {
     const onclick = () => enlarge(store, [{ title: "", photos: [photo] }]);
     const properties = { className: "tile", title: factsOf(photo), onclick };
-    return make("button", properties, picture(store, photo), statusBadge(photo));
+    return make("button", properties, picture(store, photo), sideBadge(photo), statusBadge(photo));
   });
   return make("div", { className: "strip" }, ...tiles);
 }

@@ -3,7 +3,7 @@
 import { arrange, button, counted, fill, make } from "./dom.js";
 import { confirmable, confirmingShown } from "./edits.js";
 import { NameBox } from "./name_box.js";
-import { enlarge, picture, statusBadge } from "./pictures.js";
+import { enlarge, picture, sideBadge, statusBadge } from "./pictures.js";
 import { piecesOf, spread } from "./pieces.js";
 import { capped, factsOf, tallyOf } from "./words.js";
 
@@ -124,7 +124,8 @@ export class Section {
     if (!tile) {
       const caption = photo.frames ? `from ${photo.frames[0]}` : photo.identity;
       const label = caption && make("span", { className: "caption" }, caption);
-      tile = make("button", { className: "tile" }, picture(store, photo), label, make("span"));
+      const parts = [picture(store, photo), label, sideBadge(photo), make("span")];
+      tile = make("button", { className: "tile" }, ...parts);
       tile.dataset.photo = String(photo.id);
     }
     const badge = /** @type {HTMLElement} */ (tile.lastElementChild);

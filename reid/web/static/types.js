@@ -11,6 +11,8 @@
  * @property {string} [time]
  * @property {string} [camera]
  * @property {string} [identity]
+ * @property {string} [side]
+ * @property {[string, string][]} [details] The user's own columns, each as its name and its text.
  * @property {number} [track]
  * @property {string} [trackTitle]
  * @property {[number, number]} [frames] The part of its track that it stands for.
@@ -26,6 +28,7 @@
  * @property {number} confirmed
  * @property {number} waiting
  * @property {number} matching How many of its photos the search and the filter let through.
+ * @property {string[]} sides Those that any of its photos is known to show.
  * @property {number[]} cutTracks Its tracks that go on in another group.
  * @property {Photo[]} photos Those that are shown.
  */
@@ -37,6 +40,7 @@
  * @property {string} filter
  * @property {number} count
  * @property {Map<string, number>} unfolded How many photos to show, by group.
+ * @property {string} [opposite] A group. Only those that show other sides than it are wanted.
  */
 
 /**
@@ -45,6 +49,7 @@
  * @property {number} similarity
  * @property {number | null} marks
  * @property {boolean} apart Whether a person has told it from the query.
+ * @property {boolean} beside Whether it has another box of the query's picture.
  * @property {Photo | null} query For a duplicate: the individual's own photo that matched.
  */
 
@@ -69,7 +74,16 @@
  * @property {{id: number, file: string}[]} photos A few of those that it changed.
  */
 
-/** @typedef {{group: Group, dated: Photo[], history: Entry[]}} Individual */
+/**
+ * @typedef {object} Individual
+ * @property {Group} group
+ * @property {Photo[]} dated
+ * @property {Photo[]} described Those that have details.
+ * @property {boolean} [canBeCompared] Whether another group shows one of its sides. Not offline.
+ * @property {string} caution
+ * @property {Entry[]} history
+ */
+
 /** @typedef {{groups: Group[], more: boolean}} Listing */
 /** @typedef {[number, number][][]} Rings For each of two pictures, each mark's x and y in percent. */
 /** @typedef {"same" | "different" | "unsure"} Word */
@@ -82,6 +96,7 @@
  * @property {Offer | null} undo
  * @property {Offer | null} redo
  * @property {number} groups
+ * @property {number} fewest How many groups may be left once their sides are joined.
  * @property {number} photos
  * @property {number} confirmed
  * @property {number} waiting

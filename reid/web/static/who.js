@@ -1,7 +1,7 @@
 // The "Who is this?" page: a photo from outside, ranked and placed as on the Check page.
 
 import { ComparisonView } from "./comparison.js";
-import { byId, place } from "./dom.js";
+import { byId, fill, make, place } from "./dom.js";
 import { Away, complain, say } from "./notice.js";
 import { pictureFrom } from "./pictures.js";
 import { get, post, server } from "./server.js";
@@ -14,6 +14,22 @@ export function startWhoPage() {
   const shell = new Shell(server);
   const view = new ComparisonView(shell);
   const chooser = byId("file", HTMLInputElement);
+  const side = byId("side", HTMLSelectElement);
+  side.onchange = () => {
+    place.write({ ...Object.fromEntries(place.read()), side: side.value });
+    shell.redraw();
+  };
+
+  /** The side that the person has chosen for this photo, as part of an address. */
+  const chosenSide = () => new URLSearchParams({ side: place.read().get("side") ?? "" });
+
+  /** Only a photo whose side is not listed needs the choice. @param {string[]} sides */
+  function offerSides(sides) {
+    const options = sides.map((one) => make("option", { value: one }, one));
+    fill(side, make("option", { value: "" }, "not known: compare with all"), ...options);
+    side.value = chosenSide().get("side") ?? "";
+    byId("sides").hidden = !sides.length;
+  }
 
   /** @param {File | undefined} file */
   function ask(file) {
@@ -29,7 +45,7 @@ export function startWhoPage() {
   /** @param {string} token @param {Photo | null} catalogued @returns {Subject} */
   function subjectOf(token, catalogued) {
     const name = place.read().get("name") ?? "";
-    const address = catalogued ? "api/events" : `api/who/${token}`; // The latter also adds it.
+    const address = catalogued ? "api/events" : `api/who/${token}?${chosenSide()}`; // This adds it.
     /** @type {Subject["send"]} */
     const send = (edit) =>
       shell.attempt(async () => {
@@ -60,8 +76,9 @@ export function startWhoPage() {
   shell.start(async (cause) => {
     const token = encodeURIComponent(place.read().get("token") ?? "");
     /** @type {Comparison | null} */
-    const comparison = token ? await get(`api/who/${token}`).catch(forget) : null;
-    const { unavailable } = await get("api/who");
+    const comparison = token ? await get(`api/who/${token}?${chosenSide()}`).catch(forget) : null;
+    const { unavailable, sides } = await get("api/who");
+    offerSides(comparison && !comparison.photo?.side ? sides : []);
     shell.isExpecting = Boolean(unavailable);
     byId("why").textContent = unavailable;
     byId("why").hidden = !unavailable;

@@ -35,12 +35,18 @@ export function tallyOf(group) {
   if (group.confirmed === group.size) parts.push("all confirmed");
   else parts.push(group.confirmed ? `${group.confirmed} confirmed` : "proposed");
   if (group.waiting) parts.push(`${group.waiting} waiting`);
+  if (group.sides.length === 1) parts.push(`side: ${group.sides[0]} only`);
+  if (group.sides.length > 1) parts.push(`sides: ${group.sides.join(", ")}`);
   return parts.join(" · ");
 }
 
 /** @param {State} state */
-export function totalsOf({ groups, photos, confirmed, waiting }) {
-  const parts = [counted(groups, "group"), counted(photos, "photo")];
+export function totalsOf({ groups, fewest, photos, confirmed, waiting }) {
+  const joined = ` (perhaps only ${fewest.toLocaleString("en")} once their sides are joined)`;
+  const parts = [
+    counted(groups, "group") + (fewest < groups ? joined : ""),
+    counted(photos, "photo"),
+  ];
   parts.push(`${confirmed.toLocaleString("en")} confirmed`);
   if (waiting) parts.push(`${waiting.toLocaleString("en")} waiting`);
   return parts.join(" · ");
@@ -54,7 +60,9 @@ export function minuteOf(time) {
 /** Its file's name, and all else that is known of it. @param {Photo} photo */
 export function factsOf(photo) {
   const facts = [photo.file, photo.time && minuteOf(photo.time), photo.trackTitle ?? photo.camera];
-  return [...facts, photo.identity && `listed as ${photo.identity}`].filter(Boolean).join(" · ");
+  facts.push(photo.identity && `listed as ${photo.identity}`, photo.side && `side: ${photo.side}`);
+  const details = (photo.details ?? []).map(([name, value]) => `${name}: ${value}`);
+  return [...facts, ...details].filter(Boolean).join(" · ");
 }
 
 /**
@@ -65,6 +73,7 @@ export function scoreOf(candidate) {
   const parts = [`likeness ${candidate.similarity.toFixed(2)}`];
   if (candidate.marks) parts.push(counted(candidate.marks, "shared mark"));
   if (candidate.apart) parts.push("told apart before");
+  if (candidate.beside) parts.push("seen side by side in one photo");
   return parts.join(" · ");
 }
 
