@@ -17,7 +17,7 @@ from reid.cli.launch import Config
 from reid.cli.options import CommandOptions, dataset_of, read_options, run_of
 from reid.constraints.answers import Answer
 from reid.constraints.subjects import Subjects, boxes_of, names_of, shared_frames
-from reid.data.records import DatasetConfig, Record, Source, Tracking, track_codes
+from reid.data.records import DatasetConfig, Record, Source, Tracking, name_codes, track_codes
 from reid.data.splits import read_splits
 from reid.graph.assembly import Colour
 from reid.graph.enrich import COLOUR_DIM, colour_descriptor, standardised_colour
@@ -165,7 +165,7 @@ def subjects_of(
         together,
         spans_of(records, tracking),
         boxes=boxes_of(records),
-        sides=data.coded("sides"),
+        sides=name_codes(record.side for record in records),
     )
 
 
@@ -241,6 +241,6 @@ def _records(data: Features) -> list[Record]:
 
     columns = [texts(name) for name in ("paths", "identities", "cameras", "tracks", "sides")]
     return [
-        Record(Source.parse(path), identity, camera, track, side=side)
+        Record(Source.parse(path), identity, camera, track, side=side.strip().casefold())
         for path, identity, camera, track, side in zip(*columns, strict=True)
     ]

@@ -8,7 +8,7 @@ import { complain } from "./notice.js";
 import { picture, stage, statusBadge } from "./pictures.js";
 import { drawRings } from "./rings.js";
 import { server } from "./server.js";
-import { factsOf, scoreOf, tallyOf, titleOf } from "./words.js";
+import { factsOf, scoreOf, sideOf, tallyOf, titleOf } from "./words.js";
 
 /** @import { Cause, Shell } from "./shell.js" */
 /** @import { Candidate, Comparison, Edit, Photo, Rings } from "./types.js" */
@@ -146,5 +146,8 @@ function essenceOf(candidate) {
 function captionOf({ group }) {
   const link = make("a", { href: `individual?id=${encodeURIComponent(group.id)}` }, titleOf(group));
   const title = factsOf(group.photos[0]);
-  return [make("strong", {}, link), make("span", { title }, tallyOf(group))];
+  return [
+    make("strong", {}, link, sideOf(group.photos[0])),
+    make("span", { title }, tallyOf(group)),
+  ];
 }

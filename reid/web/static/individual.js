@@ -8,7 +8,7 @@ import { NameBox } from "./name_box.js";
 import { picture, stage, strip } from "./pictures.js";
 import { drawRings } from "./rings.js";
 import { Shell } from "./shell.js";
-import { factsOf, minuteOf, scoreOf, tallyOf, titleOf } from "./words.js";
+import { factsOf, minuteOf, scoreOf, sideOf, tallyOf, titleOf } from "./words.js";
 
 /** @import { Candidate, CatalogueStore, Edit, Entry, Group, Individual, Photo } from "./types.js" */
 
@@ -142,7 +142,8 @@ export class IndividualView {
     const pictures = pair.map((photo) => picture(store, photo, "large"));
     drawRings(pictures, store.rings(pair[0].id, pair[1].id));
     const sides = [own, other].map((group, side) => {
-      const caption = make("figcaption", { title: factsOf(pair[side]) }, titleOf(group));
+      const words = titleOf(group) + sideOf(pair[side]);
+      const caption = make("figcaption", { title: factsOf(pair[side]) }, words);
       return make("figure", {}, stage(pictures[side]), caption);
     });
     const merging = (/** @type {string} */ words, /** @type {Group[]} */ groups) =>

@@ -57,6 +57,11 @@ export function minuteOf(time) {
   return time.slice(0, 16).replace("T", " ");
 }
 
+/** The side that it shows, to follow its group's title. @param {Photo} photo */
+export function sideOf(photo) {
+  return photo.side ? ` (${photo.side})` : "";
+}
+
 /** Its file's name, and all else that is known of it. @param {Photo} photo */
 export function factsOf(photo) {
   const facts = [photo.file, photo.time && minuteOf(photo.time), photo.trackTitle ?? photo.camera];
