@@ -13,6 +13,7 @@ max_unreadable: 0.1  # Stop before training if more than this share of images is
 cameras: true        # Let training use camera labels.
 tracks: true         # Let training treat the images of one track as one individual.
 tracks_apart: true   # Let it treat tracks that share a frame as different ones.
+boxes_apart: true    # Treat boxes that lie apart in one photo as different individuals.
 mend: true           # mot: cut tracks where their subject changes, and link the pieces.
 track_holdout: 0.1   # With tracks but no identities: the share of tracks held out for a score.
 labelled: 1.0        # For experiments with train.labels: the share of identities that keep theirs.

@@ -1,6 +1,7 @@
 # @package _global_
 # Every setting that a published recipe's result depends on, so that new defaults never change it.
 # The recipes, other overlays and single keys come later, and win.
+dataset: {boxes_apart: false}
 model:
   backbone: resnet50
   weights: pretrained

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import torch
-
 from reid.catalogue.answers import as_answers
 from reid.catalogue.estimate import LINKED_TRACKS, estimate_of, no_estimate, with_fair_questions
 from reid.catalogue.questions import Question, QuestionChooser
@@ -27,8 +25,7 @@ def assess(analysis: Analysis, method: Method, is_learning: bool) -> Assessment:
     """While the model `is_learning`, each of its tables would need a fair sample of its own."""
     graph, ids = analysis.constrained(), analysis.ids
     verdicts = analysis.images.subjects.knowing(as_answers(analysis.catalogue)).verdicts
-    sides = torch.from_numpy(analysis.images.data.coded("sides"))
-    chooser = QuestionChooser(graph, groups_to_ask_about(method, graph), sides)
+    chooser = QuestionChooser(graph, groups_to_ask_about(method, graph))
     chosen = chooser.questions(QUESTIONS, verdicts)
     if is_learning:
         estimate = no_estimate("the model is still learning")

@@ -73,6 +73,7 @@ CREATE INDEX groups_in_number_order ON groups (number) WHERE size > 0;
 CREATE INDEX groups_in_size_order ON groups (size DESC, number) WHERE size > 0;
 CREATE INDEX groups_in_name_order ON groups (name = '', name COLLATE NOCASE, number) WHERE size > 0;
 CREATE INDEX photos_by_track ON photos (track) WHERE track IS NOT NULL;
+CREATE INDEX photos_by_side ON photos (group_id, side) WHERE side != '';
 CREATE INDEX answers_in_order ON events (position) WHERE photo_a != photo_b;
 
 -- How many photos there are of each kind, so that counting them after an edit takes no scan.

@@ -13,11 +13,11 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from reid.constraints.sides import split_by_side
 from reid.constraints.units import Constraints, Joiner, Pair, build_constraints
 from reid.evidence.sum import TimeBonus
 from reid.neighbours.axes import main_axes
 from reid.neighbours.search import Neighbours, Search, without_self
+from reid.neighbours.sides import split_by_side
 from reid.neighbours.sparse import mean_rows, members_of, renumber
 from reid.support.trees import map_tensors
 
@@ -54,6 +54,7 @@ class Graph(Protocol):
     search: Search
     constraints: Constraints | None
     time: TimeBonus | None
+    sides: Tensor | None
 
 
 class QuestionChooser:
@@ -62,7 +63,7 @@ class QuestionChooser:
     A group is those images of a cluster that show one side of its individual.
     """
 
-    def __init__(self, graph: Graph, labels: Tensor, sides: Tensor | None = None) -> None:
+    def __init__(self, graph: Graph, labels: Tensor) -> None:
         self.features, self.cameras = graph.features.cpu(), graph.cameras.cpu()
         known = graph.constraints or build_constraints(graph.tracks.cpu().numpy())[0]
         self.known: Constraints = map_tensors(Tensor.cpu, known)
@@ -71,7 +72,7 @@ class QuestionChooser:
         self.vouched_sizes = torch.where(self.known.vouched, units.bincount(), 0)[units]
 
         labels = labels.cpu()
-        sides = torch.zeros_like(labels) if sides is None else sides.cpu()
+        sides = torch.zeros_like(labels) if graph.sides is None else graph.sides.cpu()
         self.clusters = renumber(torch.where(labels < 0, len(labels) + units, labels))  # (N,)
         self.groups = split_by_side(self.clusters, sides)  # (N,)
         self.members = [self._typical_first(images) for images in members_of(self.groups)]
@@ -170,7 +171,7 @@ class QuestionChooser:
         self, search: Search, means: Tensor, sides: Tensor
     ) -> tuple[Tensor, Tensor]:
         """(groups, k) each group's neighbours, padded with −1, and the worth of asking of each."""
-        of_sides = members_of(renumber(sides + 1))
+        of_sides = members_of(renumber(sides))
         neighbours, worth = [], []
         for groups in of_sides:
             found, its_worth = self._merge_candidates(search, means[groups], groups.tolist())

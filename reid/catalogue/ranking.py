@@ -16,10 +16,10 @@ import torch
 from reid.catalogue.boxes import Pictures
 from reid.catalogue.decisions import Kind
 from reid.catalogue.record import Catalogue, Photo
-from reid.constraints.sides import comparable
 from reid.data.records import name_codes
 from reid.evidence.sum import TimeBonus
 from reid.marks.pairs import shared_by
+from reid.neighbours.sides import comparable
 from reid.support.trees import map_tensors
 
 CANDIDATES = 5

@@ -164,7 +164,7 @@ def subjects_of(
         names,
         together,
         spans_of(records, tracking),
-        boxes=boxes_of(records),
+        boxes=boxes_of(records) if options.dataset.boxes_apart else None,
         sides=name_codes(record.side for record in records),
     )
 

@@ -77,6 +77,8 @@ def _only(images: Images, rows: list[int]) -> Images:
         names=[whole.names[row] for row in rows],
         together=[(place[a], place[b]) for a, b in whole.together if a in place and b in place],
         spans=None if whole.spans is None else whole.spans[rows],
+        boxes=None,  # The pipeline takes these two from the catalogue.
+        sides=None,
     )
     data, records = images.data.take(np.array(rows)), [images.records[row] for row in rows]
     return dataclasses.replace(images, data=data, records=records, subjects=subjects)

@@ -160,7 +160,12 @@ def _is_trying_settings(options: ClusterOptions, catalogue: Catalogue, images: I
     The settings are noted for the next time.
     """
     tracked = images.mend, bool(images.subjects.together)
-    recipe = id_from(repr([options.method, options.graph, *tracked]))
+    settings: list[object] = [options.method, options.graph, *tracked]
+    if images.subjects.boxes and len(images.subjects.boxes.rows):
+        settings.append("boxes apart")
+    if any(record.side for record in images.records):
+        settings.append("sides")
+    recipe = id_from(repr(settings))
     is_other = catalogue.database.fact("recipe", recipe) != recipe
     catalogue.database.set_fact("recipe", recipe)
     if options.known or options.answers or not catalogue.is_untouched:

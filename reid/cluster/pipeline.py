@@ -23,7 +23,6 @@ from reid.cluster.enrolling import enrol, with_the_others
 from reid.cluster.respelling import respell_boxes
 from reid.constraints.answers import Answer, content_text
 from reid.constraints.applying import apply_constraints
-from reid.constraints.sides import split_by_side
 from reid.constraints.subjects import Subjects
 from reid.data.records import name_codes
 from reid.graph.mending import mended_tracks
@@ -33,6 +32,7 @@ from reid.methods import health
 from reid.methods.base import Method, Targets
 from reid.methods.constrained import build_targets
 from reid.model.encoder import Encoder
+from reid.neighbours.sides import split_by_side
 from reid.neighbours.sparse import dot_lists, mean_rows, renumber
 from reid.retrieval.collection import Images
 from reid.retrieval.graphs import graph_of

@@ -5,8 +5,8 @@ from collections import defaultdict
 import torch
 from torch import Tensor
 
-from reid.constraints.sides import comparable, split_by_side
 from reid.constraints.units import Constraints, Joiner
+from reid.neighbours.sides import comparable, split_by_side
 from reid.neighbours.sparse import components, mean_rows, members_of, renumber, row_blocks
 from reid.support.trees import map_tensors
 

@@ -305,6 +305,7 @@ class DatasetConfig(Reading):
     stride: int
     min_score: float | None
     tracks_apart: bool = True
+    boxes_apart: bool = True
     track_holdout: float = 0.0
     labelled: float = 1.0
     mend: bool = False

@@ -69,7 +69,7 @@ class RunData:
             together = shared_frames(images.sources, tracks, self.splits.tracking.together)
         paths = [str(source) for source in images.sources] if settings.answers or any(names) else []
         visible = [dataset.visible(record) for record in self.records]
-        boxes = boxes_of(visible)
+        boxes = boxes_of(visible) if dataset.boxes_apart else None
         sides = name_codes(record.side for record in visible)
         return Subjects(
             paths, self.contents, images.tracks, names, together, boxes=boxes, sides=sides

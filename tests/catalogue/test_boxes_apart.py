@@ -138,6 +138,13 @@ def test_proposals_obey_the_rule_and_follow_an_edit():
     assert "mirror" not in put(catalogue, [1], beside=1)  # It is said once.
 
 
+def test_a_published_recipe_goes_without_the_rule():
+    assert compose("train", [])["dataset"]["boxes_apart"]
+    assert not compose("train", ["+experiment=cap", "+dataset=csv", "dataset.root=a.csv"])[
+        "dataset"
+    ]["boxes_apart"]
+
+
 def test_the_rule_can_be_switched_off():
     catalogue = twins()
     catalogue.database.set_fact(boxes.BOXES_APART, False)

@@ -87,7 +87,7 @@ def test_no_question_shows_two_sides():
         time=None,
         sides=shown,
     )
-    chooser = QuestionChooser(graph, labels, shown)
+    chooser = QuestionChooser(graph, labels)
     assert len(list(chooser.merges())) == 9  # One side's answer settles the other's.
     for a, b, near_a, near_b in chooser.questions(40, {}):
         assert len(shown[[a, b, *near_a, *near_b]].unique()) == 1
