@@ -2,7 +2,7 @@
 pattern: null        # A folder: a regex with the groups identity, camera, track, split, time, side.
 scoped: true         # A camera's or a track's name holds only within its parent folders.
 train_alone: false   # A folder named train is a split, even with no other split beside it.
-columns:             # A list: the file's names for our columns, or their numbers from 1.
+columns:             # The file's names for our columns or attributes; or a list's numbers from 1.
   {path: null, identity: null, camera: null, track: null, split: null, side: null,
    left: null, top: null, width: null, height: null, right: null, bottom: null, box: null,
    folder: null, date: null, time: null, latitude: null, longitude: null}
@@ -10,11 +10,12 @@ ignore: []           # Columns, attributes or keywords that are not read, such a
 sides: true          # Read which side each image shows. Two sides are never compared by looks.
 worksheet: null      # A workbook: the sheet to read; null is the only one that lists images.
 splits: null         # A list: its own words for the splits, such as {fit:train,held:test}.
-image_folder: null   # A list or a JSON file: where its paths start; null is the file's folder.
+image_folder: null   # Where the images of a list or an annotation file are; null looks beside it.
 suffix: null         # A list: an ending that its paths lack, such as .jpg.
 unknown: null        # All the identities that mean "not known"; null is the usual words for that.
 keyword: null        # Photos: the XMP keyword under which names stand; null is the usual ones.
-day_first: null      # Whether 04/03/2025 is in March, or skip; null reads it from the others.
+day_first: null      # true reads 04/03/2025 as 4 March, and false as April 3. null lets the other
+                     # dates decide, or else asks. skip leaves the doubtful dates unread.
 time_zone: null      # The survey's zone, such as Africa/Nairobi or +03:00; null reads the data.
 deployments: null    # A list of when each camera ran, with the columns camera, start and end.
 mot: null            # Clips: the tracker's file, or a folder of them; null looks beside each clip.
@@ -29,4 +30,5 @@ corners: null        # Whether boxes end in right and bottom edges, not a size; 
 turn_boxes: null     # Turn boxes with photos that EXIF turns; null reads the data.
 scale_boxes: null    # Scale boxes from a stated size to the image's; null does if that is clear.
 named_image: null    # VOC, LabelMe: true takes the image that a file names, and false its namesake.
-recognise: true      # Read AddaxAI's, CVAT's and LabelMe's files, and names in keywords, unasked.
+recognise: true      # Read AddaxAI's, CVAT's and LabelMe's files, and keywords, unasked. Take more
+                     # of COCO's and VOC's attributes, such as animal_id, for identities and tracks.

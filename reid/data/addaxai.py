@@ -11,12 +11,12 @@ from pathlib import Path
 from reid.data.annotations import find_images
 from reid.data.boxes import is_video
 from reid.data.corners import from_corners
-from reid.data.heads import first_letters, head_of
+from reid.data.heads import first_letters, head_of, workbook_letters
 from reid.data.list_cells import locate
 from reid.data.placeholders import is_placeholder
 from reid.data.records import DatasetConfig, Listing, Record, Source
 from reid.data.shapes import Shape, Shapes
-from reid.support.delimited import Sheet, find_header, open_sheet
+from reid.support.delimited import WORKBOOK_SUFFIXES, Sheet, find_header, open_sheet
 from reid.support.errors import UserError, require
 from reid.support.sheets import Numbers, plain_name
 
@@ -34,6 +34,7 @@ _OWN = re.compile(
     r"|(shutterspeed|(max)?aperture|exposurebias)value"
 )
 _NO_ANIMAL = re.compile(r"person|human|(species )?homo sapiens|vehicle|false detection|blank|empty")
+_OWN_TIME = re.compile(r"\d\d/\d\d/\d\d \d\d:\d\d:\d\d")
 _CURE = "Name AddaxAI's results_detections.csv or results.xlsx."
 
 
@@ -50,10 +51,12 @@ def read_addaxai(root: Path, config: DatasetConfig) -> Listing:
     added = [name for name in sheet.header if name and not _OWN.fullmatch(_key(name))]
     body = [(place, dict(zip(keys, cells, strict=True))) for place, cells in sheet.body()]
     shapes, numbers = Shapes(config), Numbers(sheet.delimiter)
-    photos = _find_photos(path, [row for _, row in body], config, shapes.listing)
+    rows = [row for _, row in body]
+    photos = _find_photos(path, rows, config, shapes.listing)
+    times = _capture_times(rows, config.day_first)
 
     left_out, seen = shapes.sieve.left_out, set()
-    for (place, row), photo in zip(body, photos, strict=True):
+    for (place, row), photo, time in zip(body, photos, times, strict=True):
         require(row["relativepath"], f"{place} has no path. Fill it in, or delete the row.")
         box = from_corners(*(numbers.read(row[corner], place) for corner in _CORNERS))
         kind = plain_name(row["label"])
@@ -66,7 +69,8 @@ def read_addaxai(root: Path, config: DatasetConfig) -> Listing:
             left_out.add("that repeat an earlier row", "Export into an empty folder.", place)
         else:
             seen.add((photo, box, kind))
-            attributes = _when_and_where(row) | {name: row[_key(name)] for name in added}
+            attributes = {key: _known(row, key) for key in ("latitude", "longitude")}
+            attributes |= {"DateTimeOriginal": time} | {name: row[_key(name)] for name in added}
             shape = Shape(place, row["label"], box, attributes, score=_score(row, numbers, place))
             width, height = (_known(row, side) or "0" for side in ("filewidth", "fileheight"))
             size = numbers.read(width, place), numbers.read(height, place)
@@ -79,7 +83,9 @@ def read_addaxai(root: Path, config: DatasetConfig) -> Listing:
 def is_addaxai(path: Path, worksheet: str | None) -> bool:
     """Whether a list has AddaxAI's columns, and no column of paths that we would read."""
     # A long list is not decoded twice only to find that it is an ordinary one.
-    if path.suffix.lower() != ".xlsx" and "bboxleft" not in _key(first_letters(path)):
+    is_workbook = path.suffix.lower() in WORKBOOK_SUFFIXES
+    letters = workbook_letters(path) if is_workbook else first_letters(path)
+    if not re.search(r"(?i)bbox[\s_-]*left", letters):
         return False
     try:
         keys = set(map(_key, _open(path, worksheet).header))
@@ -121,14 +127,17 @@ def _score(row: Row, numbers: Numbers, place: str) -> float | None:
     return 1.0 if "confidence" in row else None
 
 
-def _when_and_where(row: Row) -> dict[str, str]:
-    """The column DateTime is when the file was last changed, so it is not read."""
-    time = _known(row, "datetimeoriginal") or _known(row, "datetimedigitized")
-    # A spreadsheet that saved the dates in another form may have put the month first.
-    with contextlib.suppress(ValueError):
-        time = datetime.strptime(time, "%d/%m/%y %H:%M:%S").isoformat()
-    latitude, longitude = _known(row, "latitude"), _known(row, "longitude")
-    return {"DateTimeOriginal": time, "latitude": latitude, "longitude": longitude}
+def _capture_times(rows: list[Row], day_first: bool | str | None) -> list[str]:
+    """The column DateTime is when the file was last changed, so it is not read.
+
+    AddaxAI writes the day first. A spreadsheet that saved some dates in another form may have put
+    the month first, so then they are all left to be read as any list's.
+    """
+    times = [_known(row, "datetimeoriginal") or _known(row, "datetimedigitized") for row in rows]
+    if day_first is not False and all(map(_OWN_TIME.fullmatch, filter(None, times))):
+        with contextlib.suppress(ValueError):
+            return [t and datetime.strptime(t, "%d/%m/%y %H:%M:%S").isoformat() for t in times]
+    return times
 
 
 def _find_photos(path: Path, rows: list[Row], config: DatasetConfig, listing: Listing) -> list[str]:

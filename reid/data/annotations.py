@@ -5,31 +5,40 @@ import json
 import math
 import os
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from reid.data.attributes import Attributes
+from reid.data.attributes import Attributes, BoxAttributes
 from reid.data.boxes import Sieve, Sizes, as_box, is_video
 from reid.data.cloud import has_stub
 from reid.data.corners import ImageSize, are_corners, form_of, from_corners
+from reid.data.dates import day_of, time_of
 from reid.data.list_cells import label, locate
 from reid.data.placeholders import is_placeholder
 from reid.data.records import Listing, Reading, Record, Source
+from reid.data.usual_names import USUAL_NAMES
 from reid.support.errors import UserError, require
-from reid.support.sheets import read_text
+from reid.support.sheets import plain_name, read_text
 
 Json = dict[str, Any]
 
 MEGADETECTOR_SCORE = 0.2  # Its authors' usual threshold.
 _CATEGORIES = {"1": "animal", "2": "person", "3": "vehicle"}  # MegaDetector's, and so SpeciesNet's.
-_IDENTITY_KEYS = ("identity", "individual_id", "individual", "name")
-_SIDE_KEYS = ("side", "viewpoint")
+_NAMES = {ours: USUAL_NAMES[ours] for ours in ("identity", "side", "track")}
+# These take their place without dataset.recognise.
+_OWN_NAMES = {
+    "identity": ("identity", "individual id", "individual", "name"),
+    "track": ("track id",),
+}
 _IMAGES_TRIED = 20  # In each folder that might hold a file's images. Chosen by hand.
 # What reading raises if the JSON is damaged, or has another structure than we expect.
 MALFORMED = (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError)
 
 
-def read_json_boxes(path: Path, min_score: float | None, reading: Reading) -> Listing:
+def read_json_boxes(
+    path: Path, columns: Mapping[str, str], min_score: float | None, reading: Reading
+) -> Listing:
     """A COCO file or MegaDetector's output, whichever it is."""
     require(not path.is_dir(), f"{path} is a folder. Name the JSON file itself.")
     try:
@@ -45,15 +54,18 @@ def read_json_boxes(path: Path, min_score: float | None, reading: Reading) -> Li
             f"{path} has no list of `images`, so it is neither a COCO dataset nor MegaDetector's "
             "output. Export it as one of them.",
         )
-        read = _read_coco if "annotations" in tree else _read_megadetector
-        return read(path, tree, min_score, reading)
+        if "annotations" in tree:
+            return _read_coco(path, tree, columns, min_score, reading)
+        return _read_megadetector(path, tree, min_score, reading)
     except MALFORMED as error:
         raise UserError(
             f"{path} is not a whole COCO or MegaDetector file ({error!r:.200}). Export it again."
         ) from error
 
 
-def _read_coco(path: Path, tree: Json, min_score: float | None, reading: Reading) -> Listing:
+def _read_coco(
+    path: Path, tree: Json, columns: Mapping[str, str], min_score: float | None, reading: Reading
+) -> Listing:
     listing, sieve = Listing([]), Sieve(reading, min_score)
     images = {image["id"]: image for image in tree["images"]}
     for image in tree["images"]:  # Files that were joined may each count from 1.
@@ -65,6 +77,7 @@ def _read_coco(path: Path, tree: Json, min_score: float | None, reading: Reading
     files = find_images(path, [image["file_name"] for image in images.values()], reading, listing)
     file_of = dict(zip(images, files, strict=True))
     categories = {category["id"]: str(category["name"]) for category in tree.get("categories", [])}
+    _forget_export_dates(path, tree, listing)
 
     usable = []  # (place, annotation)
     for at, annotation in enumerate(tree["annotations"], 1):
@@ -89,6 +102,9 @@ def _read_coco(path: Path, tree: Json, min_score: float | None, reading: Reading
     if corners is None:
         corners = are_corners({str(path): form_of(boxes, image_size)}, listing)
 
+    attributes = Attributes(reading, columns, _NAMES if reading.recognise else _NAMES | _OWN_NAMES)
+    # Ours may stand in the annotation itself, and not only among its `attributes`.
+    fields = sorted(filter(attributes.is_ours, {key for _, one in usable for key in one}))
     for (place, annotation), box in zip(usable, boxes, strict=True):
         image, file = images[annotation["image_id"]], file_of[annotation["image_id"]]
         box = from_corners(*box) if corners else box
@@ -97,9 +113,13 @@ def _read_coco(path: Path, tree: Json, min_score: float | None, reading: Reading
         names = [] if category is None else [categories.get(category, str(category)), str(category)]
         if sieve.keeps(place, box, annotation.get("score"), names):
             source = Source(file, box, _frame(file, image | annotation), _turn(annotation))
-            listing.records.append(_coco_record(source, image, annotation, reading))
+            own = {key: annotation[key] for key in fields if key in annotation}
+            given = attributes.read((annotation.get("attributes") or {}) | own)
+            listing.records.append(_coco_record(source, image, given))
             sieve.sightings.add(file, str(path), *_when_and_where(image))
-    return sieve.finish(path, listing, files)
+    sieve.finish(path, listing, files)
+    attributes.report(listing)
+    return listing
 
 
 def _drawn_size(image: Json, file: str, sizes: Sizes) -> ImageSize | None:
@@ -112,20 +132,39 @@ def _drawn_size(image: Json, file: str, sizes: Sizes) -> ImageSize | None:
     return width, height
 
 
-def _coco_record(source: Source, image: Json, annotation: Json, reading: Reading) -> Record:
+def _coco_record(source: Source, image: Json, given: BoxAttributes) -> Record:
     camera = _first_label(image, "camera", "location", "video_id")
     video = _first_label(image, "video_id")
-    track = _first_label(annotation, "track_id")
+    track = given.ours["track"]
     # Each of a camera's videos numbers its tracks anew.
     if track and not is_placeholder(track) and video not in ("", camera):
         track = f"{video}/{track}"
-    attributes = Attributes(reading, wanted=("identity", "side", "track"))
-    ours, details = attributes.read(annotation.get("attributes") or {})
-    identity = _first_label(annotation, *_IDENTITY_KEYS)
-    if reading.recognise:
-        identity = identity or ours["identity"]
-    side = ours["side"] or _first_label(annotation, *_SIDE_KEYS) or _first_label(image, *_SIDE_KEYS)
-    return Record(source, identity, camera, track, side=side, details=details)
+    side = given.ours["side"] or _usually_named(image, "side")
+    return Record(source, given.ours["identity"], camera, track, side=side, details=given.details)
+
+
+def _forget_export_dates(path: Path, tree: Json, listing: Listing) -> None:
+    """Roboflow and others fill `date_captured` with the time at which they wrote the file."""
+    info = tree.get("info")
+    created = time_of(str(info.get("date_created"))) if isinstance(info, dict) else ""
+    images = tree["images"]
+    texts = [_first_label(image, "date_captured") for image in images]
+    dates = list(map(time_of, texts))
+    is_shared = len(texts) > 1 and len(set(texts)) == 1
+    all_on_that_day = bool(created) and set(map(day_of, dates)) == {day_of(created)}
+    exported = [
+        image
+        for image, text, date in zip(images, texts, dates, strict=True)
+        if text not in ("", "0") and (is_shared or all_on_that_day or (date and date == created))
+    ]
+    if exported:
+        listing.notes.append(
+            f"The date_captured of {len(exported):,} images, {exported[0]['date_captured']}, looks "
+            f"like the time at which {path} was exported, so it is not read. If it is when they "
+            "were taken, name that field datetime."
+        )
+    for image in exported:
+        del image["date_captured"]
 
 
 def _read_megadetector(
@@ -245,9 +284,13 @@ def _turn(annotation: Json) -> float:
 
 def _when_and_where(image: Json) -> tuple[str, str, str]:
     time = _first_label(image, "datetime", "date_captured", "timestamp")
-    latitude = _first_label(image, "latitude", "gps_lat_captured")
-    longitude = _first_label(image, "longitude", "gps_lon_captured")
+    latitude, longitude = _usually_named(image, "latitude"), _usually_named(image, "longitude")
     return "" if time == "0" else time, latitude, longitude  # CVAT writes 0 for no time.
+
+
+def _usually_named(entry: Json, ours: str) -> str:
+    spelled = {plain_name(key): value for key, value in entry.items()}
+    return _first_label(spelled, *USUAL_NAMES[ours])
 
 
 def _first_label(entry: Json, *keys: str) -> str:

@@ -14,12 +14,12 @@ from reid.data.list_cells import label, locate
 from reid.data.places import place_of
 from reid.data.records import DatasetConfig, Deployment, Details, LeftOut, Listing, Record, Source
 from reid.data.sightings import UNREAD
+from reid.data.usual_names import USUAL_NAMES
 from reid.support.errors import require
 from reid.support.sheets import Numbers, plain_name
 
 _WHOLE_PHOTO = (0, 0, 2, 2)  # Stands for no box in the sieve, which asks only that it is not tiny.
 _DETAILS = ("scientificName", "sex", "lifeStage", "behavior", "classifiedBy", "observationComments")
-_SIDE_TAGS = ("side", "flank", "viewpoint")
 _TRUE, _FALSE = ("true", "1"), ("false", "0")  # As Table Schema spells them, in lower case.
 
 
@@ -154,7 +154,7 @@ def _side_and_details(animal: Animal, site: Row) -> tuple[str, Details]:
     side = animal.says("side")
     for key, values in tags.items():
         text = " | ".join(values)
-        if plain_name(key) in _SIDE_TAGS:
+        if plain_name(key) in USUAL_NAMES["side"]:
             side = side or text
         else:
             details[key] = details.get(key) or text

@@ -11,9 +11,10 @@ from reid.data.boxes import as_box, is_video
 from reid.data.heads import root_tag
 from reid.data.records import Box, DatasetConfig, Listing, Record, Source
 from reid.data.shapes import Shape, Shapes, add_what_paths_say, box_around
-from reid.data.walk import IMAGE_SUFFIXES, all_files
+from reid.data.walk import IMAGE_SUFFIXES, tree_at
 from reid.data.xml_files import read_xml, text_at
 from reid.support.errors import UserError, require
+from reid.support.sheets import read_text
 
 _WITH_AREA = ("box", "polygon", "ellipse", "mask")
 _FRAME_NAME = re.compile(r"frame_(\d{6,9})")  # What CVAT calls a video's frames, counted from 0.
@@ -21,9 +22,9 @@ _FRAME_NAME = re.compile(r"frame_(\d{6,9})")  # What CVAT calls a video's frames
 
 def read_cvat(root: Path, config: DatasetConfig) -> Listing:
     """`root` is an XML file, or a folder that holds one for each task."""
-    files = [root]
+    files, names = [root], tree_at(root).files
     if root.is_dir():
-        files = [root / name for name in all_files(root) if name.lower().endswith(".xml")]
+        files = [root / name for name in names if name.lower().endswith(".xml")]
         files = list(filter(is_cvat, files))
         require(files, f"{root} holds no XML file of CVAT's. Name its annotations.xml.")
     shapes = Shapes(config)
@@ -41,6 +42,7 @@ def read_cvat(root: Path, config: DatasetConfig) -> Listing:
             raise UserError(
                 f"{file} is not a whole CVAT file ({error!r:.200}). Export it again."
             ) from error
+    shapes.count_unlabelled(root, names)
     listing = shapes.finish(root)
     if config.pattern or not any(record.track or record.source.frame for record in listing.records):
         add_what_paths_say(root if root.is_dir() else root.parent, config, listing)
@@ -49,6 +51,17 @@ def read_cvat(root: Path, config: DatasetConfig) -> Listing:
 
 def is_cvat(file: Path) -> bool:
     return root_tag(file) == "annotations"
+
+
+def count_annotated(files: list[Path], photos: list[str]) -> int:
+    """About how many of a folder's `photos` its CVAT files are for. No XML is parsed for that."""
+    named, has_tracks = 0, False
+    for text in map(read_text, files):
+        named += len(re.findall(r"<image\s", text))
+        has_tracks = has_tracks or bool(re.search(r"<track\s", text))
+    if has_tracks:  # They are for the exported frames, which no file names.
+        named += sum(bool(_FRAME_NAME.fullmatch(Path(photo).stem)) for photo in photos)
+    return named
 
 
 class _Footage:

@@ -31,10 +31,14 @@ _FILLER = re.compile(
     r"(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?|st|nd|rd|th|er|of|the|at|de|del|t"
     r"|[年月日]"
 )
+# `datetime.fromisoformat` also takes 20.05 for a twentieth of a second, and any mark for the T.
 _ISO = re.compile(
-    r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)?|\d{8}T\d{6}(Z|[+-]\d{4})",
+    r"\d{4}-?(\d\d-?\d\d|W\d\d-?\d)"
+    r"(?P<clock>[T ]\d\d(:?\d\d(:?\d\d([.,]\d+)?)?)?(Z|[+-]\d\d(:?\d\d)?)?)?",
     re.ASCII,
 )
+# The end of 08:30-09:00 looks like a zone. One that follows seconds or a T is a zone.
+_RANGE = re.compile(r"(?:^|\s)(\d\d?):?(\d\d) ?- ?(\d\d?):?(\d\d)?$", re.ASCII)
 # As file names have them: 20250301, 20250301_083000 and 2025-03-01_08-30-00.
 IN_A_NAME = re.compile(
     r"((?:19|20)\d\d)[-_.]?(0[1-9]|1[0-2])[-_.]?([0-2]\d|3[01])"
@@ -52,7 +56,7 @@ _CLOCK = re.compile(
 # These are clock times only where a date is known to stand elsewhere: 8.30, 08-30-00 and 0830.
 _LOOSE_CLOCK = re.compile(r"(\d\d?)[-.]?(\d\d)(?:[-.]?(\d\d))?", re.ASCII)
 _DOTTED_CLOCK_AT_END = re.compile(r"(?<=\d\d[ _])(\d\d?)[-.](\d\d)(?:[-.](\d\d))?$", re.ASCII)
-_SHARE_OF_A_DAY = re.compile(r"0[.,](?!\d\d$)\d+", re.ASCII)  # 0.30 could be half past midnight.
+_SHARE_OF_A_DAY = re.compile(r"0([.,]\d+)?", re.ASCII)
 _SERIAL = re.compile(r"(\d{5})([.,]\d+)?", re.ASCII)
 
 
@@ -60,9 +64,13 @@ def time_of(text: str, day_first: bool | None = None) -> str:
     """A day, or a day with its time. Nothing if the text is none, or is 04/03/2025 unexplained."""
     text = unicodedata.normalize("NFKC", text).strip("\0 ")
     try:
-        if _ISO.fullmatch(text):
-            moment = datetime.fromisoformat(text)
-            return moment.isoformat() if moment.year in _YEARS else ""
+        if not IN_A_NAME.fullmatch(text):  # There, 08-30 is a time of day.
+            if _ends_in_a_range(text):
+                return ""
+            if iso := _ISO.fullmatch(text):
+                moment = datetime.fromisoformat(text)
+                written = moment if iso["clock"] else moment.date()
+                return written.isoformat() if moment.year in _YEARS else ""
         rest, clock = _without_clock(text)
         day = _day(_tokens(rest), day_first)
     except ValueError:
@@ -76,8 +84,8 @@ def clock_of(text: str) -> str:
     """The time of day in a cell that stands beside a date. Nothing if it holds anything else."""
     text = unicodedata.normalize("NFKC", text)
     text = re.sub(r"^(1899-12-3[01]|1900-01-01)[T ]", "", text)  # A spreadsheet's day zero.
-    if _SHARE_OF_A_DAY.fullmatch(text):
-        return (_SERIAL_START + _days(text)).time().isoformat()
+    if _RANGE.fullmatch(text):
+        return ""
     if loose := _LOOSE_CLOCK.fullmatch(text):
         text = _with_colons(loose)
     try:
@@ -85,6 +93,12 @@ def clock_of(text: str) -> str:
         return _clock(clock).isoformat() if clock else ""
     except ValueError:
         return ""
+
+
+def clock_of_share(text: str) -> str:
+    """The time of day for which a spreadsheet keeps a number such as 0.25. Else nothing."""
+    is_share = _SHARE_OF_A_DAY.fullmatch(text)
+    return (_SERIAL_START + _days(text)).time().isoformat() if is_share else ""
 
 
 def from_serial(text: str) -> str:
@@ -107,6 +121,14 @@ def seconds_of(date: str) -> float | None:
 def day_of(date: str) -> str:
     """The day as it is written, from what `time_of` gives."""
     return date.partition("T")[0]
+
+
+def _ends_in_a_range(text: str) -> bool:
+    found = _RANGE.search(text)
+    if found is None:
+        return False
+    hour, minute, last_hour, last_minute = (int(part or 0) for part in found.groups())
+    return (hour, minute) < (last_hour, last_minute)
 
 
 def _days(number: str) -> timedelta:

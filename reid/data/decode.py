@@ -73,16 +73,6 @@ def upright_size(path: str) -> tuple[int, int] | None:
         return None
 
 
-def xmp_packet(path: str) -> bytes:
-    """The XMP metadata in the file's header, or nothing."""
-    try:
-        with Image.open(path, formats=_FORMATS) as image:
-            packet = image.info.get("xmp") or b""
-            return packet.encode() if isinstance(packet, str) else bytes(packet)
-    except Exception:  # Damaged files raise nearly anything inside the decoders.
-        return b""
-
-
 def open_image(path: str, least: int | None = None) -> Image.Image:
     """An upright 8-bit RGB image, from any common kind. A JPEG may shrink to sides of `least`."""
     with Image.open(path, formats=_FORMATS) as file:

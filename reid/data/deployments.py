@@ -8,6 +8,7 @@ from reid.data.list_cells import label
 from reid.data.placeholders import is_placeholder
 from reid.data.places import NOWHERE, place_of
 from reid.data.records import Deployment, Listing, Reading
+from reid.data.usual_names import USUAL_NAMES
 from reid.data.zones import in_zone, zone_named
 from reid.support.delimited import Sheet, find_header, no_column, read_content
 from reid.support.errors import require
@@ -16,11 +17,11 @@ from reid.support.sheets import plain_name
 
 # The names that each column may have, as `plain_name` spells them. The earliest is taken.
 _NAMES = {
-    "camera": ("camera", "camera id", "station", "site", "location"),
+    "camera": (*USUAL_NAMES["camera"], "camera id", "station", "site", "location"),
     "start": ("start", "start date", "setup date", "deploymentstart", "from"),
     "end": ("end", "end date", "retrieval date", "deploymentend", "to"),
-    "latitude": ("latitude", "lat"),
-    "longitude": ("longitude", "lon", "lng", "long"),
+    "latitude": USUAL_NAMES["latitude"],
+    "longitude": USUAL_NAMES["longitude"],
 }
 _CURE = "Give dataset.deployments a list with the columns camera, start and end."
 
@@ -37,7 +38,7 @@ def read_deployments(listing: Listing, reading: Reading) -> None:
         for column in ("start", "end")
     ]
     zone = zone_named(reading.time_zone)
-    dates = [in_zone(date, zone) for date in read_dates(cells, reading.day_first)]
+    dates = [in_zone(date, zone) for date in read_dates(cells, reading.day_first, listing)]
     for (place, text), date in zip(cells, dates, strict=True):
         require(
             date,

@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from reid.data.capture_tags import read_capture_tags
+from reid.data.capture_tags import read_metadata
 from reid.data.decode import content_of, map_images, open_image
 from reid.data.records import Source
 
@@ -120,7 +120,8 @@ def _header_of(path: str) -> Header:
             steps = next(iter(getattr(file, "quantization", {}).values()), [0])
     except Exception:  # It has just been read, but may have gone since.
         return Header("", 0, 0, 0)
-    taken = read_capture_tags(path, header_only=True).taken.time
+    # A copy may lack the sidecars of its original, so only the file's own time is compared.
+    taken = read_metadata(path, sidecars=[], header_only=True).tags.taken.time
     table = zlib.crc32(np.array(steps, "<u2").tobytes())
     return Header(taken, _QUARTER_TURNS.get(orientation, 0), steps[0], table)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from reid.data import public
 from reid.data.records import SPLITS, Listing, Reading, Record, Source
 from reid.data.sightings import read_times
-from reid.data.walk import IMAGE_SUFFIXES, image_files
+from reid.data.walk import IMAGE_SUFFIXES, Tree, image_files
 from reid.support.errors import UserError, require
 from reid.support.sheets import composed
 
@@ -29,10 +29,12 @@ class PatternMismatch(UserError):
     """`dataset.pattern` does not match the path of some image."""
 
 
-def read_folder(root: Path, pattern: str | None = None, reading: Reading | None = None) -> Listing:
+def read_folder(
+    root: Path, pattern: str | None = None, reading: Reading | None = None, tree: Tree | None = None
+) -> Listing:
     require(root.is_dir(), f"{root} is not a folder. Name the folder that holds your images.")
     listing = Listing([])
-    files = image_files(root, listing)
+    files = image_files(root, listing, tree)
     require_images(root, files, listing)
     read_paths(root, files, pattern, reading or Reading(), listing)
     return listing

@@ -10,7 +10,7 @@ from reid.data.records import Finding, Listing
 from reid.support.errors import UserError, require
 from reid.support.sheets import read_text
 
-Size = tuple[int, int]  # width, height
+FrameSize = tuple[int, int]  # width, height
 
 # All of these were chosen by hand.
 _MANY = 8  # Different boxes from which a pattern is trusted.
@@ -24,7 +24,7 @@ _CUT_BOXES = 3  # Different boxes at that edge which show that a track is cut of
 
 
 class StatedSize(NamedTuple):
-    size: Size
+    size: FrameSize
     origin: str  # Who says so.
 
 
@@ -67,7 +67,9 @@ def size_in_seqinfo(clip: Path, file: Path) -> StatedSize | None:
     return StatedSize((width, height), str(path)) if min(width, height) > 1 else None
 
 
-def check_size(tracks: Tracks, size: Size, stated: StatedSize | None, listing: Listing) -> None:
+def check_size(
+    tracks: Tracks, size: FrameSize, stated: StatedSize | None, listing: Listing
+) -> None:
     """Refuse boxes that were plainly not made for the stated size, or else for the clip's."""
     made_for = stated.size if stated else size
     cure = (
@@ -111,7 +113,7 @@ def check_size(tracks: Tracks, size: Size, stated: StatedSize | None, listing: L
         listing.findings.append(Finding(f"{reach}, so they may be for a smaller size.", cure))
 
 
-def refuse_middles(tracks: Tracks, size: Size) -> None:
+def refuse_middles(tracks: Tracks, size: FrameSize) -> None:
     """Refuse boxes whose x and y are their middles, as in Ultralytics' `xywh`.
 
     A detector cuts its boxes off at the frame's edges. Read as middles, such boxes end exactly on
@@ -128,7 +130,7 @@ def refuse_middles(tracks: Tracks, size: Size) -> None:
     )
 
 
-def _outside(tracks: Tracks, size: Size, across: float) -> float:
+def _outside(tracks: Tracks, size: FrameSize, across: float) -> float:
     """The share of boxes whose point so far `across` them lies past the right or the bottom edge.
 
     Subjects also leave to the left and the top, where no other size puts a box, so that share is
@@ -154,5 +156,5 @@ def _are_cut_off(tracks: Tracks) -> bool:
     return False
 
 
-def _spelled(size: Size) -> str:
+def _spelled(size: FrameSize) -> str:
     return f"{size[0]}×{size[1]}"

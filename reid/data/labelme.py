@@ -11,7 +11,7 @@ from reid.data.pairing import Pairing
 from reid.data.records import Box, DatasetConfig, Listing, Record, Source
 from reid.data.shapes import Shape, Shapes, add_what_paths_say, box_around
 from reid.data.sides import side_of
-from reid.data.walk import IMAGE_SUFFIXES, all_files
+from reid.data.walk import tree_at
 from reid.support.errors import UserError, require
 from reid.support.sheets import read_text
 
@@ -21,12 +21,11 @@ _WITH_AREA = ("rectangle", "polygon", "circle", "mask", *_TURNED)
 
 def read_labelme(root: Path, config: DatasetConfig) -> Listing:
     """`root` is a folder that holds the JSON files, or one of them."""
-    names = all_files(root) if root.is_dir() else []
+    names = tree_at(root).files
     files = [root / name for name in names if name.lower().endswith(".json")]
     files = [root] if root.is_file() else files
     require(files, f"{root} holds no JSON files. Name the folder that holds LabelMe's.")
     shapes, pairing = Shapes(config), Pairing(config)
-    unlabelled = {str(root / name) for name in names if name.lower().endswith(IMAGE_SUFFIXES)}
     others = []
     for file in files:
         try:
@@ -41,15 +40,10 @@ def read_labelme(root: Path, config: DatasetConfig) -> Listing:
             raise UserError(
                 f"{file} is not a whole LabelMe file ({error!r:.200}). Save it again."
             ) from error
-        unlabelled.discard(image)
     notes = shapes.listing.notes
     if others:
         notes.append(f"Passed over {len(others):,} files that are not LabelMe's, as {others[0]}.")
-    if unlabelled:
-        notes.append(
-            f"Passed over {len(unlabelled):,} images without a label file, such as "
-            f"{min(unlabelled)}."
-        )
+    shapes.count_unlabelled(root, names)
     pairing.report(shapes.listing)
     listing = shapes.finish(root)
     add_what_paths_say(root if root.is_dir() else root.parent, config, listing)

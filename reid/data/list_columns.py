@@ -7,6 +7,7 @@ from typing import NamedTuple
 from reid.data.boxes import numbered_sides
 from reid.data.list_layout import Layout
 from reid.data.records import Reading
+from reid.data.usual_names import USUAL_NAMES
 from reid.support.errors import UserError, require
 from reid.support.sheets import plain_name
 
@@ -23,15 +24,8 @@ _OTHER_NAMES = {
     "top": ("ymin", "y min"),
     "right": ("xmax", "x max"),
     "bottom": ("ymax", "y max"),
-    "time": ("datetime", "date time", "timestamp"),
-    "latitude": ("lat", "decimallatitude"),
-    "longitude": ("lon", "lng", "long", "decimallongitude"),
+    **{ours: USUAL_NAMES[ours] for ours in WHEN_AND_WHERE},
 }
-# The first of these that a file has gives the side. Wildbook's are the last two.
-_SIDE_NAMES = (
-    *("side", "flank", "flank side", "body side", "animal side", "viewpoint", "view point"),
-    *("annotation.viewpoint", "annotation0.viewpoint"),
-)
 
 
 class Columns(NamedTuple):
@@ -101,7 +95,8 @@ def _columns_for(ours: str, names: list[str], mapped: Mapping[str, str]) -> list
         found = []
     elif ours == "side":
         taken = set(map(plain_name, mapped.values()))
-        found = next(filter(None, (named(name) for name in _SIDE_NAMES if name not in taken)), [])
+        free = [name for name in USUAL_NAMES["side"] if name not in taken]
+        found = next(filter(None, map(named, free)), [])
     else:
         found = named(ours, _SHORT_NAMES.get(ours, ours)) or _otherwise_named(ours, names, mapped)
     return found[:1] if ours in WHEN_AND_WHERE else found

@@ -18,17 +18,18 @@ from reid.data.cvat import read_cvat
 from reid.data.demo import read_demo
 from reid.data.deployments import read_deployments
 from reid.data.folder import read_folder
-from reid.data.keywords import read_keywords
+from reid.data.keywords import read_keywords, wants_keywords
 from reid.data.labelme import read_labelme
 from reid.data.mot import read_mot
-from reid.data.placeholders import is_placeholder, is_rounded_number
-from reid.data.recognising import recognise
+from reid.data.photo_tags import tags_of_photos
+from reid.data.placeholders import filled_with_zeros, is_placeholder, is_rounded_number
+from reid.data.recognising import format_to_read
 from reid.data.records import FORMATS, DatasetConfig, Listing
 from reid.data.sides import settle_sides
 from reid.data.spreadsheet import read_spreadsheet
 from reid.data.times import find_times
 from reid.data.voc import read_voc
-from reid.data.walk import files_in_cloud
+from reid.data.walk import Tree, files_in_cloud, tree_at
 from reid.data.yolo import read_yolo
 from reid.support.console import log
 from reid.support.errors import UserError, require
@@ -68,19 +69,21 @@ def read_listing(config: DatasetConfig) -> Listing:
     root = Path(config.root).expanduser().absolute()
     listing, config = _read_with_remarks(root, config)
     _check_filters(listing, config)
-    if config.name in FORMATS and config.name != "mot":
-        read_keywords(listing, root, config, cache_folder(config))
+    tags = None
+    if config.name in FORMATS and config.name != "mot" and wants_keywords(listing, config):
+        tags = tags_of_photos(listing, root, cache_folder(config))
+        read_keywords(listing, tags, config)
     settle_sides(listing, config)
+    _check_rounding(root, listing, config.unknown)
     _forget_unknown(listing, config.unknown)
     if config.name in _TYPED:
         _forget_unknown_in("camera", listing, config.unknown)
         _forget_unknown_in("track", listing, config.unknown)
-    _check_rounding(root, listing, config.unknown)
     _check_spellings(listing)
     _check_tracks(listing)
     read_deployments(listing, config)
     if config.name not in _TIMELESS:
-        find_times(listing, root, cache_folder(config))
+        find_times(listing, root, cache_folder(config), tags)
     return listing
 
 
@@ -91,13 +94,14 @@ def _read_with_remarks(root: Path, config: DatasetConfig) -> tuple[Listing, Data
     """
     if config.name not in FORMATS:
         return _read(root, config), config
-    away = files_in_cloud(root)  # Before any is opened, since that downloads it.
+    tree = tree_at(root)
+    away = files_in_cloud(root, tree)  # Before any is opened, since that downloads it.
     if away:
         log.info(f"{len(away):,} file(s) of {root} are only in the cloud, so this may take long.")
-    name, note = recognise(root, config)
+    name, note = format_to_read(root, tree.files, config)
     config = dataclasses.replace(config, name=name)
     try:
-        listing = _read(root, config)
+        listing = _read(root, config, tree)
         if name in _NAMING_FILES:
             away = sorted({*away, *in_cloud(record.source.path for record in listing.records)})
             _require_some_file(root, listing, config)
@@ -111,20 +115,20 @@ def _read_with_remarks(root: Path, config: DatasetConfig) -> tuple[Listing, Data
     return listing, config
 
 
-def _read(root: Path, config: DatasetConfig) -> Listing:
+def _read(root: Path, config: DatasetConfig, tree: Tree | None = None) -> Listing:
     match config.name:
         case "demo":
             return read_demo(cache_folder(config))
         case "folder":
-            return read_folder(root, config.pattern, config)
+            return read_folder(root, config.pattern, config, tree)
         case "csv":
             return read_spreadsheet(root, config.columns, config)
         case "coco" | "megadetector":
-            return read_json_boxes(root, config.min_score, config)
+            return read_json_boxes(root, config.columns, config.min_score, config)
         case "yolo":
             return read_yolo(root, config.pattern, config.min_score, config)
         case "voc":
-            return read_voc(root, config.min_score, config)
+            return read_voc(root, config.columns, config.min_score, config)
         case "camtrap":
             return read_camtrap(root, config)
         case "addaxai":
@@ -238,15 +242,21 @@ def _check_rounding(origin: Path, listing: Listing, given: list[str] | None) -> 
     earlier releases stored have such a list, and must still load.
     """
     for column in ("identity", "camera", "track"):
-        names = {getattr(record, column) for record in listing.records}
-        if rounded := sorted(filter(is_rounded_number, names)):
-            problem = (
-                f"{origin} has the {column} {rounded[0]!r}, a long number that a spreadsheet has "
-                "rounded, so different ones may have become the same."
-            )
-            cure = "Import the original with that column formatted as text, and save it again."
-            require(given is not None, f"{problem} {cure}")
-            listing.warn(problem, cure)
+        names = {getattr(record, column) for record in listing.records} - set(given or ())
+        rounded, zeroed = sorted(filter(is_rounded_number, names)), filled_with_zeros(names)
+        if not (rounded or zeroed):
+            continue
+        problem = (
+            f"{origin} has the {column} {(rounded or zeroed)[0]!r}, a long number that a "
+            "spreadsheet has rounded, so different ones may have become the same."
+        )
+        cure = "Import the original with that column formatted as text, and save it again."
+        if given is None and not rounded:
+            # The setting replaces the usual words, so it must list those that are in use.
+            words = sorted(filter(is_placeholder, {one.identity for one in listing.records}))
+            cure += f' If the zeros are true, set "dataset.unknown={words}".'
+        require(given is not None, f"{problem} {cure}")
+        listing.warn(problem, cure)
 
 
 def _check_spellings(listing: Listing) -> None:

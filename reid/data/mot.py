@@ -12,7 +12,7 @@ from reid.data.boxes import Sieve, as_box, size_of
 from reid.data.clips import find_clips, footage_hash, frames_of
 from reid.data.corners import Form, are_corners, cannot_be_corners, form_of, from_corners
 from reid.data.frame_size import (
-    Size,
+    FrameSize,
     StatedSize,
     Tracks,
     check_size,
@@ -62,7 +62,9 @@ def read_mot(
     for clip, file in clips:
         camera = str(clip)
         frames = None if clip.is_file() else frames_of(clip)
-        detections, tracking.shifts[camera] = _detections(file, reading, sieve, listing, clip)
+        mot_file = MotFile(file)
+        lines = _lines_in_clip(clip, mot_file, reading, listing)
+        detections, tracking.shifts[camera] = _detections(mot_file, lines, reading, sieve, listing)
         footage = footage_hash([camera] if frames is None else sorted(frames.values()))
         original = originals.setdefault((footage, hash(tuple(detections))), clip)
         if original != clip:
@@ -132,7 +134,7 @@ def _form_of_boxes(clip: Path, path: Path, reading: Reading) -> Form:
     return form_of([line.box for line in file.lines()], lambda _: size)
 
 
-def _size_of_clip(clip: Path) -> Size | None:
+def _size_of_clip(clip: Path) -> FrameSize | None:
     footage = [str(clip)] if clip.is_file() else frames_of(clip).values()
     return next(filter(None, map(size_of, footage)), None)
 
@@ -196,24 +198,24 @@ def _warn_of_a_stride(
         )
 
 
-def _detections(
-    path: Path, reading: Reading, sieve: Sieve, listing: Listing, clip: Path | None = None
-) -> tuple[list[Detection], int]:
-    """The sorted boxes that are kept, and what was added to the file's frames to count from 1.
-
-    They are in the pixels of the `clip`, if there is one.
-    """
-    file = MotFile(path)
+def _lines_in_clip(clip: Path, file: MotFile, reading: Reading, listing: Listing) -> list[Line]:
+    """The file's lines, with boxes that end in a width and a height, in the clip's pixels."""
     lines = file.lines()
     if listing.tracking.corners:
         require(
             not file.names_middles,
-            f"{path} gives middles and sizes, not corners. Write all files alike, and leave "
+            f"{file.path} gives middles and sizes, not corners. Write all files alike, and leave "
             "dataset.corners out.",
         )
         lines = [line._replace(box=from_corners(*line.box)) for line in lines]
-    if clip:
-        lines = _fitted(lines, clip, file, reading, listing)
+    return _fitted(lines, clip, file, reading, listing)
+
+
+def _detections(
+    file: MotFile, lines: list[Line], reading: Reading, sieve: Sieve, listing: Listing
+) -> tuple[list[Detection], int]:
+    """The sorted boxes that are kept, and what was added to the file's frames to count from 1."""
+    path = file.path
     shift = 1 - _first_frame(path, lines, reading, listing)
     class_for_score = not file.has_header and _has_class_for_score(lines)
     if class_for_score:

@@ -4,10 +4,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from reid.data.addaxai import is_addaxai
+from reid.data.cvat import count_annotated
 from reid.data.heads import root_tag
 from reid.data.labelme import has_labelme_shapes
 from reid.data.records import DatasetConfig
-from reid.data.walk import IMAGE_SUFFIXES, all_files
+from reid.data.walk import IMAGE_SUFFIXES
 from reid.support.sheets import plain_name
 
 _TOOLS = {"addaxai": "AddaxAI", "cvat": "CVAT", "labelme": "LabelMe"}
@@ -19,8 +20,8 @@ class Recognised(NamedTuple):
     note: str = ""  # For the user.
 
 
-def recognise(root: Path, config: DatasetConfig) -> Recognised:
-    """The format to read: the one that was named, unless the files are plainly another tool's."""
+def format_to_read(root: Path, files: list[str], config: DatasetConfig) -> Recognised:
+    """The format that was named, unless `root` or the `files` in it are plainly another tool's."""
     if not config.recognise:
         return Recognised(config.name)
     if config.name == "csv" and not _has_own_layout(config) and is_addaxai(root, config.worksheet):
@@ -30,22 +31,31 @@ def recognise(root: Path, config: DatasetConfig) -> Recognised:
     if config.name not in ("folder", "voc") or not root.is_dir():
         return Recognised(config.name)
 
-    files = all_files(root)
-    if _are_cvats([root / file for file in files if file.lower().endswith(".xml")]):
+    xmls = [root / file for file in files if file.lower().endswith(".xml")]
+    if config.name == "voc":
+        return _as("cvat", config) if _cvat_files(xmls) else Recognised(config.name)
+    return _format_of_folder(root, files, _cvat_files(xmls), config)
+
+
+def _format_of_folder(
+    root: Path, files: list[str], of_cvat: list[Path], config: DatasetConfig
+) -> Recognised:
+    """A tool's format, if its files are for half of the photos or more. It leaves the rest out."""
+    photos = [file for file in files if file.lower().endswith(IMAGE_SUFFIXES)]
+    if of_cvat and count_annotated(of_cvat, photos) >= len(photos) / 2:
         return _as("cvat", config)
     jsons = [root / file for file in files if file.lower().endswith(".json")]
     sample = jsons[:: max(1, len(jsons) // _SAMPLE)]
-    with_shapes = list(filter(has_labelme_shapes, sample))
-    if config.name != "folder" or not with_shapes:
-        return Recognised(config.name)
-    labelled = len(jsons) * len(with_shapes) / len(sample)
-    if labelled >= sum(file.lower().endswith(IMAGE_SUFFIXES) for file in files) / 2:
+    of_labelme = list(filter(has_labelme_shapes, sample))
+    if of_labelme and len(jsons) * len(of_labelme) / len(sample) >= len(photos) / 2:
         return _as("labelme", config)
-    return Recognised(
-        config.name,
-        f"Most photos have no shapes of LabelMe's, so all are used whole. To use only the boxes in "
-        f"files such as {with_shapes[0]}, give +dataset=labelme.",
-    )
+    notes = [
+        f"Most photos have no shapes of {_TOOLS[format]}'s, so all are used whole. To use only the "
+        f"boxes in files such as {found[0]}, give +dataset={format}."
+        for format, found in (("cvat", of_cvat), ("labelme", of_labelme))
+        if found
+    ]
+    return Recognised(config.name, " ".join(notes))
 
 
 def _as(format: str, config: DatasetConfig) -> Recognised:
@@ -65,11 +75,13 @@ def _has_own_layout(config: DatasetConfig) -> bool:
     )
 
 
-def _are_cvats(files: list[Path]) -> bool:
-    """Whether some of these XML files are CVAT's, and none is VOC's."""
-    found = False
-    for tag in map(root_tag, files):
+def _cvat_files(xmls: list[Path]) -> list[Path]:
+    """Those of these XML files that are CVAT's, unless some other is VOC's."""
+    found = []
+    for file in xmls:
+        tag = root_tag(file)
         if tag == "annotation":
-            return False
-        found = found or tag == "annotations"
+            return []
+        if tag == "annotations":
+            found.append(file)
     return found

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 from reid.data.attributes import Attributes
 from reid.data.boxes import Sieve, as_box
 from reid.data.folder import read_paths
-from reid.data.records import Box, DatasetConfig, Listing, Record
+from reid.data.records import Box, DatasetConfig, Listing, Record, Sighting
+from reid.data.walk import IMAGE_SUFFIXES
 
-StatedSize = tuple[Any, Any]  # The width and height for which shapes were drawn, if they are known.
+DrawnSize = tuple[Any, Any]  # The width and height for which shapes were drawn, if they are known.
 
 
 class Shape(NamedTuple):
@@ -40,7 +41,7 @@ class Shapes:
         self._images: list[str] = []
         self._joined = 0
 
-    def add(self, image: Record, size: StatedSize, shapes: list[Shape]) -> None:
+    def add(self, image: Record, size: DrawnSize, shapes: list[Shape]) -> None:
         """`image` is a whole photo or frame, with the camera and the track if those are known."""
         path = image.source.path
         self._images.append(path)
@@ -67,6 +68,16 @@ class Shapes:
     def pass_over(self, kind: str, place: str) -> None:
         cure = "Draw a rectangle or a polygon around each individual."
         self.sieve.left_out.add(f"drawn as {kind}", cure, place)
+
+    def count_unlabelled(self, root: Path, files: list[str]) -> None:
+        """Tell of the images among these `files` of `root` that were not added."""
+        images = (file for file in files if file.lower().endswith(IMAGE_SUFFIXES))
+        paths = {os.path.normpath(root / image) for image in images}
+        if unlabelled := paths - set(map(os.path.normpath, self._images)):
+            self.listing.notes.append(
+                f"Passed over {len(unlabelled):,} images without a label file that names them, "
+                f"such as {min(unlabelled)}."
+            )
 
     def finish(self, origin: Path) -> Listing:
         if self._joined:
@@ -127,3 +138,8 @@ def add_what_paths_say(root: Path, config: DatasetConfig, listing: Listing) -> N
             )
             records.append(filled)
     listing.records = records
+    if not has_times:
+        for path, dated in found.sightings.items():
+            path = os.path.normpath(path)
+            known = listing.sightings.get(path, Sighting())
+            listing.sightings[path] = known._replace(time=dated.time or known.time)

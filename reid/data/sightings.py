@@ -2,7 +2,7 @@
 
 import re
 
-from reid.data.date_column import Cell, read_dates
+from reid.data.date_column import Cell, read_clocks, read_dates
 from reid.data.dates import IN_A_NAME, clock_of, from_serial, seconds_of, time_of
 from reid.data.placeholders import is_placeholder
 from reid.data.places import NOWHERE, place_of
@@ -27,7 +27,7 @@ class Sightings:
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
         self._places: dict[str, Sighting] = {}  # By path.
-        self._times: list[Cell] = []
+        self._times: list[tuple[str, str, str]] = []  # Each one's origin, date and time.
         self._unread_clocks: list[Cell] = []
         self._unread_places: list[Cell] = []
 
@@ -35,19 +35,19 @@ class Sightings:
         self, path: str, origin: str, time: str, latitude: str, longitude: str, date: str = ""
     ) -> None:
         """`date` is for a list that gives it apart, though its `time` may hold it too."""
-        self._times.append((origin, self._joined(origin, _filled(date), _filled(time))))
+        self._times.append((origin, _filled(date), _filled(time)))
         place = place_of(latitude, longitude)
         if place != NOWHERE:
             self._places[path] = Sighting("", *place)
         elif _filled(latitude) or _filled(longitude):
             self._unread_places.append((origin, f"{latitude} {longitude}"))
 
-    def _joined(self, origin: str, date: str, time: str) -> str:
+    def _joined(self, origin: str, date: str, time: str, clock: str) -> str:
         """One text for both. Only in a column of dates is a number clearly a spreadsheet's day."""
         date = from_serial(date) or date
         if not (date and time):
             return date or time
-        if clock := clock_of(time):
+        if clock:
             return f"{_CLOCK_AFTER_A_DAY.sub('', date)} {clock}"
         if _is_date(time):
             return time
@@ -56,7 +56,12 @@ class Sightings:
 
     def report(self, listing: Listing) -> None:
         if self._times:
-            read_times(self._times, "The list's entries", listing, self._reading)
+            clocks = read_clocks(time for _, date, time in self._times if date)
+            cells = [
+                (origin, self._joined(origin, date, time, clocks.get(time, "")))
+                for origin, date, time in self._times
+            ]
+            read_times(cells, "The list's entries", listing, self._reading)
         for path, place in self._places.items():
             time = listing.sightings.get(path, Sighting()).time
             listing.sightings[path] = place._replace(time=time)
@@ -89,7 +94,7 @@ def read_times(
         for (place, _), text, number in zip(cells, texts, numbers, strict=True)
     ]
     zone = zone_named(reading.time_zone)
-    dates = [in_zone(date, zone) for date in read_dates(worded, reading.day_first)]
+    dates = [in_zone(date, zone) for date in read_dates(worded, reading.day_first, listing)]
     times = [seconds_of(date) for date in dates]
     are_numbers = numbers.count(None) < times.count(None) and not digits_are_dates
     if are_numbers:

@@ -12,7 +12,6 @@ from reid.data.list_cells import label, locate
 from reid.data.list_columns import BOX, COLUMNS, CORNERS, LABELS, WHEN_AND_WHERE, find_columns
 from reid.data.list_details import OwnColumns
 from reid.data.list_layout import find_layout
-from reid.data.placeholders import filled_with_zeros
 from reid.data.records import SPLITS, Box, Details, Listing, Reading, Record, Source
 from reid.data.sightings import Sightings
 from reid.support.delimited import Sheet
@@ -68,28 +67,8 @@ def read_spreadsheet(
     if corners is None:
         corners = _look_like_corners(path, entries, listing)
     listing.records = [_with_box(entry, corners) for entry in entries]
-    _check_zeros(path, listing, reading)
     reader.sightings.report(listing)
     return listing
-
-
-def _check_zeros(path: Path, listing: Listing, reading: Reading) -> None:
-    """Refuse tags whose last digits a spreadsheet has turned into zeros.
-
-    As for other rounded tags, it only warns where the words for "not known" are given.
-    """
-    for column in ("identity", "camera", "track"):
-        if tags := filled_with_zeros({getattr(record, column) for record in listing.records}):
-            problem = (
-                f"{path} has the {column} {tags[0]!r}, a long number that a spreadsheet has "
-                "rounded and filled with zeros, so different ones may have become the same."
-            )
-            cure = (
-                "Import the original with that column formatted as text, and save it again. If "
-                'the zeros are true, set "dataset.unknown=[]".'
-            )
-            require(reading.unknown is not None, f"{problem} {cure}")
-            listing.warn(problem, cure)
 
 
 def _look_like_corners(path: Path, entries: list[_Entry], listing: Listing) -> bool:

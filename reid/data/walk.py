@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from reid.data.cloud import in_cloud, name_behind
 from reid.data.decode import upright_size
@@ -36,20 +37,30 @@ _SEARCH_DEPTH = 4  # A public dataset is looked for in its root, and three level
 _TOO_MANY = f"The folder holds more than the limit of {MAX_ROWS:,} images. Name a part of it."
 
 
-def image_files(root: Path, listing: Listing | None = None) -> list[str]:
-    """The sorted paths of all images under `root`. `listing` is told of the other files."""
-    images, others = sort_files(root)
+class Tree(NamedTuple):
+    """The sorted paths under a folder, relative to it and with forward slashes."""
+
+    files: list[str]
+    stubs: list[str]  # The files that iCloud has replaced by a stub, under their own names.
+
+
+def image_files(root: Path, listing: Listing | None = None, tree: Tree | None = None) -> list[str]:
+    """The sorted paths of all images under `root`. `listing` is told of the other files.
+
+    With the `tree` of an earlier walk, `root` is not walked again.
+    """
+    images, others = sort_files(root, (tree or walk(root)).files)
     if listing is not None:
         warn_of_other_media(root, others, listing)
         _note_other_files(others, listing)
     return images
 
 
-def sort_files(root: Path) -> tuple[list[str], list[str]]:
-    """The sorted images under `root`, and the other files but for file managers' clutter."""
+def sort_files(root: Path, files: list[str]) -> tuple[list[str], list[str]]:
+    """The sorted images among `root`'s files, and the others but for file managers' clutter."""
     images, others = [], []
     optional = defaultdict(list)  # By ending. They count as images if one of them opens.
-    for file in all_files(root):
+    for file in files:
         name = file.lower()
         if name.endswith(_OPTIONAL):
             optional[os.path.splitext(name)[1]].append(file)
@@ -57,29 +68,34 @@ def sort_files(root: Path) -> tuple[list[str], list[str]]:
             images.append(file)
         elif not name.endswith((*_CLUTTER, ".xmp")):  # A sidecar is read with its photo.
             others.append(file)
-    for files in optional.values():
-        if any(upright_size(f"{root}/{file}") for file in files):
-            images += files
+    for some in optional.values():
+        if any(upright_size(f"{root}/{file}") for file in some):
+            images += some
         else:
-            others += files
+            others += some
     require(len(images) <= MAX_ROWS, _TOO_MANY)
     return sorted(images), others
 
 
-def files_in_cloud(root: Path, listed: Iterable[str] = ()) -> list[str]:
+def files_in_cloud(root: Path, tree: Tree, listed: Iterable[str] = ()) -> list[str]:
     """Those that are only in the cloud, of `listed`, and of the media and labels at `root`."""
     endings = (*IMAGE_SUFFIXES, *VIDEO_SUFFIXES, *_LABEL_SUFFIXES)
-    files = all_files(root, with_stubs=True) if root.is_dir() else []
-    paths = [os.path.join(root, file) for file in files if file.lower().endswith(endings)]
+    paths = [f"{root}/{file}" for file in tree.files + tree.stubs if file.lower().endswith(endings)]
     return in_cloud(map(os.path.normpath, [*(paths if root.is_dir() else [str(root)]), *listed]))
 
 
-def all_files(root: Path, with_stubs: bool = False) -> list[str]:
-    """The sorted paths of the files under `root`, relative to it and with forward slashes.
+def all_files(root: Path) -> list[str]:
+    return walk(root).files
 
-    `with_stubs` adds the files that iCloud has replaced by a stub, under their own names.
-    """
+
+def tree_at(root: Path) -> Tree:
+    """As `walk`, but empty if `root` is no folder."""
+    return walk(root) if root.is_dir() else Tree([], [])
+
+
+def walk(root: Path) -> Tree:
     found: list[str] = []
+    stubs: list[str] = []
 
     def visit(folder: str, prefix: str, parents: frozenset[str]) -> None:
         real = os.path.realpath(folder)
@@ -90,15 +106,17 @@ def all_files(root: Path, with_stubs: bool = False) -> list[str]:
             f"{folder} is more than the limit of {MAX_DEPTH} folders deep. "
             "Name a folder nearer to the images.",
         )
-        for entry in _entries(folder, with_stubs):
+        for entry in _entries(folder, with_stubs=True):
             if _is_folder(entry):
                 visit(entry.path, f"{prefix}{entry.name}/", parents | {real})
+            elif name := name_behind(entry.name):
+                stubs.append(prefix + name)
             else:
-                found.append(prefix + (name_behind(entry.name) or entry.name))
+                found.append(prefix + entry.name)
                 require(len(found) <= 2 * MAX_ROWS, _TOO_MANY)  # Each image may have a label file.
 
     visit(str(root), "", frozenset())
-    return sorted(found)
+    return Tree(sorted(found), sorted(stubs))
 
 
 def warn_of_other_media(root: Path, files: list[str], listing: Listing) -> None:

@@ -23,7 +23,8 @@ def find_labels(
     `root` is the folder `home`, or one file in it.
     """
     whole_folder = root == home
-    files = [f"{home}/{file}" for file in all_files(home)]
+    below = all_files(home)
+    files = [f"{home}/{file}" for file in below]
     texts = {file for file in files if file.endswith(".txt")}
     videos = [file for file in files if is_video(file) and (whole_folder or file == str(root))]
     # A file that has an image's very name is that image's, though it may look like a frame's.
@@ -32,7 +33,7 @@ def find_labels(
     labelled = _labelled_frames(_numbered(videos, texts - of_pictures), reading, listing)
     images = []
     if pictures or not labelled:
-        names, others = sort_files(home)
+        names, others = sort_files(home, below)
         if labelled:  # Then the videos are not passed over.
             others = [file for file in others if not is_video(file)]
         found = Listing([])
@@ -41,6 +42,8 @@ def find_labels(
         read_paths(home, names, pattern, reading, found)
         listing.notes += found.notes
         listing.findings += found.findings
+        listing.sightings |= found.sightings
+        listing.names_are_guesses = found.names_are_guesses
         images = [record.source.path for record in found.records]
         labelled |= _labelled_images(found.records, listing)
     lone = sorted(file for file in texts - labelled.keys() if "/labels/" in file)

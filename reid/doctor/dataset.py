@@ -22,7 +22,7 @@ from reid.data.images import (
 from reid.data.records import FORMATS, DatasetConfig, Finding, Source
 from reid.data.splits import read_splits
 from reid.data.store import ImageStore
-from reid.data.walk import files_in_cloud
+from reid.data.walk import files_in_cloud, tree_at
 from reid.retrieval.features import Features
 from reid.retrieval.metrics import AnswerKey
 from reid.support.devices import CPU
@@ -69,7 +69,7 @@ def check_dataset(
         (out / stale).unlink(missing_ok=True)
     if config.name in FORMATS:
         root = Path(config.root).expanduser().absolute()
-        away = files_in_cloud(root, (source.path for source in unreadable))
+        away = files_in_cloud(root, tree_at(root), (source.path for source in unreadable))
         facts["in_cloud"] = len(away)
         if away:
             findings.append(_list_in_cloud(away, out / "in_cloud.csv"))

@@ -3,11 +3,13 @@
 import json
 from xml.sax.saxutils import escape
 
+import openpyxl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reid import UserError
+from reid.data import addaxai as addaxai_reader
 from reid.data.listing import format_of
 from reid.data.records import Sighting, Source
 from reid.support.sheets import write_csv
@@ -269,3 +271,83 @@ def test_cocos_viewpoint_and_attributes(tmp_path):
     tree["images"].append({"id": 1, "file_name": "b.jpg"})
     with pytest.raises(UserError, match="gives the id 1 to both"):
         read("coco", write(file, json.dumps(tree)))
+
+
+def times_of(listing):
+    return [sighting.time for sighting in listing.sightings.values()]
+
+
+def dated_coco(folder, dates, created=None, **annotation):
+    images = [
+        {"id": at, "file_name": photo(folder / f"{at}.jpg"), "date_captured": date}
+        for at, date in enumerate(dates)
+    ]
+    boxes = [{"image_id": image["id"], "bbox": BOX, **annotation} for image in images]
+    tree = {"info": {"date_created": created}, "images": images, "annotations": boxes}
+    return write(folder / "coco.json", json.dumps(tree))
+
+
+def test_the_date_of_an_export_is_no_capture_time(tmp_path):
+    export, taken = "2025-09-09T10:00:00+00:00", "2025-03-01T08:30:00"
+    shared = read("coco", dated_coco(tmp_path, [export, export]))
+    assert times_of(shared) == ["", ""] and "was exported" in said(shared)
+    assert times_of(read("coco", dated_coco(tmp_path, [export, taken], export))) == ["", taken]
+
+
+def test_addaxais_dates_have_one_order(tmp_path):
+    photo(tmp_path / "site" / "a.jpg")
+    first = {"DateTimeOriginal": "03/04/25 08:30:00"}
+    second = {"DateTimeOriginal": "03/25/25 08:30:00", "relative_path": "site/b.jpg"}
+    table = tmp_path / "results_detections.csv"
+    assert times_of(read("csv", addaxai(table, first))) == ["2025-04-03T08:30:00"]
+    assert times_of(read("csv", table, day_first=False)) == ["2025-03-04T08:30:00"]
+    assert times_of(read("csv", addaxai(table, first, second)))[0] == "2025-03-04T08:30:00"
+
+
+def test_only_addaxais_workbook_is_parsed_to_recognise_it(tmp_path, monkeypatch):
+    def workbook(name, *header):
+        book = openpyxl.Workbook()
+        book.active.append(header)
+        book.save(tmp_path / name)
+        return tmp_path / name
+
+    corners = (f"bbox_{side}" for side in ("left", "top", "right", "bottom"))
+    assert addaxai_reader.is_addaxai(workbook("a.xlsm", "relative_path", "label", *corners), None)
+    monkeypatch.setattr(addaxai_reader, "_open", pytest.fail)
+    assert not addaxai_reader.is_addaxai(workbook("b.xlsx", "path"), None)
+
+
+def test_a_cvat_file_for_few_photos_hides_no_others(tmp_path):
+    for name in "abc":
+        photo(tmp_path / f"{name}.jpg")
+    cvat(tmp_path, cvat_image(f'<box label="cow" {CORNERS}/>'))
+    whole, boxed = read("folder", tmp_path), read("cvat", tmp_path)
+    assert boxes_of(whole) == [None] * 3 and "+dataset=cvat" in said(whole)
+    assert boxes_of(boxed) == [BOX] and "Passed over 2 images" in said(boxed)
+
+
+@pytest.mark.parametrize("format", ["labelme", "cvat", "yolo"])
+def test_a_patterns_time_reaches_the_sightings(tmp_path, format):
+    name = "20250301_083000"
+    path = photo(tmp_path / f"{name}.jpg")
+    labelme(tmp_path / f"{name}.json", RECTANGLE)
+    cvat(tmp_path, cvat_image(f'<box label="cow" {CORNERS}/>', f"{name}.jpg"))
+    write(tmp_path / f"{name}.txt", "0 0.5 0.5 0.2 0.2")
+    listing = read(format, tmp_path, pattern=r"(?P<time>\d+_\d+)")
+    assert listing.sightings == {path: Sighting("2025-03-01T08:30:00")}
+
+
+def test_the_attributes_of_voc_and_coco_are_accounted_for(tmp_path):
+    given = {"name": "red deer", "track": "4"}
+    listing = read("coco", dated_coco(tmp_path, [0], attributes=given))
+    assert listing.records[0].track == "4" and "name as the identity" in said(listing)
+    assert not read("coco", tmp_path / "coco.json", ignore=["name"]).records[0].identity
+
+    pairs = (f"<attribute><name>{k}</name><value>{v}</value></attribute>" for k, v in given.items())
+    box = "<bndbox><xmin>2</xmin><ymin>2</ymin><xmax>40</xmax><ymax>40</ymax></bndbox>"
+    write(tmp_path / "0.xml", f"<annotation><object>{box}{''.join(pairs)}</object></annotation>")
+    listing = read("voc", tmp_path)
+    (record,) = listing.records
+    assert (record.identity, record.track, record.details) == ("", "4", (("name", "red deer"),))
+    assert "Kept as text: name" in said(listing)
+    assert read("voc", tmp_path, columns={"identity": "name"}).records[0].identity == "red deer"

@@ -2,14 +2,10 @@
 
 import struct
 
-import torch
 from PIL import ExifTags, Image
 from PIL.TiffImagePlugin import IFDRational
 
-from reid.data import times
 from reid.data.capture_tags import read_capture_tags
-from reid.support.formats import Format
-from reid.support.trees import save_tree
 
 TAG = ExifTags.Base
 TAKEN, ISO, EDITED = "2025:03:14 08:30:05", "2025-03-14T08:30:05", "2025:11:20 21:00:00"
@@ -82,11 +78,3 @@ def test_a_void_fix_is_no_place(tmp_path):
     zeros, unset = (0, 0, 0), (IFDRational(0, 0),) * 3
     for change in ({9: "V"}, {2: zeros, 4: zeros}, {2: unset}, {2: (95, 0, 0)}, {3: ""}):
         assert taken(tmp_path, gps=FIX | change) == ("", None, None), change
-
-
-def test_times_that_an_earlier_release_cached_are_read_again(tmp_path):
-    path = tagged(tmp_path / "a.jpg")
-    entry = times.Entry.named_by(tmp_path, "0" * 64)
-    tree = {"keys": torch.tensor([times._key(path)]), "times": torch.tensor([1.0])}
-    save_tree(entry.file("safetensors"), tree, Format())
-    assert times._load(entry) == {}

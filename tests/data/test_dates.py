@@ -19,7 +19,8 @@ from tests.data.test_times import photo
 
 
 def column(*texts, day_first=None):
-    return read_dates([(f"line {at}", text) for at, text in enumerate(texts, 1)], day_first)
+    cells = [(f"line {at}", text) for at, text in enumerate(texts, 1)]
+    return read_dates(cells, day_first, Listing([]))
 
 
 def listed(tmp_path, header, *rows, **reading):
@@ -135,3 +136,36 @@ def test_a_list_of_deployments(tmp_path):
     }.items():
         with pytest.raises(UserError, match=f"line 2.*{words}"):
             deployments(tmp_path, header, row)
+
+
+def test_iso_8601_in_all_its_forms():
+    for text in ("2025-03-01T083000Z", "20250301T083000+03:00", "20250301T083000.5"):
+        assert time_of(text) == datetime.fromisoformat(text).isoformat()
+    assert time_of("2025-03-01 08") == "2025-03-01T08:00:00"
+    assert time_of("2025-03-01T08:30-09:00") == "2025-03-01T08:30:00-09:00"
+    assert time_of("2025-03-01 08:30-09:00") == ""
+
+
+@pytest.mark.parametrize(
+    ("texts", "clocks"),
+    [
+        (["0.25", "0.75", "0"], ["T06:00:00", "T18:00:00", "T00:00:00"]),
+        (["0.25", "8.30", "0.3"], ["T00:25:00", "T08:30:00", ""]),
+        (["0.25"], [""]),
+        (["08:30-09:00", "23:30-01:00", "08:30:00-09:00"], ["", "", "T08:30:00-09:00"]),
+    ],
+)
+def test_a_column_of_clocks(tmp_path, texts, clocks):
+    listing = listed(tmp_path, "date;time", *(f"2025-03-14;{text}" for text in texts))
+    assert [one.time for one in listing.sightings.values()] == [f"2025-03-14{c}" for c in clocks]
+    assert bool(listing.findings) == ("" in clocks)
+
+
+def test_dates_that_may_be_misread_are_told_of(tmp_path):
+    assert "as 2014-03-25" in " ".join(listed(tmp_path, "date", "25/03/14").notes)
+    swapped = "2025-11-03", "25/03/2025"
+    with pytest.raises(UserError, match=r"line 1: .*swapped"):
+        column(*swapped)
+    assert column(*swapped, day_first="skip") == ["", "2025-03-25"]
+    assert "swapped" in listed(tmp_path, "date", *swapped, day_first=True).findings[0].problem
+    assert column("2025-03-11", "25/03/2025") == ["2025-03-11", "2025-03-25"]

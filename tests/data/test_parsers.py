@@ -13,6 +13,7 @@ from reid.cli.arguments import quote
 from reid.cli.launch import compose
 from reid.data.boxes import Sieve
 from reid.data.mot import _detections, mot_rows
+from reid.data.mot_file import MotFile
 from reid.data.public import market_record, msmt_list
 from reid.data.records import Listing, Reading, Record, Source
 from reid.data.spreadsheet import read_spreadsheet
@@ -146,7 +147,8 @@ def test_too_many_rows_are_refused(file, monkeypatch):
 
 
 def parse_mot(path, min_score=None):
-    return _detections(path, Reading(), Sieve(Reading(), min_score), Listing([]))[0]
+    file = MotFile(path)
+    return _detections(file, file.lines(), Reading(), Sieve(Reading(), min_score), Listing([]))[0]
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,9 @@ import pytest
 
 from reid import UserError
 from reid.app.sources import Season
-from reid.data import cloud, keywords
-from reid.data.sides import side_of
+from reid.data import cloud, photo_tags
+from reid.data.records import Listing, Reading, Record, Source
+from reid.data.sides import settle_sides, side_codes, side_of
 from reid.doctor.dataset import check_dataset
 from tests.data.test_boxes import write
 from tests.data.tools import dataset, photo, read, said
@@ -79,16 +80,52 @@ def test_other_keywords_are_told_of_until_one_is_chosen(tmp_path):
     )
 
 
-def test_a_photo_without_keywords_is_opened_again_only_when_it_changes(tmp_path, monkeypatch):
-    monkeypatch.setattr(keywords, "_LEAST_CACHED", 1)
+def test_a_photo_is_opened_again_only_when_it_or_its_sidecar_changes(tmp_path, monkeypatch):
+    monkeypatch.setattr(photo_tags, "_LEAST_CACHED", 1)
     root, cache = tmp_path / "photos", str(tmp_path / "cache")
     photo(root / "a.jpg", (8, 8))
+    tagged(root / "b.jpg", "Individual|F2")
     read("folder", root, cache=cache)
     with monkeypatch.context() as patch:
-        patch.setattr(keywords, "keywords_in_file", pytest.fail)
-        read("folder", root, cache=cache)
-    tagged(root / "a.jpg", "Individual|F1")
-    assert names(read("folder", root, cache=cache)) == ["F1"]
+        patch.setattr(photo_tags, "read_metadata", pytest.fail)
+        assert names(read("folder", root, cache=cache)) == ["", "F2"]
+    for name in ("F1", "F10"):
+        write(root / "a.xmp", xmp(f"Individual|{name}"))
+        assert names(read("folder", root, cache=cache)) == [name, "F2"]
+
+
+def test_the_id_of_a_station_names_no_individual(tmp_path):
+    tagged(tmp_path / "a.jpg", "Station|ID|S3", "Species|Name|Lynx")
+    tagged(tmp_path / "b.jpg", "ID|7")
+    assert names(read("folder", tmp_path)) == ["", "7"]
+    tagged(tmp_path / "c.jpg", "Station|ID|S3", "Name|Ann", "Individual|F12")
+    assert names(read("folder", tmp_path)) == ["", "", "F12"]
+
+
+def test_keywords_give_sides_where_nobody_is_named(tmp_path):
+    for name, keyword in zip("abc", ("Side|left", "Flank|R", "Road|Side|north"), strict=True):
+        tagged(tmp_path / f"{name}.jpg", keyword)
+    assert [record.side for record in read("folder", tmp_path).records] == ["left", "right", ""]
+
+
+@pytest.mark.parametrize(
+    ("texts", "sides", "warns"),
+    [
+        (["A", "B"], ["a", "b"], True),
+        (["L", "R", "B"], ["left", "right", ""], False),
+        (["front left", "frontleft", "Left-Front"], ["frontleft"] * 3, False),
+        (["Lft", "left (partial)"], ["left"] * 2, False),
+        (["left", "leftt"], ["left", "leftt"], True),
+        ([str(angle) for angle in range(0, 360, 12)], [""] * 30, False),
+        (["L", *(f"hill {at}" for at in range(30))], ["left"] + [""] * 30, True),
+    ],
+)
+def test_a_column_of_sides(texts, sides, warns):
+    listing = Listing([Record(Source("a.jpg"), side=text) for text in texts])
+    settle_sides(listing, Reading())
+    assert [record.side for record in listing.records] == sides
+    assert bool(listing.findings) == warns
+    assert (side_codes(sides) is None) == (len(set(sides) - {""}) < 2)
 
 
 def test_names_that_only_look_like_markets_are_nobodys_word(tmp_path):
@@ -153,3 +190,8 @@ def test_rounded_tags_are_refused_in_keywords_too(tmp_path):
     tagged(tmp_path / "a.jpg", "Individual|9.85E+14")
     with pytest.raises(UserError, match=r"9\.85E\+14"):
         read("folder", tmp_path)
+    tagged(tmp_path / "a.jpg", "Individual|985112000000000")
+    tagged(tmp_path / "b.jpg", "Individual|unknown")
+    with pytest.raises(UserError, match=r"rounded.*dataset\.unknown=\['unknown'\]"):
+        read("folder", tmp_path)
+    assert names(read("folder", tmp_path, unknown=["unknown"])) == ["985112000000000", ""]

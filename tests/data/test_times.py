@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from reid.data import times
+from reid.data import photo_tags, times
 from reid.data.images import training_images
 from reid.data.listing import read_listing
 from reid.data.public import times_in_names
@@ -95,9 +95,9 @@ def test_a_pattern_outranks_exif_and_is_not_mixed_with_it(tmp_path):
 
 
 def test_only_new_and_changed_photos_are_opened_for_their_times(tmp_path, monkeypatch):
-    opened, taken = [], times._taken
-    monkeypatch.setattr(times, "_taken", lambda path: opened.append(path) or taken(path))
-    monkeypatch.setattr(times, "_LEAST_CACHED", 1)
+    opened, read = [], photo_tags._read
+    monkeypatch.setattr(photo_tags, "_read", lambda *files: opened.append(files[0]) or read(*files))
+    monkeypatch.setattr(photo_tags, "_LEAST_CACHED", 1)
     photo(tmp_path / "a.jpg", "2025:03:01 08:30:00")
     photo(tmp_path / "b.jpg")
     assert times_at(tmp_path) == times_at(tmp_path) == [MORNING, None] and len(opened) == 2
@@ -122,3 +122,16 @@ def test_a_video_gives_seconds_whichever_list_cuts_it(tmp_path):
     first, third = times_at(tmp_path / "gate.mp4")
     assert third - first == pytest.approx(2 / frame_rate(f"{tmp_path}/gate.mp4"), abs=1e-3)
     assert times_at(tmp_path / "list.csv") == pytest.approx([first, third], rel=0, abs=1e-3)
+
+
+def test_a_clock_that_was_corrected_in_a_sidecar_counts(tmp_path):
+    path = str(photo(tmp_path / "a.jpg", "2025:03:01 08:30:00"))
+    stamps = {photo_tags.stamp_of_tags(path)}
+    for stated, seconds in (("2025-03-01", MORNING), ("2025-03-01T09:30:00", MORNING + 3600)):
+        (tmp_path / "a.xmp").write_text(
+            '<RDF xmlns:e="http://ns.adobe.com/exif/1.0/">'
+            f'<Description e:DateTimeOriginal="{stated}"/></RDF>'
+        )
+        assert times_at(tmp_path) == [seconds]
+        stamps.add(photo_tags.stamp_of_tags(path))
+    assert len(stamps) == 3

@@ -218,7 +218,7 @@ def test_the_column_of_sides(tmp_path, names, columns, side):
     )
 
 
-def test_rounded_tags_in_every_spelling(tmp_path):
+def test_rounded_tags_in_every_spelling():
     spellings = ["9.85112E14", "9,85e14", "985.112E+12", "9.85E+014", "9.85 E+14", "'9.85E+14"]
     assert all(map(is_rounded_number, spellings))
     assert not any(map(is_rounded_number, ["1E14", "12E34", "1.2E3", "E+14"]))
@@ -228,7 +228,3 @@ def test_rounded_tags_in_every_spelling(tmp_path):
     assert filled_with_zeros(cut) == cut
     for true in (cut[:1], [*cut, "9820001234567841"], ["900000000000", "900000000001", "100000"]):
         assert not filled_with_zeros(true)
-    path = text_file(tmp_path, "path,identity\na.jpg,985112000000000")
-    with pytest.raises(UserError, match=r"'985112000000000'.*rounded"):
-        read(path)
-    assert len(read(path, unknown=[]).findings) == 1
