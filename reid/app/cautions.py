@@ -2,7 +2,7 @@
 
 from reid.app.plan import Run
 from reid.catalogue.record import Catalogue
-from reid.catalogue.sides import caution_about_count
+from reid.catalogue.sides import caution_about_count, caution_about_mixing
 from reid.catalogue.survey import Counts
 from reid.support.console import counted
 
@@ -32,8 +32,7 @@ def about_groups(catalogue: Catalogue, counts: Counts) -> list[str]:
                 "is usual early in training, and where most individuals have only a photo or two. "
                 "You can place them under Check."
             )
-    if about_sides := caution_about_count(catalogue):
-        cautions.append(about_sides)
+    cautions += filter(None, [caution_about_mixing(catalogue), caution_about_count(catalogue)])
     return cautions
 
 

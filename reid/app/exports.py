@@ -1,6 +1,7 @@
 """What the start page offers for download. The catalogue alone is enough for all of it."""
 
 import contextlib
+import functools
 import shutil
 import tempfile
 from pathlib import Path
@@ -43,11 +44,13 @@ _NEEDS = {
 DOWNLOADS = (survey.SIGHTINGS, survey.CAPTURES, *survey.OPTIONAL, MISSING, ARCHIVE)
 
 
-def summary_of(catalogue: Catalogue, figures: dict[str, Any]) -> dict[str, Any]:
+def summary_of(catalogue: Catalogue, figures: dict[str, Any], occasion: str) -> dict[str, Any]:
     """The worker's latest `figures`, with the counts as they are now."""
     unjudged: dict[str, Any] = {"reliability": "low", "reliability_reasons": [], "warnings": []}
     unjudged |= no_estimate("no model has looked at them yet")
-    return unjudged | figures | counted_figures(survey.counts(catalogue))
+    counts, remarks = survey.counts_and_remarks(catalogue, occasion)
+    summary = unjudged | figures | counted_figures(counts)
+    return summary | {"warnings": [*summary["warnings"], *remarks]}
 
 
 def has_dates(counts: survey.Counts) -> bool:
@@ -63,6 +66,12 @@ def account_of_captures(counts: survey.Counts) -> str:
         "EXIF tags. If those lack them, add a list of the same photos with the columns path and "
         "date."
     )
+
+
+@functools.lru_cache(1)
+def account_at(catalogue: Catalogue, revision: int) -> str:
+    """That of the history by days. The start page polls, so it is made once for each revision."""
+    return account_of_captures(survey.counts_and_remarks(catalogue, "day")[0])
 
 
 def survey_file(catalogue: Catalogue, name: str, occasion: str) -> bytes:
@@ -102,7 +111,7 @@ def archive(
         with contextlib.closing(Database(folder / FILE_NAME)) as database:
             copy = Catalogue(database)
             _write_tables(folder, copy, plan, occasion)
-            summary = summary_of(copy, figures)
+            summary = summary_of(copy, figures, occasion)
             if plan.photos:
                 told = write_identified(copy, sources.settings_for(plan).dataset, folder)
                 summary["warnings"] = [*summary["warnings"], *told]
@@ -123,7 +132,7 @@ def _write_tables(folder: Path, catalogue: Catalogue, plan: Plan, occasion: str)
     save_arrays(folder / TARGETS, {"labels": labels, "paths": paths})
     if any(photo.track is not None for photo in photos):
         _write_tracks(folder, catalogue, plan, number_of)  # This may use up numbers.
-    write_sheet(catalogue, folder / SHEET, first=[photo.id for photo in photos])
+    write_sheet(catalogue, folder / SHEET, {photo.id: row for row, photo in enumerate(photos)})
     survey.write_survey(catalogue, folder, occasion)
 
 

@@ -33,7 +33,9 @@ class Run:
 class Plan:
     photos: str | None = None  # The first folder, list or file of boxes.
     format: str | None = None
-    recognise: bool = True  # False if a release that knew no other tools' files read the photos.
+    # It is passed on as `dataset.recognise`, and is False if a release that knew no other tools'
+    # files read the photos.
+    recognise: bool = True
     preset: str | None = None
     training: list[str] = field(default_factory=list)
     # What the command last gave. The page may have corrected these two since.

@@ -178,9 +178,14 @@ def _photos_to_list(plan: Plan, catalogue: Catalogue, left_out: Container[int]) 
     photos = [photo for photo in catalogue.photos() if photo.id not in left_out]
     require(photos, "None of the photos is where it was. Say where they are now, and train then.")
     season = sources.first_season_if_there(plan)
-    if season and {str(record.source) for record in season.records} >= {p.path for p in photos}:
-        return []
-    return photos
+    return [] if season and _has_all_of(season, photos) else photos
+
+
+def _has_all_of(season: sources.Season, photos: list[Photo]) -> bool:
+    """With their sides, which a later list may have brought."""
+    if any(photo.side for photo in photos) and not any(one.side for one in season.records):
+        return False
+    return {str(record.source) for record in season.records} >= {photo.path for photo in photos}
 
 
 def _write_listing(path: Path, photos: list[Photo], were_mended: bool) -> None:
@@ -190,8 +195,8 @@ def _write_listing(path: Path, photos: list[Photo], were_mended: bool) -> None:
         track = "" if photo.track is None else f"track {photo.track}"
         if track and were_mended:
             track += f" in {photo.group_id}"
-        rows.append((photo.path, photo.camera, track))
-    write_csv(path, ["path", "camera", "track"], rows)
+        rows.append((photo.path, photo.camera, track, photo.side))
+    write_csv(path, ["path", "camera", "track", "side"], rows)
 
 
 def _reading_a_list(plan: Plan, listing: Path) -> Plan:

@@ -192,6 +192,7 @@ def described(plan: Plan, season: Season, data: Features) -> Images | None:
         splits.tracking,
         sightings=splits.sightings,
         deployments=splits.deployments,
+        dataset=dataset,
         mend=dataset.mend,
     )
 

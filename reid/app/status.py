@@ -6,7 +6,7 @@ from typing import Any
 
 from reid.app import cautions
 from reid.app.application import Application
-from reid.app.exports import account_of_captures, has_dates
+from reid.app.exports import account_at, has_dates
 from reid.app.missing import account_of
 from reid.app.progress import Progress, read_progress
 from reid.app.training import CONSOLE, State
@@ -74,7 +74,7 @@ class Status:
             "conflicts": len(merging.conflicts(app.catalogue)),
             "counts": asdict(counts),
             "trust": _trust(figures, counts),
-            "captures": account_of_captures(counts),
+            "captures": account_at(app.catalogue, app.catalogue.revision),
             "dated": has_dates(counts),
             "questions": len(app.questions()),
             "unavailable": {

@@ -126,6 +126,6 @@ class Tables:
         figures = self.figures()
         state = self.catalogue.revision, figures
         if state != self._survey_state:
-            write_json(self.out / SUMMARY, summary_of(self.catalogue, figures))
+            write_json(self.out / SUMMARY, summary_of(self.catalogue, figures, "day"))
             write_survey(self.catalogue, self.out, "day")
             self._survey_state = state

@@ -17,9 +17,10 @@ import torch
 from reid.app import runs, sources
 from reid.app.plan import PlanFile
 from reid.catalogue import enrolment, resaved
-from reid.catalogue.local_days import keep_time_zone
 from reid.catalogue.ranking import PhotoTimes, Ranker
 from reid.catalogue.record import Catalogue
+from reid.catalogue.settings import keep_settings
+from reid.catalogue.sides import forget_sides
 from reid.cli.grouping import images_in, newest_model
 from reid.cluster import pipeline
 from reid.cluster.enrolling import store_features
@@ -101,7 +102,9 @@ class Updater:
             save_model(encoder, self.out / runs.ENCODER_FILE)  # A run deletes its old checkpoints.
         plan = self.plans.now
         settings, method = sources.settings_for(plan), sources.method_for(plan)
-        keep_time_zone(self.catalogue, settings.dataset.time_zone)
+        keep_settings(self.catalogue, settings.dataset)
+        if not settings.dataset.sides:  # The later seasons are not read again.
+            forget_sides(self.catalogue)
         cache = cache_folder(settings.dataset)
         grouper = pipeline.Grouper(method, settings.graph, self.device, cache)
         found = pipeline.update(self.catalogue, images, grouper, regroup=regroup, encoder=encoder)
@@ -225,7 +228,7 @@ class Updater:
         images = sources.embedded(self.plans.now, season, encoder, self.out)
         self._update(images, encoder)
         assert self.snapshot is not None and self.snapshot.analysis is not None
-        return self.snapshot.analysis.ids[: len(images.records)]
+        return self.snapshot.analysis.given
 
 
 def _tagged(table: Features) -> Features:

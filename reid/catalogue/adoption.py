@@ -1,8 +1,10 @@
 """Taking over the photos that another copy of a catalogue has, with all that it knows of them."""
 
-from reid.catalogue import enrolment
+from reid.catalogue import enrolment, fingerprints
 from reid.catalogue.database import storable
+from reid.catalogue.effort import adopt_deployments
 from reid.catalogue.record import Catalogue, Photo
+from reid.catalogue.settings import adopt_settings
 
 
 def adopt_photos(catalogue: Catalogue, other: Catalogue) -> dict[int, int]:
@@ -17,10 +19,9 @@ def adopt_photos(catalogue: Catalogue, other: Catalogue) -> dict[int, int]:
     if first_new == 0:
         for name in ("unused", "lineage", "model"):
             catalogue.database.set_fact(name, other.database.fact(name))
-    deployments = other.database.run("SELECT * FROM deployments")
-    sql = "INSERT OR IGNORE INTO deployments VALUES (?, ?, ?, ?, ?)"
-    catalogue.database.run_many(sql, deployments)
-    _adopt_fingerprints(catalogue, other)
+    adopt_settings(catalogue, other)
+    adopt_deployments(catalogue, other)
+    fingerprints.adopt(catalogue, other)
     if added:
         _adopt_descriptions(catalogue, added)
         _adopt_tracks(catalogue, other, added)
@@ -40,11 +41,6 @@ def _adopt_numbers(catalogue: Catalogue, other: Catalogue, needed: set[str | Non
     for group in groups:
         if group.id in needed:
             catalogue.number_of(group.id)
-
-
-def _adopt_fingerprints(catalogue: Catalogue, other: Catalogue) -> None:
-    sql = "INSERT OR IGNORE INTO fingerprints VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-    catalogue.database.run_many(sql, other.database.run("SELECT * FROM fingerprints"))
 
 
 def _adopt_descriptions(catalogue: Catalogue, added: dict[int, Photo]) -> None:

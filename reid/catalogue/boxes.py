@@ -24,7 +24,7 @@ def is_box(photo: Photo) -> bool:
     return _BOX_MARK in photo.path
 
 
-def boxes_of(catalogue: Catalogue, photos: Sequence[Photo]) -> Boxes:
+def boxes_among(catalogue: Catalogue, photos: Sequence[Photo]) -> Boxes:
     """With a row for each photo."""
     are_kept_apart = catalogue.database.fact(BOXES_APART, True)
     sources = [_source_of(photo) if are_kept_apart else Source("") for photo in photos]
@@ -41,7 +41,7 @@ def proposes_twins(catalogue: Catalogue, group: str) -> bool:
     """Whether a group has two boxes that lie apart, and that are not both confirmed."""
     photos = catalogue.photos(f"group_id = ? AND {IS_BOX}", group)
     units = np.array([-1 if photo.decided else photo.id for photo in photos], np.int64)
-    return any(boxes_of(catalogue, photos).clashes(np.zeros_like(units), units))
+    return any(boxes_among(catalogue, photos).clashes(np.zeros_like(units), units))
 
 
 def caution_about(catalogue: Catalogue, photos: Collection[Photo]) -> str:
@@ -56,7 +56,9 @@ def caution_about(catalogue: Catalogue, photos: Collection[Photo]) -> str:
             individual_of |= dict.fromkeys(decisions.known_with(photo.id), photo.id)
     known = list(catalogue.photos_by_id(individual_of).values())
     individuals = np.array([individual_of[photo.id] for photo in known], np.int64)
-    pairs = [(known[a].id, known[b].id) for a, b in boxes_of(catalogue, known).clashes(individuals)]
+    pairs = [
+        (known[a].id, known[b].id) for a, b in boxes_among(catalogue, known).clashes(individuals)
+    ]
     pairs = [pair for pair in pairs if not ids.isdisjoint(pair)]
     if not pairs:
         return ""
@@ -69,7 +71,7 @@ class Pictures:
 
     def __init__(self, catalogue: Catalogue) -> None:
         photos = catalogue.photos(IS_BOX)
-        self._boxes = boxes_of(catalogue, photos)
+        self._boxes = boxes_among(catalogue, photos)
         self._ids = np.array([photo.id for photo in photos], np.int64)
         self._row_of = {photos[row].id: row for row in self._boxes.rows.tolist()}
         rows_in = defaultdict(list)

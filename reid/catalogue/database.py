@@ -103,8 +103,10 @@ CREATE TABLE fingerprints (
 );
 CREATE INDEX fingerprints_by_size ON fingerprints (width, height);
 
+-- `source` is the file that a row was read from.
 CREATE TABLE deployments (
-    camera TEXT, start TEXT, end TEXT, latitude REAL, longitude REAL, PRIMARY KEY (camera, start)
+    camera TEXT, start TEXT, end TEXT, latitude REAL, longitude REAL, source,
+    PRIMARY KEY (camera, start)
 ) WITHOUT ROWID;
 CREATE TABLE tracks (id INTEGER PRIMARY KEY, key UNIQUE, title, description);
 CREATE TABLE overlaps (a INTEGER, b INTEGER, PRIMARY KEY (a, b)) WITHOUT ROWID;

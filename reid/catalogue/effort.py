@@ -2,7 +2,7 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
@@ -12,31 +12,76 @@ from reid.catalogue.record import Catalogue, Photo
 from reid.data.dates import seconds_of, time_of
 from reid.data.places import NOWHERE, Place, as_place
 from reid.data.records import Deployment
+from reid.support.console import counted, log
 
 
 def deployments_of(catalogue: Catalogue) -> list[Deployment]:
-    rows = catalogue.database.run("SELECT * FROM deployments ORDER BY camera, start")
-    return [Deployment(readable(camera), *rest) for camera, *rest in rows]
+    return list(_sources(catalogue))
 
 
-def keep_deployments(catalogue: Catalogue, given: Sequence[Deployment]) -> None:
-    """Store them. One that overlaps a stored one of its camera is a correction of that."""
-    by_camera = defaultdict(list)
-    for one in given:
-        by_camera[one.camera].append(_span(one))
-    corrected = [
-        (storable(old.camera), old.start)
-        for old in deployments_of(catalogue)
-        if any(_overlap(_span(old), new) for new in by_camera[old.camera])
-    ]
-    catalogue.database.run_many("DELETE FROM deployments WHERE camera = ? AND start = ?", corrected)
+def keep_deployments(
+    catalogue: Catalogue,
+    given: Sequence[Deployment],
+    source: str = "",
+    cameras: Collection[str] = (),
+) -> None:
+    """Store them, in place of those that they overlap and those that the file `source` gave before.
+
+    `cameras` are those of the photos that were read with them. A file's cameras are spelled as
+    those photos spell them, so its rows for the cameras of the catalogue's other photos stay.
+    """
     # Two cameras of one station may start together. The one that ran longer is kept.
     rows = [one._replace(start=time_of(one.start), end=time_of(one.end)) for one in given]
     rows = sorted((one for one in rows if one.start and one.end), key=_span)
+    stored = _sources(catalogue)
+    corrected = _overlapping(stored, rows)
+    photographed = map(readable, catalogue.database.column("SELECT DISTINCT camera FROM photos"))
+    of_other_photos = set(photographed) - {*cameras, *(one.camera for one in rows)}
+    withdrawn = [
+        old
+        for old, its_source in stored.items()
+        if source and its_source == source and old.camera not in of_other_photos
+        if old not in corrected and old not in rows
+    ]
     catalogue.database.run_many(
-        "REPLACE INTO deployments VALUES (?, ?, ?, ?, ?)",
-        [(storable(camera), *rest) for camera, *rest in rows],
+        "DELETE FROM deployments WHERE camera = ? AND start = ?",
+        [(storable(old.camera), old.start) for old in (*corrected, *withdrawn)],
     )
+    _store(catalogue, dict.fromkeys(rows, source))
+    if withdrawn:
+        log.warning(
+            f"Dropped {counted(len(withdrawn), 'deployment')} that {source} no longer has, such as "
+            f"that of {withdrawn[0].camera} from {withdrawn[0].start}. If that is a mistake, put "
+            "the rows back, or give them in another file."
+        )
+
+
+def adopt_deployments(catalogue: Catalogue, other: Catalogue) -> None:
+    """Take those of another copy that overlap none of ours. Ours may be corrections of the rest."""
+    theirs = _sources(other)
+    disputed = _overlapping(theirs, deployments_of(catalogue))
+    _store(catalogue, {one: source for one, source in theirs.items() if one not in disputed})
+
+
+def _sources(catalogue: Catalogue) -> dict[Deployment, str]:
+    """Each stored deployment, with the file that it was read from."""
+    rows = catalogue.database.run("SELECT * FROM deployments ORDER BY camera, start")
+    return {Deployment(readable(camera), *rest): readable(file) for camera, *rest, file in rows}
+
+
+def _store(catalogue: Catalogue, sources: Mapping[Deployment, str]) -> None:
+    catalogue.database.run_many(
+        "REPLACE INTO deployments VALUES (?, ?, ?, ?, ?, ?)",
+        [(storable(camera), *rest, storable(file)) for (camera, *rest), file in sources.items()],
+    )
+
+
+def _overlapping(some: Iterable[Deployment], others: Iterable[Deployment]) -> set[Deployment]:
+    """Those of `some` that overlap one of the `others` of their camera."""
+    spans = defaultdict(list)
+    for other in others:
+        spans[other.camera].append(_span(other))
+    return {one for one in some if any(_overlap(_span(one), span) for span in spans[one.camera])}
 
 
 def _span(one: Deployment) -> tuple[float, float]:
@@ -44,7 +89,8 @@ def _span(one: Deployment) -> tuple[float, float]:
 
 
 def _overlap(a: tuple[float, float], b: tuple[float, float]) -> bool:
-    return a[0] < b[1] and b[0] < a[1]
+    """Two that start together overlap even if one is of a single day, and so has no length."""
+    return a[0] == b[0] or (a[0] < b[1] and b[0] < a[1])
 
 
 @dataclass(eq=False)

@@ -54,6 +54,14 @@ def keep(catalogue: Catalogue, arrivals: Iterable[Arrival]) -> None:
     rows = []
     for content, cut, (width, height, header, colours, sketch) in (one.entry for one in arrivals):
         rows.append((content, cut, width, height, *header, colours, sketch))
+    _store(catalogue, rows)
+
+
+def adopt(catalogue: Catalogue, other: Catalogue) -> None:
+    _store(catalogue, other.database.run("SELECT * FROM fingerprints"))
+
+
+def _store(catalogue: Catalogue, rows: Iterable[Sequence[object]]) -> None:
     sql = "INSERT OR IGNORE INTO fingerprints VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
     with catalogue.transaction():
         catalogue.database.run_many(sql, rows)

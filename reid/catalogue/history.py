@@ -1,12 +1,13 @@
 """A capture history: who was seen on which occasion, at which station, and what was left out."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 from typing import NamedTuple
 
 from reid.catalogue.effort import Effort, Station, deployments_of, last_day
-from reid.catalogue.local_days import local_times, time_zone_of
+from reid.catalogue.local_days import survey_times
 from reid.catalogue.occasions import Occasions, occasions_of
 from reid.catalogue.record import Catalogue, Photo
 from reid.data.places import NOWHERE
@@ -28,6 +29,7 @@ class History:
     captures: dict[Who, set[int]]  # The columns of the occasions on which each was seen.
     detections: set[Detection]  # Those captures whose station and its place are known.
     remarks: list[str]
+    far_off: list[Photo]  # Those that would count, but whose dates lie in no occasion.
 
     def row(self, who: Who) -> list[int]:
         return [int(column in self.captures[who]) for column in range(len(self.occasions))]
@@ -35,8 +37,9 @@ class History:
 
 @dataclass
 class _LeftOut:
-    far_off: list[Photo]  # Of all the files.
-    idle: list[Photo]  # These two only of secr's.
+    """Of the files for secr."""
+
+    idle: list[Photo]
     nowhere: list[Photo]
 
 
@@ -44,29 +47,25 @@ def history_of(catalogue: Catalogue, unit: str, photos: list[Photo]) -> History:
     """Call it in the transaction in which all the catalogue's `photos` were read."""
     groups = {group.id: (group.number, group.name) for group in catalogue.groups()}
     deployments = deployments_of(catalogue)
-    times = [photo.time for photo in photos if photo.time]
-    times += [time for one in deployments for time in (one.start, one.end)]
-    longitudes = [p.longitude for p in photos if p.longitude]
-    longitudes += [one.longitude for one in deployments if one.longitude]
-    local, remarks = local_times(times, time_zone_of(catalogue), longitudes)
+    local, remarks = survey_times(catalogue)
     days = {photo.id: local[photo.time].date() for photo in photos if photo.time in local}
-    ends: list[date] = []
+    spans: dict[str, list[tuple[date, date]]] = defaultdict(list)  # By camera.
     for one in deployments:
-        ends += local[one.start].date(), last_day(local[one.end])
-    occasions = occasions_of(unit, days.values(), ends)
-    effort = Effort(occasions, deployments, local, photos)
+        spans[one.camera].append((local[one.start].date(), last_day(local[one.end])))
 
     # An unchecked guess would be a recapture, or a new animal.
     counting = [(groups[p.group_id], p) for p in photos if p.group_id and not p.waiting]
-    history = History(occasions, effort, {}, set(), remarks)
-    left_out = _LeftOut([], [], [])
+    occasions = _occasions(unit, [photo for _, photo in counting], days, spans)
+    effort = Effort(occasions, deployments, local, photos)
+    history = History(occasions, effort, {}, set(), remarks, [])
+    left_out = _LeftOut([], [])
     for who, photo in sorted(counting, key=lambda pair: pair[0]):
         columns = history.captures.setdefault(who, set())
         if photo.id not in days:
             continue
         column, station = occasions.column(days[photo.id]), effort.station_of(photo, days[photo.id])
         if column is None:
-            left_out.far_off.append(photo)
+            history.far_off.append(photo)
             continue
         columns.add(column)
         if station is None and photo.camera:
@@ -79,16 +78,41 @@ def history_of(catalogue: Catalogue, unit: str, photos: list[Photo]) -> History:
     return history
 
 
+def _occasions(
+    unit: str,
+    counting: list[Photo],
+    days: dict[int, date],
+    spans: dict[str, list[tuple[date, date]]],
+) -> Occasions:
+    """Only the photos that count can outvote a date, unless none of them has one."""
+    seen = [(photo.camera, days[photo.id]) for photo in counting if photo.id in days]
+    deployed = {
+        day
+        for camera, day in set(seen)
+        if any(start <= day <= end for start, end in spans.get(camera, []))
+    }
+    ends = [day for own in spans.values() for span in own for day in span]
+    counted_days = [day for _, day in seen] or list(days.values())
+    return occasions_of(unit, counted_days, [*days.values(), *ends], deployed)
+
+
 def _on_photos(history: History, left_out: _LeftOut) -> Iterator[str]:
     def some(photos: list[Photo]) -> str:
         return f"{counted(len(photos), 'photo')}, such as {photos[0].path} of {photos[0].time}"
 
-    if left_out.far_off:
+    if history.far_off:
         names = history.occasions.names
         yield (
             f"The capture history runs from {names[0]} to {names[-1]}. It leaves out "
-            f"{some(left_out.far_off)}, as years away from the others. Correct such dates in a "
-            "list, or if they are right, take months or years as occasions."
+            f"{some(history.far_off)}, as years away from the others. Correct such dates in a "
+            "list. If they are right, give their camera's deployment in dataset.deployments, or "
+            "try months as occasions."
+        )
+    if history.occasions.doubtful:
+        yield (
+            f"The capture history has years of empty occasions, since some photos are dated "
+            f"{history.occasions.doubtful}. If a camera's clock was wrong, give their dates in a "
+            "list."
         )
     if left_out.idle:
         yield (

@@ -3,13 +3,14 @@
 import statistics
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime, timedelta, timezone, tzinfo
+from datetime import date, datetime, timedelta, timezone, tzinfo
 
-from reid.catalogue.record import Catalogue
+from reid.catalogue.effort import deployments_of
+from reid.catalogue.record import Catalogue, Photo
 from reid.data.dates import time_of
 from reid.data.zones import zone_named
 
-_FACT = "time_zone"
+TIME_ZONE = "time_zone"
 _SUMMER_TIME = timedelta(hours=1)
 _LONGEST_PAUSE = timedelta(hours=1)  # Within one visit. It was chosen by hand.
 _CURE = "dataset.time_zone sets another zone."
@@ -17,13 +18,32 @@ _CURE = "dataset.time_zone sets another zone."
 
 def keep_time_zone(catalogue: Catalogue, name: str | None) -> None:
     """Note `dataset.time_zone`. It holds for all photos, until another is given."""
-    if zone_named(name) and name != catalogue.database.fact(_FACT):
-        catalogue.database.set_fact(_FACT, name)
+    if zone_named(name) and name != catalogue.database.fact(TIME_ZONE):
+        catalogue.database.set_fact(TIME_ZONE, name)
         catalogue.note_change()
 
 
 def time_zone_of(catalogue: Catalogue) -> tzinfo | None:
-    return zone_named(catalogue.database.fact(_FACT))
+    return zone_named(catalogue.database.fact(TIME_ZONE))
+
+
+def survey_times(catalogue: Catalogue) -> tuple[dict[str, datetime], list[str]]:
+    """`local_times` of all the catalogue's photos and deployments."""
+    database, deployments = catalogue.database, deployments_of(catalogue)
+    times = database.column("SELECT time FROM photos WHERE time != '' ORDER BY id")
+    times += [time for one in deployments for time in (one.start, one.end)]
+    longitudes = database.column("SELECT longitude FROM photos WHERE longitude")
+    longitudes += [one.longitude for one in deployments if one.longitude]
+    return local_times(times, time_zone_of(catalogue), longitudes)
+
+
+def days_of(catalogue: Catalogue, photos: Sequence[Photo]) -> dict[int, date]:
+    """The local day of each dated photo. The others are read only if the zone must be inferred."""
+    zone = time_zone_of(catalogue)
+    local, _ = local_times([photo.time for photo in photos if photo.time], zone, [])
+    if zone is None and any(moment.tzinfo for moment in local.values()):
+        local, _ = survey_times(catalogue)
+    return {photo.id: local[photo.time].date() for photo in photos if photo.time in local}
 
 
 def local_times(

@@ -1,20 +1,21 @@
 """A capture history's occasions: every day, month or year from the first to the last."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import date
 
-# One wrong date must not add thousands of empty occasions. These were chosen by hand.
-_LONG_GAP = 1_000  # Beyond so many empty occasions, ...
-_FEW = 0.1  # ... fewer photos than this share of the main part's are taken for misdated.
-_LONGEST_GAP = 3_660  # Beyond so many, which are ten years of days, any number of them are.
+# One wrong date must not add years of empty occasions. These were chosen by hand.
+_LONG_GAP = 1_000  # So many empty days divide a survey into parts.
+_FEW = 0.1  # A part is small if it has fewer photos than this share of the main part's, ...
+_LONGEST_GAP = 3_660  # ... and far if so many days, which are ten years, lie before the next.
 
 
 @dataclass(frozen=True)
 class Occasions:
     unit: str  # day, month or year
     numbers: range  # As `_number` counts them.
+    doubtful: date | None = None  # A day years from the main part, though no deployment backs it.
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -35,30 +36,39 @@ class Occasions:
         return [_first_day(number, self.unit).isoformat()[:length] for number in self.numbers]
 
 
-def occasions_of(unit: str, photos: Iterable[date], deployments: Iterable[date]) -> Occasions:
-    """Those that span the photos' days, and the first and last days of the deployments."""
-    sizes = Counter(_number(day, unit) for day in photos)
+def occasions_of(
+    unit: str, counted: Iterable[date], others: Iterable[date], deployed: Collection[date]
+) -> Occasions:
+    """Those that span the days of the `counted` photos, but for any that seem misdated.
+
+    The `others` widen the span where they lie near it. The `deployed` days are never doubted.
+    """
+    sizes = Counter(counted)
     if not sizes:
         return Occasions(unit, range(0))
-    parts: list[list[int]] = []
-    for number in sorted({*sizes, *(_number(day, unit) for day in deployments)}):
-        if not parts or number - parts[-1][-1] > _LONG_GAP:
+    parts: list[list[date]] = []
+    for day in sorted({*sizes, *others}):
+        if not parts or (day - parts[-1][-1]).days > _LONG_GAP:
             parts.append([])
-        parts[-1].append(number)
+        parts[-1].append(day)
 
-    def size(part: list[int]) -> int:
-        return sum(sizes[number] for number in part)
+    def size(part: list[date]) -> int:
+        return sum(sizes[day] for day in part)
 
     main = max(reversed(parts), key=size)  # The later of two alike: a reset clock goes back.
-    first, last = main[0], main[-1]
-    large = [part for part in parts if size(part) >= _FEW * size(main)]
-    for part in large:
-        if 0 < part[0] - last <= _LONGEST_GAP:
-            last = part[-1]
-    for part in reversed(large):
-        if 0 < first - part[-1] <= _LONGEST_GAP:
-            first = part[0]
-    return Occasions(unit, range(first, last + 1))
+    first, last, doubtful = main[0], main[-1], None
+    at = parts.index(main)
+    for part in filter(size, [*parts[at + 1 :], *reversed(parts[:at])]):
+        if not any(day in deployed for day in part):
+            is_large = size(part) >= _FEW * size(main)
+            is_near = max(part[0] - last, first - part[-1]).days <= _LONGEST_GAP
+            # Empty months and years cost few columns, so one good sign is enough for them.
+            is_believed = (is_large and is_near) if unit == "day" else (is_large or is_near)
+            if not is_believed:
+                continue
+            doubtful = next(day for day in part if sizes[day])
+        first, last = min(first, part[0]), max(last, part[-1])
+    return Occasions(unit, range(_number(first, unit), _number(last, unit) + 1), doubtful)
 
 
 def _number(day: date, unit: str) -> int:

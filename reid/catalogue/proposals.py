@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import numpy as np
 import torch
 
-from reid.catalogue.boxes import boxes_of, is_box, proposes_twins
+from reid.catalogue.boxes import boxes_among, is_box, proposes_twins
 from reid.catalogue.decisions import Kind
 from reid.catalogue.record import Catalogue, Photo
 from reid.catalogue.tracks import clash_among, has_overlaps, subjects_of
@@ -151,7 +151,7 @@ def constraints_on(catalogue: Catalogue, photos: Sequence[Photo]) -> Constraints
     # An edit that put two photos together outranks whatever told them apart.
     apart = [(a, b) for a, b in pairs(Kind.APART) if not individuals[a] == individuals[b] >= 0]
     tracks = subjects_of(catalogue, photos).split_by(_codes([p.group_id for p in photos]))
-    boxes, sides = boxes_of(catalogue, photos), name_codes(photo.side for photo in photos)
+    boxes, sides = boxes_among(catalogue, photos), name_codes(photo.side for photo in photos)
     return build_constraints(
         tracks.tracks, tracks.together, individuals, pairs(Kind.TIE), apart, None, boxes, sides
     )[0]

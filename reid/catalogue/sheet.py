@@ -6,7 +6,7 @@ others, even in a sheet that somebody kept open while the catalogue went on.
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import get_args
 
@@ -38,14 +38,14 @@ def listing(number: int, decided: bool, name: str) -> str:
     return f"{number}|{'p' if decided else 'm'}|{name}"
 
 
-def write_sheet(catalogue: Catalogue, path: Path, first: Sequence[int] = ()) -> None:
-    """The photos `first` lead in that order, and `row` counts them. The others follow."""
+def write_sheet(catalogue: Catalogue, path: Path, row_of: Mapping[int, int] | None = None) -> None:
+    """`row_of` has the cell `row` of the photos that lead, in their order. The others follow."""
     with catalogue.transaction():
         photos = {photo.id: photo for photo in catalogue.photos()}
         groups = {group.id: group for group in catalogue.groups()}
         tied = {photo for pair in catalogue.decisions.pairs(Kind.TIE) for photo in pair}
         written = f"r{catalogue.revision}n{catalogue.unused_number}"
-    row_of = {id: row for row, id in enumerate(first)}
+    row_of = row_of or {}
     extra = ListedColumns(photos.values(), HEADER)
     rows, changed = [], []
     for photo in map(photos.__getitem__, [*row_of, *sorted(photos.keys() - row_of.keys())]):

@@ -1,8 +1,11 @@
 """Which sides the groups show. Groups with no side in common may be one individual."""
 
+import json
 from collections import Counter
 
+from reid.catalogue.decisions import Kind
 from reid.catalogue.record import Catalogue
+from reid.support.console import counted, log
 
 
 def sides_in(catalogue: Catalogue, group: str | None) -> list[str]:
@@ -13,6 +16,20 @@ def sides_in(catalogue: Catalogue, group: str | None) -> list[str]:
 def all_sides(catalogue: Catalogue) -> list[str]:
     sql = "SELECT DISTINCT side FROM photos WHERE side != '' ORDER BY side"
     return catalogue.database.column(sql)
+
+
+def set_side(catalogue: Catalogue, photo: int, side: str) -> None:
+    with catalogue.transaction():
+        catalogue.database.run("UPDATE photos SET side = ? WHERE id = ?", side, photo)
+        catalogue.note_change()
+
+
+def forget_sides(catalogue: Catalogue) -> None:
+    with catalogue.transaction():
+        if all_sides(catalogue):
+            catalogue.database.run("UPDATE photos SET side = '' WHERE side != ''")
+            catalogue.note_change()
+            log.warning("With dataset.sides=false, the catalogue forgets its photos' sides.")
 
 
 def fewest_individuals(catalogue: Catalogue) -> int:
@@ -32,6 +49,26 @@ def caution_about_count(catalogue: Catalogue) -> str:
         f"Two sides are never compared by looks, so an individual may have a group for each side "
         f"({sides}). The {groups:,} groups may come to as few as {fewest:,} once you have joined "
         "their sides."
+    )
+
+
+def caution_about_mixing(catalogue: Catalogue) -> str:
+    """That some groups have a second side for which no person or track speaks; or ""."""
+    tied = [photo for pair in catalogue.decisions.pairs(Kind.TIE) for photo in pair]
+    sql = """SELECT group_id FROM (
+            SELECT group_id, max(
+                decided OR track IS NOT NULL OR id IN (SELECT value FROM json_each(?))
+            ) AS is_backed
+            FROM photos WHERE side != '' AND +group_id IS NOT NULL GROUP BY group_id, side
+        ) GROUP BY group_id HAVING count(*) > 1 AND NOT min(is_backed)"""
+    mixed = catalogue.database.column(sql, json.dumps(tied))
+    if not mixed:
+        return ""
+    (example,) = catalogue.groups("id = ?", mixed[0])
+    return (
+        f"The proposals of {counted(len(mixed), 'group')}, such as {example.title}, mix two sides, "
+        "as they may if they were made before the sides were known. Confirm those photos or take "
+        "them out. Training on, or regroup=true, parts the groups that nobody has edited."
     )
 
 

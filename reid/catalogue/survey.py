@@ -1,7 +1,7 @@
 """A survey's results: how many photos are confirmed, its sightings and its capture history."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import tzinfo
 from operator import itemgetter
 from pathlib import Path
@@ -37,6 +37,9 @@ class Counts:
     captures_proposed: int
     captures_unchecked: int  # ... and what it leaves out.
     captures_undated: int
+    captures_far_off: int = (
+        0  # Only `counts_and_remarks` finds these. Else they are among the counted.
+    )
 
 
 def counts(catalogue: Catalogue) -> Counts:
@@ -53,6 +56,20 @@ def counts(catalogue: Catalogue) -> Counts:
     return Counts(*map(int, catalogue.database.run(sql)[0]))
 
 
+def counts_and_remarks(catalogue: Catalogue, occasion: str) -> tuple[Counts, list[str]]:
+    """Those of a capture history, with what its reader must know. This reads every photo."""
+    with catalogue.transaction():
+        found, history = counts(catalogue), history_of(catalogue, occasion, catalogue.photos())
+    confirmed = sum(photo.decided for photo in history.far_off)
+    found = replace(
+        found,
+        captures_confirmed=found.captures_confirmed - confirmed,
+        captures_proposed=found.captures_proposed - (len(history.far_off) - confirmed),
+        captures_far_off=len(history.far_off),
+    )
+    return found, history.remarks
+
+
 def account_of_captures(found: Counts) -> str:
     """What captures.csv counts and leaves out, in words."""
     dated = found.captures_confirmed + found.captures_proposed + found.captures_unchecked
@@ -66,11 +83,12 @@ def account_of_captures(found: Counts) -> str:
         text += f" It leaves out {found.captures_unchecked:,} later ones until they are confirmed."
     if found.captures_undated:
         text += f" It leaves out {found.captures_undated:,} that have no date."
+    if found.captures_far_off:
+        text += f" It leaves out {found.captures_far_off:,} dated years away from the others."
     return text
 
 
-def write_survey(catalogue: Catalogue, out: Path, occasion: str) -> list[str]:
-    """Write the tables, and return what a reader of the capture history must know."""
+def write_survey(catalogue: Catalogue, out: Path, occasion: str) -> None:
     with catalogue.transaction():
         photos = catalogue.photos()
         groups = {group.id: (group.number, group.name) for group in catalogue.groups()}
@@ -93,7 +111,6 @@ def write_survey(catalogue: Catalogue, out: Path, occasion: str) -> list[str]:
     if SECR_TRAPS in written:
         write_text(out / SECR_TRAPS, history_files.secr_traps(history))
         write_text(out / SECR_CAPTURES, history_files.secr_captures(history))
-    return history.remarks
 
 
 def files_of(history: History) -> list[str]:

@@ -139,6 +139,7 @@ def images_of_dataset(options: GroupingOptions, encoder: Encoder) -> Images:
         splits.tracking,
         sightings=splits.sightings,
         deployments=splits.deployments,
+        dataset=dataset,
         encoder=encoder,
         mend=dataset.mend,
         colour=colour,
@@ -203,7 +204,6 @@ def images_in(data: Features) -> Images:
     records = _records(data)
     paths = [str(record.source) for record in records]
     subjects = Subjects(paths, data.contents, track_codes(records), [""] * len(records))
-    subjects.boxes = boxes_of(records)
     return Images(data, records, subjects, Tracking())
 
 

@@ -3,13 +3,15 @@
 import functools
 import json
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from reid.catalogue.database import storable
 from reid.catalogue.effort import keep_deployments
-from reid.catalogue.record import Catalogue
+from reid.catalogue.enrolment import first_contents
+from reid.catalogue.record import Catalogue, Photo
 from reid.cluster import precedence
 from reid.constraints.subjects import names_of
 from reid.data.capture_tags import Tags, read_capture_tags
@@ -28,6 +30,12 @@ class _Reading(NamedTuple):
 
     stamp: int  # Of the file at that time.
     taken: Sighting
+
+
+class _Labels(NamedTuple):
+    camera: str
+    identity: str
+    side: str
 
 
 class FreshTags(NamedTuple):
@@ -54,7 +62,8 @@ def describe(
     catalogue: Catalogue, ids: list[int], images: Images, tags: dict[int, FreshTags]
 ) -> None:
     """Store what the images say of their photos. A list outranks the file's own tags."""
-    photos, identities = catalogue.photos_by_id(ids), names_of(images.records)
+    photos = catalogue.photos_by_id(ids)
+    labels = _labels(catalogue, [photos[id] for id in ids], images)
     readings = _readings(catalogue)
     seen = {
         id: Sighting(photo.time or "", *as_place(photo.latitude, photo.longitude))
@@ -73,10 +82,10 @@ def describe(
             seen[id] = precedence.after_list(seen[id], listed, tagged)
         elif before is None and tagged.time and day_of(tagged.time) != day_of(seen[id].time):
             doubtful.append(record.source.path)
-        texts = map(storable, (record.camera, identities[row]))
+        camera, identity, side = labels[row]
         cells = photos[id].details | dict(record.details)
         details = json.dumps({name: text for name, text in cells.items() if text})
-        rows.append((*texts, *seen[id], record.side or photos[id].side, details, id))
+        rows.append((storable(camera), storable(identity), *seen[id], side, details, id))
     catalogue.database.run_many(
         """UPDATE photos SET camera = ?, identity = ?, time = ?, latitude = ?, longitude = ?,
         side = ?, details_json = ? WHERE id = ?""",
@@ -84,7 +93,9 @@ def describe(
     )
     if tags:
         catalogue.database.set_fact(_TAGS_READ, json.dumps(readings))
-    keep_deployments(catalogue, images.deployments)
+    if images.deployments:
+        cameras = {record.camera for record in images.records}
+        keep_deployments(catalogue, images.deployments, _file_of_deployments(images), cameras)
     if doubtful:
         log.warning(
             f"The catalogue keeps its dates for {counted(len(doubtful), 'photo')}, such as "
@@ -92,6 +103,35 @@ def describe(
             "given them. If the tags are right, give their dates in a list."
         )
     _tell_of_undated({ids[row]: fresh.tags for row, fresh in tags.items()}, seen)
+
+
+def _labels(catalogue: Catalogue, photos: list[Photo], images: Images) -> list[_Labels]:
+    """Each row's, from its record and its photo. Silence takes nothing away.
+
+    An empty identity or side is no silence where other images have one: somebody has emptied it.
+    """
+    identities, first = names_of(images.records), first_contents(catalogue)
+    gives_identities, gives_sides = any(identities), any(one.side for one in images.records)
+    is_list = images.dataset is not None and images.dataset.name == "csv"
+    keeps_sides = images.dataset is None or images.dataset.sides
+    labels = []
+    for photo, record, identity in zip(photos, images.records, identities, strict=True):
+        is_copy = first[photo.content] != photo.content
+        if is_copy and not is_list:  # The folder that a copy was exported to is not its camera.
+            camera, identity = photo.camera or record.camera, photo.identity or identity
+            side = record.side or photo.side
+        else:
+            camera = record.camera or photo.camera
+            identity = identity if gives_identities else photo.identity
+            side = record.side if gives_sides else photo.side
+        labels.append(_Labels(camera, identity, side if keeps_sides else ""))
+    return labels
+
+
+def _file_of_deployments(images: Images) -> str:
+    if images.dataset is None:
+        return ""
+    return str(Path(images.dataset.deployments or images.dataset.root).expanduser().resolve())
 
 
 def _readings(catalogue: Catalogue) -> dict[int, _Reading]:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 
 from reid.catalogue import enrolment, fingerprints, resaved
 from reid.catalogue.database import storable
@@ -19,6 +20,7 @@ from reid.constraints.subjects import Subjects
 from reid.data.clips import describe_track, short_name
 from reid.data.records import Record, Source, Track, Tracking
 from reid.model.encoder import Encoder
+from reid.neighbours.sparse import renumber
 from reid.retrieval.collection import Images
 from reid.retrieval.embedding import embed_files
 from reid.retrieval.features import Features
@@ -73,15 +75,17 @@ def _only(images: Images, rows: list[int]) -> Images:
         whole,
         paths=[whole.paths[row] for row in rows],
         contents=whole.contents[rows],
-        tracks=whole.tracks[rows],
+        tracks=renumber(torch.from_numpy(whole.tracks[rows])).numpy(),
         names=[whole.names[row] for row in rows],
         together=[(place[a], place[b]) for a, b in whole.together if a in place and b in place],
         spans=None if whole.spans is None else whole.spans[rows],
+        held_out=frozenset(place[row] for row in whole.held_out if row in place),
         boxes=None,  # The pipeline takes these two from the catalogue.
         sides=None,
     )
     data, records = images.data.take(np.array(rows)), [images.records[row] for row in rows]
-    return dataclasses.replace(images, data=data, records=records, subjects=subjects)
+    colour = images.colour and images.colour._replace(rows=images.colour.rows[rows])
+    return dataclasses.replace(images, data=data, records=records, subjects=subjects, colour=colour)
 
 
 def _enrol_each(catalogue: Catalogue, images: Images) -> list[int]:
@@ -123,6 +127,8 @@ def _note_tracks(catalogue: Catalogue, ids: list[int], images: Images) -> None:
     """Store each photo's track and frames, and which tracks share a frame."""
     database, tracking, photos = catalogue.database, images.tracking, catalogue.photos_by_id(ids)
     tracks = [(record.camera, record.track) for record in images.records]
+    if not any(name for _, name in tracks) and (images.dataset is None or images.dataset.tracks):
+        return  # These images say nothing of tracks, as a list of dates does not.
     first_batch: dict[Track, int] = {}  # Another season's tracker may use the same numbers again.
     for track, id in zip(tracks, ids, strict=True):
         if track[1]:
@@ -201,11 +207,13 @@ def with_the_others(
 ) -> tuple[Images, list[int]]:
     """The images, followed by the catalogue's other photos that have features or can get them.
 
-    Returns the id of each row's photo too. `encoder` must be the model of the catalogue's features.
+    Each photo has one row, so a copy beside its original has none. Returns the id of each row's
+    photo too. `encoder` must be the model of the catalogue's features.
     """
     given = set(ids)
     if images and len(given) < len(ids):
-        images = _with_copies_tied(images, ids)
+        rows = own_rows(catalogue, images, ids)
+        images, ids = _only(images, rows), [ids[row] for row in rows]
     others = [photo for photo in catalogue.photos() if photo.id not in given]
     features = catalogue.features(photo.id for photo in others)
     if encoder:
@@ -224,13 +232,13 @@ def with_the_others(
     return dataclasses.replace(whole, data=dataclasses.replace(whole.data, times=times)), ids
 
 
-def _with_copies_tied(images: Images, ids: list[int]) -> Images:
-    """The rows of one photo become a track, so that nothing parts them or asks about the pair."""
-    tracks = images.subjects.tracks
-    is_tied = (np.bincount(ids)[ids] > 1) & (tracks < 0)
-    tied = tracks.copy()
-    tied[is_tied] = tracks.max() + 1 + np.unique(np.array(ids)[is_tied], return_inverse=True)[1]
-    return dataclasses.replace(images, subjects=dataclasses.replace(images.subjects, tracks=tied))
+def own_rows(catalogue: Catalogue, images: Images, ids: list[int]) -> list[int]:
+    """The rows of enrolled images, without those that are only a copy of another row's photo."""
+    photos, row_of = catalogue.photos_by_id(ids), dict[int, int]()
+    for row, (id, path) in enumerate(zip(ids, images.subjects.paths, strict=True)):
+        if id not in row_of or path == photos[id].path:
+            row_of[id] = row
+    return sorted(row_of.values())
 
 
 def _embed(catalogue: Catalogue, encoder: Encoder, photos: list[Photo]) -> dict[int, np.ndarray]:

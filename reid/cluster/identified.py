@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
+from reid.catalogue import enrolment
 from reid.catalogue.record import Catalogue, Photo
 from reid.data.camtrap import Survey, read_survey
 from reid.data.camtrap_animals import Animal
@@ -15,6 +16,7 @@ from reid.data.records import DatasetConfig
 from reid.support.console import counted, log
 from reid.support.errors import UserError, require
 from reid.support.files import CannotWrite, true_names
+from reid.web.replaced import contents_of
 
 COPY = "camtrap-dp-copy"
 
@@ -109,11 +111,21 @@ def _cells_to_write(
 
 
 def _photos(catalogue: Catalogue, survey: Survey) -> list[Photo | None]:
-    """The catalogue's photo for each of the survey's records, if it has one."""
+    """The catalogue's photo for each of the survey's records, if it has one.
+
+    A photo may go by the path of a copy, so the files that no path matches are known by contents.
+    """
     photos = [photo for photo in catalogue.photos() if not photo.missing]
     by_name = dict(zip(true_names([photo.path for photo in photos]), photos, strict=True))
-    names = true_names([str(record.source) for record in survey.listing.records])
-    return [by_name.get(name) for name in names]
+    sources = [record.source for record in survey.listing.records]
+    names = true_names([str(source) for source in sources])
+    unmatched = [one for one, name in zip(sources, names, strict=True) if name not in by_name]
+    ids = enrolment.look_up(catalogue, contents_of(unmatched))
+    by_content = {image.path: catalogue.photo(id) for image, id in ids.items()}
+    return [
+        by_name.get(name) or by_content.get(str(source))
+        for source, name in zip(sources, names, strict=True)
+    ]
 
 
 def _individual_ids(

@@ -12,10 +12,10 @@ from reid.catalogue import enrolment, survey
 from reid.catalogue.database import FILE_NAME
 from reid.catalogue.estimate import LINKED_TRACKS, estimate_of, no_estimate
 from reid.catalogue.events import id_from
-from reid.catalogue.local_days import keep_time_zone
 from reid.catalogue.merging import conflicts
 from reid.catalogue.opening import conflict_warnings, take_copies, to_go_on_with
 from reid.catalogue.record import Catalogue
+from reid.catalogue.settings import keep_settings
 from reid.cli.grouping import GroupingOptions, images_of, read_answers
 from reid.cli.sampling import links_tracks
 from reid.cluster import labelling, pipeline
@@ -93,12 +93,12 @@ def find_individuals(options: ClusterOptions) -> None:
 def _write_catalogue(options: ClusterOptions, device: torch.device) -> Summary:
     """All is done on a copy in memory, and the folder's files are replaced together at the end."""
     catalogue = to_go_on_with(options.out, options.known)
-    keep_time_zone(catalogue, options.dataset.time_zone)
+    keep_settings(catalogue, options.dataset)
     files = take_copies(catalogue, options.answers)
     began = time.perf_counter()
     images = images_of(options, device)
     seconds = {"features": time.perf_counter() - began}
-    tracking, given = images.tracking, len(images.records)
+    tracking = images.tracking
     require(
         not (options.truth or options.video)
         or (tracking.files and images.subjects.tracks.max() >= 0),
@@ -113,7 +113,7 @@ def _write_catalogue(options: ClusterOptions, device: torch.device) -> Summary:
     grouper = pipeline.Grouper(options.method, options.graph, device, cache_folder(options.dataset))
     analysis = pipeline.update(catalogue, images, grouper, regroup=regroup, files=files)
     seconds["build"] = time.perf_counter() - began
-    counts = survey.counts(catalogue)
+    counts, remarks = survey.counts_and_remarks(catalogue, options.occasion)
     if max(analysis.ids) < first_new_id and not regroup:
         log.info("No photo is new, so the model moves none. regroup=true would let it.")
     if counts.captures_undated < counts.confirmed + counts.proposed:
@@ -121,18 +121,18 @@ def _write_catalogue(options: ClusterOptions, device: torch.device) -> Summary:
 
     graph, unsettled = analysis.constrained(), conflicts(catalogue)
     summary = _summary(options, analysis.figures(graph, counts), graph, analysis.images, seconds)
-    summary |= _estimate(options, analysis, given)
+    summary |= _estimate(options, analysis)
     summary["conflicts"] = [{"theirs": one.theirs, "ours": one.ours} for one in unsettled]
-    summary["warnings"] = analysis.warnings + conflict_warnings(unsettled)
+    summary["warnings"] = analysis.warnings + conflict_warnings(unsettled) + remarks
     with staged(options.out) as scratch:
-        write_tables(scratch, analysis, given, options.occasion)
+        write_tables(scratch, analysis, images, options.occasion)
         summary["warnings"] += write_identified(catalogue, options.dataset, scratch, options.out)
         if truths:
             summary |= scores_of(scratch, truths, tracking)
         if options.video:
             write_videos(scratch, tracking)
         if _wants_page(options, images) or (options.out / CATALOGUE_PAGE).exists():
-            just_read = set(analysis.ids[:given])
+            just_read = set(analysis.given)
             note_replaced(catalogue, [p for p in catalogue.photos() if p.id not in just_read])
             write_catalogue_page(scratch, catalogue, summary, analysis.upright)
         write_json(scratch / SUMMARY, summary)
@@ -143,11 +143,11 @@ def _write_catalogue(options: ClusterOptions, device: torch.device) -> Summary:
     return summary
 
 
-def _estimate(options: ClusterOptions, analysis: pipeline.Analysis, given: int) -> Summary:
+def _estimate(options: ClusterOptions, analysis: pipeline.Analysis) -> Summary:
     if links_tracks(analysis.images):
         return no_estimate(LINKED_TRACKS)
     figures = estimate_of(analysis.sample(options.method))
-    if figures["answers_needed"] and given < len(analysis.ids):
+    if figures["answers_needed"] and len(set(analysis.given)) < len(analysis.ids):
         figures["estimate_note"] += (
             " Use the app's Review, since reid.review does not see the catalogue's earlier photos."
         )

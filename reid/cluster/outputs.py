@@ -6,33 +6,34 @@ import numpy as np
 
 from reid.catalogue.sheet import SHEET, write_sheet
 from reid.catalogue.survey import write_survey
+from reid.cluster.enrolling import own_rows
 from reid.cluster.pipeline import Analysis
 from reid.cluster.tracks import refuse_clashes, write_pieces
 from reid.constraints.answers import content_text
 from reid.methods.base import Targets
 from reid.methods.groupings import Positives
 from reid.pages.positives import write_positives
+from reid.retrieval.collection import Images
 from reid.retrieval.features import Features, save_arrays
-from reid.support.console import log
 from reid.support.sheets import write_csv
 
 TARGETS = "targets.npz"
 
 
-def write_tables(out: Path, analysis: Analysis, given: int, occasion: str) -> None:
-    """A catalogue's tables. The first `given` rows of the analysis are the command's own images."""
-    catalogue, images, numbers = analysis.catalogue, analysis.images, analysis.numbers()
-    refuse_clashes(images, numbers)
-    arrays = {"labels": numbers[:given]}
+def write_tables(out: Path, analysis: Analysis, images: Images, occasion: str) -> None:
+    """A catalogue's tables. `images` are the command's own."""
+    catalogue, numbers = analysis.catalogue, analysis.numbers(analysis.given)
+    refuse_clashes(analysis.images, analysis.numbers())
+    arrays = {"labels": numbers}
     if images.data.paths is not None:
-        arrays["paths"] = images.data.paths[:given]
+        arrays["paths"] = images.data.paths
     save_arrays(out / TARGETS, arrays)
-    if any(record.track for record in images.records[:given]):
+    if any(record.track for record in images.records):
         # This may use up numbers, and the sheet notes the first that is unused, so it goes first.
-        write_pieces(out, images, numbers[:given], catalogue)
-    write_sheet(catalogue, out / SHEET, first=analysis.ids[:given])
-    for remark in write_survey(catalogue, out, occasion):
-        log.warning(remark)
+        write_pieces(out, images, numbers, catalogue)
+    rows = {analysis.given[row]: row for row in own_rows(catalogue, images, analysis.given)}
+    write_sheet(catalogue, out / SHEET, rows)
+    write_survey(catalogue, out, occasion)
 
 
 def write_targets(out: Path, targets: Targets, data: Features, with_page: bool) -> None:

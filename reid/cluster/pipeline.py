@@ -61,6 +61,8 @@ class Analysis:
     graph: Graph  # Without constraints.
     upright: bool | None  # How marks are matched; None where they are not used.
     answer_warnings: list[str]  # About the listed names and the files of answers.
+    # The photo of each given image. A copy beside its original is here, but is no row.
+    given: list[int] = dataclasses.field(default_factory=list)
     method_warnings: list[str] = dataclasses.field(default_factory=list)
     targets: Targets | None = None  # The method's, if it was asked.
     own: Tensor | None = None  # The method's groups without constraints, once they were needed.
@@ -71,15 +73,16 @@ class Analysis:
         with self.catalogue.transaction():
             cautions = [
                 boxes.caution_about(self.catalogue, self.catalogue.photos(boxes.IS_BOX)),
+                sides.caution_about_mixing(self.catalogue),
                 sides.caution_about_count(self.catalogue),
             ]
         return self.answer_warnings + self.method_warnings + list(filter(None, cautions))
 
-    def numbers(self) -> np.ndarray:
-        """The number of each row's group as it is now, or −1."""
+    def numbers(self, photos: Sequence[int] | None = None) -> np.ndarray:
+        """The number of each row's group as it is now, or −1; or that of each of these photos."""
         sql = "SELECT photos.id, number FROM photos JOIN groups ON groups.id = group_id"
         number_of = dict(self.catalogue.database.run(sql))
-        return np.array([number_of.get(id, -1) for id in self.ids], np.int64)
+        return np.array([number_of.get(id, -1) for id in photos or self.ids], np.int64)
 
     def constrained(
         self, subjects: Subjects | None = None, fixed: np.ndarray | None = None
@@ -141,6 +144,7 @@ def counted_figures(counts: survey.Counts) -> dict[str, Any]:
             "proposed": counts.captures_proposed,
             "left_out_unchecked": counts.captures_unchecked,
             "left_out_undated": counts.captures_undated,
+            "left_out_far_off": counts.captures_far_off,
         },
     }
 
@@ -163,21 +167,19 @@ def update(
     The slow parts do not lock the catalogue, so people can go on editing.
     """
     respell_boxes(catalogue)
-    ids, warnings = [], []
+    given, warnings = [], []
     if images:
-        ids, encoder = enrol(catalogue, images), encoder or images.encoder
-        if any(record.source.box for record in images.records):
-            catalogue.database.set_fact(boxes.BOXES_APART, images.subjects.boxes is not None)
+        given, encoder = enrol(catalogue, images), encoder or images.encoder
         if names := _listed_names(catalogue, images.subjects):
             warnings += take_answers(catalogue, names, "the list")
     warnings += take_files(catalogue, files)
-    images, ids = with_the_others(catalogue, images, ids, encoder)
+    images, ids = with_the_others(catalogue, images, given, encoder)
     require(ids, "None of the catalogue's photos can be read. Name the folder where they are now.")
     images = _with_boxes_and_sides(catalogue, images, ids)
 
     graph = graph_of(images.data, grouper.graph, grouper.device, None, grouper.cache)
     upright = None if graph.marks is None else grouper.graph.upright
-    analysis = Analysis(catalogue, ids, images, graph, upright, warnings)
+    analysis = Analysis(catalogue, ids, images, graph, upright, warnings, given)
     _propose(analysis, grouper.method, regroup)
     _note_how_typical(analysis)
     return analysis
@@ -189,7 +191,7 @@ def _with_boxes_and_sides(catalogue: Catalogue, images: Images, ids: list[int]) 
     photos = [by_id[id] for id in ids]
     subjects = dataclasses.replace(
         images.subjects,
-        boxes=boxes.boxes_of(catalogue, photos),
+        boxes=boxes.boxes_among(catalogue, photos),
         sides=name_codes(photo.side for photo in photos),
     )
     data = dataclasses.replace(images.data, sides=np.array([photo.side for photo in photos], str))

@@ -12,7 +12,6 @@ from torch.nn import functional as F
 from reid.neighbours.approximate import SAMPLE, search_approximate
 from reid.neighbours.backends import choose_backend
 from reid.neighbours.exact import Problem, search_exact
-from reid.neighbours.sides import split_by_side
 from reid.neighbours.sparse import members_of
 from reid.neighbours.torch_backend import TorchBackend
 from reid.support.devices import settled_clock
@@ -112,12 +111,10 @@ class Search:
         problem = Problem(queries, features, groups=None, k=k - 1, signs=signs)
         return self_first(self._run_by_side(problem, sides))
 
-    def within(
-        self, features: Tensor, groups: Tensor, k: int, sides: Tensor | None = None
-    ) -> Neighbours:
+    def within(self, features: Tensor, groups: Tensor, k: int) -> Neighbours:
         """Each row itself, then its k − 1 nearest in its own group."""
         problem = Problem(features, features, groups=None, k=k - 1)
-        return self_first(self._run_in_parts(problem, split_by_side(groups, sides)))
+        return self_first(self._run_in_parts(problem, groups))
 
     def across(
         self, features: Tensor, groups: Tensor, k: int, sides: Tensor | None = None

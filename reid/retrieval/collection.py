@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from reid.constraints.subjects import Subjects
-from reid.data.records import Deployment, Record, Sighting, Tracking
+from reid.data.records import DatasetConfig, Deployment, Record, Sighting, Tracking
 from reid.graph.assembly import Colour
 from reid.model.encoder import Encoder
 from reid.retrieval.features import Features
@@ -19,6 +19,7 @@ class Images:
     tracking: Tracking
     sightings: dict[str, Sighting] = field(default_factory=dict)  # By path.
     deployments: list[Deployment] = field(default_factory=list)
+    dataset: DatasetConfig | None = None  # How they were read, if not from a feature file.
     encoder: Encoder | None = None  # The run's model, if the features came from a run.
     mend: bool = False  # Whether the tracks are to be cut and linked.
     colour: Colour | None = None  # Helps to link tracks. It has no rows for earlier seasons.

@@ -176,6 +176,6 @@ def write_csv(path: Path, header: Sequence[str], body: Iterable[Sequence[object]
         scratch.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file,
     ):
         writer = csv.writer(file)
-        writer.writerow(header)
+        writer.writerow(map(guard, header))
         for row in body:
             writer.writerow([guard(cell) if isinstance(cell, str) else cell for cell in row])

@@ -24,7 +24,7 @@ from reid.training.table import Check, TableMaker
 # SpCL's published numbers.
 TEMPERATURE = 0.05
 MOMENTUM = 0.2
-INSTANCES = 4  # The images of one identity that stand together in a batch.
+INSTANCES = 4  # The images of one class that stand together in a batch.
 
 
 def classes_of(labelled: LabelledSet) -> np.ndarray:
@@ -42,9 +42,9 @@ def proxies_of(labelled: LabelledSet) -> Targets:
     return with_proxies(Targets(classes), cameras)
 
 
-def source_loss(features: Tensor, identities: Tensor, rows: Tensor, owners: Tensor) -> Tensor:
-    """Each image against all the rows, of which those that its identity owns are positive."""
-    positive = identities[:, None] == owners
+def source_loss(features: Tensor, classes: Tensor, rows: Tensor, owners: Tensor) -> Tensor:
+    """Each image against all the rows, of which those that its class owns are positive."""
+    positive = classes[:, None] == owners
     return contrast(features @ rows.T / TEMPERATURE, positive, ~positive)
 
 
@@ -75,7 +75,7 @@ class SourceDomain:
         proxies = proxies_of(labelled)
         self.images, self.slots = labelled.images, proxies.slots.numpy()
         self.statistics = statistics  # BatchNorm's, as one vector. A step moves it in place.
-        self.identities = upload(classes_of(labelled), statistics.device)
+        self.classes = upload(classes_of(labelled), statistics.device)
         self.owners = proxies.extras["cluster"].to(statistics.device)  # Each row's class.
 
     def batch(self, step: int) -> np.ndarray:

@@ -66,7 +66,9 @@ class Trainer:
             objective = objective_of(method, encoder, settings.train.teacher)
         self.objective = objective.to(encoder.device)
         of_tables = objective.table_encoder
-        # A source adds a batch to each step, and its images to each refresh.
+        # A source adds a batch to each step, and its images to each refresh. The lag counts steps,
+        # so it depends on the images for each batch of a step: the mean size of the sets. Small
+        # sources are not relied on to shorten it.
         sizes = [len(images), *(len(one.images) for one in labelled_sets)]
         to_encode = max(len(images), sum(sizes) // len(sizes))
         self.settings = settings = _with_lag(settings, method, encoder, to_encode, of_tables)
@@ -167,8 +169,8 @@ class Trainer:
         source = self.sources[number]
 
         def criterion(features: Tensor, images: Tensor) -> Tensor:
-            identities = source.identities[images]
-            return self._source_loss(features, identities, source.memory.rows, source.owners)
+            classes = source.classes[images]
+            return self._source_loss(features, classes, source.memory.rows, source.owners)
 
         batch, stream = source.batch(self.step), f"augment source {number}"
         passes = self._passes(source.images, batch, ("augmented",), stream)

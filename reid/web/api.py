@@ -17,7 +17,7 @@ from reid.catalogue.events import Edit, Refused
 from reid.catalogue.questions import Question
 from reid.catalogue.ranking import Ranker
 from reid.catalogue.record import Catalogue, Photo
-from reid.catalogue.sides import all_sides
+from reid.catalogue.sides import all_sides, set_side
 from reid.data.records import Source
 from reid.data.store import stamp_of
 from reid.pages.pictures import rings_of
@@ -264,7 +264,7 @@ def _add_who(routes: flask.Blueprint, host: Host, uploads: _Uploads) -> None:
     def ranking(token: str) -> Json:
         upload = uploads[token]
         photo = None if upload.photo is None else host.catalogue.photo(upload.photo)
-        side = (photo and photo.side) or _side(host.catalogue)
+        side = photo.side if photo else _side(host.catalogue)
         found = upload.ranker.for_image(upload.path, upload.feature, side=side)
         return views.comparison(host.catalogue, photo, found)
 
@@ -282,6 +282,13 @@ def _add_who(routes: flask.Blueprint, host: Host, uploads: _Uploads) -> None:
         uploads.remember(replace(upload, photo=photo))
         return {"words": _place_new_photo(host.catalogue, photo, side, edit)}
 
+    @routes.post("/api/who/<token>/side")
+    def correct_side(token: str) -> Json:
+        """Give another side, or none, to an upload that the catalogue has."""
+        photo = _photo(host.catalogue, uploads[token].photo)
+        set_side(host.catalogue, photo.id, _side(host.catalogue))
+        return {}
+
 
 def _side(catalogue: Catalogue) -> str:
     """The side that the person says an upload shows, if they do."""
@@ -292,11 +299,12 @@ def _side(catalogue: Catalogue) -> str:
 
 
 def _place_new_photo(catalogue: Catalogue, id: int, side: str, edit: Edit) -> str:
-    catalogue.database.run("UPDATE photos SET side = ? WHERE id = ? AND side = ''", side, id)
     with catalogue.transaction():
         photo = catalogue.photo(id)
         if photo.decided:
             raise Refused("Somebody has placed this photo since it was shown.")
+        if side:
+            set_side(catalogue, id, side)
         try:
             return admission.submit(catalogue, replace(edit, photos=[photo.seen(), *edit.photos]))
         except Refused as refusal:  # Adding takes a moment, in which somebody may have edited.

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from reid.catalogue.answer_files import COLUMNS
-from reid.catalogue.boxes import boxes_of
+from reid.catalogue.boxes import boxes_among
 from reid.catalogue.decisions import Kind
 from reid.catalogue.events import id_from
 from reid.catalogue.opening import CATALOGUE
@@ -61,7 +61,7 @@ def catalogue_data(catalogue: Catalogue) -> Json:
     """What static/local_catalogue.js starts from."""
     photos, decisions = catalogue.photos(), catalogue.decisions
     copy = copy_for_page(catalogue)
-    shown = views.photos(catalogue, photos)
+    shown = views.with_days(catalogue, photos)
     return {
         "key": id_from("catalogue", copy),  # Under which the browser keeps this page's events.
         "columns": COLUMNS,
@@ -85,7 +85,7 @@ def catalogue_data(catalogue: Catalogue) -> Json:
 
 
 def _boxes(catalogue: Catalogue, photos: Sequence[Photo]) -> Json:
-    boxes = boxes_of(catalogue, photos)
+    boxes = boxes_among(catalogue, photos)
     by_photo = {
         photos[row].id: {"picture": int(boxes.photos[row]), "edges": boxes.edges[row].tolist()}
         for row in boxes.rows.tolist()

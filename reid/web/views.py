@@ -1,6 +1,7 @@
 """The catalogue as the JSON that pages read. static/types.js describes each shape.
 
-Every function here costs what it returns, whatever the size of the catalogue.
+Every function here costs what it returns, whatever the size of the catalogue. Only
+`with_days` may read all the times.
 """
 
 import json
@@ -11,6 +12,7 @@ from typing import Any
 from reid.catalogue import boxes, log, merging, sheet, survey
 from reid.catalogue.database import readable
 from reid.catalogue.events import Edit, Event, Verdict, id_from, photos_of, to_plain
+from reid.catalogue.local_days import days_of
 from reid.catalogue.questions import Question
 from reid.catalogue.ranking import Candidate
 from reid.catalogue.record import Catalogue, Group, Photo
@@ -43,6 +45,12 @@ def photos(catalogue: Catalogue, some: Sequence[Photo]) -> list[Json]:
     rows = catalogue.database.run(sql, json.dumps(list({photo.track for photo in some})))
     titles = {id: text(readable(title)) for id, title in rows}
     return [_photo(photo, titles) for photo in some]
+
+
+def with_days(catalogue: Catalogue, some: Sequence[Photo]) -> list[Json]:
+    """As `photos`, and each dated one has the day on which the capture history counts it."""
+    days, shown = days_of(catalogue, some), photos(catalogue, some)
+    return [one | {"day": str(days[one["id"]])} if one["id"] in days else one for one in shown]
 
 
 def _photo(photo: Photo, track_titles: dict[int, str]) -> Json:
@@ -136,7 +144,7 @@ def individual(catalogue: Catalogue, id: str, count: int) -> Json:
         members.sort(key=lambda photo: (not photo.waiting, -photo.typical, photo.id))
         return {
             "group": group(catalogue, found, members[:count]),
-            "dated": photos(catalogue, [photo for photo in members if photo.time]),
+            "dated": with_days(catalogue, [photo for photo in members if photo.time]),
             "described": photos(catalogue, [photo for photo in members if photo.details]),
             "canBeCompared": can_be_compared(catalogue, found.id),
             "caution": boxes.caution_about(catalogue, members),

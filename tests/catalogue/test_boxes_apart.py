@@ -14,7 +14,9 @@ from reid.cli.config import create_method
 from reid.cli.grouping import images_in
 from reid.cli.launch import compose
 from reid.cluster import pipeline
-from reid.constraints.answers import Answer
+from reid.cluster.enrolling import _only, enrol
+from reid.cluster.outputs import write_tables
+from reid.constraints.answers import Answer, content_text
 from reid.constraints.applying import apply_constraints, satisfies_constraints
 from reid.constraints.boxes import Boxes
 from reid.constraints.units import build_constraints, on_tracks
@@ -23,6 +25,7 @@ from reid.graph.settings import GraphConfig
 from reid.retrieval.features import Features
 from reid.support.typed import typed
 from tests.catalogue.making import answer, group_by, numbers, put, undo
+from tests.helpers import read_csv
 
 HERE, THERE = (0, 0, 100, 100), (200, 0, 100, 100)
 
@@ -145,8 +148,25 @@ def test_a_published_recipe_goes_without_the_rule():
     ]["boxes_apart"]
 
 
-def test_the_rule_can_be_switched_off():
+def test_the_rule_can_be_switched_off(tmp_path):
     catalogue = twins()
     catalogue.database.set_fact(boxes.BOXES_APART, False)
     group_by(catalogue, [0] * 7)
     assert len(set(numbers(catalogue))) == 1
+    more = embedded([Source(f"/n{at}.jpg", HERE) for at in range(12)], [0] * 6 + [1] * 6)
+    pipeline.update(catalogue, more, toy_grouper(tmp_path))
+    assert not catalogue.database.fact(boxes.BOXES_APART)
+
+
+def test_a_copy_beside_an_unplaced_photo_makes_no_individual(tmp_path):
+    catalogue, grouper = new_catalogue(), toy_grouper(tmp_path)
+    images = embedded([Source(f"/{at}.jpg") for at in range(26)], [*range(4)] * 6 + [9, 9])
+    images.subjects.contents = np.arange(26) + 1
+    enrol(catalogue, _only(images, list(range(25))))
+    enrolment.note_same_picture(catalogue, [(content_text(26), content_text(25))])
+    analysis = pipeline.update(catalogue, images, grouper)
+    assert analysis.ids == list(range(25)) and catalogue.photo(24).group_id is None
+
+    write_tables(tmp_path, analysis, images, "day")
+    assert np.load(tmp_path / "targets.npz")["labels"][24:].tolist() == [-1, -1]
+    assert [row["row"] for row in read_csv(tmp_path / "clusters.csv")] == [*map(str, range(25))]

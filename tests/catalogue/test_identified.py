@@ -18,6 +18,7 @@ from reid.catalogue.opening import new_catalogue
 from reid.cluster.identified import COPY, write_identified
 from reid.data.camtrap_copy import _with_individuals
 from reid.support.delimited import Row, Sheet
+from reid.web.replaced import contents_of
 from tests.catalogue.making import group_by, put
 from tests.data.packages import HUMAN, LEFT, MACHINE, RIGHT, Package, found
 from tests.helpers import read_csv, read_json, succeed
@@ -54,6 +55,17 @@ def files_in(folder):
 def assert_valid(folder):
     report = frictionless.validate(str(folder / "datapackage.json"))
     assert report.valid and len(report.tasks) == 3, report.flatten(["message"])
+
+
+def test_a_photo_that_goes_by_the_path_of_its_copy_gets_its_individual(package, tmp_path):
+    catalogue, (record,) = new_catalogue(), package.write().read().records
+    ((_, content),) = contents_of([record.source])
+    enrolment.add(catalogue, [enrolment.Image(str(tmp_path / "copy.jpg"), f"h{1:016x}")])
+    enrolment.note_same_picture(catalogue, [(f"h{1:016x}", content)])
+    group_by(catalogue, [0])
+    put(catalogue, [0], None, name="Bo")
+    assert write_identified(catalogue, package.dataset(), tmp_path) == []
+    assert read_csv(tmp_path / COPY / "observations.csv")[0]["individualID"] == "Bo"
 
 
 def test_only_confirmed_cells_change_and_frictionless_agrees(package):

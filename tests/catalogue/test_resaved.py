@@ -122,11 +122,22 @@ def test_a_copy_beside_its_original_is_no_second_photo(catalogue, bramble, tmp_p
         assert enrol(catalogue, images) == [0, 0, 1]
     assert [os.path.basename(photo.path) for photo in catalogue.photos()] == ["a.jpg", "b.jpg"]
     assert catalogue.photo(0).time == "2025-03-01T12:00:00"
-    assert with_the_others(catalogue, images, [0, 0, 1], None)[0].subjects.tracks.tolist() == [
-        0,
-        0,
-        -1,
+    assert with_the_others(catalogue, images, [0, 0, 1], None)[0].subjects.paths == [
+        photo.path for photo in catalogue.photos()
     ]
+
+
+def test_a_copy_keeps_the_camera_and_the_identity(catalogue, tmp_path):
+    def read_as(path, **labels):
+        images = images_of(path)
+        images.records = [images.records[0]._replace(**labels)]
+        photo = catalogue.photo(*enrol(catalogue, images))
+        return photo.id, photo.camera, photo.identity
+
+    original = save(tmp_path / "a.jpg", scene())
+    read_as(original, camera="ford", identity="Bo")
+    copy = save_again(original, tmp_path / "copy.jpg")
+    assert read_as(copy) == read_as(copy, camera="exports", identity="x") == (0, "ford", "Bo")
 
 
 @pytest.mark.parametrize("upright", [True, False])

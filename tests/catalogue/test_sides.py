@@ -3,8 +3,11 @@
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 import torch
+from PIL import Image
 
+from reid.app import runs
 from reid.catalogue import sides
 from reid.catalogue.opening import new_catalogue
 from reid.catalogue.questions import QuestionChooser
@@ -17,6 +20,7 @@ from reid.neighbours.backends import choose_backend
 from reid.neighbours.search import Search
 from tests.catalogue.making import answer, made, put
 from tests.catalogue.test_boxes_apart import embedded, toy_grouper
+from tests.data.tools import read
 
 SIDES = ["left"] * 6 + ["right"] * 6
 
@@ -51,6 +55,28 @@ def test_candidates_show_the_same_side_and_a_joined_individual_has_both():
 
     answer(catalogue, 3, 9, "same")
     assert sides.fewest_individuals(catalogue) == 2 and not sides.caution_about_count(catalogue)
+
+
+def test_proposals_that_mix_sides_are_named_until_a_person_vouches_for_them():
+    catalogue, _ = with_sides()
+    assert not sides.caution_about_mixing(catalogue)
+    sides.set_side(catalogue, 1, "right")
+    assert "of 1 group, such as Group 0" in sides.caution_about_mixing(catalogue)
+    put(catalogue, [0, 1], beside=0)
+    assert not sides.caution_about_mixing(catalogue)
+    sides.forget_sides(catalogue)
+    assert not sides.all_sides(catalogue)
+
+
+@pytest.mark.parametrize("shown", [["left", "", "right"], ["", "", ""]])
+def test_training_on_reads_the_sides(tmp_path, shown):
+    photos = made().photos()[:3]
+    for photo, side in zip(photos, shown, strict=True):
+        photo.path, photo.side = str(tmp_path / f"{photo.id}.png"), side
+        Image.new("RGB", (8, 8), photo.id).save(photo.path)
+    runs._write_listing(tmp_path / "photos.csv", photos, were_mended=False)
+    listing = read("csv", tmp_path / "photos.csv")
+    assert [record.side for record in listing.records] == shown and not listing.findings
 
 
 def test_a_joined_individual_stays_one_and_takes_new_photos_of_either_side(tmp_path):

@@ -2,6 +2,7 @@
 
 import csv
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,13 +13,16 @@ from reid.catalogue.effort import deployments_of, keep_deployments
 from reid.catalogue.history import history_of
 from reid.catalogue.history_files import metres_from
 from reid.catalogue.local_days import keep_time_zone
+from reid.catalogue.merging import merge
 from reid.catalogue.opening import new_catalogue
+from reid.catalogue.settings import keep_settings
 from reid.cli.grouping import images_in
 from reid.cluster.enrolling import enrol
 from reid.data.records import Deployment, Record, Sighting, Source
 from reid.data.sightings import UNREAD
 from reid.retrieval.features import Features
 from reid.support.errors import UserError
+from reid.web import views
 from tests.data.test_capture_tags import FIX, ISO, TAG, TAKEN, tagged
 
 
@@ -76,8 +80,36 @@ def test_a_date_far_from_all_others_is_named_and_adds_no_columns():
         catalogue = seen(wrong, *["2025-03-01"] * 11)
         assert history(catalogue) == {"2025-03-01": 1}
         assert f"1 photo, such as /photos/0.jpg of {wrong}" in remarks(catalogue)
-        assert sum(history(catalogue, "year").values()) == 2
+        assert len(history(catalogue, "year")) == (6 if wrong == "2020-01-01" else 1)
+        summary = exports.summary_of(catalogue, {}, "day")
+        assert (summary["captures"]["proposed"], summary["captures"]["left_out_far_off"]) == (11, 1)
+        assert wrong in summary["warnings"][0]
+        assert "and 11 of the first" in exports.account_at(catalogue, catalogue.revision)
+        assert wrong in exports.summary_of(catalogue, {}, "year")["warnings"][0]
     assert days_seen(seen("2020-01-01", "2025-03-01")) == ["2020-01-01", "2025-03-01"]
+
+
+def test_a_small_season_in_its_own_deployment_is_kept():
+    days = ["2021-03-01", *["2025-03-01"] * 11]
+    spans = [Deployment("a", day, day) for day in days[:2]]
+    catalogue = seen(*days, cameras="a" * 12, deployments=spans)
+    assert days_seen(catalogue) == days[:2] and "years" not in remarks(catalogue)
+    assert days_seen(seen(*days, cameras="b" + "a" * 11, deployments=spans)) == days[1:2]
+
+
+def test_an_unchecked_folder_pushes_no_season_out():
+    catalogue = seen("2021-03-01")
+    later = [Record(Source(f"/photos/{at}.jpg")) for at in range(20)]
+    ids = enrol(catalogue, images_of(later, [Sighting(), *[Sighting("2025-03-01")] * 19]))
+    catalogue.propose(dict.fromkeys(ids, "g"))
+    assert history(catalogue) == {"2021-03-01": 1}
+
+
+def test_a_page_shows_the_day_that_the_history_counts():
+    catalogue = seen("2025-03-05T06:00:00+10:00", "2025-03-04T20:00:01+00:00")
+    assert [one["day"] for one in views.with_days(catalogue, [catalogue.photo(1)])] == [
+        "2025-03-05"
+    ]
 
 
 def test_occasions_are_local_days():
@@ -144,6 +176,55 @@ def test_a_corrected_deployment_replaces_the_old_and_a_later_one_joins_it():
     keep_deployments(catalogue, [corrected])
     keep_deployments(catalogue, [later])
     assert deployments_of(catalogue) == [corrected, later]
+
+
+def test_a_file_that_is_read_again_replaces_its_deployments():
+    catalogue = seen("2025-03-02", "2024-03-02", cameras=["a", "2024/a"])
+    right, earlier, elsewhere = (
+        Deployment(c, "2025-03-01", "2025-03-09") for c in ("a", "2024/a", "b")
+    )
+    mistyped = [Deployment("a", "2052-03-01", "2052-03-09"), right._replace(camera="aa")]
+    keep_deployments(catalogue, [elsewhere], "other.csv")
+    keep_deployments(catalogue, [*mistyped, earlier], "cameras.csv")
+    keep_deployments(catalogue, [right], "cameras.csv", cameras=["a"])
+    assert deployments_of(catalogue) == [earlier, right, elsewhere]
+
+
+def test_a_merge_brings_settings_and_no_deployment_that_was_corrected():
+    wrong, other = (Deployment(camera, "2025-02-01", "2025-03-09") for camera in "ab")
+    theirs, ours = seen("2025-03-02", deployments=[wrong, other]), new_catalogue()
+    keep_settings(theirs, SimpleNamespace(time_zone="+03:00", boxes_apart=False))
+    corrected = wrong._replace(start="2025-03-01")
+    keep_deployments(ours, [corrected])
+    merge(ours, theirs)
+    assert deployments_of(ours) == [corrected, other]
+    assert [ours.database.fact(name) for name in ("time_zone", "boxes_apart")] == ["+03:00", False]
+
+
+def test_a_list_of_dates_takes_nothing_away_but_an_emptied_side_goes():
+    catalogue, bare = new_catalogue(), [Record(Source(f"/{at}.jpg")) for at in range(2)]
+    full = [one._replace(identity="Bo", camera="a", track="7", side="left") for one in bare]
+
+    def after(records, dataset=None):
+        images = images_of(records)
+        images.dataset = dataset
+        photo = catalogue.photo(enrol(catalogue, images)[0])
+        return photo.identity, photo.camera, photo.track, photo.side
+
+    assert after(full) == after(bare) == ("Bo", "a", 1, "left")
+    assert after([full[0]._replace(side=""), full[1]]) == ("Bo", "a", 1, "")
+    after(full)
+    assert after(bare, SimpleNamespace(name="csv", sides=False, tracks=False)) == (
+        "Bo",
+        "a",
+        None,
+        "",
+    )
+
+
+def test_a_column_name_is_no_formula():
+    (row,) = table(seen("2025-03-01", details=(("=1+1", "x"),)), "sightings.csv")
+    assert row["'=1+1"] == "x"
 
 
 def test_sightings_have_the_users_own_columns_as_text():

@@ -70,3 +70,10 @@ def test_an_upload_is_compared_with_the_side_that_it_shows(host):
     assert client.post(f"{address}?side=up", json=edit).status_code == 400
     assert client.post(f"{address}?side=left", json=edit).status_code == 200
     assert host.catalogue.photo(25).side == "left"
+    assert client.post(f"{address}/side?side=right").status_code == 200
+    assert host.catalogue.photo(25).side == "right"
+
+    client.post(f"{address}/side")
+    again = edit | {"id": "c" * 20, "group": "d" * 20}
+    assert client.post(f"{address}?side=left", json=again).status_code == 409
+    assert host.catalogue.photo(25).side == ""

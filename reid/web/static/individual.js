@@ -177,7 +177,7 @@ function soft(words) {
 /** A line through time with a dot for each day, and the days as a table. @param {Photo[]} dated */
 function sightings(dated) {
   if (!dated.length) return [soft("Its photos have no dates.")];
-  const byDay = Map.groupBy(dated, (photo) => photo.time?.slice(0, 10) ?? "");
+  const byDay = Map.groupBy(dated, (photo) => photo.day ?? photo.time?.slice(0, 10) ?? "");
   const days = [...byDay].sort(([a], [b]) => a.localeCompare(b));
   const [first, last] = [days[0][0], days[days.length - 1][0]];
   const length = Date.parse(last) - Date.parse(first);

@@ -9,6 +9,7 @@
  * @property {boolean} decided Whether a person put it where it is.
  * @property {number} batch 0 for the first folder.
  * @property {string} [time]
+ * @property {string} [day] The survey's local day, where sightings are listed.
  * @property {string} [camera]
  * @property {string} [identity]
  * @property {string} [side]

@@ -15,20 +15,27 @@ export function startWhoPage() {
   const view = new ComparisonView(shell);
   const chooser = byId("file", HTMLInputElement);
   const side = byId("side", HTMLSelectElement);
-  side.onchange = () => {
-    place.write({ ...Object.fromEntries(place.read()), side: side.value });
-    shell.redraw();
-  };
 
   /** The side that the person has chosen for this photo, as part of an address. */
   const chosenSide = () => new URLSearchParams({ side: place.read().get("side") ?? "" });
 
-  /** Only a photo whose side is not listed needs the choice. @param {string[]} sides */
-  function offerSides(sides) {
+  /**
+   * A new photo's side is stored with the photo. A catalogued one's is corrected at once.
+   * @param {string[]} sides @param {string} token @param {Photo | null} catalogued
+   */
+  function offerSides(sides, token, catalogued) {
     const options = sides.map((one) => make("option", { value: one }, one));
     fill(side, make("option", { value: "" }, "not known: compare with all"), ...options);
-    side.value = chosenSide().get("side") ?? "";
+    side.value = (catalogued ? catalogued.side : chosenSide().get("side")) ?? "";
     byId("sides").hidden = !sides.length;
+    side.onchange = () => {
+      place.write({ ...Object.fromEntries(place.read()), side: side.value });
+      if (!catalogued) return shell.redraw();
+      return shell.attempt(async () => {
+        await post(`api/who/${token}/side?${chosenSide()}`, {});
+        return "The photo's side is changed.";
+      });
+    };
   }
 
   /** @param {File | undefined} file */
@@ -78,7 +85,7 @@ export function startWhoPage() {
     /** @type {Comparison | null} */
     const comparison = token ? await get(`api/who/${token}?${chosenSide()}`).catch(forget) : null;
     const { unavailable, sides } = await get("api/who");
-    offerSides(comparison && !comparison.photo?.side ? sides : []);
+    offerSides(comparison ? sides : [], token, comparison?.photo ?? null);
     shell.isExpecting = Boolean(unavailable);
     byId("why").textContent = unavailable;
     byId("why").hidden = !unavailable;
