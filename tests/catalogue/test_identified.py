@@ -83,11 +83,12 @@ def test_only_confirmed_cells_change_and_frictionless_agrees(package):
     assert_valid(out / COPY)
     after = files_in(out / COPY)
     assert files_in(package.home) == before and after.keys() == before.keys()
-    assert after["observations.csv"].replace(b'"Bo, Jr"', b"").replace(b"reid-2", b"") == data
+    new_id = f"reid-{catalogue.number_of(catalogue.photo(2).group_id)}".encode()
+    assert after["observations.csv"].replace(b'"Bo, Jr"', b"").replace(new_id, b"") == data
     changed = {name for name in after if after[name] != before[name]}
     assert changed == {"observations.csv", "datapackage.json"}
     listing = package.read(root=str(out / COPY), image_folder=str(package.home))
-    assert found(listing) == [("a", 0, "Bo, Jr"), ("a", 40, "reid-2"), ("b", 0, "")]
+    assert found(listing) == [("a", 0, "Bo, Jr"), ("a", 40, new_id.decode()), ("b", 0, "")]
 
     write_identified(confirmed(package), package.dataset(), out)  # As after an undo.
     assert files_in(out / COPY) == before
