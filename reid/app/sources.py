@@ -123,8 +123,14 @@ def later_season(plan: Plan, path: Path) -> Season:
 
     # A folder's name does not show that it has YOLO's labels.
     expected = dataclasses.replace(own, name=plan.format) if plan.format and path.is_dir() else own
+    note = ""
+    if first.deployments and Path(first.deployments).resolve() == Path(first.root).resolve():
+        # The first workbook has its deployments on a sheet of their own, and so may this one.
+        with contextlib.suppress(UserError):
+            return Season.read(dataclasses.replace(expected, deployments=str(path)))
+        note = f"It gave no deployments, so only those of {first.deployments} were read."
     try:
-        return Season.read(expected)
+        return Season.read(expected, note)
     except UserError:
         for dataset, note in _other_readings(first, expected, own):
             with contextlib.suppress(UserError):

@@ -22,12 +22,14 @@ from reid.catalogue.events import (
 )
 from reid.catalogue.fold import Lapse, Obstacle
 from reid.catalogue.record import Catalogue, Photo
+from reid.catalogue.renaming import renamings
 from reid.catalogue.tracks import has_overlaps
 from reid.catalogue.wording import describe
 from reid.constraints.answers import Answer
 
 VERSION_1 = "version 1"  # The source of the events that a migration made.
 _LATER_COUNTS = "contradict an earlier one. The later answer counts"
+_LEFT_BEHIND = "leave confirmed photos in a group without a name. Name or merge it"
 _TWO_SPELLINGS = "give a name that another individual has in other capitals. They stay two"
 
 Problems = dict[str, list[str]]  # What is wrong, and each place where it is.
@@ -51,8 +53,14 @@ def take_answers(
     with catalogue.transaction():
         events = _latest_events(catalogue, answers, source, problems)
         new = [fresh for event in events if (fresh := _if_new(catalogue, event, problems))]
+        namings = [event for event in new if isinstance(event, Naming)]
+        had_name = {group.id: group.name for group in catalogue.groups("name != ''")}
+        log.append(catalogue, renamings(catalogue, namings))
         _append(catalogue, sorted(new, key=_rank), problems)
-        for name in dict.fromkeys(event.name for event in new if isinstance(event, Naming)):
+        for group in catalogue.groups("name = '' AND confirmed > 0"):
+            if group.id in had_name:
+                problems[_LEFT_BEHIND].append(f"{group.title}, which was {had_name[group.id]!r}")
+        for name in dict.fromkeys(naming.name for naming in namings):
             if others := [group.name for group in catalogue.bearers(name) if group.name != name]:
                 problems[_TWO_SPELLINGS].append(f"{name!r} beside {others[0]!r}")
     return [
@@ -67,6 +75,7 @@ def _latest_events(
     """The last thing that these answers say of each pair, and of each photo's name."""
     photo_of = enrolment.look_up(catalogue, images_named([answer for answer, _ in answers]))
     latest: dict[tuple[int, int], Verdict | Naming] = {}
+    group_of = {group.name: group.id for group in catalogue.groups("name != '' AND size > 0")}
     for answer, origin in answers:
         ends = Image(answer.a, answer.a_content), Image(answer.b, answer.b_content)
         if lost := [image.path for image in ends if image not in photo_of]:
@@ -76,6 +85,9 @@ def _latest_events(
         if a == b and answer.answer == "different":
             problems["are not used, since they tell a photo from itself"].append(answer.a)
         for event in _events_of(catalogue, answer, origin, source, a, b):
+            if isinstance(event, Naming):
+                # All of a name's photos point to one group, which so outlasts a correction of any.
+                event = replace(event, group=group_of.setdefault(event.name, event.group))
             earlier = latest.pop(subject_of(event), None)
             if earlier and _contradicts(_said(earlier), _said(event)):
                 problems[_LATER_COUNTS].append(describe(catalogue, event))

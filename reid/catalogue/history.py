@@ -119,7 +119,12 @@ def _on_photos(history: History, left_out: _LeftOut) -> Iterator[str]:
             f"No deployment covers {some(left_out.idle)}. The files for secr leave those out. "
             "Check the camera's clock and the deployment's dates."
         )
-    if left_out.nowhere and history.detections:
+    if left_out.nowhere and history.effort.is_known and not history.detections:
+        yield (
+            "There are no files for secr, since no capture has a camera with a place. If the list "
+            "has the cameras, name their column, as in dataset.columns.camera=Station."
+        )
+    elif left_out.nowhere and history.detections:
         yield (
             f"The files for secr leave out {some(left_out.nowhere)}, for want of a camera or its "
             "place. Give those in a list."

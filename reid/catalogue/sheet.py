@@ -29,6 +29,7 @@ HEADER = [
     *("row", "path", "cluster", "name", "content", "new", "placed_by", "identity"),
     *("status", "shown"),
 ]
+_OWN_COLUMNS = set(map(sheets.plain_name, HEADER))
 # The catalogue's revision and first unused number; then the row's number, who placed it, its name.
 _SHOWN = re.compile(r"(r\d+n(\d+))\|(-?\d+)\|([pm])\|(.*)", re.DOTALL)
 
@@ -76,6 +77,7 @@ def read_sheet(path: Path) -> list[Row]:
             sheets.composed(cell["name"]),
             cell["status"].casefold(),
             cell["shown"],
+            {name: text for name, text in cell.items() if name not in _OWN_COLUMNS},
         )
         require(
             row.status in ("", *get_args(Status)),
@@ -91,6 +93,7 @@ def take_sheet(catalogue: Catalogue, path: Path) -> None:
     """Add an event for each group that something was typed for. Each counts once."""
     with catalogue.transaction():
         lines = _lines(catalogue, read_sheet(path))
+        _warn_of_unread_edits(catalogue, path, lines)
         _warn_of_resaved_names(path, lines)
         edits = edits_of(catalogue, lines)
         for edit in edits:
@@ -135,6 +138,20 @@ def _lines(catalogue: Catalogue, rows: list[Row]) -> list[Line]:
         )
         lines.append(line)
     return lines
+
+
+def _warn_of_unread_edits(catalogue: Catalogue, path: Path, lines: list[Line]) -> None:
+    """The side and the user's own columns belong to the list, and are only shown here."""
+    listed = ListedColumns(catalogue.photos(), HEADER)
+    for line in lines:
+        for name, stored in zip(listed.header, listed.cells(line.photo), strict=True):
+            typed = line.row.others.get(sheets.plain_name(name), stored)
+            if typed.split() != stored.split():
+                messages.warning(
+                    f"{line.row.place} has {typed!r} under {name}, and the catalogue {stored!r}. "
+                    "That column is not read back. Change it in your list, and give that again."
+                )
+                return
 
 
 def _warn_of_resaved_names(path: Path, lines: list[Line]) -> None:

@@ -37,9 +37,8 @@ class Counts:
     captures_proposed: int
     captures_unchecked: int  # ... and what it leaves out.
     captures_undated: int
-    captures_far_off: int = (
-        0  # Only `counts_and_remarks` finds these. Else they are among the counted.
-    )
+    # Only `counts_and_remarks` finds these. Else they are among the counted.
+    captures_far_off: int = 0
 
 
 def counts(catalogue: Catalogue) -> Counts:
@@ -85,6 +84,8 @@ def account_of_captures(found: Counts) -> str:
         text += f" It leaves out {found.captures_undated:,} that have no date."
     if found.captures_far_off:
         text += f" It leaves out {found.captures_far_off:,} dated years away from the others."
+    if found.unplaced:
+        text += f" It leaves out {found.unplaced:,} that are in no group, such as lone sightings."
     return text
 
 

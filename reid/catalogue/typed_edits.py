@@ -25,6 +25,7 @@ class Row:
     name: str
     status: str
     shown: str  # The cell that says how the row was written.
+    others: dict[str, str]  # The cells of the columns that are only shown, by their plain names.
 
 
 @dataclass

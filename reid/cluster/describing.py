@@ -16,9 +16,9 @@ from reid.cluster import precedence
 from reid.constraints.subjects import names_of
 from reid.data.capture_tags import Tags, read_capture_tags
 from reid.data.dates import day_of, seconds_of
+from reid.data.photo_tags import stamp_of_tags
 from reid.data.places import as_place
 from reid.data.records import Sighting
-from reid.data.store import stamp_of
 from reid.retrieval.collection import Images
 from reid.support.console import counted, log
 
@@ -52,7 +52,7 @@ def read_tags(
     fresh = {}
     for row, id in enumerate(ids):
         path = images.records[row].source.path
-        stamp = stamp_of(path)
+        stamp = stamp_of_tags(path)
         if stamp and (id is None or stamp != stamps.get(id)):
             fresh[row] = FreshTags(stamp, tags_of(path))
     return fresh

@@ -16,6 +16,7 @@ from reid.catalogue.answers import as_answers, replies, take_answers
 from reid.catalogue.events import id_from
 from reid.catalogue.opening import take_files
 from reid.catalogue.record import Catalogue
+from reid.catalogue.renaming import listed_names
 from reid.catalogue.sample import FairSample
 from reid.cli.sampling import fair_sample, links_tracks, own_groups
 from reid.cluster import labelling
@@ -39,6 +40,8 @@ from reid.retrieval.graphs import graph_of
 from reid.support.errors import require
 from reid.support.trees import map_tensors
 from reid.tracks.footage import Footage
+
+LIST = "the list"  # The source of the events that a dataset's names make.
 
 
 @dataclass(frozen=True)
@@ -171,7 +174,8 @@ def update(
     if images:
         given, encoder = enrol(catalogue, images), encoder or images.encoder
         if names := _listed_names(catalogue, images.subjects):
-            warnings += take_answers(catalogue, names, "the list")
+            warnings += take_answers(catalogue, names, LIST)
+            warnings += _withdrawn_names(catalogue, given, images.subjects)
     warnings += take_files(catalogue, files)
     images, ids = with_the_others(catalogue, images, given, encoder)
     require(ids, "None of the catalogue's photos can be read. Name the folder where they are now.")
@@ -207,6 +211,20 @@ def _listed_names(catalogue: Catalogue, subjects: Subjects) -> list[tuple[Answer
             origin = id_from(first[content] or path)  # It outlasts saving the photo again.
             found.append((Answer(path, path, "same", name, content, content), origin))
     return found
+
+
+def _withdrawn_names(catalogue: Catalogue, ids: list[int], subjects: Subjects) -> list[str]:
+    """A warning, if the list no longer names some photos that it once did."""
+    listed = listed_names(catalogue)
+    named = {id for id, name in zip(ids, subjects.names, strict=True) if name}
+    unnamed = catalogue.photos_by_id((listed.keys() & set(ids)) - named).values()
+    kept = [photo for photo in unnamed if photo.group_id and listed[photo.id].source == LIST]
+    if not kept:
+        return []
+    return [
+        f"The list no longer names {len(kept):,} photo(s), such as {kept[0].path}. They stay "
+        "confirmed where they are. To take one out, press Ungroup, or type -1 in clusters.csv."
+    ]
 
 
 def _propose(analysis: Analysis, method: Method, regroup: bool) -> None:

@@ -16,7 +16,7 @@ from reid.support.sheets import plain_name
 SAME_ANIMAL = 0.5  # The overlap (IoU) from which two boxes match, as in the PASCAL VOC challenge.
 _TRAITS = ("scientificname", "sex", "lifestage", "individualid")
 
-_SEVERAL = Finding("that are missing for several animals", "Add boxes.")
+_SEVERAL = Finding("that a photo of several animals lacks", "Add boxes.")
 _GROUP = Finding("around several animals", "Give each animal a box of its own.")
 _BESIDE_BOXES = Finding(
     "that are missing for an animal on a photo with other boxes",

@@ -1,5 +1,7 @@
 """`dataset.deployments`: a list of when each camera ran, and where it stood."""
 
+import re
+from datetime import date, timedelta
 from pathlib import Path
 
 from reid.data.date_column import read_dates
@@ -23,6 +25,8 @@ _NAMES = {
     "latitude": USUAL_NAMES["latitude"],
     "longitude": USUAL_NAMES["longitude"],
 }
+_IDLE = re.compile(r"problem ?\d+ ?(from|to)")  # camtrapR's columns for a camera's idle spells.
+Row = tuple[str, dict[str, str]]  # Its place, and its cells by our names for the columns.
 _CURE = "Give dataset.deployments a list with the columns camera, start and end."
 
 
@@ -32,35 +36,71 @@ def read_deployments(listing: Listing, reading: Reading) -> None:
         return
     path = Path(reading.deployments).expanduser()
     rows = _rows(path, listing)
+    dates = iter(_dates(rows, reading, listing))
+    cameras = {record.camera for record in listing.records} - {""}
+    listing.deployments = []
+    for place, row in rows:
+        days = {column: next(dates) for column in _dated_columns(row)}
+        camera = _camera(place, label(row["camera"]), cameras)
+        for start, end in _running_spans(place, days):
+            listing.deployments.append(Deployment(camera, start, end, *_place(place, row)))
+    if lacking := sorted(cameras - {one.camera for one in listing.deployments}):
+        listing.warn(
+            f"{path} has no row for {len(lacking):,} camera(s), such as {lacking[0]!r}, so it "
+            "does not say when they were idle.",
+            "Unless the catalogue has their deployments already, add them, spelled as the photos' "
+            "cameras are.",
+        )
+
+
+def _dated_columns(row: dict[str, str]) -> list[str]:
+    idle = [name for name, cell in row.items() if name not in _NAMES and not is_placeholder(cell)]
+    return ["start", "end", *(name for name in idle if row[name])]
+
+
+def _dates(rows: list[Row], reading: Reading, listing: Listing) -> list[str]:
+    """Those of each row's `_dated_columns`, in turn. Together they show whether days come first."""
     cells = [
         (place, from_serial(row[column]) or row[column])
         for place, row in rows
-        for column in ("start", "end")
+        for column in _dated_columns(row)
     ]
     zone = zone_named(reading.time_zone)
-    dates = [in_zone(date, zone) for date in read_dates(cells, reading.day_first, listing)]
-    for (place, text), date in zip(cells, dates, strict=True):
+    dates = [in_zone(one, zone) for one in read_dates(cells, reading.day_first, listing)]
+    for (place, text), found in zip(cells, dates, strict=True):
         require(
-            date,
+            found,
             f"{place}: {text!r} is not read as a date. Write the start and the end as in "
             "2025-03-04. For a camera that still runs, the end is the day of its last check.",
         )
-    cameras = {record.camera for record in listing.records} - {""}
-    listing.deployments = []
-    for (place, row), start, end in zip(rows, dates[::2], dates[1::2], strict=True):
-        require(day_of(start) <= day_of(end), f"{place} ends before it starts. Correct its dates.")
-        camera = _camera(place, label(row["camera"]), cameras)
-        listing.deployments.append(Deployment(camera, start, end, *_place(place, row)))
-    if lacking := sorted(cameras - {one.camera for one in listing.deployments}):
-        listing.warn(
-            f"{path} has no row for {len(lacking):,} camera(s), such as {lacking[0]!r}, so their "
-            "idle days are not known.",
-            "Add them, spelled as the photos' cameras are.",
+    return dates
+
+
+def _running_spans(place: str, days: dict[str, str]) -> list[tuple[str, str]]:
+    """From start to end, without the idle spells. Their first and last days count as idle."""
+    start, end = days["start"], days["end"]
+    require(day_of(start) <= day_of(end), f"{place} ends before it starts. Correct its dates.")
+    spells = []
+    for spell in {re.sub("(from|to)$", "", name) for name in days.keys() - _NAMES.keys()}:
+        first, last = days.get(f"{spell}from", ""), days.get(f"{spell}to", "")
+        require(
+            first and day_of(first) <= day_of(last) <= day_of(end),
+            f"{place}: {spell.strip()} needs a first and a last day, in that order and no later "
+            "than the camera's end. Correct them.",
         )
+        spells.append((first, last))
+    spans = []
+    for first, last in sorted(spells):
+        spans.append((start, _days_after(first, -1)))
+        start = max(start, _days_after(last, 1))
+    return [(a, b) for a, b in [*spans, (start, end)] if day_of(a) <= day_of(b)]
 
 
-def _rows(path: Path, listing: Listing) -> list[tuple[str, dict[str, str]]]:
-    """The place of each row, and its cells by our names for the columns."""
+def _days_after(time: str, days: int) -> str:
+    return (date.fromisoformat(day_of(time)) + timedelta(days)).isoformat()
+
+
+def _rows(path: Path, listing: Listing) -> list[Row]:
     sheet = _sheet(path)
     names = [plain_name(name) for name in sheet.header]
     positions = {}
@@ -68,6 +108,7 @@ def _rows(path: Path, listing: Listing) -> list[tuple[str, dict[str, str]]]:
         if found := [name for name in accepted if name in names]:
             require(names.count(found[0]) == 1, f"{path} has several columns {ours}. Keep one.")
             positions[ours] = names.index(found[0])
+    positions |= {name: at for at, name in enumerate(names) if _IDLE.fullmatch(name)}
     for ours in ("start", "end"):
         require(ours in positions, f"{path} has no column named {ours!r}. {_CURE}")
     if unread := [n for at, n in enumerate(sheet.header) if n and at not in positions.values()]:

@@ -75,7 +75,9 @@ class OwnColumns:
 
     def _how_to_map(self, example: str) -> str:
         free = [ours for ours in LABELS if ours not in self._columns.ours]
-        return f" To use one, map it, as in dataset.columns.{free[0]}={example}." if free else ""
+        if not free:
+            return ""
+        return f" If one is the {free[0]}, give dataset.columns.{free[0]}={example}."
 
 
 def _names_of(header: list[str], others: list[int]) -> dict[int, str]:

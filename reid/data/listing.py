@@ -262,7 +262,7 @@ def _check_rounding(origin: Path, listing: Listing, given: list[str] | None) -> 
 def _check_spellings(listing: Listing) -> None:
     spellings = defaultdict(list)
     for name in dict.fromkeys(record.identity for record in listing.records):
-        spellings[plain_name(name).rstrip(".")].append(name)
+        spellings[plain_name(name).rstrip(".? ").lstrip("0")].append(name)
     if alike := [names for plain, names in spellings.items() if plain and len(names) > 1]:
         listing.warn(
             f"{len(alike):,} name(s) are spelled in several ways, such as {alike[0][0]!r} and "

@@ -159,11 +159,6 @@ def _checkpoint_3(state: Tree) -> None:
         constraints["tags"] = constraints.pop("marks")
 
 
-def _capture_times_2(cache: Tree) -> None:
-    """Version 1 could hold the time at which a file was edited, so the files are read again."""
-    cache |= {name: cache[name][:0] for name in ("keys", "times")}
-
-
 def _never_read(contents: Any) -> None:
     """Stands for a change of a format whose files are built afresh."""
 
@@ -175,8 +170,7 @@ FEATURES = Format()  # Feature files, and so search indexes.
 # The image store. Its version is part of a store's name, so an older one is never read.
 STORE = Format((_never_read, _never_read))
 MARKS = Format()  # Matches between images, in the cache and in a run's folder.
-CAPTURE_TIMES = Format((_capture_times_2,))  # The times in photos' EXIF tags, in the cache.
-WITHOUT_KEYWORDS = Format()  # The stamps of the files that have no keywords, in the cache.
+CAPTURE_TIMES = Format()  # The times and keywords in photos' tags, in the cache.
 RECORDS = Format()  # JSON files, the lines of the logs, and the pages made from them.
 ONNX = Format()
 # A catalogue's migration makes events, so its format is in catalogue/opening.py.

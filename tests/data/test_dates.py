@@ -169,3 +169,16 @@ def test_dates_that_may_be_misread_are_told_of(tmp_path):
     assert column(*swapped, day_first="skip") == ["", "2025-03-25"]
     assert "swapped" in listed(tmp_path, "date", *swapped, day_first=True).findings[0].problem
     assert column("2025-03-11", "25/03/2025") == ["2025-03-11", "2025-03-25"]
+
+
+def test_camtrapr_idle_spells_are_no_effort(tmp_path):
+    header = "Station,Setup_date,Retrieval_date,Problem1_from,Problem1_to,Problem2_from,Problem2_to"
+    ford = "ford,1/3/25,31/3/25,20/3/25,31/3/25,5/3/25,9/3/25"
+    listing = deployments(tmp_path, header, ford, "hill,1/3/25,2/3/25,NA,NA,,")
+    assert listing.deployments == [
+        Deployment("ford", "2025-03-01", "2025-03-04"),
+        Deployment("ford", "2025-03-10", "2025-03-19"),
+        Deployment("hill", "2025-03-01", "2025-03-02"),
+    ]
+    with pytest.raises(UserError, match=r"line 2.*a first and a last day"):
+        deployments(tmp_path, header, "ford,1/3/25,31/3/25,20/3/25,,,")
