@@ -174,7 +174,8 @@ class QuestionChooser:
         of_sides = members_of(renumber(sides))
         neighbours, worth = [], []
         for groups in of_sides:
-            found, its_worth = self._merge_candidates(search, means[groups], groups.tolist())
+            their_means = means[groups.to(means.device)]
+            found, its_worth = self._merge_candidates(search, their_means, groups.tolist())
             neighbours.append(groups[found].masked_fill(found < 0, -1))
             worth.append(its_worth)
         order = torch.cat(list(of_sides)).argsort()

@@ -74,7 +74,7 @@ def test_a_run_leaves_the_fixed_files(run):
     [
         ("+dataset=market", "dataset.root"),
         ("dataset=msmt dataset.root=.", "Unpack MSMT17"),
-        ("+dataset=duke", "Use one of: camtrap, coco, csv, cuhk03"),
+        ("+dataset=duke", "Use one of: addaxai, camtrap, coco, csv, cuhk03"),
         ("train.epoch=3", "Did you mean train.epochs?"),
         ("+train.epoch=3", "Use one of: epochs"),
         ("train.epochs=many", "whole number"),

@@ -79,7 +79,7 @@ def test_an_index_keeps_its_sides_whether_they_are_numbers_or_words(tmp_path):
 
 def test_a_search_says_when_the_gallery_has_other_words_for_the_sides(messages):
     gallery = photos("gallery", [0, 1], ["left", "right"])
-    _warn_of_lacking_sides(photos("query", [0, 1], ["Left", ""]), gallery)
+    _warn_of_lacking_sides(photos("query", [0, 1], ["L", ""]), gallery)
     assert not messages.text
-    _warn_of_lacking_sides(photos("query", [0, 1], ["L", "left"]), gallery)
-    assert "lacks: L. It has left, right." in messages.text
+    _warn_of_lacking_sides(photos("query", [0, 1], ["port", "left"]), gallery)
+    assert "lacks: port. It has left, right." in messages.text
