@@ -147,7 +147,7 @@ def test_a_camera_traps_events_find_their_photos_in_any_time_zone(tmp_path):
     listing = read("camtrap", tmp_path)
     found = {Path(record.source.path).stem: record.identity for record in listing.records}
     assert found == {"0": "Bo", "1": "Bo", "2": "Al", "4": "Di"}
-    assert all(words in str(listing.findings) for words in ("no photo", "2 box(es) that are miss"))
+    assert all(words in str(listing.findings) for words in ("no photo", "2 box(es) that a photo"))
     write(tmp_path / "observations.csv", f"{header},count\n{rows[1]},1.00\n{rows[2]},2")
     assert [record.identity for record in read("camtrap", tmp_path).records] == ["Al"]
     write(tmp_path / "observations.csv", f"{header}\nBo,d,animal,Bo,,1/3/25 8:00,1/3/25 8:01")
