@@ -3,7 +3,7 @@
 #   +dataset=     market, msmt, cuhk03, personx, veri, vehicleid, veri_wild, folder, csv, mot,
 #                 coco, megadetector, addaxai, yolo, voc, cvat, labelme or camtrap; with none, a
 #                 synthetic demo
-#   +experiment=  cpu, cpu_gsmlp, cpu_spcl, cpu_ice, cpu_pplr, vit, stripes, or a published recipe:
+#   +experiment=  cpu, cpu_METHOD such as cpu_ice, vit, stripes, or a published recipe:
 #                 gsmlp, mmcl, ssml, cluster_contrast, ca_jaccard, cap, o2cap, spcl, ice, pplr
 #   method=       camera_proxy, cluster_contrast, spcl, ice, pplr, gsmlp, mmcl, ssml, knn, threshold
 #   model=        resnet18, resnet34, resnet50, resnet101, resnet50_ibn, osnet, dinov2_small,

@@ -44,18 +44,18 @@ def normalise(arguments: list[str]) -> list[str]:
     sweep_flags = [argument for argument in arguments if argument in _SWEEP_FLAGS]
     given = keys_of(arguments)
     uses_stored_method = ("run" in given or "resume" in given) and "method" not in given
-    result = list(sweep_flags)  # argparse takes only one run of overrides, so the flag goes first.
+    overrides, flags = [], []
     previous = ""
     for argument in arguments:
         key, equals, value = argument.partition("=")
-        if equals:
+        if equals and not key.startswith("-"):
             value = _value(key.lstrip("+"), value, is_sweep=bool(sweep_flags))
-            result.append(f"{_key(key, uses_stored_method)}={value}")
+            overrides.append(f"{_key(key, uses_stored_method)}={value}")
         elif argument not in sweep_flags:
             _require_hydras_own(argument, previous)
-            result.append(argument)
+            (overrides if argument.startswith("~") else flags).append(argument)
         previous = argument
-    return result
+    return [*sweep_flags, *overrides, *flags]  # argparse takes only one run of overrides.
 
 
 def _require_hydras_own(argument: str, previous: str) -> None:

@@ -45,7 +45,8 @@ def explain(error: Exception, command: str) -> str:
         # Hydra lists no options if the name was one of several, as in experiment=[cpu,vit].
         options = error.options or (choices_in(group) if group else [])
         if choices := [option for option in options if not option.startswith("_")]:
-            return f"{group}={name} is not known. Use one of: {', '.join(choices)}."
+            own = " For one of your own, give --config-dir." if group == "method" else ""
+            return f"{group}={name} is not known. Use one of: {', '.join(choices)}.{own}"
     cause = error.__cause__
     if isinstance(error, ConfigCompositionException) and isinstance(
         cause, ConfigAttributeError | ConfigKeyError
@@ -64,6 +65,10 @@ def unknown_setting(key: str, command: str) -> str:
     guess = f" Did you mean {section}{dot}{similar[0]}?" if similar else ""
     if key in ("time", "marks") and "graph" in known:  # Scores and searches have these two.
         guess = f" Did you mean graph.{key}?"
+    if key == "tests":
+        guess = " Give it to reid.evaluate, with run=DIR."
+    if section == "method":
+        guess += " If you did not give it, +experiment= did, and does not suit this method."
     return f"{key} is not a setting here.{guess} {_see_help(command)}"
 
 

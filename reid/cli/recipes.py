@@ -127,4 +127,5 @@ def look_up(key: str, *, _root_: DictConfig) -> Any:
     for setting in given:
         one_of(f"presets.{name}.KEY", setting, *vars(Subject()))
     subject = Subject(**given)
-    return (asdict(subject) | asdict(recipe(name, subject, model.family, model.scale)))[key]
+    value = (asdict(subject) | asdict(recipe(name, subject, model.family, model.scale)))[key]
+    return OmegaConf.create(value) if isinstance(value, list) else value  # `--resolve` needs that.

@@ -48,6 +48,7 @@ def _resuming_sweep(folder: Path, arguments: list[str], trusted: bool) -> list[s
     replaced = {"out", "hydra.mode", "hydra.sweep.dir", *keys_of(now)}
     stored = _stored_arguments(folder / SWEEP, trusted)
     kept = [argument for argument in stored if replaced.isdisjoint(keys_of([argument]))]
+    # Of two --config-dir flags the later counts, so one that is given now outranks the stored one.
     return ["-m", *kept, *now, f"out={quote(folder)}", "++in_stopped_sweep=true"]
 
 
@@ -65,6 +66,9 @@ def _stored_arguments(path: Path, trusted: bool) -> list[str]:
         hydra = yaml.safe_load(read_text(path))["hydra"]
         own = [a for a in hydra["overrides"]["hydra"] if not a.startswith("hydra.mode=")]
         arguments, home = [*map(str, hydra["overrides"]["task"]), *own], hydra["runtime"]["cwd"]
+        for source in hydra["runtime"].get("config_sources", []):
+            if source["provider"] == "command-line":
+                arguments.append(f"--config-dir={source['path']}")
     except (yaml.YAMLError, KeyError, TypeError, AttributeError) as error:
         raise UserError(f"{path} is damaged. Give the sweep's first command again.") from error
     for argument in arguments:

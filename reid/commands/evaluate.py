@@ -109,6 +109,11 @@ def _tests_of(config: Config) -> dict[str, DatasetConfig]:
     )
     entries = config["tests"] if isinstance(config["tests"], list) else [config["tests"]]
     names = typed(list[str], entries, "tests")
+    require(
+        not any(name.startswith("{") for name in names),
+        "An entry of tests= takes no settings of its own. Give them as dataset.KEY=VALUE, which "
+        "holds for all, or score that set alone with +dataset=.",
+    )
     require(names and all(names), "tests= has an empty entry. Write 'tests=[market,msmt]'.")
     return {name: named_dataset(name, config) for name in names}
 

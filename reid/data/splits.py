@@ -111,6 +111,11 @@ def divide(listing: Listing, config: DatasetConfig) -> Splits:
         splits.train = _partly_labelled(splits.train, config.labelled)
     if not splits.query:
         listing.notes.append("There are no identities to score on.")
+    elif splits.basis != "tracks" and len({record.identity for record in splits.gallery}) == 1:
+        listing.warn(
+            "The gallery has only one identity, so every model scores 100.",
+            "Score on more individuals, or lower dataset.every.",
+        )
     _note_unused(parts, splits, listing)
     return splits
 

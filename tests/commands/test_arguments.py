@@ -105,3 +105,8 @@ def test_a_job_that_never_began_gets_the_settings_that_its_release_lacked(tmp_pa
     (tmp_path / "start.json").write_text(json.dumps(start))
     train = training_settings(note_or_resume(compose("train", [f"resume={tmp_path}"]))).train
     assert train.epochs == 7 and train.save_memory
+
+
+def test_every_value_can_be_printed():
+    printed = succeed("train", "--cfg", "job", "--resolve", "+experiment=cpu").out
+    assert "  size:\n  - 128\n  - 64\n" in printed and "${" not in printed

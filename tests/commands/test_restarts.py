@@ -87,6 +87,17 @@ def test_a_stopped_sweep_goes_on(tiny, run, tmp_path, monkeypatch, again):
     assert (tmp_path / "sw/2/summary.json").exists() == (again != "jobs")
 
 
+def test_a_sweep_resumes_with_its_own_folder_of_settings(tiny, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine/method").mkdir(parents=True)
+    (tmp_path / "mine/method/own.yaml").write_text("# @package _global_\ndefaults: [knn]")
+    succeed("train", "-m", *tiny, "--config-dir", "mine", "method=own", "train.epochs=0", "out=sw")
+    assert "trust=true" in command("train", "resume=sw").err
+    (tmp_path / "sw/0/summary.json").unlink()
+    succeed("train", "resume=sw", "trust=true")
+    assert (tmp_path / "sw/0/summary.json").exists()
+
+
 def test_a_stored_sweep_or_start_runs_no_outside_code_unasked(tmp_path):
     record = "hydra: {runtime: {cwd: .}, overrides: {hydra: [], task: [method._target_=os.X]}}"
     (tmp_path / "multirun.yaml").write_text(record)
