@@ -40,6 +40,17 @@ class TrainingImages:
     def sources(self) -> list[Source]:
         return [self.store.sources[row] for row in self.rows]
 
+    def only(self, images: np.ndarray) -> "TrainingImages":
+        """Those with these numbers, in that order."""
+        return TrainingImages(
+            self.store,
+            self.versions[images],
+            self.cameras[images],
+            self.tracks[images],
+            self.times[images],
+            None if self.sides is None else self.sides[images],
+        )
+
     def pick_rows(self, images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A store row for each image: the original or one of its copies, equally likely."""
         versions = self.versions[images]

@@ -34,7 +34,7 @@ from reid.tracks.footage import Footage
 from reid.training.distributed import World
 from reid.training.settings import Settings
 from reid.training.shared_search import SharedSearch
-from reid.training.sources import SourceBuilder
+from reid.training.sources import SourceBuilder, exemplars_of
 from reid.training.table import Check, TableMaker
 
 
@@ -122,7 +122,9 @@ class Builder:
         self.training_device = encoder.device
         self.maker = TableMaker(settings, images, encoder, table_encoder, device, world)
         self.sources = [
-            SourceBuilder(one, TableMaker(settings, one.images, encoder, encoder, device, world))
+            SourceBuilder(
+                one, TableMaker(settings, exemplars_of(one), encoder, encoder, device, world)
+            )
             for one in labelled_sets
         ]
         self.backend = choose_backend(settings.graph.backend, self.graph_device)

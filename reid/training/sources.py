@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from reid.data.images import TrainingImages
 from reid.data.labelled import LabelledSet
 from reid.methods.base import Targets
 from reid.methods.losses import contrast
@@ -17,7 +18,6 @@ from reid.methods.memory import Memory
 from reid.methods.proxies import with_proxies
 from reid.methods.samplers import grouped_batches
 from reid.neighbours.sides import split_by_side
-from reid.neighbours.sparse import mean_rows
 from reid.support.devices import upload
 from reid.training.table import Check, TableMaker
 
@@ -42,6 +42,16 @@ def proxies_of(labelled: LabelledSet) -> Targets:
     return with_proxies(Targets(classes), cameras)
 
 
+def exemplars_of(labelled: LabelledSet) -> TrainingImages:
+    """One image for each memory row, in the rows' order. A refresh encodes only these.
+
+    A row is mostly its latest image's feature anyway, since `MOMENTUM` is low. Encoding them all
+    would make the refresh several times as long, and so the target's clusters staler.
+    """
+    _, firsts = np.unique(proxies_of(labelled).slots.numpy(), return_index=True)
+    return labelled.images.only(firsts)
+
+
 def source_loss(features: Tensor, classes: Tensor, rows: Tensor, owners: Tensor) -> Tensor:
     """Each image against all the rows, of which those that its class owns are positive."""
     positive = classes[:, None] == owners
@@ -52,13 +62,12 @@ class SourceBuilder:
     """The worker's part: a source's rows and batches for each generation."""
 
     def __init__(self, labelled: LabelledSet, maker: TableMaker) -> None:
+        """`maker` must encode the source's exemplars."""
         self.labelled, self.maker = labelled, maker
-        self.slots = proxies_of(labelled).slots
 
     def rows(self, weights: Mapping[str, Tensor], title: str, check: Check) -> Tensor:
         """Every rank encodes its share, and only rank 0 gets the rows."""
-        table = self.maker.table(weights, title, check).nan_to_num_(0, 0, 0)
-        return mean_rows(table, self.slots.to(table.device)) if len(table) else table
+        return self.maker.table(weights, title, check).nan_to_num_(0, 0, 0)
 
     def batches(self, steps: int, size: int, rng: np.random.Generator) -> Tensor:
         classes, cameras = classes_of(self.labelled), self.labelled.images.cameras

@@ -32,7 +32,7 @@ from reid.training.lags import Lags
 from reid.training.learner import Inputs, Learner, SourceStep
 from reid.training.optimiser import learning_rate
 from reid.training.settings import Settings
-from reid.training.sources import SourceDomain, source_loss
+from reid.training.sources import SourceDomain, exemplars_of, source_loss
 from reid.training.workload import counted_lag
 
 
@@ -66,10 +66,10 @@ class Trainer:
             objective = objective_of(method, encoder, settings.train.teacher)
         self.objective = objective.to(encoder.device)
         of_tables = objective.table_encoder
-        # A source adds a batch to each step, and its images to each refresh. The lag counts steps,
-        # so it depends on the images for each batch of a step: the mean size of the sets. Small
-        # sources are not relied on to shorten it.
-        sizes = [len(images), *(len(one.images) for one in labelled_sets)]
+        # A source adds a batch to each step, and its exemplars to each refresh. The lag counts
+        # steps, so it depends on the images for each batch of a step: the mean size of the sets.
+        # Small sources are not relied on to shorten it.
+        sizes = [len(images), *(len(exemplars_of(one)) for one in labelled_sets)]
         to_encode = max(len(images), sum(sizes) // len(sizes))
         self.settings = settings = _with_lag(settings, method, encoder, to_encode, of_tables)
         self.method, self.images, self.world, self.known = method, images, world, known

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 import reid
 from reid import UserError
+from reid.retrieval.embedding import embed_files, list_files
 from reid.support.runs import read_config
 from reid.support.seeds import generator
 from reid.telemetry.journal import read_lines
@@ -71,6 +72,18 @@ def test_the_target_keeps_its_graph_and_its_statistics(tiny, source):
     torch.testing.assert_close(alone.encoder.state_dict(), beside.encoder.state_dict())
     for others in (first, beside.learner.statistics.read()):
         assert not torch.allclose(beside.sources[0].statistics, others, atol=1e-3)
+
+
+def test_each_row_is_the_feature_of_one_of_its_own_images(tiny, source):
+    trainer = trainer_of(*tiny, f"sources=[{source}]")
+    with trainer.refresher:
+        trainer.refresher.advance(0)
+    (domain,) = trainer.sources
+    paths = [one.path for one in domain.images.sources]
+    features = embed_files(trainer.encoder.eval(), list_files(paths)).features
+    nearest = (domain.memory.rows @ torch.from_numpy(features).T).max(1)
+    assert domain.slots[nearest.indices.numpy()].tolist() == list(range(16))
+    assert nearest.values.tolist() == pytest.approx([1] * 16, abs=1e-3)
 
 
 def test_async_blocking_and_resumed_runs_end_alike(adapting, adapted, run, tmp_path):
