@@ -44,7 +44,8 @@ def normalise(arguments: list[str]) -> list[str]:
     sweep_flags = [argument for argument in arguments if argument in _SWEEP_FLAGS]
     given = keys_of(arguments)
     uses_stored_method = ("run" in given or "resume" in given) and "method" not in given
-    overrides, flags = [], []
+    overrides: list[str] = []
+    flags: list[str] = []
     previous = ""
     for argument in arguments:
         key, equals, value = argument.partition("=")

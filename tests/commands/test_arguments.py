@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from reid.cli.config import training_settings
+from reid.cli.config import create_method, training_settings
 from reid.cli.launch import compose
 from reid.cli.merging import note_or_resume
 from reid.cli.restarts import with_restart
 from reid.support.errors import UserError
-from tests.helpers import TINY, command, succeed
+from tests.helpers import METHODS, RECENT_METHODS, TINY, command, succeed
 
 
 @pytest.mark.parametrize(
@@ -110,3 +110,9 @@ def test_a_job_that_never_began_gets_the_settings_that_its_release_lacked(tmp_pa
 def test_every_value_can_be_printed():
     printed = succeed("train", "--cfg", "job", "--resolve", "+experiment=cpu").out
     assert "  size:\n  - 128\n  - 64\n" in printed and "${" not in printed
+
+
+@pytest.mark.parametrize("name", [*METHODS[1:], *RECENT_METHODS])
+def test_each_other_method_has_a_valid_overlay_for_a_cpu(name):
+    method = create_method(compose("train", [f"+experiment=cpu_{name}"])["method"])
+    assert type(method).__module__ == f"reid.methods.{name}"
