@@ -10,7 +10,7 @@ from reid.pages.comparison import Comparison, Row, as_text
 from reid.pages.figures import Figure
 from reid.pages.html import write_page
 from reid.support.files import write_text
-from reid.support.sheets import guard, write_csv
+from reid.support.sheets import write_csv
 
 LEGEND_WIDTH = 52  # So many characters fit on a line of chart.svg's legend.
 
@@ -38,7 +38,7 @@ _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\ufffe\uffff]")
 def write_table_csv(path: Path, comparison: Comparison) -> None:
     """Every figure, unrounded and in the units of summary.json. An unknown one is left empty."""
     known = comparison.known(figures.ALL)
-    header = [*map(guard, comparison.varied), "seeds"]
+    header = [*comparison.varied, "seeds"]
     header += [f"{figure.key}_{part}" for figure in known for part in ("mean", "std")]
     header += ["scored_on", "reliability", "jobs", "unfinished_jobs"]
     body = []

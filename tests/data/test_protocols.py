@@ -79,7 +79,8 @@ def test_each_dataset_is_told_from_the_others_under_one_root(tmp_path):
     }
     splits = {name: splits_of(name, tmp_path) for name in expected}
     assert {name: labels(found.train)[0][:2] for name, found in splits.items()} == expected
-    assert not any(found.findings for found in splits.values())
+    problems = {finding.problem for found in splits.values() for finding in found.findings}
+    assert problems == {"The gallery has only one identity, so every model scores 100."}
     assert splits["personx"].train[0].time is None  # Though its names are like Market-1501's.
     assert splits_of("cuhk03", tmp_path, "dataset.variant=labeled").query[0].identity == "2"
 
