@@ -191,16 +191,7 @@ def described(plan: Plan, season: Season, data: Features) -> Images | None:
     columns = Features.of([dataset.visible(r) for r in records], data.features, data.model)
     data = dataclasses.replace(columns, contents=data.contents)
     subjects = grouping.subjects_of(_options(plan, season), data, records, splits.tracking)
-    return Images(
-        data,
-        records,
-        subjects,
-        splits.tracking,
-        sightings=splits.sightings,
-        deployments=splits.deployments,
-        dataset=dataset,
-        mend=dataset.mend,
-    )
+    return Images.of_dataset(data, records, subjects, dataset, splits)
 
 
 def _options(

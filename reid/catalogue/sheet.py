@@ -93,7 +93,7 @@ def take_sheet(catalogue: Catalogue, path: Path) -> None:
     """Add an event for each group that something was typed for. Each counts once."""
     with catalogue.transaction():
         lines = _lines(catalogue, read_sheet(path))
-        _warn_of_unread_edits(catalogue, path, lines)
+        _warn_of_unread_edits(catalogue, lines)
         _warn_of_resaved_names(path, lines)
         edits = edits_of(catalogue, lines)
         for edit in edits:
@@ -140,12 +140,13 @@ def _lines(catalogue: Catalogue, rows: list[Row]) -> list[Line]:
     return lines
 
 
-def _warn_of_unread_edits(catalogue: Catalogue, path: Path, lines: list[Line]) -> None:
+def _warn_of_unread_edits(catalogue: Catalogue, lines: list[Line]) -> None:
     """The side and the user's own columns belong to the list, and are only shown here."""
     listed = ListedColumns(catalogue.photos(), HEADER)
+    keys = [sheets.plain_name(name) for name in listed.header]
     for line in lines:
-        for name, stored in zip(listed.header, listed.cells(line.photo), strict=True):
-            typed = line.row.others.get(sheets.plain_name(name), stored)
+        for name, key, stored in zip(listed.header, keys, listed.cells(line.photo), strict=True):
+            typed = line.row.others.get(key, stored)
             if typed.split() != stored.split():
                 messages.warning(
                     f"{line.row.place} has {typed!r} under {name}, and the catalogue {stored!r}. "

@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -132,18 +132,8 @@ def images_of_dataset(options: GroupingOptions, encoder: Encoder) -> Images:
     subjects = subjects_of(options, data, records, splits.tracking)
     scored = {record.source for record in splits.held_out}
     subjects.held_out = frozenset(row for row, one in enumerate(records) if one.source in scored)
-    return Images(
-        data,
-        records,
-        subjects,
-        splits.tracking,
-        sightings=splits.sightings,
-        deployments=splits.deployments,
-        dataset=dataset,
-        encoder=encoder,
-        mend=dataset.mend,
-        colour=colour,
-    )
+    images = Images.of_dataset(data, records, subjects, dataset, splits)
+    return replace(images, encoder=encoder, colour=colour)
 
 
 def subjects_of(

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from reid.constraints.subjects import Subjects
 from reid.data.records import DatasetConfig, Deployment, Record, Sighting, Tracking
+from reid.data.splits import Splits
 from reid.graph.assembly import Colour
 from reid.model.encoder import Encoder
 from reid.retrieval.features import Features
@@ -23,3 +24,24 @@ class Images:
     encoder: Encoder | None = None  # The run's model, if the features came from a run.
     mend: bool = False  # Whether the tracks are to be cut and linked.
     colour: Colour | None = None  # Helps to link tracks. It has no rows for earlier seasons.
+
+    @classmethod
+    def of_dataset(
+        cls,
+        data: Features,
+        records: list[Record],
+        subjects: Subjects,
+        dataset: DatasetConfig,
+        splits: Splits,
+    ) -> "Images":
+        """With all that the dataset's settings and its files say beyond the records."""
+        return cls(
+            data,
+            records,
+            subjects,
+            splits.tracking,
+            sightings=splits.sightings,
+            deployments=splits.deployments,
+            dataset=dataset,
+            mend=dataset.mend,
+        )
