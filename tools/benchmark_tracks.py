@@ -23,7 +23,8 @@ from reid.graph.mending import mended_tracks
 from reid.neighbours.search import Search
 from reid.neighbours.torch_backend import TorchBackend
 from reid.support.files import read_json
-from reid.tracks.footage import CENTRE, HEIGHT, Footage
+from reid.tracks.footage import Footage
+from reid.tracks.motion import CENTRE, HEIGHT
 
 RECIPE = [
     "+dataset=mot",

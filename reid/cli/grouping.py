@@ -145,7 +145,7 @@ def subjects_of(
     names = names_of(records) if options.labels else [""] * len(data)
     together = []
     if options.dataset.tracks_apart:
-        tracks = [(record.camera, record.track) for record in records]
+        tracks = [record.track_key for record in records]
         together = shared_frames(sources, tracks, tracking.together)
     paths = [_absolute_name(source) for source in sources]
     return Subjects(

@@ -126,7 +126,7 @@ def _note_files(catalogue: Catalogue, ids: list[int], named: list[Image]) -> Non
 def _note_tracks(catalogue: Catalogue, ids: list[int], images: Images) -> None:
     """Store each photo's track and frames, and which tracks share a frame."""
     database, tracking, photos = catalogue.database, images.tracking, catalogue.photos_by_id(ids)
-    tracks = [(record.camera, record.track) for record in images.records]
+    tracks = [record.track_key for record in images.records]
     if not any(name for _, name in tracks) and (images.dataset is None or images.dataset.tracks):
         return  # These images say nothing of tracks, as a list of dates does not.
     first_batch: dict[Track, int] = {}  # Another season's tracker may use the same numbers again.

@@ -61,7 +61,7 @@ def _pieces_of(images: Images, numbers: np.ndarray, catalogue: Catalogue) -> Pie
     for row, record in enumerate(images.records[: len(numbers)]):
         if record.track:
             first, last = ALWAYS if spans is None else spans[row].tolist()
-            by_image[record.camera, record.track].append(Piece(first, last, int(numbers[row])))
+            by_image[record.track_key].append(Piece(first, last, int(numbers[row])))
     for track in tracking.boxes:
         _, track_id = track
         if track not in by_image and int(track_id) >= 0:  # None of its boxes became an image.
@@ -153,7 +153,7 @@ def _write_tracks_csv(path: Path, pieces: Pieces, images: Images, numbers: np.nd
     """Each track's main individual, which is the one that has most of its images."""
     image_counts: dict[Track, Counter[int]] = defaultdict(Counter)
     for record, individual in zip(images.records, numbers.tolist(), strict=False):
-        image_counts[record.camera, record.track][individual] += 1
+        image_counts[record.track_key][individual] += 1
     rows = []
     for track, of_track in sorted(pieces.items()):
         counts = image_counts[track]

@@ -131,7 +131,7 @@ def seen_twice(a: str, b: str, count: int = 1) -> str:
 
 
 def boxes_of(records: Sequence[Record]) -> Boxes:
-    tracks = [(record.camera, record.track) if record.track else None for record in records]
+    tracks = [record.track_key if record.track else None for record in records]
     return Boxes.of([record.source for record in records], tracks)
 
 

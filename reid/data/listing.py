@@ -275,7 +275,7 @@ def _check_tracks(listing: Listing) -> None:
     identities = defaultdict(set)
     for record in listing.records:
         if record.track and record.identity:
-            identities[record.camera, record.track].add(record.identity)
+            identities[record.track_key].add(record.identity)
     mixed = [(track, names) for (_, track), names in identities.items() if len(names) > 1]
     if mixed:
         track, names = mixed[0]

@@ -298,7 +298,8 @@ def _crops(
         seen[track] += 1
         if position % stride == 0:
             source = Source(camera, box, frame) if frames is None else Source(frames[frame], box)
-            records.append(Record(source, camera=camera, track=str(track) if track >= 0 else ""))
+            name = str(track) if track >= 0 else ""
+            records.append(Record(source, camera=camera, track=name, clip=camera))
     return records
 
 

@@ -103,6 +103,10 @@ class Source(NamedTuple):
             return cls(text)
 
 
+# The clip, or else the camera, and the track's name there. Trackers restart their numbers in each.
+Track = tuple[str, str]
+
+
 class Record(NamedTuple):
     """One image. An empty string means "not known"."""
 
@@ -114,6 +118,11 @@ class Record(NamedTuple):
     time: float | None = None  # When it was taken, in a unit that all the dataset's cameras share.
     side: str = ""  # Which side of the individual it shows. Two sides are never compared by looks.
     details: Details = ()
+    clip: str = ""  # The video or the folder of frames, where a tracker's file gave the box.
+
+    @property
+    def track_key(self) -> Track:
+        return self.clip or self.camera, self.track
 
 
 class Finding(NamedTuple):
@@ -123,33 +132,44 @@ class Finding(NamedTuple):
     cure: str
 
 
-Track = tuple[str, str]  # camera, track
-
-
 @dataclass
 class Tracking:
     """What trackers' files say beyond the boxes that are kept."""
 
     together: set[tuple[Track, Track]] = field(default_factory=set)  # Tracks that share a frame.
     spans: dict[Track, tuple[int, int]] = field(default_factory=dict)  # First and last frames.
-    files: dict[str, Path] = field(default_factory=dict)  # camera → its tracker's file
-    rates: dict[str, float] = field(default_factory=dict)  # camera → frames a second, for videos
-    times: dict[str, np.ndarray] = field(default_factory=dict)  # camera → each frame's seconds
+    files: dict[str, Path] = field(default_factory=dict)  # clip → its tracker's file
+    rates: dict[str, float] = field(default_factory=dict)  # clip → frames a second, for videos
+    times: dict[str, np.ndarray] = field(default_factory=dict)  # clip → each frame's seconds
     boxes: dict[Track, np.ndarray] = field(default_factory=dict)  # (all its frames, 5): frame, box
     frames: dict[str, int] = field(default_factory=dict)  # The number of a frame that is a file.
-    shifts: dict[str, int] = field(default_factory=dict)  # camera → 1 if its file counts from 0
-    footage: dict[str, bytes] = field(default_factory=dict)  # camera → a hash that copies share
-    # camera → what its file's x and y are multiplied by, if it was made for another size
+    shifts: dict[str, int] = field(default_factory=dict)  # clip → 1 if its file counts from 0
+    footage: dict[str, bytes] = field(default_factory=dict)  # clip → a hash that copies share
+    # clip → what its file's x and y are multiplied by, if it was made for another size
     scales: dict[str, tuple[float, float]] = field(default_factory=dict)
     corners: bool = False  # Whether the files give right and bottom edges.
+    cameras: dict[str, str] = field(default_factory=dict)  # clip → its camera's name, if known
+    # clip → the time of its first frame, if known, in seconds on one clock; see `dates.seconds_of`
+    starts: dict[str, float] = field(default_factory=dict)
+
+    def camera_of(self, clip: str) -> str:
+        """The name that people see. A clip whose camera is not known counts as one of its own."""
+        return self.cameras.get(clip) or self.short_names.get(clip, clip)
 
     def frame_of(self, source: Source) -> int:
         return source.frame or self.frames[source.path]
 
-    def seconds(self, camera: str, frames: Sequence[int]) -> list[float] | None:
-        """When these frames are shown, or None if the camera is no video."""
-        times = self.times.get(camera, np.zeros(0))
+    def seconds(self, clip: str, frames: Sequence[int]) -> list[float] | None:
+        """From the clip's start to these frames, or None if the clip does not say."""
+        times = self.times.get(clip, np.zeros(0))
         return times[np.clip(frames, 1, len(times)) - 1].tolist() if len(times) else None
+
+    def moments(self, clip: str, frames: Sequence[int]) -> list[float] | None:
+        """These frames' times on the clock that all clips share, or None if the clip has none."""
+        seconds = self.seconds(clip, frames)
+        if seconds is None or clip not in self.starts:
+            return None
+        return [self.starts[clip] + second for second in seconds]
 
     @functools.cached_property
     def short_names(self) -> dict[str, str]:
@@ -339,8 +359,8 @@ class DatasetConfig(Reading):
             record = record._replace(track="")
         if not self.cameras:
             # Trackers restart their numbers in each camera, so the tracks must stay apart.
-            track = f"{record.camera}/{record.track}" if record.track else ""
-            record = record._replace(camera="", track=track)
+            track = "/".join(record.track_key) if record.track else ""
+            record = record._replace(camera="", clip="", track=track)
         return record
 
 
@@ -361,8 +381,8 @@ def times_of(records: list[Record]) -> np.ndarray:
 
 
 def track_codes(records: list[Record]) -> np.ndarray:
-    """A number for each track, or −1. Trackers restart their numbers in each camera."""
-    tracks = codes([f"{r.camera}\0{r.track}" if r.track else "" for r in records])
+    """A number for each track, or −1."""
+    tracks = codes(["\0".join(record.track_key) if record.track else "" for record in records])
     if all(record.track for record in records):
         return tracks
     return tracks - 1  # The empty name of an unknown track sorts first, and so has the code 0.

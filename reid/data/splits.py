@@ -232,7 +232,7 @@ def _score_on_tracks(splits: Splits, share: float) -> None:
     tracks = defaultdict(list)
     for record in splits.train:
         if record.track:
-            tracks[record.camera, record.track].append(record)
+            tracks[record.track_key].append(record)
     usable = sorted(track for track, images in tracks.items() if len(images) >= 3)
     if len(usable) < LEAST_TRACKS or not share:
         return
@@ -245,4 +245,4 @@ def _score_on_tracks(splits: Splits, share: float) -> None:
         splits.gallery += images[-third:]
         splits.held_out += tracks[track]
     splits.query = _drawn_queries(splits.query)
-    splits.train = [record for record in splits.train if (record.camera, record.track) not in held]
+    splits.train = [record for record in splits.train if record.track_key not in held]

@@ -7,14 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from reid.data.records import Record, Tracking, codes, track_codes
+from reid.tracks.motion import motion_at
 from reid.tracks.spans import Pair, divided, spans_of
-
-_VELOCITY_BOXES = 8  # A velocity is measured over this many boxes. Chosen by hand.
-
-# The last axis of `Footage.motion`, in pixels and frames.
-CENTRE = slice(0, 2)  # The box's x and y.
-HEIGHT = 2
-VELOCITY = slice(3, 5)  # Along x and y.
 
 
 @dataclass(frozen=True)
@@ -32,11 +26,11 @@ class Footage:
         spans = spans_of(records, tracking)
         rows_of = defaultdict(list)
         for row, record in enumerate(records):
-            rows_of[record.camera, record.track].append(row)
+            rows_of[record.track_key].append(row)
         motion = np.ones((len(records), 2, 5))  # Ones stand in where no boxes are known.
         for track, rows in rows_of.items():
             if track in tracking.boxes:
-                motion[rows] = _motion_at(spans[rows], tracking.boxes[track])
+                motion[rows] = motion_at(spans[rows], tracking.boxes[track])
         cameras = codes([record.camera for record in records])
         return cls(cameras, track_codes(list(records)), spans, motion, together)
 
@@ -58,19 +52,3 @@ def means_of(features: np.ndarray, members: list[np.ndarray]) -> np.ndarray:
     They are not normalised, so the dot product of two is the mean similarity of their images.
     """
     return np.stack([features[rows].mean(0) for rows in members])
-
-
-def _motion_at(spans: np.ndarray, track_boxes: np.ndarray) -> np.ndarray:
-    """(n, 2, 5): a track's motion at both ends of n spans.
-
-    `track_boxes` has a row for each of its frames: the frame, left, top, width and height.
-    """
-    frames, corners, sizes = track_boxes[:, 0], track_boxes[:, 1:3], track_boxes[:, 3:]
-    centres = corners + sizes / 2
-    heights = sizes[:, 1:]
-    ends = np.searchsorted(frames, spans)  # (n, 2) rows of `track_boxes`
-    # The velocity is measured forwards from a span's first frame, and backwards from its last.
-    inwards = (ends + np.array([_VELOCITY_BOXES, -_VELOCITY_BOXES])).clip(0, len(frames) - 1)
-    elapsed = (frames[inwards] - frames[ends])[..., None]
-    velocities = (centres[inwards] - centres[ends]) / np.where(elapsed == 0, 1, elapsed)
-    return np.concatenate([centres[ends], heights[ends], velocities], 2)

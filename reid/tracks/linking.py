@@ -14,9 +14,10 @@ import torch
 
 from reid.neighbours.search import Search
 from reid.support.devices import CPU
-from reid.tracks.footage import CENTRE, HEIGHT, VELOCITY, Footage, means_of
+from reid.tracks.footage import Footage, means_of
+from reid.tracks.motion import motion_bonus
 
-# The numbers in these three groups were chosen by hand.
+# The numbers in these two groups were chosen by hand.
 NEAREST_CANDIDATES = 10  # A piece may join this many that look most like it,
 FOLLOWING_CANDIDATES = 40  # and this many that begin soonest after it ends.
 MAX_STRANGER_PAIRS = 4000  # The similarity of strangers is measured on a sample of this size.
@@ -25,13 +26,7 @@ MIN_DEVIATION = 0.02  # Its standard deviation is taken to be at least this.
 # Scores, in those standard deviations.
 LINK_THRESHOLD = 4.5  # A link must score more than this.
 SAME_TRACK_BONUS = 4.5  # For consecutive pieces of one track.
-MOTION_BONUS = 4.5  # For a piece that begins at once, and just where another was heading.
 MIN_MOTION_BONUS = 0.1  # A smaller bonus does not make two pieces candidates.
-
-# The bonus for motion falls off as a Gaussian of the errors in position, size and time.
-POSITION_TOLERANCE = 0.6  # In box heights. It grows by as much again with each GAP_FRAMES.
-HEIGHT_TOLERANCE = 0.3  # In the logarithm of the ratio of the two boxes' heights.
-GAP_FRAMES = 40  # The tolerance for the gap between two pieces is twice this.
 
 _MAD_TO_DEVIATION = 1.48  # A normal distribution's standard deviation over its median deviation.
 _FRAMES_PER_CAMERA = 2**32  # More than any clip has.
@@ -163,7 +158,7 @@ def _bonuses(footage: Footage, members: list[np.ndarray]) -> Bonuses:
     begins = offsets + footage.spans[first_rows, 0]
     ends = offsets + footage.spans[last_rows, 1]
     earlier, later = _following_pairs(begins, ends)
-    for_motion = _motion_bonus(
+    for_motion = motion_bonus(
         leaving=footage.motion[last_rows[earlier], 1],
         entering=footage.motion[first_rows[later], 0],
         gaps=begins[later] - ends[earlier],
@@ -186,17 +181,3 @@ def _following_pairs(begins: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, 
     following = first_after[:, None] + np.arange(FOLLOWING_CANDIDATES)  # (pieces, candidates)
     earlier, column = np.nonzero(following < len(begins))
     return earlier, by_beginning[following[earlier, column]]
-
-
-def _motion_bonus(leaving: np.ndarray, entering: np.ndarray, gaps: np.ndarray) -> np.ndarray:
-    """The bonus for a box that leaves, and one that enters `gaps` frames later. Each is (pairs, 5).
-
-    Velocities are measured in the picture, so they include the camera's own movement.
-    """
-    travelled = gaps[:, None] * (leaving[:, VELOCITY] + entering[:, VELOCITY]) / 2
-    distance = np.linalg.norm(leaving[:, CENTRE] + travelled - entering[:, CENTRE], axis=1)
-    height = (leaving[:, HEIGHT] + entering[:, HEIGHT]) / 2
-    position_error = distance / height / (POSITION_TOLERANCE * (1 + gaps / GAP_FRAMES))
-    height_error = np.log(entering[:, HEIGHT] / leaving[:, HEIGHT]) / HEIGHT_TOLERANCE
-    time_error = gaps / GAP_FRAMES / 2
-    return MOTION_BONUS * np.exp(-(position_error**2 + height_error**2 + time_error**2) / 2)

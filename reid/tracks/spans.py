@@ -31,7 +31,7 @@ def spans_of(records: Sequence[Record], tracking: Tracking) -> np.ndarray:
     """
     images_of = defaultdict(list)  # track → the frame and the row of each of its images
     for row, record in enumerate(records):
-        track = record.camera, record.track
+        track = record.track_key
         if track in tracking.boxes:
             images_of[track].append((tracking.frame_of(record.source), row))
 

@@ -65,7 +65,7 @@ class RunData:
             )
         together = []
         if dataset.tracks and dataset.tracks_apart:
-            tracks = [(record.camera, record.track) for record in self.records]
+            tracks = [record.track_key for record in self.records]
             together = shared_frames(images.sources, tracks, self.splits.tracking.together)
         paths = [str(source) for source in images.sources] if settings.answers or any(names) else []
         visible = [dataset.visible(record) for record in self.records]
