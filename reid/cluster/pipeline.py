@@ -238,7 +238,7 @@ def _propose(analysis: Analysis, method: Method, regroup: bool) -> None:
     subjects, linked = images.subjects, None
     if links_tracks(images):
         footage = Footage.of(images.records, images.tracking, subjects.together)
-        pieces, linked = mended_tracks(analysis.graph, footage, images.colour)
+        pieces, linked, _ = mended_tracks(analysis.graph, footage, images.colour)
         subjects = subjects.split_by(pieces)
     graph = analysis.constrained(subjects, fixed)
     labels = _labels(analysis, method, graph, subjects.tracks, linked)

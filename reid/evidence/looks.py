@@ -10,6 +10,7 @@ from torch import Tensor
 from reid.neighbours.search import Neighbours
 from reid.neighbours.sparse import mutual
 
+SURE_DEPTH = 4  # Looks are sure of images that are among each other's first so many. By hand.
 _SAMPLE = 256  # The images whose pairs stand for all.
 _MAD_TO_DEVIATION = 1.48  # A normal's standard deviation, over its median absolute deviation.
 _HIGHEST_LEVEL = 0.999  # Where all the images are copies of one, they are still no strangers.

@@ -1,6 +1,7 @@
 """A graph whose tracks are mended by its own features: cut, and linked again."""
 
 import dataclasses
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -20,20 +21,23 @@ from reid.tracks.linking import link
 _DAMPING = 2  # That of the whitening within pieces; see `shrinking_axes`. Chosen by hand.
 
 
-def mended_tracks(
-    graph: Graph, footage: Footage, colour: Colour | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each image's piece of a track, and its individual once the pieces are linked.
+class Mended(NamedTuple):
+    """The two arrays are (N,), with −1 for an image without a track."""
 
-    Both are (N,), with −1 for an image without a track. Colour helps to link, but not to cut.
-    """
+    pieces: np.ndarray  # Each image's piece of a track ...
+    individuals: np.ndarray  # ... and its individual, once the pieces are linked.
+    overlapping: list[tuple[int, int]]  # The cameras whose views were found to overlap.
+
+
+def mended_tracks(graph: Graph, footage: Footage, colour: Colour | None = None) -> Mended:
+    """Cut the tracks, and link their pieces. Colour helps to link, but not to cut."""
     features, device = graph.features, graph.features.device
     pieces = cut(features.cpu().numpy(), footage)
     if colour:
         padded = F.pad(colour.rows, (0, 0, 0, len(graph) - len(colour.rows)))
         features = joined(features, padded.to(device), colour.share)
     whitened = _whitened_within(features, pieces).cpu().numpy()
-    return pieces, link(whitened, footage, pieces, graph.search, device)
+    return Mended(pieces, *link(whitened, footage, pieces, graph.search, device))
 
 
 def mended(graph: Graph, footage: Footage) -> Graph:
@@ -41,7 +45,7 @@ def mended(graph: Graph, footage: Footage) -> Graph:
 
     Its constraints must hold only what people have said. Those of the new tracks are added.
     """
-    pieces, linked = mended_tracks(graph, footage)
+    pieces, linked, _ = mended_tracks(graph, footage)
     _, together = footage.split_by(pieces)
     known = on_tracks(graph.constraints, linked, together)
     device = graph.features.device

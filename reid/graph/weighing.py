@@ -13,7 +13,6 @@ from reid.neighbours.search import without_self
 from reid.neighbours.sparse import Sparse
 
 MARKS_DIMS = 2048  # The columns that the marks add to a graph's features.
-SURE_DEPTH = 4  # Looks are sure of images that are among each other's first so many. By hand.
 
 
 def with_marks(graph: Graph, scores: Sparse, insist: bool) -> Graph:
@@ -45,7 +44,7 @@ def with_time(graph: Graph, times: Tensor) -> Graph:
         anchors_from = without_self(graph.nearest(1 + DEPTH))
     else:  # As deep as the grouping will ask for, so that one search serves both.
         anchors_from = graph.in_other_cameras(DEPTH)
-    a, b = looks.sure_pairs(anchors_from, SURE_DEPTH)
+    a, b = looks.sure_pairs(anchors_from, looks.SURE_DEPTH)
     # The frames of a track would only teach that they follow each other.
     counts = (graph.tracks[a] != graph.tracks[b]) | (graph.tracks[a] < 0)
     timing = learn_timing(times, graph.cameras, a[counts], b[counts])

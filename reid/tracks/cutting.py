@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from reid.tracks.footage import Footage, means_of
+from reid.tracks.motion import GAP_FRAMES
 
 # All these were chosen by hand.
 WINDOW = 6  # This many images before a possible cut are compared with as many after it.
@@ -36,6 +37,9 @@ def cut(features: np.ndarray, footage: Footage) -> np.ndarray:
             cuts_before[rows[lowest + 1 :]] += 1
             # One change of subject also lowers the similarities near it, so rule those out.
             similarity[max(0, lowest - WINDOW // 2) : lowest + WINDOW // 2 + 1] = np.inf
+        # While a track is long lost, its subject may be in another camera. Linking mends this cut.
+        lost_for = footage.spans[rows[1:], 0] - footage.spans[rows[:-1], 1]
+        cuts_before[rows[1:]] += np.cumsum(lost_for > GAP_FRAMES)
     pieces, _ = footage.split_by(cuts_before)
     return pieces
 

@@ -10,6 +10,9 @@ from reid.data.records import Record, Tracking, codes, track_codes
 from reid.tracks.motion import motion_at
 from reid.tracks.spans import Pair, divided, spans_of
 
+CLOCK_TOLERANCE = 1.0  # Seconds. Most clips' starts are only known to the second.
+_FAR_APART = 2**32  # More frames than any clip has.
+
 
 @dataclass(frozen=True)
 class Footage:
@@ -20,6 +23,8 @@ class Footage:
     spans: np.ndarray  # (N, 2) the first and the last frame that the image stands for
     motion: np.ndarray  # (N, 2, 5) the box's centre, height and velocity at those two frames
     together: list[Pair]  # For each two tracks that share a frame, the row of one image of each.
+    times: np.ndarray  # (N, 2) `spans` in seconds on the shared clock; NaN for a clip without it
+    offsets: np.ndarray  # (N,) added to `spans`, these count a camera's frames on through its clips
 
     @classmethod
     def of(cls, records: Sequence[Record], tracking: Tracking, together: list[Pair]) -> "Footage":
@@ -28,11 +33,16 @@ class Footage:
         for row, record in enumerate(records):
             rows_of[record.track_key].append(row)
         motion = np.ones((len(records), 2, 5))  # Ones stand in where no boxes are known.
+        times = np.full((len(records), 2), np.nan)
         for track, rows in rows_of.items():
             if track in tracking.boxes:
+                clip, _ = track
                 motion[rows] = motion_at(spans[rows], tracking.boxes[track])
+                if moments := tracking.moments(clip, spans[rows].ravel().tolist()):
+                    times[rows] = np.reshape(moments, (-1, 2))
         cameras = codes([record.camera for record in records])
-        return cls(cameras, track_codes(list(records)), spans, motion, together)
+        offsets = _frame_offsets(records, tracking)
+        return cls(cameras, track_codes(list(records)), spans, motion, together, times, offsets)
 
     def split_by(self, labels: np.ndarray) -> tuple[np.ndarray, list[Pair]]:
         """Each image's piece, and the pieces that share a frame. See `spans.divided`."""
@@ -44,6 +54,28 @@ class Footage:
         ends = np.bincount(groups + 1, minlength=1).cumsum()
         _ungrouped, *members = np.split(order, ends[:-1])
         return members
+
+
+def _frame_offsets(records: Sequence[Record], tracking: Tracking) -> np.ndarray:
+    """(N,) lay all clips on one line of frames, far apart unless one goes on from another."""
+    clips = [record.track_key[0] for record in records]
+    offsets: dict[str, int] = {}
+    latest: dict[str, str] = {}  # camera → its latest clip so far
+    for clip in sorted(set(clips), key=lambda clip: (tracking.starts.get(clip, 0), clip)):
+        camera = tracking.camera_of(clip)
+        before = latest.get(camera)
+        if before and _goes_on_from(before, clip, tracking):
+            offsets[clip] = offsets[before] + len(tracking.times[before])
+        else:
+            offsets[clip] = len(offsets) * _FAR_APART
+        latest[camera] = clip
+    return np.array([offsets[clip] for clip in clips], np.int64)
+
+
+def _goes_on_from(before: str, clip: str, tracking: Tracking) -> bool:
+    last = tracking.moments(before, [len(tracking.times.get(before, ()))])
+    first = tracking.moments(clip, [1])
+    return bool(last and first and abs(first[0] - last[0]) <= 2 * CLOCK_TOLERANCE)
 
 
 def means_of(features: np.ndarray, members: list[np.ndarray]) -> np.ndarray:
