@@ -4,7 +4,10 @@ import math
 
 import numpy as np
 
+from reid.tracks.routes import by_cameras
+
 # These were chosen by hand.
+LINK_THRESHOLD = 4.5  # Looks alone link two groups from so many standard deviations on.
 MAX_STRANGER_PAIRS = 4000  # The similarity of strangers is measured on a sample of this size.
 MIN_DEVIATION = 0.02  # Its standard deviation is taken to be at least this.
 _PRIOR_PIECES = 8  # A camera with fewer pieces than this is hardly stretched.
@@ -25,16 +28,16 @@ class Likeness:
     ) -> None:
         """`sums` is (pieces, d), and is updated in place. The last two are (pairs, 2) pieces.
 
-        `strangers` share a frame. Only cameras that `anchors` connect are stretched.
+        `strangers` share a frame. `anchors` are each other's best matches in two cameras.
         """
         self._sums, self._cameras = sums, cameras
         self._views = [[piece] for piece in range(len(sums))]  # Each group's rows of `_sums`.
         self._lengths = np.linalg.norm(sums, axis=1).clip(1e-12)
-        a, b = strangers[:: math.ceil(len(strangers) / MAX_STRANGER_PAIRS)].T
-        self._median, self._deviation = _spread(np.einsum("ij,ij->i", unit(sums[a]), unit(sums[b])))
+        sample = strangers[:: math.ceil(len(strangers) / MAX_STRANGER_PAIRS)]
+        self._median, self._deviation = _spread(self._of_pieces(sample))
         self._stretch = np.ones((cameras.max() + 1,) * 2)
-        for one, other in np.unique(cameras[anchors], axis=0):
-            self._stretch[one, other] = self._stretch[other, one] = self._stretch_of(one, other)
+        for (one, other), pairs in by_cameras(anchors, cameras):
+            self._stretch[one, other] = self._stretch[other, one] = self._stretch_by(pairs)
 
     def of(self, group: int, others: list[int]) -> np.ndarray:
         """How far the similarity of `group` to each of the others lies above that of strangers."""
@@ -59,10 +62,16 @@ class Likeness:
         owners = np.arange(len(others)).repeat([len(rows) for rows in views])
         return np.bincount(owners, by_view, len(others))
 
-    def _stretch_of(self, one: int, other: int) -> float:
-        """Most pairs across two cameras are strangers, and a median is not moved by the rest."""
-        some, others = (self._sample_of(camera) for camera in (one, other))
-        _, deviation = _spread(some @ others.T)
+    def _of_pieces(self, pairs: np.ndarray) -> np.ndarray:
+        a, b = pairs.T
+        return np.einsum("ij,ij->i", unit(self._sums[a]), unit(self._sums[b]))
+
+    def _stretch_by(self, anchors: np.ndarray) -> float:
+        """For the two cameras of these anchors. Most pairs across the two are strangers."""
+        some, others = (self._sample_of(camera) for camera in self._cameras[anchors[0]])
+        median, deviation = _spread(some @ others.T)
+        if np.median(self._of_pieces(anchors)) < median + LINK_THRESHOLD * deviation:
+            return 1  # The two seem to share nobody, so stretching would only link look-alikes.
         pieces = min(len(some), len(others))
         return max(1, self._deviation / deviation) ** (pieces / (pieces + _PRIOR_PIECES))
 

@@ -16,7 +16,7 @@ from reid.evidence.looks import SURE_DEPTH, sure_pairs
 from reid.neighbours.search import Neighbours, Search
 from reid.support.devices import CPU
 from reid.tracks.footage import CLOCK_TOLERANCE, Footage
-from reid.tracks.likeness import Likeness, unit
+from reid.tracks.likeness import LINK_THRESHOLD, Likeness, unit
 from reid.tracks.motion import motion_bonus
 from reid.tracks.routes import Routes, Stays
 
@@ -24,10 +24,9 @@ from reid.tracks.routes import Routes, Stays
 NEAREST_CANDIDATES = 10  # A piece may join this many that look most like it,
 FOLLOWING_CANDIDATES = 40  # and this many that begin soonest after it ends.
 
-# Scores, in standard deviations of the similarity of strangers.
-LINK_THRESHOLD = 4.5  # A link must score more than this.
+# Scores, in standard deviations of the similarity of strangers. A link must pass LINK_THRESHOLD.
 SAME_TRACK_BONUS = 4.5  # For consecutive pieces of one track.
-NAT_BONUS = 1.0  # For a gap that is e times likelier within one individual than between two.
+NAT_BONUS = 0.5  # For a gap that is e times likelier within one individual than between two.
 MIN_BONUS = 0.1  # A smaller bonus does not make two pieces candidates.
 
 Bonuses = dict[int, dict[int, float]]  # piece → each piece that it may join → their bonus

@@ -3,6 +3,7 @@
 All is learnt from *anchors*: pairs of pieces in two cameras, each the other's best match.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
@@ -75,9 +76,8 @@ class Routes:
         anchors = anchors[np.isfinite(stays.gaps(*anchors.T))]
         apart = ~np.eye(stays.cameras.max() + 1, dtype=bool)
         overlapping = []
-        of_anchors = stays.cameras[anchors]
-        for one, other in np.unique(of_anchors, axis=0).tolist():
-            views = _views_by(stays, anchors[(of_anchors == (one, other)).all(1)])
+        for (one, other), pairs in by_cameras(anchors, stays.cameras):
+            views = _views_by(stays, pairs)
             apart[one, other] = apart[other, one] = views is Views.APART
             if views is Views.OVERLAP:
                 overlapping.append((one, other))
@@ -96,6 +96,15 @@ class Routes:
         a, b = np.array(some)[:, None], np.array(others)
         apart = self.apart[self.stays.cameras[a], self.stays.cameras[b]]
         return bool((apart & (self.stays.gaps(a, b) < -CLOCK_TOLERANCE)).any())
+
+
+def by_cameras(
+    anchors: np.ndarray, cameras: np.ndarray
+) -> Iterator[tuple[tuple[int, int], np.ndarray]]:
+    """Each two cameras that have anchors, with those. `cameras` has each piece's."""
+    of_anchors = cameras[anchors]
+    for one, other in np.unique(of_anchors, axis=0).tolist():
+        yield (one, other), anchors[(of_anchors == (one, other)).all(1)]
 
 
 def _views_by(stays: Stays, anchors: np.ndarray) -> Views:
