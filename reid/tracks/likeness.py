@@ -10,6 +10,9 @@ from reid.tracks.routes import by_cameras
 LINK_THRESHOLD = 4.5  # Looks alone link two groups from so many standard deviations on.
 MAX_STRANGER_PAIRS = 4000  # The similarity of strangers is measured on a sample of this size.
 MIN_DEVIATION = 0.02  # Its standard deviation is taken to be at least this.
+# Weak features make most strangers about equally unlike, but not the look-alikes among them. So
+# scores are never in a smaller unit than this, which is about the least on the clips that we tried.
+LEAST_UNIT = 0.08
 _PRIOR_PIECES = 8  # A camera with fewer pieces than this is hardly stretched.
 
 _MAD_TO_DEVIATION = 1.48  # A normal distribution's standard deviation over its median deviation.
@@ -42,7 +45,7 @@ class Likeness:
     def of(self, group: int, others: list[int]) -> np.ndarray:
         """How far the similarity of `group` to each of the others lies above that of strangers."""
         similarities = self._products(group, others) / self._lengths[group] / self._lengths[others]
-        return (similarities - self._median) / self._deviation
+        return (similarities - self._median) / max(self._deviation, LEAST_UNIT)
 
     def join(self, group: int, other: int) -> None:
         """Add the other's views to those of `group`."""

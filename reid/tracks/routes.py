@@ -15,7 +15,9 @@ from scipy.stats import binom
 from reid.evidence.time import Timing, learn_timing
 from reid.tracks.footage import CLOCK_TOLERANCE
 
+# These were chosen by hand.
 SURE = 0.01  # Two views overlap if chance would put their anchors at once less often than this.
+_SAMPLE = 32  # So many pieces stand for a group's times.
 
 
 class Views(Enum):
@@ -83,13 +85,22 @@ class Routes:
                 overlapping.append((one, other))
         left, arrived = stays.hand_overs(*anchors.T)
         both_ways = torch.cat([left, arrived]), torch.cat([arrived, left])
-        return cls(stays, apart, overlapping, learn_timing(*stays.moments(), *both_ways))
+        timing = learn_timing(*stays.moments(), *both_ways)
+        return cls(stays, apart, overlapping, timing)
 
-    def nats(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        """How much likelier each pair's gap is for one individual than for two, as a logarithm."""
+    def nats(self, some: list[int], groups: list[list[int]]) -> np.ndarray:
+        """What time says of joining some pieces with each of the groups.
+
+        That is the mean log likelihood ratio of their pairs. A pair within a camera gives 0.
+        """
         if self.timing is None:
-            return np.zeros(len(a))
-        return self.timing.nats(*self.stays.hand_overs(a, b)).numpy()
+            return np.zeros(len(groups))
+        samples = [pieces[:_SAMPLE] for pieces in groups]
+        counts = [len(sample) for sample in samples]
+        a, b = np.array(some[:_SAMPLE])[:, None], np.concatenate(samples)
+        nats = self.timing.nats(*self.stays.hand_overs(a, b)).numpy()
+        nats[self.stays.cameras[a] == self.stays.cameras[b]] = 0
+        return np.bincount(np.arange(len(groups)).repeat(counts), nats.mean(0)) / counts
 
     def forbid(self, some: list[int], others: list[int]) -> bool:
         """Whether joining these two groups of pieces would put somebody in two places at once."""
