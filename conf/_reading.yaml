@@ -1,5 +1,6 @@
 # How images and boxes are read. Training has these under dataset., as in dataset.pattern.
 pattern: null        # A folder: a regex with the groups identity, camera, track, split, time, side.
+                     # Clips: with camera and time.
 scoped: true         # A camera's or a track's name holds only within its parent folders.
 train_alone: false   # A folder named train is a split, even with no other split beside it.
 columns:             # The file's names for our columns or attributes; or a list's numbers from 1.
@@ -19,6 +20,8 @@ day_first: null      # true reads 04/03/2025 as 4 March, and false as April 3. n
 time_zone: null      # The survey's zone, such as Africa/Nairobi or +03:00; null reads the data.
 deployments: null    # A list of when each camera ran, with the columns camera, start and end.
 mot: null            # Clips: the tracker's file, or a folder of them; null looks beside each clip.
+clips: null          # Clips: a list with the columns clip, camera and start. null takes those from
+                     # the files and folders, and false takes each clip as a camera with no clock.
 first_frame: null    # Clips: whether that file counts from 0 or 1; null is 0 if it has a frame 0.
 frame_size: null     # Clips: the [width,height] that the boxes are for; null checks, [] does not.
 vid_stride: null     # YOLO on videos: the detector's vid_stride; null is 1 if the labels show that.

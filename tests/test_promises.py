@@ -113,7 +113,7 @@ def test_a_migrated_config_lacks_no_setting(stored):
             for key in vars(Reading())
             if key not in ("scoped", "min_visibility", "unknown", "corners")
             and key not in ("train_alone", "turn_boxes", "day_first", "frame_size", "vid_stride")
-            and key not in ("sides", "recognise", "scale_boxes", "named_image")
+            and key not in ("sides", "recognise", "scale_boxes", "named_image", "clips")
         ),
     }  # These change nothing until they are given.
 

@@ -21,13 +21,16 @@ _TEXTS_TRIED = 100  # For a video of the same name. It was chosen by hand.
 def find_clips(root: Path, mot: Path | None, listing: Listing) -> list[tuple[Path, Path]]:
     """(a video or a folder of frames, its tracker's file). `mot` is that file, or a folder."""
     require(root.exists(), f"{root} does not exist. Name a video or its frames.")
-    clips = [root] if root.is_file() else _clips_under(root) or [root]
+    clips = [root] if root.is_file() else _clips_under(root, mot) or [root]
     if mot and not mot.is_dir():
         require(len(clips) == 1, f"{root} holds several clips. Name the one that {mot} belongs to.")
         return [(clips[0], mot)]
     beside = list(root.parent.iterdir()) if root.is_file() else clips
     videos_in = Counter(file.parent for file in beside if _is_video(file))
-    found = {clip: _tracks_of(clip, mot, alone=videos_in[clip.parent] == 1) for clip in clips}
+    found = {
+        clip: _mirrored(clip, root, mot) or _tracks_of(clip, mot, videos_in[clip.parent] == 1)
+        for clip in clips
+    }
     if lacking := [clip for clip, file in found.items() if file is None]:
         problem = (
             f"Found no MOT file for {len(lacking):,} of {len(clips):,} clips, such as {lacking[0]}."
@@ -86,7 +89,7 @@ def footage_hash(files: list[str]) -> bytes:
     return state.digest()
 
 
-def _clips_under(root: Path) -> list[Path]:
+def _clips_under(root: Path, mot: Path | None) -> list[Path]:
     """Videos and MOTChallenge sequences; or without any, folders that have a tracker's file."""
     files = all_files(root)
     videos = [root / file for file in files if file.lower().endswith(VIDEO_SUFFIXES)]
@@ -96,8 +99,21 @@ def _clips_under(root: Path) -> list[Path]:
     videos = [video for video in videos if not sequences.intersection(video.parents)]
     if not videos and not sequences:
         others = [folder for folder in folders if folder.name not in _FOLDERS]
-        sequences = {folder for folder in others if _tracks_of(folder, None, alone=False)}
+        sequences = {
+            folder
+            for folder in others
+            if _mirrored(folder, root, mot) or _tracks_of(folder, None, alone=False)
+        }
+        if len(sequences) > 1:  # Then clips.csv beside the folder clips is no tracker's file.
+            sequences.discard(root)
     return sorted([*videos, *sequences])
+
+
+def _mirrored(clip: Path, root: Path, folder: Path | None) -> Path | None:
+    """A clip's MOT file in a `folder` that is laid out like `root`: gate/1.txt for gate/1.mp4."""
+    if folder is None or clip == root:
+        return None
+    return _tracks_of(clip, folder / clip.parent.relative_to(root), alone=False)
 
 
 def _tracks_of(clip: Path, folder: Path | None, alone: bool) -> Path | None:
@@ -132,19 +148,19 @@ def _is_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES and not path.name.startswith(".")
 
 
-def short_name(camera: str, tracking: Tracking) -> str:
+def short_name(clip: str, tracking: Tracking) -> str:
     """A clip's path below the folder that all the clips share, without a video's ending."""
-    return tracking.short_names.get(camera, camera)
+    return tracking.short_names.get(clip, clip)
 
 
 def describe_track(track: Track, tracking: Tracking) -> str:
     """Its clip, its number, and when it was seen."""
-    camera, name = track
-    words = f"{short_name(camera, tracking)} track {name}".strip()
+    clip, name = track
+    words = f"{short_name(clip, tracking)} track {name}".strip()
     if track not in tracking.spans:
         return words
     first, last = tracking.spans[track]
-    if times := tracking.seconds(camera, (first, last)):
+    if times := tracking.seconds(clip, (first, last)):
         return f"{words}, {_clock(times[0])} to {_clock(times[1])}"
     return f"{words}, frames {first} to {last}"
 

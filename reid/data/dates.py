@@ -101,12 +101,15 @@ def clock_of_share(text: str) -> str:
     return (_SERIAL_START + _days(text)).time().isoformat() if is_share else ""
 
 
-def from_serial(text: str) -> str:
-    """The date for which a spreadsheet keeps a number such as 45717.25. Else nothing."""
+def from_serial(text: str, fractions: bool = False) -> str:
+    """The date for which a spreadsheet keeps a number such as 45717.25. Else nothing.
+
+    It is to the second, or with `fractions` to the millisecond.
+    """
     serial = _SERIAL.fullmatch(text)
     if not serial or int(serial[1]) not in _SERIALS:
         return ""
-    moment = _SERIAL_START + _days(text)
+    moment = _SERIAL_START + _days(text, digits=3 if fractions else 0)
     return (moment.date() if moment.time() == time() else moment).isoformat()
 
 
@@ -131,8 +134,8 @@ def _ends_in_a_range(text: str) -> bool:
     return (hour, minute) < (last_hour, last_minute)
 
 
-def _days(number: str) -> timedelta:
-    return timedelta(seconds=round(float(number.replace(",", ".")) * 24 * 3600))
+def _days(number: str, digits: int = 0) -> timedelta:
+    return timedelta(seconds=round(float(number.replace(",", ".")) * 24 * 3600, digits))
 
 
 def _with_colons(clock: re.Match[str]) -> str:

@@ -51,7 +51,7 @@ def read_paths(
     root: Path, files: list[str], pattern: str | None, reading: Reading, listing: Listing
 ) -> None:
     """Give `listing` a record for each of these images, with all that its path says."""
-    compiled = _compile(pattern) if pattern else None
+    compiled = compile_pattern(pattern) if pattern else None
     files, splits = _in_splits(files, compiled, reading.train_alone, listing)
     starts = _by_convention(root, files, splits, compiled, listing)
     if compiled:
@@ -136,7 +136,7 @@ def _validation_apart(files: list[str], splits: list[str], listing: Listing) -> 
     return ["validation" if at in of_validation else split for at, split in enumerate(splits)]
 
 
-def _compile(pattern: str) -> re.Pattern[str]:
+def compile_pattern(pattern: str) -> re.Pattern[str]:
     example = "such as '(?P<identity>[^/]+)/cam(?P<camera>\\d+)'"
     try:
         compiled = re.compile(composed(pattern))

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from reid.data.records import Finding, Listing
+from reid.data.seqinfo import find_seqinfo, read_seqinfo
 from reid.support.errors import UserError, require
-from reid.support.sheets import read_text
 
 FrameSize = tuple[int, int]  # width, height
 
@@ -46,18 +46,11 @@ class Tracks(NamedTuple):
 
 def size_in_seqinfo(clip: Path, file: Path) -> StatedSize | None:
     """What a MOTChallenge sequence's seqinfo.ini says, if the clip or the file is in one."""
-    folders = [clip.parent if clip.name == "img1" else clip]
-    if file.parent.name in ("gt", "det"):
-        folders.insert(0, file.parent.parent)
-    if clip.is_file() and list(clip.parent.glob(f"*{clip.suffix}")) == [clip]:
-        folders.append(clip.parent)
-    path = next(filter(Path.is_file, (folder / "seqinfo.ini" for folder in folders)), None)
+    path = find_seqinfo(clip, file)
     if path is None:
         return None
-    parser = configparser.ConfigParser(strict=False, inline_comment_prefixes=(";", "#"))
     try:
-        parser.read_string(read_text(path))
-        keys = {key: text for part in parser.values() for key, text in part.items()}
+        keys = read_seqinfo(path)
         width, height = (round(float(keys.get(key) or 0)) for key in ("imwidth", "imheight"))
     except (configparser.Error, ValueError, OverflowError) as error:
         raise UserError(

@@ -11,6 +11,7 @@ import platformdirs
 from reid.data import public, vehicle_lists
 from reid.data.addaxai import read_addaxai
 from reid.data.annotations import read_json_boxes
+from reid.data.cameras import settle_cameras
 from reid.data.camtrap import read_camtrap
 from reid.data.clips import is_tracked
 from reid.data.cloud import findings_on, in_cloud
@@ -81,6 +82,7 @@ def read_listing(config: DatasetConfig) -> Listing:
         _forget_unknown_in("track", listing, config.unknown)
     _check_spellings(listing)
     _check_tracks(listing)
+    settle_cameras(listing, root, config)
     read_deployments(listing, config)
     if config.name not in _TIMELESS:
         find_times(listing, root, cache_folder(config), tags)

@@ -42,7 +42,10 @@ class Detection(NamedTuple):
 def read_mot(
     root: Path, mot: Path | None, stride: int, min_score: float | None, reading: Reading
 ) -> Listing:
-    """`root` is a video, a folder of frames, or a tree of either."""
+    """`root` is a video, a folder of frames, or a tree of either.
+
+    Each clip is its records' camera, until `settle_cameras` knows better.
+    """
     require(
         reading.vid_stride in (None, 1),
         "dataset.vid_stride is for YOLO's labels. In a tracker's file, give each frame the number "
@@ -59,33 +62,33 @@ def read_mot(
         tracking.corners = reading.corners
     originals: dict[tuple[bytes, int], Path] = {}  # By the hashes of their footage and their boxes.
     copies = []
-    for clip, file in clips:
-        camera = str(clip)
-        frames = None if clip.is_file() else frames_of(clip)
+    for path, file in clips:
+        clip = str(path)
+        frames = None if path.is_file() else frames_of(path)
         mot_file = MotFile(file)
-        lines = _lines_in_clip(clip, mot_file, reading, listing)
-        detections, tracking.shifts[camera] = _detections(mot_file, lines, reading, sieve, listing)
-        footage = footage_hash([camera] if frames is None else sorted(frames.values()))
-        original = originals.setdefault((footage, hash(tuple(detections))), clip)
-        if original != clip:
-            copies.append(f"{clip} of {original}")
+        lines = _lines_in_clip(path, mot_file, reading, listing)
+        detections, tracking.shifts[clip] = _detections(mot_file, lines, reading, sieve, listing)
+        footage = footage_hash([clip] if frames is None else sorted(frames.values()))
+        original = originals.setdefault((footage, hash(tuple(detections))), path)
+        if original != path:
+            copies.append(f"{path} of {original}")
             continue
         for other, its_file in tracking.files.items():
             require(
                 its_file != file,
-                f"{file} could hold the boxes of {other} or of {clip}. Give each clip a name and "
+                f"{file} could hold the boxes of {other} or of {path}. Give each clip a name and "
                 "a file of its own, or move one away.",
             )
         if frames is None:
-            tracking.rates[camera] = frame_rate(camera)
-            tracking.times[camera] = frame_times(camera)
-            _warn_of_a_stride(file, detections, len(tracking.times[camera]), listing)
+            tracking.rates[clip] = frame_rate(clip)
+            tracking.times[clip] = frame_times(clip)
+            _warn_of_a_stride(file, detections, len(tracking.times[clip]), listing)
         else:
-            _require_frames(clip, frames, file, detections)
+            _require_frames(path, frames, file, detections)
             tracking.frames |= {path: number for number, path in frames.items()}
-        tracking.files[camera], tracking.footage[camera] = file, footage
-        listing.records += _crops(camera, frames, detections, stride)
-        _add_tracks(camera, detections, tracking)
+        tracking.files[clip], tracking.footage[clip] = file, footage
+        listing.records += _crops(clip, frames, detections, stride)
+        _add_tracks(clip, detections, tracking)
     sieve.report(listing)
     if copies:
         listing.warn(
@@ -96,9 +99,7 @@ def read_mot(
         reasons = " ".join(" ".join(finding) for finding in listing.findings)
         raise UserError(f"No box is left for {root}. {reasons}")
     listing.records.sort(key=lambda record: (record.source.path, record.source.frame or 0))
-    listing.notes.append(
-        f"Read {len(originals)} clip(s), each as a camera, and kept one box in {stride} of a track."
-    )
+    listing.notes.append(f"Read {len(originals)} clip(s), and kept one box in {stride} of a track.")
     return listing
 
 
@@ -288,7 +289,7 @@ def _require_frames(
 
 
 def _crops(
-    camera: str, frames: dict[int, str] | None, detections: list[Detection], stride: int
+    clip: str, frames: dict[int, str] | None, detections: list[Detection], stride: int
 ) -> list[Record]:
     """Every `stride`-th box of each track, and the boxes without one in every such frame."""
     records = []
@@ -297,17 +298,17 @@ def _crops(
         position = seen[track] if track >= 0 else frame - 1
         seen[track] += 1
         if position % stride == 0:
-            source = Source(camera, box, frame) if frames is None else Source(frames[frame], box)
+            source = Source(clip, box, frame) if frames is None else Source(frames[frame], box)
             name = str(track) if track >= 0 else ""
-            records.append(Record(source, camera=camera, track=name, clip=camera))
+            records.append(Record(source, camera=clip, track=name, clip=clip))
     return records
 
 
-def _add_tracks(camera: str, detections: list[Detection], tracking: Tracking) -> None:
+def _add_tracks(clip: str, detections: list[Detection], tracking: Tracking) -> None:
     """Record each track's boxes and span, and which tracks share a frame."""
     rows_of = defaultdict(list)
     for frame, track, box in detections:
-        rows_of[camera, str(track)].append((frame, *box))
+        rows_of[clip, str(track)].append((frame, *box))
     for name, rows in rows_of.items():
         tracking.boxes[name] = np.array(rows)
         tracking.spans[name] = rows[0][0], rows[-1][0]
@@ -316,5 +317,5 @@ def _add_tracks(camera: str, detections: list[Detection], tracking: Tracking) ->
     for _, in_frame in itertools.groupby(detections, lambda detection: detection.frame):
         groups.add(frozenset(one.track for one in in_frame if one.track >= 0))
     for group in groups:
-        names = [(camera, str(track)) for track in sorted(group)]
+        names = [(clip, str(track)) for track in sorted(group)]
         tracking.together.update(itertools.combinations(names, 2))

@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -118,7 +119,7 @@ class Record(NamedTuple):
     time: float | None = None  # When it was taken, in a unit that all the dataset's cameras share.
     side: str = ""  # Which side of the individual it shows. Two sides are never compared by looks.
     details: Details = ()
-    clip: str = ""  # The video or the folder of frames, where a tracker's file gave the box.
+    clip: str = ""  # The video or the folder of frames, if its tracks are numbered apart.
 
     @property
     def track_key(self) -> Track:
@@ -139,7 +140,7 @@ class Tracking:
     together: set[tuple[Track, Track]] = field(default_factory=set)  # Tracks that share a frame.
     spans: dict[Track, tuple[int, int]] = field(default_factory=dict)  # First and last frames.
     files: dict[str, Path] = field(default_factory=dict)  # clip → its tracker's file
-    rates: dict[str, float] = field(default_factory=dict)  # clip → frames a second, for videos
+    rates: dict[str, float] = field(default_factory=dict)  # clip → frames a second, if known
     times: dict[str, np.ndarray] = field(default_factory=dict)  # clip → each frame's seconds
     boxes: dict[Track, np.ndarray] = field(default_factory=dict)  # (all its frames, 5): frame, box
     frames: dict[str, int] = field(default_factory=dict)  # The number of a frame that is a file.
@@ -151,10 +152,20 @@ class Tracking:
     cameras: dict[str, str] = field(default_factory=dict)  # clip → its camera's name, if known
     # clip → the time of its first frame, if known, in seconds on one clock; see `dates.seconds_of`
     starts: dict[str, float] = field(default_factory=dict)
+    zone: tzinfo | None = None  # The one to show that clock in. None if the starts name no zone.
 
     def camera_of(self, clip: str) -> str:
         """The name that people see. A clip whose camera is not known counts as one of its own."""
-        return self.cameras.get(clip) or self.short_names.get(clip, clip)
+        if clip in self.cameras:
+            return self.cameras[clip]
+        name = self.short_names.get(clip, clip)
+        return clip if name in self.cameras.values() else name
+
+    def date_of(self, moment: float) -> str:
+        """A time on the shared clock in ISO 8601, to the millisecond, as the starts were given."""
+        date = datetime.fromtimestamp(round(moment, 3), self.zone or UTC)
+        digits = "milliseconds" if date.microsecond else "seconds"
+        return date.replace(tzinfo=self.zone).isoformat(timespec=digits)
 
     def frame_of(self, source: Source) -> int:
         return source.frame or self.frames[source.path]
@@ -283,6 +294,7 @@ class Reading:
     day_first: bool | Literal["skip"] | None = None
     time_zone: str | None = None
     deployments: str | None = None
+    clips: bool | str | None = None
     frame_size: list[int] | None = None
     vid_stride: int | None = None
 
@@ -291,6 +303,11 @@ class Reading:
         one_of("dataset.shape", self.shape or "box", "box", "outline", "pose")
         within("dataset.first_frame", self.first_frame, 0, 1)
         within("dataset.vid_stride", self.vid_stride, 1)
+        require(
+            self.clips is not True,
+            "dataset.clips is a list of the clips' cameras and starts. Name its file, or leave "
+            "the setting out to take them from the files and folders.",
+        )
         require(
             not self.frame_size or (len(self.frame_size) == 2 and min(self.frame_size) > 1),
             "dataset.frame_size is a width and a height, as in 'dataset.frame_size=[1920,1080]'.",
@@ -358,7 +375,7 @@ class DatasetConfig(Reading):
         if not self.tracks:
             record = record._replace(track="")
         if not self.cameras:
-            # Trackers restart their numbers in each camera, so the tracks must stay apart.
+            # Trackers restart their numbers in each clip, so the tracks must stay apart.
             track = "/".join(record.track_key) if record.track else ""
             record = record._replace(camera="", clip="", track=track)
         return record

@@ -12,7 +12,7 @@ from reid.data.records import Listing, Tracking
 from reid.data.sightings import UNREAD
 from reid.data.video import frame_rate
 
-# Clips share no clock, so each starts at its own multiple of this: 11 days, or 11 hours of frames.
+# A clip whose start is not known gets its own multiple of this: 11 days, or 11 hours of frames.
 CLIP_SPACING = 1_000_000
 
 
@@ -26,10 +26,13 @@ def find_times(
     is_distrusted = any(sighting.time == UNREAD for sighting in listing.sightings.values())
     if is_distrusted or any(record.time is not None for record in listing.records):
         return
+    tracking = listing.tracking
     paths = [record.source.path for record in listing.records]
-    if times := times_in_names(paths):
+    if not tracking.starts and (times := times_in_names(paths)):
         listing.set_times(times, "The names")
-    elif listing.tracking.files or all(record.source.frame for record in listing.records):
+    elif (
+        tracking.files or tracking.starts or all(record.source.frame for record in listing.records)
+    ):
         listing.set_times(_clip_times(listing), "The frames")
     else:
         tags = tags or tags_of_photos(listing, root, cache)
@@ -37,22 +40,29 @@ def find_times(
 
 
 def _clip_times(listing: Listing) -> list[float | None]:
-    """Seconds from each clip's start; or frames, if some clip does not say how long those last."""
+    """Seconds on the clock that the clips share, or else from a start that is far from all others.
+
+    If no clip is on that clock, and some clip does not say how long frames last, all count frames.
+    """
     tracking, records = listing.tracking, listing.records
-    clips = [record.source.path if record.source.frame else record.camera for record in records]
+    clips = [record.clip or record.source.path for record in records]
     frames_in: dict[str, list[int]] = {}
     for clip, record in zip(clips, records, strict=True):
-        frames_in.setdefault(clip, []).append(tracking.frame_of(record.source))
+        if record.clip or record.source.frame:  # A photo beside the clips has no frame.
+            frames_in.setdefault(clip, []).append(tracking.frame_of(record.source))
     seconds = {clip: _seconds(clip, frames, tracking) for clip, frames in frames_in.items()}
-    in_seconds = all(seconds.values())
-    within = {clip: iter(seconds[clip] if in_seconds else frames_in[clip]) for clip in frames_in}
-    starts = {clip: _start(clip, tracking) for clip in frames_in}
-    return [starts[clip] + next(within[clip]) for clip in clips]
+    in_seconds = all(seconds.values()) or any(seconds.get(clip) for clip in tracking.starts)
+    times = {}
+    for clip, frames in frames_in.items():
+        is_on_the_clock = in_seconds and clip in tracking.starts
+        start = tracking.starts[clip] if is_on_the_clock else _start(clip, tracking)
+        times[clip] = iter([start + time for time in (seconds[clip] if in_seconds else frames)])
+    return [next(times[clip], None) if clip in times else None for clip in clips]
 
 
 def _seconds(clip: str, frames: list[int], tracking: Tracking) -> list[float]:
     """When these frames are shown, or nothing if that is not known."""
-    if clip in tracking.files:
+    if clip in tracking.files or clip in tracking.starts:
         return tracking.seconds(clip, frames) or []
     rate = frame_rate(clip)
     return [(frame - 1) / rate for frame in frames] if rate else []

@@ -80,3 +80,10 @@ def frame_times(path: str) -> np.ndarray:
         times = np.sort([float((p.pts or p.dts or 0) * p.time_base) for p in packets])
         return times - times[:1]
     return np.zeros(0)
+
+
+def container_tags(path: str) -> dict[str, str]:
+    """What the file says of itself, by keys in lower case; nothing if it does not play."""
+    with contextlib.suppress(UserError), _opened(path) as container:
+        return {key.lower(): text for key, text in container.metadata.items()}
+    return {}

@@ -104,6 +104,7 @@ def _config_6(config: Tree) -> None:
     config["dataset"] |= {"day_first": "skip", "frame_size": [], "vid_stride": 1, "sides": False}
     config["dataset"] |= {"recognise": False, "scale_boxes": True, "named_image": True}
     config["dataset"] |= {"train_alone": True, "turn_boxes": False, "boxes_apart": False}
+    config["dataset"]["clips"] = False  # Each clip stays a camera of its own.
     config["graph"]["time"] = False
     config["augment"]["blur"] = 0.0
     if "jaccard" in config["method"]:

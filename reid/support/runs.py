@@ -17,7 +17,7 @@ JOB = "job.json"  # In a sweep: the job's arguments, and its error if it failed.
 TABLE = "table.npz"
 DIVERGENCE = "diverged.json"  # Marks a run whose checkpoints are of no use as a model.
 _OLD_RULES = ("pairs", "adapt")
-_DATASET_PATHS = ("root", "cache", "mot", "image_folder")
+_DATASET_PATHS = ("root", "cache", "mot", "clips", "image_folder")
 
 
 def write_config(folder: Path, settings: Mapping[str, Any]) -> None:
