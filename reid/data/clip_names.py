@@ -15,6 +15,7 @@ from reid.data.dates import day_of, time_of
 from reid.data.folder import compile_pattern
 from reid.data.records import SPLITS, Listing, Reading
 from reid.data.walk import VIDEO_SUFFIXES
+from reid.support.sheets import composed
 
 _DAY = r"(?<!\d)(?P<year>(?:19|20)\d\d)[-_./]?(?P<month>0[1-9]|1[0-2])[-_./]?(?P<day>[0-2]\d|3[01])"
 _CLOCK = (
@@ -24,6 +25,8 @@ _CLOCK = (
 )
 # A day with the year first, and perhaps its time. The day may be a folder, or three.
 _STAMP = re.compile(rf"{_DAY}(?:{_CLOCK})?(?!\d)", re.IGNORECASE)
+# In 2026-05-04/000012, the six digits are more likely a counter than a time just after midnight.
+_DAY_AND_COUNTER = re.compile(r"(?:/|\D\d\d\D)000\d{3}$")
 _WORD_START, _WORD_END = r"(?<![^\W_])", r"(?![^\W_])"
 # cam1, Camera 12, cam_b, camB, ch01 and c001, but not camel or campus.
 _LIKE_A_CAMERA = re.compile(
@@ -35,21 +38,20 @@ _ANY_FOOTAGE = (
     "video|vid|vdo|clip|movie|mov|mvi|film|footage|recording|record|rec|capture|stream|"
     "img|image|imag|frame|pict|dsc|dscf|dscn|dcim|pxl|dji|gopr|gopro|gh|gx|media|"
     "screen|screenshot|whatsapp|mp4|avi|mkv|h264|motion|event|alarm|"
-    "data|dataset|file|folder|raw|original|source|input|in|output|out|export|result|"
-    "track|tracked|annotated|converted|copy|final|new|old|tmp|temp|misc|other|sample|"
+    "data|dataset|file|folder|raw|original|source|input|output|export|result|"
+    "tracked|annotated|converted|copy|final|new|old|tmp|temp|misc|other|sample|"
     "part|segment|seg|chunk|scene|seq|sequence|session|take|trial|run|set|batch|split|"
     "day|week|month|year|morning|noon|afternoon|evening|night|am|pm|"
     "monday|tuesday|wednesday|thursday|friday|saturday|sunday|mon|tue|wed|thu|fri|sat|sun|"
     "january|february|march|april|may|june|july|august|september|october|november|"
     "december|jan|feb|mar|apr|jun|jul|aug|sep|sept|oct|nov|dec"
 )
-_SAYS_NOTHING = re.compile(
-    rf"(?P<camera>(?-i:{_LIKE_A_CAMERA.pattern}))"  # This stays, so cam_001 keeps its number.
-    rf"|{_WORD_START}\d*(?:{'|'.join(SPLITS)}|{_ANY_FOOTAGE})s?(?:[ _-]?\d+)?{_WORD_END}"
-    r"|^(?:cam(?:era)?s?|\W*_?\d{3,})[ _.-]*$"  # A camera without a name, or a counter.
-    r"|\(\d+\)",
-    re.IGNORECASE,
-)
+_ANY_WORD = rf"(?:{'|'.join(SPLITS)}|{_ANY_FOOTAGE})s?"
+_NUMBERED = re.compile(rf"{_WORD_START}{_ANY_WORD}[ _-]?\d+{_WORD_END}|\(\d+\)", re.IGNORECASE)
+_SAYS_NOTHING = re.compile(rf"\d*(?:{_ANY_WORD}|cam(?:era)?s?)|\d+", re.IGNORECASE)  # Of one word.
+_CHANNEL = re.compile(r"\d\d?")  # A longer number is a counter.
+# A stamp beside one of these is the time at which the file was made, and not its footage.
+_EXPORTED = re.compile(r"export|output|convert|tracked|annotated|whatsapp|screen.?rec", re.I)
 _GAPS = " _-.,"
 
 
@@ -63,7 +65,8 @@ def guess_from_paths(names: dict[str, str], root: Path, scoped: bool) -> ClipFac
     """`names` has each clip's path below `root`."""
     facts = ClipFacts()
     for clip, name in names.items():
-        if start := _start_in(_without_ending(name)):
+        start = _start_in(_without_ending(name))
+        if start and not _EXPORTED.search(Path(name).name):
             facts.starts[clip] = Fact(start, Origin.NAME)
 
     cameras = {clip: found for clip, name in names.items() if (found := _named(name, root))}
@@ -127,7 +130,8 @@ def _start_in(path: str) -> str:
     """The first stamp of the clip's own name that gives the second. A later one is its end."""
     for stamp in _STAMP.finditer(path):
         # A folder's stamp is not that of each clip in it.
-        if stamp["second"] and "/" not in path[stamp.end() :]:
+        is_its_own = "/" not in path[stamp.end() :]
+        if stamp["second"] and is_its_own and not _DAY_AND_COUNTER.search(stamp[0]):
             text = "{year}-{month}-{day} {hour}:{minute}:{second}".format_map(stamp)
             fraction = (stamp["fraction"] or "0").lstrip(".")
             zone = (stamp["zone"] or "").strip(" _")
@@ -137,13 +141,17 @@ def _start_in(path: str) -> str:
 
 def _what_is_left(name: str) -> str:
     """Of a file's or a folder's name, without stamps, counters and words for any footage."""
-    pieces = [
-        part.strip(_GAPS)
-        for piece in _STAMP.sub("/", name).split("/")
-        for part in _SAYS_NOTHING.sub(lambda found: found["camera"] or "/", piece).split("/")
-    ]
-    left = "_".join(filter(None, pieces))
+    marked = _LIKE_A_CAMERA.sub(r"\g<0>/", _NUMBERED.sub("/", _STAMP.sub("/", name)))
+    pieces = [piece.strip(_GAPS) for piece in marked.split("/")]
+    left = "_".join(filter(_says_something, pieces))
     return left if any(map(str.isalpha, left)) else ""
+
+
+def _says_something(piece: str) -> bool:
+    """It is kept or dropped whole, so that train_station does not become station."""
+    if _LIKE_A_CAMERA.search(piece) or _CHANNEL.fullmatch(piece):
+        return True
+    return not all(map(_SAYS_NOTHING.fullmatch, re.findall(r"[^\W_]+", piece)))
 
 
 def _telling(folders: list[str]) -> tuple[str, ...]:
@@ -153,14 +161,15 @@ def _telling(folders: list[str]) -> tuple[str, ...]:
 def _named(name: str, root: Path) -> _Camera | None:
     """A camera that is called one, or else what stands beside a stamp in the clip's name."""
     *folders, own = _without_ending(name).split("/")
-    parts = [root.name, *folders, own] if root.is_dir() else [own]
+    parts = [*folders, own]
     for depth, part in reversed(list(enumerate(parts))):
-        if _LIKE_A_CAMERA.search(left := _what_is_left(part)):
+        left = _what_is_left(part)
+        if len(_LIKE_A_CAMERA.findall(left)) == 1:
             origin = Origin.NAME if depth == len(parts) - 1 else Origin.FOLDER
-            return _Camera(left, origin, _telling(parts[1:depth]))
+            return _Camera(left, origin, _telling(parts[:depth]))
     if _STAMP.search(own) and (left := _what_is_left(own)):
         return _Camera(left, Origin.NAME, _telling(folders))
-    return None
+    return _Camera(root.name, Origin.FOLDER, ()) if _LIKE_A_CAMERA.fullmatch(root.name) else None
 
 
 def _by_folder(names: dict[str, str]) -> dict[str, _Camera]:
@@ -189,5 +198,6 @@ def _is_only_numbered(clip: str, folder: str) -> bool:
     """Such as 0001, b or gate_2 in the folder gate. A benchmark's sequences are other views."""
     if Path(clip, "img1").is_dir():
         return False
-    left = _what_is_left(_without_ending(Path(clip).name))
-    return sum(map(str.isalpha, left.casefold().replace(folder.casefold(), ""))) <= 1
+    name = composed(_without_ending(Path(clip).name)).casefold()
+    left = _what_is_left(name.replace(folder.casefold(), " "))
+    return sum(map(str.isalpha, left)) <= 1

@@ -19,7 +19,7 @@ from reid.data.images import (
     training_images,
     unreadable_in,
 )
-from reid.data.records import FORMATS, DatasetConfig, Finding, Source
+from reid.data.records import FORMATS, DatasetConfig, Finding, Source, Tracking
 from reid.data.splits import read_splits
 from reid.data.store import ImageStore
 from reid.data.walk import files_in_cloud, tree_at
@@ -65,6 +65,8 @@ def check_dataset(
     unreadable, duplicates = unreadable_in(*stores), _duplicates(stores)
     facts |= {"unreadable": len(unreadable), "duplicates": len(duplicates)}
     facts["with_time"] = int(np.isfinite(train.times).sum())  # Of the training images.
+    if splits.tracking.files:
+        facts["clips"] = _clips(splits.tracking)
     for stale in ("unreadable.csv", "duplicates.csv", "in_cloud.csv"):
         (out / stale).unlink(missing_ok=True)
     if config.name in FORMATS:
@@ -87,6 +89,19 @@ def check_dataset(
         _contact_sheet(train, out / "contact_sheet.jpg")
         facts["contact_sheet"] = str(out / "contact_sheet.jpg")
     return facts, findings
+
+
+def _clips(tracking: Tracking) -> list[dict[str, Any]]:
+    """What was taken for each clip, under the names of the columns of `dataset.clips`."""
+    return [
+        {
+            "clip": clip,
+            "camera": tracking.cameras.get(clip),
+            "start": tracking.date_of(tracking.starts[clip]) if clip in tracking.starts else None,
+            "fps": tracking.rates.get(clip),
+        }
+        for clip in tracking.files
+    ]
 
 
 def _wrong_counts(counts: dict[str, Any], official: dict[str, int]) -> Iterator[Finding]:

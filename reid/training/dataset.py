@@ -48,6 +48,8 @@ class RunData:
         if settings.train.labels:
             names = codes(self.subjects.names).tobytes()
             self.fingerprint["names"] = hashlib.sha256(names).hexdigest()[:12]
+        if splits.tracking.starts:  # The list of clips may move, but not change.
+            self.fingerprint["times"] = hashlib.sha256(self.images.times.tobytes()).hexdigest()[:12]
         self.labelled_sets = [read_labelled(source, size) for source in settings.sources]
         for number, labelled in enumerate(self.labelled_sets, 1):
             self.fingerprint[f"source {number}"] = labelled.fingerprint()

@@ -46,11 +46,12 @@ def mot(form="{t},{k},{x},{y},{w},{h},1,-1,-1,-1", first=1, **more):
     return "\n".join(form.format(**r, **{n: v[r["k"] - 1] for n, v in more.items()}) for r in rows)
 
 
-def video(path, shade=0, turned=False):
+def video(path, shade=0, turned=False, tags=()):
     av = pytest.importorskip("av")
     path.parent.mkdir(parents=True, exist_ok=True)
     images = [frame(t, shade).rotate(90 * turned, expand=True) for t in range(FRAMES)]
     with av.open(str(path), "w") as file:
+        file.metadata.update(tags)
         stream = file.add_stream("mpeg4", 10, bit_rate=10**7)
         stream.width, stream.height = images[0].size
         for image in [*map(av.VideoFrame.from_image, images), None]:
