@@ -40,7 +40,7 @@ def settle_cameras(listing: Listing, root: Path, config: DatasetConfig) -> None:
     facts = guess_from_paths(names, root, config.scoped)
     if config.pattern and config.name == "mot":  # In the other formats it is for the photos.
         facts.overrule(read_pattern(config.pattern, names, config, listing))
-    if config.clips:
+    if isinstance(config.clips, str) and config.clips:
         facts.overrule(read_clip_list(Path(config.clips).expanduser(), names, config, listing))
     _time_frames(names, facts, listing)
     if not facts.starts and all(Path(clip).is_file() for clip in clips):

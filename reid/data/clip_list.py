@@ -199,7 +199,8 @@ def _starts(rows: list[Row], reading: Reading, listing: Listing) -> dict[str, st
         day, time = _filled(row, "date"), _filled(row, "start")
         if day and (clock := clocks[time]):
             cells.append((place, f"{from_serial(day) or day} {clock}"))
-        elif text := time or day:
+        elif time or ":" in day:  # A column of days may stand beside starts that are not known.
+            text = time or day
             cells.append((place, from_serial(text, fractions=True) or text))
     dates = read_dates(cells, reading.day_first, listing)
     for (place, text), date in zip(cells, dates, strict=True):
