@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reid.catalogue.record import Catalogue
+from reid.cluster.visits import VISIT_GAP, write_visits
 from reid.data.mot import mot_rows
 from reid.data.records import Track, Tracking
 from reid.retrieval.collection import Images
@@ -40,18 +41,30 @@ def refuse_clashes(images: Images, numbers: np.ndarray) -> None:
         )
 
 
-def write_pieces(out: Path, images: Images, numbers: np.ndarray, catalogue: Catalogue) -> None:
-    """Write mot/, pieces.csv and tracks.csv for the first images, which have these `numbers`."""
+def renumbered_file(out: Path, clip: str, tracking: Tracking) -> Path:
+    return out / "mot" / f"{tracking.short_names[clip]}.txt"
+
+
+def write_pieces(
+    out: Path,
+    images: Images,
+    numbers: np.ndarray,
+    catalogue: Catalogue,
+    visit_gap: float = VISIT_GAP,
+) -> None:
+    """Write all files on tracks for the first images, which have these `numbers`."""
     tracking = images.tracking
     pieces = _pieces_of(images, numbers, catalogue)
-    for camera in tracking.files:
-        boxes = _renumbered_boxes(camera, tracking, pieces, catalogue)
+    for clip in tracking.files:
+        boxes = _renumbered_boxes(clip, tracking, pieces, catalogue)
         if images.subjects.together:
-            boxes = _without_repeats_in_a_frame(boxes, camera, catalogue)
+            boxes = _without_repeats_in_a_frame(boxes, clip, catalogue)
         text = "".join(box.as_text() for box in boxes)
-        write_text(out / "mot" / f"{tracking.short_names[camera]}.txt", text)
+        write_text(renumbered_file(out, clip, tracking), text)
     _write_pieces_csv(out / "pieces.csv", pieces, tracking)
     _write_tracks_csv(out / "tracks.csv", pieces, images, numbers)
+    if frames := _frames_seen(pieces, tracking):
+        write_visits(out, frames, tracking, catalogue, visit_gap)
 
 
 def _pieces_of(images: Images, numbers: np.ndarray, catalogue: Catalogue) -> Pieces:
@@ -80,6 +93,17 @@ def _pieces_of(images: Images, numbers: np.ndarray, catalogue: Catalogue) -> Pie
     return pieces
 
 
+def _frames_seen(pieces: Pieces, tracking: Tracking) -> dict[tuple[int, str], list[int]]:
+    """For each individual and clip. Boxes that were left out, as for a low score, do not count."""
+    seen = defaultdict(list)
+    for track, boxes in tracking.boxes.items():
+        if track in pieces:
+            clip, _ = track
+            for frame in boxes[:, 0].astype(int).tolist():
+                seen[_piece_at(frame, pieces[track]).individual, clip].append(frame)
+    return seen
+
+
 class _Box(NamedTuple):
     """A line of a MOT file, with an individual in place of its track. The rest is as it was."""
 
@@ -94,18 +118,18 @@ class _Box(NamedTuple):
 
 
 def _renumbered_boxes(
-    camera: str, tracking: Tracking, pieces: Pieces, catalogue: Catalogue
+    clip: str, tracking: Tracking, pieces: Pieces, catalogue: Catalogue
 ) -> list[_Box]:
-    """Every line of a camera's MOT file. A track that `pieces` lacks is added to it."""
+    """Every line of a clip's MOT file. A track that `pieces` lacks is added to it."""
     boxes = []
-    for _, (frame_cell, track_cell, *other_cells) in mot_rows(tracking.files[camera]):
+    for _, (frame_cell, track_cell, *other_cells) in mot_rows(tracking.files[clip]):
         track_id = _whole_number(track_cell)
         individual = -1
         if track_id >= 0:
-            track = camera, str(track_id)
+            track = clip, str(track_id)
             if track not in pieces:  # All of its boxes were left out.
                 pieces[track] = [Piece(*ALWAYS, catalogue.number_for(f"track {track}"))]
-            frame = _whole_number(frame_cell) + tracking.shifts[camera]
+            frame = _whole_number(frame_cell) + tracking.shifts[clip]
             individual = _piece_at(frame, pieces[track]).individual
         boxes.append(_Box(frame_cell, individual, other_cells))
     return boxes
@@ -122,7 +146,7 @@ def _piece_at(frame: int, pieces: list[Piece]) -> Piece:
     return pieces[max(0, begun - 1)]
 
 
-def _without_repeats_in_a_frame(boxes: list[_Box], camera: str, catalogue: Catalogue) -> list[_Box]:
+def _without_repeats_in_a_frame(boxes: list[_Box], clip: str, catalogue: Catalogue) -> list[_Box]:
     """Give a box another number if its individual is in that frame already.
 
     That can happen to boxes that were left out, as for a low score, since linking never saw them.
@@ -132,21 +156,31 @@ def _without_repeats_in_a_frame(boxes: list[_Box], camera: str, catalogue: Catal
     for box in boxes:
         individual = box.individual
         while individual >= 0 and (box.frame, individual) in taken:
-            individual = catalogue.number_for(f"beside {camera} {individual}")
+            individual = catalogue.number_for(f"beside {clip} {individual}")
         taken.add((box.frame, individual))
         distinct.append(box._replace(individual=individual))
     return distinct
 
 
+def _names_of(clip: str, tracking: Tracking) -> tuple[str, str]:
+    """The cells `clip` and `camera_name`.
+
+    The column `camera` has what tells one tracker's numbers from another's. That is the clip's
+    path, or else the camera, where a list of crops gave the tracks.
+    """
+    return tracking.short_names.get(clip, ""), tracking.camera_of(clip)
+
+
 def _write_pieces_csv(path: Path, pieces: Pieces, tracking: Tracking) -> None:
     """Frames are counted as in the tracker's own file, and left empty where they are unknown."""
     rows: list[tuple[object, ...]] = []
-    for (camera, track_id), of_track in sorted(pieces.items()):
-        shift = tracking.shifts.get(camera, 0)
+    for (clip, track_id), of_track in sorted(pieces.items()):
+        shift = tracking.shifts.get(clip, 0)
         for first, last, individual in of_track:
             frames = ("", "") if (first, last) == ALWAYS else (first - shift, last - shift)
-            rows.append((camera, track_id, *frames, individual))
-    write_csv(path, ["camera", "track", "first_frame", "last_frame", "individual"], rows)
+            rows.append((clip, track_id, *frames, individual, *_names_of(clip, tracking)))
+    header = ["camera", "track", "first_frame", "last_frame", "individual", "clip", "camera_name"]
+    write_csv(path, header, rows)
 
 
 def _write_tracks_csv(path: Path, pieces: Pieces, images: Images, numbers: np.ndarray) -> None:
@@ -158,5 +192,6 @@ def _write_tracks_csv(path: Path, pieces: Pieces, images: Images, numbers: np.nd
     for track, of_track in sorted(pieces.items()):
         counts = image_counts[track]
         main_piece = max(of_track, key=lambda piece: counts[piece.individual])
-        rows.append((*track, main_piece.individual))
-    write_csv(path, ["camera", "track", "individual"], rows)
+        clip, _ = track
+        rows.append((*track, main_piece.individual, *_names_of(clip, images.tracking)))
+    write_csv(path, ["camera", "track", "individual", "clip", "camera_name"], rows)
