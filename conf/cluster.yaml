@@ -7,4 +7,6 @@ occasion: day     # A column of captures.csv: day, month or year.
 preview: []       # Values of eps or tau to compare on one search, such as [0.4,0.5,0.6].
 catalogue: false  # Write catalogue.html for a feature file too, from its paths.
 truth: null       # Tracked clips: a MOT file of the truth, or a folder of them, for IDF1.
+truth_classes: null  # Those to score, such as [3,4]. null takes MOTChallenge's pedestrians, or else all.
+visit_gap: 5      # Tracked clips: a visit ends when its individual is lost for more seconds than this.
 video: false      # Tracked clips: write each one with its numbers drawn, in videos/.

@@ -40,6 +40,9 @@ def desk(market, run, tmp_path, monkeypatch):
     (tmp_path / "tracks.txt").write_text(
         "\n".join(f"{at + 1},{at // 8},4,4,30,50,1" for at in range(48))
     )
+    (tmp_path / "truth.txt").write_text(
+        "\n".join(f"{at + 1},{at // 16},4,4,30,50,1" for at in range(48))
+    )
     first, second = sorted(tmp_path.glob("crops/*"))[:2]
     (tmp_path / "answers.csv").write_text(f"a,b,answer\n{first},{second},same")
     page = ROOT / "docs" / "extending.md"

@@ -19,11 +19,13 @@ from reid.catalogue.settings import keep_settings
 from reid.cli.grouping import GroupingOptions, images_of, read_answers
 from reid.cli.sampling import links_tracks
 from reid.cluster import labelling, pipeline
-from reid.cluster.checking import scores_of, truths_of, write_videos
 from reid.cluster.enrolling import has_other_features
 from reid.cluster.identified import write_identified
 from reid.cluster.outputs import write_tables, write_targets
-from reid.data.listing import cache_folder
+from reid.cluster.scores import account_of_scores, scores_of, truths_of
+from reid.cluster.videos import write_videos
+from reid.cluster.visits import earlier_tables
+from reid.data.listing import cache_folder, read_listing
 from reid.graph.view import Graph
 from reid.methods import health
 from reid.methods.base import Method, makes_clusters
@@ -32,13 +34,15 @@ from reid.methods.reliability import judge
 from reid.retrieval.collection import Images
 from reid.retrieval.graphs import graph_of
 from reid.support.console import counted, log
-from reid.support.errors import one_of, require
+from reid.support.errors import one_of, require, within
 from reid.support.files import holding, read_json, staged, write_json
 from reid.support.runs import CONFIG, SUMMARY
+from reid.tracks.truth import Truths
 from reid.web.offline import CATALOGUE_PAGE, write_catalogue_page
 from reid.web.replaced import note_replaced
 
 Summary = dict[str, Any]
+_NEEDS_CLIPS = "truth= and video=true are for a tracker's clips. Give run= with +dataset=mot."
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -51,11 +55,18 @@ class ClusterOptions(GroupingOptions):
     preview: list[float]
     catalogue: bool
     truth: Path | None
+    truth_classes: list[str] | None
+    visit_gap: float
     video: bool
 
     def __post_init__(self) -> None:
         super().__post_init__()
         one_of("occasion", self.occasion, *survey.OCCASIONS)
+        within("visit_gap", self.visit_gap, 0)
+        require(
+            self.truth or not self.truth_classes,
+            "truth_classes chooses among the true boxes. Give truth= too, or leave it out.",
+        )
         require(
             not (self.out / CONFIG).exists(),
             f"{self.out} holds a training run, whose {SUMMARY} would be lost. "
@@ -83,15 +94,14 @@ def find_individuals(options: ClusterOptions) -> None:
         log.info(" ".join([_headline(summary), *summary["reliability_reasons"]]))
         log.info(summary["estimate_note"])
     if "idf1" in summary:
-        before, after = (
-            f"{summary['idf1'][k]:.1%} with {summary['switches'][k]:,}" for k in summary["idf1"]
-        )
-        log.info(f"IDF1 went from {before} switches to {after}.")
+        for line in account_of_scores(summary):
+            log.info(line)
     log.info(f"Wrote {options.out}")
 
 
 def _write_catalogue(options: ClusterOptions, device: torch.device) -> Summary:
     """All is done on a copy in memory, and the folder's files are replaced together at the end."""
+    truths = _read_truths(options)
     catalogue = to_go_on_with(options.out, options.known)
     keep_settings(catalogue, options.dataset)
     files = take_copies(catalogue, options.answers)
@@ -99,12 +109,8 @@ def _write_catalogue(options: ClusterOptions, device: torch.device) -> Summary:
     images = images_of(options, device)
     seconds = {"features": time.perf_counter() - began}
     tracking = images.tracking
-    require(
-        not (options.truth or options.video)
-        or (tracking.files and images.subjects.tracks.max() >= 0),
-        "truth= and video=true are for a tracker's clips. Give run= with +dataset=mot.",
-    )
-    truths = truths_of(options.truth, tracking) if options.truth else {}
+    if options.truth or options.video:
+        require(tracking.files and images.subjects.tracks.max() >= 0, _NEEDS_CLIPS)
     if not options.labels and any(record.identity for record in images.records):
         log.info("The data's identities are only shown and scored. labels=true makes them names.")
 
@@ -125,10 +131,11 @@ def _write_catalogue(options: ClusterOptions, device: torch.device) -> Summary:
     summary["conflicts"] = [{"theirs": one.theirs, "ours": one.ours} for one in unsettled]
     summary["warnings"] = analysis.warnings + conflict_warnings(unsettled) + remarks
     with staged(options.out) as scratch:
-        write_tables(scratch, analysis, images, options.occasion)
+        write_tables(scratch, analysis, images, options.occasion, options.visit_gap)
         summary["warnings"] += write_identified(catalogue, options.dataset, scratch, options.out)
         if truths:
             summary |= scores_of(scratch, truths, tracking)
+            summary["warnings"] += [" ".join(finding) for finding in truths.findings]
         if options.video:
             write_videos(scratch, tracking)
         if _wants_page(options, images) or (options.out / CATALOGUE_PAGE).exists():
@@ -137,10 +144,24 @@ def _write_catalogue(options: ClusterOptions, device: torch.device) -> Summary:
             write_catalogue_page(scratch, catalogue, summary, analysis.upright)
         write_json(scratch / SUMMARY, summary)
         catalogue.database.save_as(scratch / FILE_NAME)
-        outdated = [name for name in survey.OPTIONAL if not (scratch / name).exists()]
+        optional = [*survey.OPTIONAL, *earlier_tables(options.out)]
+        outdated = [name for name in optional if not (scratch / name).exists()]
     for name in outdated:
         (options.out / name).unlink(missing_ok=True)
     return summary
+
+
+def _read_truths(options: ClusterOptions) -> Truths | None:
+    """The clips are listed once more for this, so that a wrong truth is refused before encoding."""
+    if options.truth is None:
+        return None
+    require(options.run, _NEEDS_CLIPS)
+    tracking = read_listing(options.dataset).tracking
+    require(tracking.files, _NEEDS_CLIPS)
+    truths = truths_of(options.truth, tracking, options.truth_classes)
+    for note in truths.notes:
+        log.info(note)
+    return truths
 
 
 def _estimate(options: ClusterOptions, analysis: pipeline.Analysis) -> Summary:
@@ -192,10 +213,16 @@ def _write_positives(options: ClusterOptions, device: torch.device) -> Summary:
     summary = _summary(options, figures, graph, images, seconds)
     summary |= no_estimate("this method makes no groups")
     summary["warnings"] = health.warnings(graph, targets) + known.warnings
+    if options.truth or options.video:
+        summary["warnings"].append(
+            "This method makes no groups, so truth= and video=true do nothing. "
+            "Add method=camera_proxy."
+        )
     with staged(options.out) as scratch:
         write_targets(scratch, targets, images.data, _wants_page(options, images))
         write_json(scratch / SUMMARY, summary)
-        (options.out / FILE_NAME).unlink(missing_ok=True)
+        for name in (FILE_NAME, *earlier_tables(options.out)):
+            (options.out / name).unlink(missing_ok=True)
     return summary
 
 

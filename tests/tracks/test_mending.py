@@ -21,7 +21,6 @@ from reid.graph.mending import mended_tracks
 from reid.neighbours.search import Search
 from reid.neighbours.torch_backend import TorchBackend
 from reid.tracks.footage import Footage
-from reid.tracks.scoring import score_tracks
 from reid.tracks.spans import divided
 from tests.data.test_boxes import write
 from tests.helpers import TINY, command, fit, read_csv, read_json, succeed
@@ -78,13 +77,26 @@ def test_tracks_are_cut_linked_scored_drawn_and_edited(clip, tmp_path):
     _, edited = (row for row in read_csv(tmp_path / "pieces.csv") if row["track"] == "3")
     assert (edited["first_frame"], edited["last_frame"], edited["individual"]) == ("51", "60", "99")
     assert (tmp_path / "mot/frames.txt").read_text().count(",99,") == 10
+    (visit,) = (row for row in read_csv(tmp_path / "visits.csv") if row["individual"] == "99")
+    assert (visit["start"], visit["end"], visit["time_unit"]) == ("51", "60", "frames in clip")
+    assert (edited["clip"], edited["camera"]) == ("frames", str(home / "frames"))
+
+
+def test_the_trackers_file_is_refused_as_the_truth_before_encoding(clip, tmp_path, monkeypatch):
+    home, _ = clip
+    monkeypatch.setattr("reid.cluster.job.images_of", None)
+    given = f"run={home / 'run'}", f"truth={home / 'tracks.txt'}", f"out={tmp_path}"
+    assert "was read as the tracker's" in command("cluster", *given).err
 
 
 def test_without_mending_a_swap_stays_and_without_tracks_a_warning_comes(clip, tmp_path):
     run, truth = f"run={clip[0] / 'run'}", f"truth={clip[0] / 'truth.txt'}"
     succeed("cluster", run, truth, "dataset.mend=false", f"out={tmp_path / 'a'}")
     assert read_json(tmp_path / "a/summary.json")["idf1"]["renumbered"] < 0.8
+    write(tmp_path / "b/visits.csv", (tmp_path / "a/visits.csv").read_text())
+    own = write(tmp_path / "b/moves.csv", "date,pasture\n")
     assert "mot/" in succeed("cluster", run, "dataset.tracks=false", f"out={tmp_path / 'b'}").err
+    assert own.exists() and not (tmp_path / "b/visits.csv").exists()
 
 
 def test_colour_links_what_the_features_cannot():
@@ -114,31 +126,6 @@ def test_pieces_meet_exactly_if_they_share_a_frame(table):
     pieces, pairs = divided(tracks, np.stack([frames] * 2, 1), sharing, labels)
     expected = {(pieces[a], pieces[b]) for a, b in sharing}
     assert {(pieces[a], pieces[b]) for a, b in pairs} == expected
-
-
-@given(st.lists(st.permutations(range(4)), min_size=2, max_size=8), st.integers(1, 3))
-def test_the_scores_are_those_of_motmetrics(tmp_path_factory, numbers, seen):
-    motmetrics, home = pytest.importorskip("motmetrics"), tmp_path_factory.mktemp("scores")
-    book, lines = motmetrics.MOTAccumulator(auto_id=True), {"truth": [], "found": []}
-    for frame, given_numbers in enumerate(numbers, 1):
-        book.update(range(3), given_numbers[:seen], np.where(np.eye(3, seen), 0, np.nan))
-        for name, own in (("truth", range(3)), ("found", given_numbers[:seen])):
-            lines[name] += [f"{frame},{n},{50 * at},0,20,20,1" for at, n in enumerate(own)]
-    ours = score_tracks(*(write(home / name, "\n".join(some)) for name, some in lines.items()))
-    theirs = motmetrics.metrics.create().compute(book, metrics=["idf1", "num_switches"]).iloc[0]
-    assert [ours["matched"] / ours["boxes"], ours["switches"]] == pytest.approx(list(theirs))
-
-
-def test_a_truth_counts_from_0_even_if_that_frame_is_ignored(tmp_path):
-    boxes = [f"{frame},1,{50 * frame},0,20,20" for frame in range(4)]
-    truth = [f"{boxes[0]},0", *(f"{box},1" for box in boxes[1:])]
-    found = [f"{box},1" for box in boxes[1:]]
-    counts = score_tracks(
-        write(tmp_path / "truth.txt", "\n".join(truth)),
-        write(tmp_path / "found.txt", "\n".join(found)),
-        shift=1,
-    )
-    assert counts["matched"] == counts["boxes"] == 6
 
 
 @pytest.mark.parametrize(
