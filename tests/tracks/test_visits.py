@@ -97,7 +97,7 @@ def test_clips_without_a_shared_clock_give_no_dates_and_no_moves(tmp_path):
     tracking = filmed(
         rate=10, a=("gate", 0), b=("yard", 0), video=("gate", None), folder=("", None)
     )
-    del tracking.times["/folder"]
+    del tracking.times["/folder"], tracking.cameras["/folder"]
     tracking.shifts["/folder"] = 1
     frames = {(1, "/a"): [1], (2, "/b"): [1], (1, "/video"): [2, 3], (1, "/folder"): [1, 127, 254]}
     visits, moves = written(tmp_path, frames, tracking)
