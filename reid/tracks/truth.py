@@ -46,8 +46,8 @@ def read_truths(files: Mapping[str, Path], classes: Sequence[str] | None = None)
 
     Without `classes`, MOTChallenge's are scored as it does. In any other truth all are scored.
     """
-    lines = {clip: _lines_of(file) for clip, file in files.items()}
     told = Listing([])
+    lines = {clip: _lines_of(file, told) for clip, file in files.items()}
     is_motchallenge = _has_classes_of_motchallenge(list(lines.values()))
     every_line = [line for some in lines.values() for line in some]
     if classes:
@@ -73,10 +73,11 @@ def read_truths(files: Mapping[str, Path], classes: Sequence[str] | None = None)
     return Truths(truths, told.notes, told.findings, _numbering(lines, is_motchallenge))
 
 
-def _lines_of(path: Path) -> list[Line]:
+def _lines_of(path: Path, told: Listing) -> list[Line]:
     """In the order of their frames, which count from 1, and with a size in each box."""
     file = MotFile(path)
     lines = sorted(file.lines(), key=lambda line: (line.frame, line.track))
+    told.notes += file.notes(uses_visibility=True)  # No score needs the visible share.
     if file.names_corners:
         lines = [line._replace(box=from_corners(*line.box)) for line in lines]
     if lines[0].frame == 0:

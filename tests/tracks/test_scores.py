@@ -142,6 +142,11 @@ def test_a_truth_that_cannot_be_one_is_refused(tmp_path, truth, message):
         scored(tmp_path, truth, standing([1]))
 
 
+def test_a_column_that_is_not_read_is_named(tmp_path):
+    file = write(tmp_path / "gt.csv", "frame,id,x,y,w,h,zaehlt\n1,1,0,0,20,20,0")
+    assert "Did not read zaehlt" in read_truths({"clip": file}).notes[0]
+
+
 def test_a_number_given_twice_in_a_frame_is_right_once(tmp_path):
     assert scored(tmp_path, standing([1]), standing([1]) * 2) == pytest.approx((2 / 3, 0))
 
