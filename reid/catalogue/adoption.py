@@ -5,6 +5,7 @@ from reid.catalogue.database import storable
 from reid.catalogue.effort import adopt_deployments
 from reid.catalogue.record import Catalogue, Photo
 from reid.catalogue.settings import adopt_settings
+from reid.catalogue.tracks import keep_track, tracks_of
 
 
 def adopt_photos(catalogue: Catalogue, other: Catalogue) -> dict[int, int]:
@@ -60,11 +61,10 @@ def _adopt_descriptions(catalogue: Catalogue, added: dict[int, Photo]) -> None:
 def _adopt_tracks(catalogue: Catalogue, other: Catalogue, added: dict[int, Photo]) -> None:
     database, needed = catalogue.database, {photo.track for photo in added.values()}
     our_track = {}
-    for id, key, *words in other.database.run("SELECT id, key, title, description FROM tracks"):
-        if id in needed:
-            sql = "INSERT OR IGNORE INTO tracks (key, title, description) VALUES (?, ?, ?)"
-            database.run(sql, key, *words)
-        our_track[id] = database.value("SELECT id FROM tracks WHERE key = ?", key)
+    for id, track in tracks_of(other).items():
+        our_track[id] = database.value("SELECT id FROM tracks WHERE key = ?", track.key)
+        if our_track[id] is None and id in needed:
+            our_track[id] = keep_track(catalogue, track)
     database.run_many(
         """UPDATE photos SET track = ?, first_frame = ?, last_frame = ?, first_second = ?,
         last_second = ? WHERE id = ?""",

@@ -108,7 +108,11 @@ CREATE TABLE deployments (
     camera TEXT, start TEXT, end TEXT, latitude REAL, longitude REAL, source,
     PRIMARY KEY (camera, start)
 ) WITHOUT ROWID;
-CREATE TABLE tracks (id INTEGER PRIMARY KEY, key UNIQUE, title, description);
+-- `Track` in tracks.py explains the columns.
+CREATE TABLE tracks (
+    id INTEGER PRIMARY KEY, key UNIQUE, name, clip DEFAULT '', camera DEFAULT '',
+    start TEXT DEFAULT '', shift INTEGER DEFAULT 0
+);
 CREATE TABLE overlaps (a INTEGER, b INTEGER, PRIMARY KEY (a, b)) WITHOUT ROWID;
 """
 TABLES = re.findall(r"CREATE TABLE (\w+)", SCHEMA)

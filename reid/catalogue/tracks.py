@@ -1,22 +1,58 @@
-"""What a catalogue knows of tracks: two that share a frame cannot be one individual."""
+"""What a catalogue knows of tracks: where each was seen, and which cannot be one individual."""
 
 import json
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from reid.catalogue.database import readable
+from reid.catalogue.database import readable, storable
 from reid.catalogue.record import Catalogue, Photo
 from reid.constraints.subjects import Subjects
 from reid.tracks.spans import ALWAYS
 
 
+class Track(NamedTuple):
+    key: str  # By which it is found again, also in another copy of the catalogue.
+    name: str  # As its tracker or its list has it.
+    clip: str = ""  # The short name. A list's tracks have none.
+    camera: str = ""  # Empty if it is not known.
+    start: str = ""  # When its clip began, as ISO 8601 writes it. Empty if that is not known.
+    shift: int = 0  # The catalogue's frames count from 1, so this is 1 if its file counts from 0.
+
+    @property
+    def title(self) -> str:
+        return f"{self.clip or self.camera} track {self.name}".strip()
+
+
+def keep_track(catalogue: Catalogue, track: Track) -> int:
+    """Store a track, or what is now known of it. Returns its id."""
+    texts = map(storable, (track.name, track.clip, track.camera))
+    catalogue.database.run(
+        """INSERT INTO tracks (key, name, clip, camera, start, shift)
+        VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+        ON CONFLICT (key) DO UPDATE SET clip = ?3, camera = ?4, start = ?5, shift = ?6""",
+        *(track.key, *texts, track.start, track.shift),
+    )
+    return catalogue.database.value("SELECT id FROM tracks WHERE key = ?", track.key)
+
+
+def tracks_of(catalogue: Catalogue, ids: Iterable[int | None] | None = None) -> dict[int, Track]:
+    """By id, these tracks or else all."""
+    sql = "SELECT id, key, name, clip, camera, start, shift FROM tracks"
+    if ids is None:
+        rows = catalogue.database.run(sql)
+    else:
+        among = "WHERE id IN (SELECT value FROM json_each(?))"
+        rows = catalogue.database.run(f"{sql} {among}", json.dumps(list(set(ids))))
+    return {
+        id: Track(key, readable(name), readable(clip), readable(camera), start, shift)
+        for id, key, name, clip, camera, start, shift in rows
+    }
+
+
 def has_overlaps(catalogue: Catalogue) -> bool:
     return catalogue.database.value("SELECT 1 FROM overlaps LIMIT 1") is not None
-
-
-def title_of(catalogue: Catalogue, track: int | None) -> str:
-    return readable(catalogue.database.value("SELECT title FROM tracks WHERE id = ?", track))
 
 
 def subjects_of(catalogue: Catalogue, photos: Sequence[Photo]) -> Subjects:
@@ -43,10 +79,13 @@ def clash_among(catalogue: Catalogue, photos: Sequence[Photo]) -> str:
     tracked = [photo for photo in photos if photo.track is not None]
     if not tracked:
         return ""
-    subjects = subjects_of(catalogue, tracked).split_by(np.zeros(len(tracked), np.int64))
-    if not subjects.together:
+    subjects = subjects_of(catalogue, tracked)
+    meetings = subjects.split_by(np.zeros(len(tracked), np.int64)).together
+    if not meetings:
         return ""
-    titles = [title_of(catalogue, tracked[row].track) for row in subjects.together[0]]
+    ids = [int(subjects.tracks[row]) for row in meetings[0]]
+    tracks = tracks_of(catalogue, ids)
+    titles = [tracks[id].title for id in ids]
     return f"{titles[0]} and {titles[1]} share a frame, so they are two individuals."
 
 

@@ -117,7 +117,8 @@ def _labels(catalogue: Catalogue, photos: list[Photo], images: Images) -> list[_
     labels = []
     for photo, record, identity in zip(photos, images.records, identities, strict=True):
         is_copy = first[photo.content] != photo.content
-        if is_copy and not is_list:  # The folder that a copy was exported to is not its camera.
+        is_listed = is_list or record.clip in images.tracking.cameras
+        if is_copy and not is_listed:  # The folder that a copy was exported to is not its camera.
             camera, identity = photo.camera or record.camera, photo.identity or identity
             side = record.side or photo.side
         else:

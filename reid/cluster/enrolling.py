@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import os
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 import numpy as np
 import torch
@@ -12,12 +13,12 @@ from reid.catalogue import enrolment, fingerprints, resaved
 from reid.catalogue.database import storable
 from reid.catalogue.enrolment import Image
 from reid.catalogue.record import Catalogue, Photo
-from reid.catalogue.tracks import subjects_of
+from reid.catalogue.tracks import Track as KeptTrack
+from reid.catalogue.tracks import keep_track, subjects_of
 from reid.cli.sampling import model_tag
 from reid.cluster.describing import describe, read_tags, times_on_one_clock
 from reid.constraints.answers import content_number, content_text
 from reid.constraints.subjects import Subjects
-from reid.data.clips import describe_track, short_name
 from reid.data.records import Record, Source, Track, Tracking
 from reid.model.encoder import Encoder
 from reid.neighbours.sparse import renumber
@@ -133,8 +134,10 @@ def _note_tracks(catalogue: Catalogue, ids: list[int], images: Images) -> None:
     for track, id in zip(tracks, ids, strict=True):
         if track[1]:
             first_batch[track] = min(photos[id].batch, first_batch.get(track, photos[id].batch))
+    a_record_of = dict(zip(tracks, images.records, strict=True))
     id_of = {
-        track: _track_id(catalogue, track, batch, tracking) for track, batch in first_batch.items()
+        track: keep_track(catalogue, _as_kept(a_record_of[track], batch, tracking))
+        for track, batch in first_batch.items()
     }
 
     rows = []
@@ -154,15 +157,23 @@ def _note_tracks(catalogue: Catalogue, ids: list[int], images: Images) -> None:
     database.run_many("REPLACE INTO overlaps VALUES (?, ?)", overlaps)
 
 
-def _track_id(catalogue: Catalogue, track: Track, batch: int, tracking: Tracking) -> int:
-    camera, name = track
-    key = ascii((batch, camera, name))
-    title = f"{short_name(camera, tracking)} track {name}".strip()
-    catalogue.database.run(
-        "INSERT OR IGNORE INTO tracks (key, title, description) VALUES (?, ?, ?)",
-        *(key, storable(title), storable(describe_track(track, tracking))),
+def _as_kept(record: Record, batch: int, tracking: Tracking) -> KeptTrack:
+    """A record's track. Its clip is in its key, so it stays the same if its camera is corrected."""
+    key, clip = ascii((batch, *record.track_key)), record.clip
+    if not clip:
+        return KeptTrack(key, record.track, camera=record.camera)
+    return KeptTrack(
+        key,
+        record.track,
+        clip=tracking.short_names.get(clip, clip),
+        camera=tracking.cameras.get(clip, ""),
+        start=_date_of(tracking.starts[clip]) if clip in tracking.starts else "",
+        shift=tracking.shifts.get(clip, 0),
     )
-    return catalogue.database.value("SELECT id FROM tracks WHERE key = ?", key)
+
+
+def _date_of(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).replace(tzinfo=None).isoformat()
 
 
 def store_features(catalogue: Catalogue, ids: Sequence[int], data: Features) -> None:

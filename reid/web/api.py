@@ -23,7 +23,7 @@ from reid.data.store import stamp_of
 from reid.pages.pictures import rings_of
 from reid.support.errors import UserError, one_of, require
 from reid.support.typed import typed
-from reid.web import views
+from reid.web import pieces, views
 from reid.web.jpegs import HEIGHTS, jpeg_of
 from reid.web.listing import Lister, Query
 from reid.web.rendering import CONTENT_POLICY, STATIC, TITLES, render_page
@@ -186,6 +186,10 @@ def _add_reads(routes: flask.Blueprint, host: Host, lister: Lister) -> None:
     @routes.get("/api/groups")
     def groups() -> Json:
         return lister.listing(host.catalogue, Query.from_address(request.args))
+
+    @routes.get("/api/tracks")
+    def tracks() -> Json:
+        return pieces.tracking(host.catalogue)
 
     @routes.get("/api/individual")
     def individual() -> Json:

@@ -15,13 +15,13 @@ from typing import NamedTuple
 
 from reid.catalogue.database import readable
 from reid.catalogue.record import Catalogue, Group
+from reid.catalogue.tracks import tracks_of
 from reid.support.errors import one_of, require
 from reid.web import views
 from reid.web.views import WAITING, Json
 
 # These numbers were chosen by hand.
 FIRST_GROUPS, FIRST_PHOTOS = 20, 12
-FIRST_TRACKED = 400  # The page sorts these into their tracks' pieces, and shows a few of each.
 REMEMBERED_SEARCHES = 16
 
 UNGROUPED = "none"  # Stands for the photos in no group, where a group's id is wanted.
@@ -181,8 +181,8 @@ class Lister:
 
 def _on_tracks(catalogue: Catalogue, term: str) -> list[int]:
     """The term ends a track's title, so "track 16" does not find track 160."""
-    rows = catalogue.database.run("SELECT id, title FROM tracks")
-    tracks = [id for id, title in rows if f" {plain(readable(title))}".endswith(f" {term}")]
+    titles = {id: f" {plain(track.title)}" for id, track in tracks_of(catalogue).items()}
+    tracks = [id for id, title in titles.items() if title.endswith(f" {term}")]
     sql = f"SELECT id FROM photos WHERE track {_AMONG}"
     return catalogue.database.column(sql, json.dumps(tracks))
 
@@ -219,9 +219,14 @@ def _section(catalogue: Catalogue, group: Group | None, query: Query, found: _Fo
     order = f"({WAITING}) DESC, typical DESC, id"
     if group is None:
         order = "decided, id"  # They may be very many, and an index has this order.
-    elif views.count_photos(catalogue, f"{where} AND +track IS NOT NULL", *values):
-        order, count = "track IS NULL, track, first_frame, id", max(count, FIRST_TRACKED)
     photos = catalogue.photos(f"{where} ORDER BY {order} LIMIT ?", *values, count)
     matching = max(len(photos), views.count_photos(catalogue, where, *values))
     ungrouped = Group(UNGROUPED, number=-1, name="", size=matching, confirmed=0)
-    return views.group(catalogue, group or ungrouped, photos) | {"matching": matching}
+    section = views.group(catalogue, group or ungrouped, photos) | {"matching": matching}
+    if group and catalogue.photos("group_id = ? AND +track IS NOT NULL LIMIT 1", id):
+        # A timeline is whole, whatever was searched for, since a cut or a link concerns all of it.
+        section["members"] = views.photos(catalogue, catalogue.members(id))
+        section["found"] = catalogue.database.column(
+            f"SELECT id FROM photos WHERE {where}", *values
+        )
+    return section

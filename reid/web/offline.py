@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -21,9 +21,8 @@ from reid.constraints.boxes import MOST_SHARED
 from reid.constraints.subjects import Subjects
 from reid.pages.html import THUMBNAIL_HEIGHT
 from reid.pages.pictures import pictures_of, rings_of
-from reid.support.console import counted
 from reid.support.files import write_text
-from reid.web import views
+from reid.web import pieces, views
 from reid.web.listing import FIRST_PHOTOS
 from reid.web.name_rule import name_rule
 from reid.web.rendering import render_offline
@@ -38,6 +37,9 @@ TALLEST_THUMBNAIL = 320
 QUESTION_HEIGHT = 400
 RINGED_DUPLICATES = 2  # For each group.
 
+# What summary.json may say of tracks, for templates/tracks.html.
+_OF_TRACKS = ("idf1", "switches", "idf1_clips", "overlapping_cameras")
+
 
 def write_catalogue_page(
     out: Path, catalogue: Catalogue, summary: dict[str, Any], upright: bool | None
@@ -45,10 +47,11 @@ def write_catalogue_page(
     """`upright` says how marks are matched, and is None where they are not used."""
     with catalogue.transaction():
         data, photos = catalogue_data(catalogue), catalogue.photos()
-        numbers = catalogue.numbers()
-    pictures = _pictures(photos, numbers)
+        numbers, in_pieces = catalogue.numbers(), pieces.tracking(catalogue)["pieces"]
+    pictures = _pictures(photos, numbers, pieces.shown_first(in_pieces))
     data |= _duplicates(catalogue, {photo.id: photo for photo in photos}, upright)
-    data["lead"] = _lead(summary, photos)
+    data["lead"] = _lead(summary)
+    data["summary"] = {key: summary[key] for key in _OF_TRACKS if key in summary}
     data["originals"] = {
         photo.id: Path(photo.path).absolute().as_uri()
         for photo in photos
@@ -68,7 +71,7 @@ def catalogue_data(catalogue: Catalogue) -> Json:
         "version": CATALOGUE.version,
         "copy": copy,
         "photos": [
-            one | {"typical": round(photo.typical, 4)}
+            one | {"typical": round(photo.typical, 4)} | _seconds(photo)
             for one, photo in zip(shown, photos, strict=True)
         ],
         "decisions": {
@@ -76,12 +79,19 @@ def catalogue_data(catalogue: Catalogue) -> Json:
             "names": list(decisions.items(Kind.NAME).items()),
             "merged": list(decisions.items(Kind.MERGED).items()),
             "ties": decisions.pairs(Kind.TIE),
+            "apart": decisions.pairs(Kind.APART),
         },
+        "tracks": pieces.tracks(catalogue),
         "nameRule": name_rule(),
         "overlaps": catalogue.database.run("SELECT a, b FROM overlaps"),
         "boxes": _boxes(catalogue, photos),
         "history": {group.id: views.history(catalogue, group.id) for group in catalogue.groups()},
     }
+
+
+def _seconds(photo: Photo) -> Json:
+    has_seconds = photo.first_second is not None
+    return {"seconds": [photo.first_second, photo.last_second]} if has_seconds else {}
 
 
 def _boxes(catalogue: Catalogue, photos: Sequence[Photo]) -> Json:
@@ -93,15 +103,21 @@ def _boxes(catalogue: Catalogue, photos: Sequence[Photo]) -> Json:
     return {"mostShared": MOST_SHARED, "byPhoto": by_photo}
 
 
-def _pictures(photos: Sequence[Photo], numbers: dict[str | None, int]) -> dict[int, str]:
-    """In the order in which they are needed: what each group shows at first, and then the rest."""
+def _pictures(
+    photos: Sequence[Photo], numbers: dict[str | None, int], of_pieces: dict[int, int]
+) -> dict[int, str]:
+    """In the order in which they are needed: what each group shows at first, and then the rest.
+
+    `of_pieces` has the photos that timelines show at first, each with its rank in its piece.
+    """
     present = [photo for photo in photos if not photo.missing]
     present.sort(key=lambda photo: (not photo.waiting, -photo.typical))
     earlier: Counter[str | None] = Counter()
     need = {}
     for photo in present:
         depth = earlier[photo.group_id] // FIRST_PHOTOS
-        need[photo.id] = depth, photo.group_id is None, numbers[photo.group_id]
+        rank = of_pieces.get(photo.id, pieces.PICTURES_OF_A_PIECE + depth)
+        need[photo.id] = rank, photo.group_id is None, numbers[photo.group_id]
         earlier[photo.group_id] += 1
     chosen = sorted(present, key=lambda photo: need[photo.id])[:MAX_PICTURES]
 
@@ -142,26 +158,11 @@ def _duplicates(catalogue: Catalogue, photos: dict[int, Photo], upright: bool | 
     }
 
 
-def _lead(summary: dict[str, Any], photos: Sequence[Photo]) -> str:
-    """How far the groups can be trusted, and what was done to the tracks."""
-    sentences = list(summary.get("reliability_reasons", []))
+def _lead(summary: dict[str, Any]) -> str:
+    """How far the groups can be trusted."""
     if summary.get("estimate"):
-        sentences = [summary["estimate_note"]]
-    groups_of, tracks_of = defaultdict(set), defaultdict(set)
-    for photo in photos:
-        if photo.track is not None and photo.group_id:
-            groups_of[photo.track].add(photo.group_id)
-            tracks_of[photo.group_id].add(photo.track)
-    if groups_of:
-        cut = sum(len(groups) > 1 for groups in groups_of.values())
-        linking = sum(len(tracks) > 1 for tracks in tracks_of.values())
-        sentences.append(
-            f"Of {counted(len(groups_of), 'track')}, {cut:,} came out cut between groups. "
-            f"Several tracks are linked in {counted(linking, 'group')}."
-        )
-    if idf1 := summary.get("idf1"):
-        sentences.append(f"IDF1 went from {idf1['tracker']:.1%} to {idf1['renumbered']:.1%}.")
-    return " ".join(sentences)
+        return summary["estimate_note"]
+    return " ".join(summary.get("reliability_reasons", []))
 
 
 def write_review_page(

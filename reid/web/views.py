@@ -10,16 +10,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from reid.catalogue import boxes, log, merging, sheet, survey
-from reid.catalogue.database import readable
+from reid.catalogue.decisions import Kind
 from reid.catalogue.events import Edit, Event, Verdict, id_from, photos_of, to_plain
 from reid.catalogue.local_days import days_of
 from reid.catalogue.questions import Question
 from reid.catalogue.ranking import Candidate
 from reid.catalogue.record import Catalogue, Group, Photo
 from reid.catalogue.sides import fewest_individuals, sides_in
+from reid.catalogue.tracks import Track, tracks_of
 from reid.catalogue.wording import file_name
 from reid.support.errors import UserError
-from reid.tracks.spans import ALWAYS
 
 Json = dict[str, Any]
 
@@ -41,10 +41,8 @@ def text(name: str) -> str:
 
 
 def photos(catalogue: Catalogue, some: Sequence[Photo]) -> list[Json]:
-    sql = "SELECT id, title FROM tracks WHERE id IN (SELECT value FROM json_each(?))"
-    rows = catalogue.database.run(sql, json.dumps(list({photo.track for photo in some})))
-    titles = {id: text(readable(title)) for id, title in rows}
-    return [_photo(photo, titles) for photo in some]
+    tracks = tracks_of(catalogue, (photo.track for photo in some))
+    return [_photo(photo, tracks) for photo in some]
 
 
 def with_days(catalogue: Catalogue, some: Sequence[Photo]) -> list[Json]:
@@ -53,7 +51,7 @@ def with_days(catalogue: Catalogue, some: Sequence[Photo]) -> list[Json]:
     return [one | {"day": str(days[one["id"]])} if one["id"] in days else one for one in shown]
 
 
-def _photo(photo: Photo, track_titles: dict[int, str]) -> Json:
+def _photo(photo: Photo, tracks: dict[int, Track]) -> Json:
     shown: Json = {
         "id": photo.id,
         "file": text(os.path.basename(photo.path)),
@@ -67,11 +65,10 @@ def _photo(photo: Photo, track_titles: dict[int, str]) -> Json:
     if details := [[text(name), text(value)] for name, value in photo.details.items() if value]:
         shown["details"] = details
     if photo.track is not None:
-        shown |= {"track": photo.track, "trackTitle": track_titles.get(photo.track, "a track")}
-        if photo.first_frame is not None and (photo.first_frame, photo.last_frame) != ALWAYS:
-            shown["frames"] = [photo.first_frame, photo.last_frame]
-        if photo.first_second is not None:
-            shown["seconds"] = [photo.first_second, photo.last_second]
+        track = tracks[photo.track]
+        shown |= {"track": photo.track, "trackTitle": text(track.title)}
+        if photo.first_frame is not None and photo.last_frame is not None:
+            shown["frames"] = [photo.first_frame - track.shift, photo.last_frame - track.shift]
     return shown
 
 
@@ -86,17 +83,18 @@ def group(catalogue: Catalogue, found: Group, shown: Sequence[Photo]) -> Json:
         "waiting": count_photos(catalogue, f"group_id = ? AND {WAITING}", found.id),
         "matching": found.size,
         "sides": sides_in(catalogue, found.id),
-        "cutTracks": _cut_tracks(catalogue, found, shown),
+        "toldApart": _told_apart(catalogue, found),
         "photos": photos(catalogue, shown),
     }
 
 
-def _cut_tracks(catalogue: Catalogue, found: Group, shown: Sequence[Photo]) -> list[int]:
-    """Those of the shown tracks that go on in another group."""
-    sql = """SELECT DISTINCT track FROM photos
-        WHERE track IN (SELECT value FROM json_each(?)) AND +group_id != ?"""
-    tracks = {photo.track for photo in shown} - {None}
-    return catalogue.database.column(sql, json.dumps(list(tracks)), found.id) if tracks else []
+def _told_apart(catalogue: Catalogue, found: Group) -> list[Json]:
+    """Its proposed photos of tracks that a person has told from another photo, each with that."""
+    sql = "SELECT id FROM photos WHERE group_id = ? AND decided = 0 AND +track IS NOT NULL"
+    pairs = catalogue.decisions.pairs_from(Kind.APART, catalogue.database.column(sql, found.id))
+    both = catalogue.photos_by_id(id for pair in pairs for id in pair)
+    shown = {one["id"]: one for one in photos(catalogue, list(both.values()))}
+    return [{"photo": shown[own], "other": shown[other]} for own, other in pairs]
 
 
 def count_photos(catalogue: Catalogue, where: str, *values: object) -> int:

@@ -46,7 +46,7 @@ def group_by(catalogue: Catalogue, labels: Iterable[int], regroup: bool = False)
 def share_a_frame(catalogue: Catalogue, a: int, b: int) -> None:
     """Make each of two photos a track, and let the two be seen together."""
     for photo in (a, b):
-        sql = "REPLACE INTO tracks VALUES (?1, ?1, 'track ' || ?1, '')"
+        sql = "REPLACE INTO tracks (id, key, name) VALUES (?1, ?1, '' || ?1)"
         catalogue.database.run(sql, photo)
         catalogue.database.run("UPDATE photos SET track = id WHERE id = ?", photo)
     catalogue.database.run("REPLACE INTO overlaps VALUES (?, ?)", a, b)

@@ -124,26 +124,6 @@ def test_a_half_typed_name_outlasts_another_tab_and_an_absent_server(open_tab, s
     assert catalogue.bearers("Cleo") == []
 
 
-def test_tracks_are_shown_in_pieces(open_tab, server, host):
-    database = host.catalogue.database
-    database.run("INSERT INTO tracks VALUES (1, 1, 'track 25', '')")
-    for place, photo in enumerate([0, 5, 1, 10]):
-        sql = "UPDATE photos SET track = 1, first_frame = ?, last_frame = ? WHERE id = ?"
-        database.run(sql, 10 * place + 1, 10 * place + 10, photo)
-    database.run("UPDATE photos SET first_second = first_frame * 2, last_second = last_frame * 2")
-    tab = open_tab(server.address("catalogue#search=track 25"))
-    assert tab.page.locator(".piece h3").all_text_contents() == [
-        "track 25, frames 1 to 20, 0:02 to 0:40",
-        "track 25, frames 31 to 40, 1:02 to 1:20",
-        "track 25, frames 21 to 30, 0:42 to 1:00",
-    ]
-    assert "cut" in tab.text(".piece")
-    assert tab.click(".piece button >> nth=0").text("#selected") == "2 photos selected"
-    tab.press("e")
-    expect(tab.page.locator("dialog img")).to_have_count(2)
-    assert tab.page.locator("dialog img").first.bounding_box()["width"] > 300
-
-
 def test_check_by_keyboard_and_who_is_this(open_tab, server, host, tmp_path):
     catalogue, tab = host.catalogue, open_tab(server.address("check"))
     before = groups_of(catalogue)

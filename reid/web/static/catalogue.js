@@ -1,17 +1,20 @@
 // The Catalogue page, in the app and offline: all groups, to search, select and edit.
 
 import { chooseGroup, chooseName } from "./chooser.js";
-import { arrange, button, byId, make, openDialog, place } from "./dom.js";
-import { confirming, joining, splitting, ungrouping } from "./edits.js";
+import { arrange, button, byId, counted, make, openDialog, place } from "./dom.js";
+import { confirming, joining, parting, splitting, ungrouping } from "./edits.js";
 import { IndividualView } from "./individual.js";
 import { complain } from "./notice.js";
+import { showOverview } from "./overview.js";
 import { enlarge } from "./pictures.js";
+import { Pieces } from "./pieces.js";
 import { Section } from "./section.js";
 import { Selection } from "./selection.js";
 import { Shell } from "./shell.js";
 import { titleOf, totalsOf } from "./words.js";
 
 /** @import { Cause } from "./shell.js" */
+/** @import { Parting } from "./timeline.js" */
 /** @import { CatalogueStore, Edit, Group, Photo, Query } from "./types.js" */
 
 // These numbers were chosen by hand.
@@ -21,6 +24,9 @@ const MORE_PHOTOS = 200;
 
 export class CataloguePage {
   selection = new Selection();
+  pieces = new Pieces({ tracks: {}, pieces: [], apart: [] });
+  /** @type {number | undefined} The revision that the pieces are of. */
+  #piecesAt;
   #search = byId("search", HTMLInputElement);
   #order = byId("order", HTMLSelectElement);
   #filter = byId("filter", HTMLSelectElement);
@@ -63,6 +69,16 @@ export class CataloguePage {
     this.shell.start((cause) => this.#draw(cause));
   }
 
+  /** @param {string} search */
+  find = (search) => {
+    this.#search.value = search;
+    this.#filter.value = "all";
+    this.#find();
+    this.#search.scrollIntoView();
+  };
+
+  redraw = () => this.shell.redraw();
+
   #find() {
     const [search, order, filter] = [this.#search.value, this.#order.value, this.#filter.value];
     place.write({ search, order, filter });
@@ -86,9 +102,10 @@ export class CataloguePage {
       unfolded: this.#unfolded,
     };
     const { groups, more } = await this.store.groups(query);
+    await this.#readPieces();
     const sections = groups.map((group) => {
       const section = this.#sections.get(group.id) ?? new Section(this, group);
-      section.show(group, this.#unfolded.has(group.id));
+      section.show(group);
       return section;
     });
     this.#sections = new Map(sections.map((section) => [section.group.id, section]));
@@ -108,11 +125,38 @@ export class CataloguePage {
     await this.#details?.draw();
   }
 
+  async #readPieces() {
+    const { state } = this.shell;
+    if (state?.revision === this.#piecesAt) return;
+    this.pieces = new Pieces(await this.store.tracking());
+    this.#piecesAt = state?.revision;
+    showOverview(this.pieces, Boolean(state?.undo));
+  }
+
+  /** The cut just before the one selected photo, if there can be one. */
+  get #cut() {
+    const [photo] = this.selection.photos.values();
+    if (!photo || this.selection.size > 1) return undefined;
+    return this.#sections.get(photo.group ?? "")?.timeline?.cutAt(photo);
+  }
+
+  #showCut() {
+    const cut = this.#cut;
+    byId("cut").hidden = !this.pieces.haveFrames;
+    byId("cut", HTMLButtonElement).disabled = !cut;
+    Object.assign(byId("cutting"), { hidden: !cut, textContent: cut?.prospect ?? "" });
+    for (const section of this.#sections.values()) section.timeline?.mark(cut);
+  }
+
   showSelection = () => {
     const { groups, photos, size, words } = this.selection;
     for (const section of this.#sections.values()) section.showSelection();
     byId("actions").hidden = !size;
-    byId("selected").textContent = `${words} selected`;
+    const shown = new Set(this.#shown.flatMap((group) => group.photos.map((photo) => photo.id)));
+    const unseen = [...photos.keys()].filter((id) => !shown.has(id)).length;
+    const caution = unseen ? `, with ${counted(unseen, "photo")} not shown` : "";
+    byId("selected").textContent = `${words} selected${caution}`;
+    this.#showCut();
     const placed = [...photos.values()].filter((photo) => photo.group !== null);
     const isOffered = {
       confirm: !groups.size && this.#groupOfSelectedPhotos(),
@@ -168,6 +212,7 @@ export class CataloguePage {
     byId("merge").onclick = () => this.#join([], selection.drops);
     byId("split").onclick = () => this.#act((_, photos, shown) => splitting(photos, shown));
     byId("ungroup").onclick = () => this.#act((_, photos, shown) => ungrouping(photos, shown));
+    byId("cut").onclick = () => this.#cut && this.part(this.#cut);
     byId("confirm").onclick = () => {
       const group = this.#groupOfSelectedPhotos();
       if (group) this.#act((_, photos) => confirming(group, photos));
@@ -187,6 +232,25 @@ export class CataloguePage {
       this.showSelection();
     };
   }
+
+  /**
+   * Cut a track, or undo a link. As in `#act`, the edit is made when its turn comes.
+   * @param {Parting} asked
+   */
+  part = ({ group: seen, leaving, border, deed }) => {
+    this.shell.attempt(async () => {
+      const group = this.#sections.get(seen.id)?.group;
+      const photos = group?.members?.filter((photo) => leaving.has(photo.id)) ?? [];
+      if (group?.size !== seen.size || photos.length < leaving.size) {
+        throw new Error(`${titleOf(seen)} has changed in the meantime. Look at it again.`);
+      }
+      const edit = parting(group, photos, border);
+      await this.store.submit(edit);
+      this.selection.clear();
+      const { group: founded } = await this.store.individual(edit.group ?? "", 1);
+      return `Done: ${deed} to ${titleOf(founded)}, which is new.`;
+    });
+  };
 
   /**
    * Join all that is selected. If that would drop a name, the person chooses which one stays.

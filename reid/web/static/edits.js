@@ -78,6 +78,20 @@ export function confirmingShown(group) {
 }
 
 /**
+ * The photos that a cut or a split left behind, if what it took away is now joining them again.
+ * Unless they are confirmed too, they would have to leave, and that would break their tracks.
+ * @param {Group[]} groups
+ * @param {Photo[]} photos
+ */
+function rejoined(groups, photos) {
+  const moving = new Set(photos.map((photo) => photo.id));
+  const isJoining = (/** @type {Photo} */ other) =>
+    moving.has(other.id) || groups.some((group) => group.id === other.group);
+  const pairs = groups.flatMap((group) => group.toldApart);
+  return pairs.filter(({ other }) => isJoining(other)).map(({ photo }) => photo);
+}
+
+/**
  * Merge some groups, and move some photos to them. The first that has a name takes the others in,
  * so that its number stays with its name.
  * @param {Group[]} groups
@@ -89,7 +103,7 @@ export function joining(groups, photos, shown) {
   const ids = groups.map((group) => group.id);
   // Finding a proposed photo its place tells it apart from nobody.
   const leaving = photos.filter((photo) => photo.decided && !ids.includes(photo.group ?? ""));
-  return edit(target.id, [...photos, ...groups.flatMap(vouchedFor)], {
+  return edit(target.id, [...photos, ...groups.flatMap(vouchedFor), ...rejoined(groups, photos)], {
     absorbs: ids.filter((id) => id !== target.id),
     apart: apartFromTheRest(leaving, shown, photos),
     groups: groups.map((group) => seenGroup(group, groups.length > 1)),
@@ -99,6 +113,16 @@ export function joining(groups, photos, shown) {
 /** @param {Photo[]} photos @param {Photo[]} shown */
 export function splitting(photos, shown) {
   return edit(newId(), photos, { apart: apartFromTheRest(photos, shown) });
+}
+
+/**
+ * A cut, or the undoing of a link. Some of a timeline becomes a new individual.
+ * @param {Group} group
+ * @param {Photo[]} leaving
+ * @param {number[]} border The photos on its two sides.
+ */
+export function parting(group, leaving, border) {
+  return edit(newId(), leaving, { apart: [border], groups: [seenGroup(group, true)] });
 }
 
 /** @param {Photo[]} photos @param {Photo[]} shown */

@@ -9,6 +9,7 @@
  * @property {[string, string][]} names
  * @property {[string, string][]} merged
  * @property {[number, number][]} ties
+ * @property {number[][]} apart
  */
 
 const REMOVED = ""; // The place of a photo that a person took out of all groups.
@@ -22,6 +23,7 @@ export class Decisions {
     this.places = new Map(start.places);
     this.names = new Map(start.names);
     this.merged = new Map(start.merged);
+    this.apart = [...start.apart];
     for (const [a, b] of start.ties) {
       this.#ties.set(a, this.#partners(a).add(b));
       this.#ties.set(b, this.#partners(b).add(a));
@@ -59,6 +61,7 @@ export class Decisions {
     for (const seen of edit.photos) {
       for (const photo of this.tiedWith(seen.photo)) this.places.set(photo, target ?? REMOVED);
     }
+    for (const pair of edit.apart) this.apart.push(pair);
     if (target && edit.name !== null) this.names.set(target, edit.name);
   }
 

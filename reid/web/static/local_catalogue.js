@@ -4,6 +4,7 @@ import { refusalOf, wordsFor } from "./local_admission.js";
 import { cautionAbout } from "./local_boxes.js";
 import { listingOf } from "./local_listing.js";
 import { LocalLog } from "./local_log.js";
+import { trackingOf } from "./local_pieces.js";
 import { LocalState, UNGROUPED } from "./local_state.js";
 import { isWaiting } from "./words.js";
 
@@ -79,6 +80,8 @@ export class LocalCatalogue {
 
   /** @param {Query} query */
   groups = async (query) => listingOf([...this.now.groups.values()], query);
+
+  tracking = async () => trackingOf(this.data, this.now);
 
   /** @param {string} id @param {number} count */
   individual = async (id, count) => {

@@ -5,7 +5,6 @@ import { isWaiting, plain } from "./words.js";
 /** @import { Group, Listing, Photo, Query } from "./types.js" */
 
 const FIRST_PHOTOS = 12;
-const FIRST_TRACKED = 400;
 
 /** @type {Record<string, (a: Group, b: Group) => number>} */
 const ORDERS = {
@@ -38,7 +37,11 @@ export function listingOf(groups, query) {
     const photos = group.photos
       .filter((photo) => FILTERS[query.filter](photo, group))
       .filter((photo) => isWhole || terms.some((term) => findsPhoto(term, photo)));
-    return photos.length ? [{ ...group, photos, matching: photos.length, isWhole }] : [];
+    const isTracked = group.number >= 0 && group.photos.some((photo) => photo.track !== undefined);
+    const timeline = isTracked && { members: group.photos, found: photos.map((photo) => photo.id) };
+    return photos.length
+      ? [{ ...group, ...timeline, photos, matching: photos.length, isWhole }]
+      : [];
   });
   found.sort(
     (a, b) =>
@@ -96,15 +99,5 @@ function paged(group, query) {
     );
     return { ...group, photos: open.slice(0, count) };
   }
-  if (group.photos.every((photo) => photo.track === undefined)) {
-    return { ...group, photos: group.photos.slice(0, count) };
-  }
-  const last = Number.MAX_SAFE_INTEGER;
-  const photos = group.photos.toSorted(
-    (a, b) =>
-      (a.track ?? last) - (b.track ?? last) ||
-      (a.frames?.[0] ?? 0) - (b.frames?.[0] ?? 0) ||
-      a.id - b.id,
-  );
-  return { ...group, photos: photos.slice(0, Math.max(count, FIRST_TRACKED)) };
+  return { ...group, photos: group.photos.slice(0, count) };
 }

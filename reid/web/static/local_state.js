@@ -5,7 +5,7 @@ import { isWaiting } from "./words.js";
 
 /** @import { Folded } from "./fold.js" */
 /** @import { LocalLog } from "./local_log.js" */
-/** @import { Candidate, Entry, Group, Photo, Rings } from "./types.js" */
+/** @import { Candidate, Entry, Group, Photo, Rings, Track } from "./types.js" */
 
 /**
  * What offline.py puts in the page.
@@ -14,7 +14,8 @@ import { isWaiting } from "./words.js";
  * @property {string[]} columns
  * @property {number} version
  * @property {Copy} copy
- * @property {(Photo & {typical: number})[]} photos In the order of the copy's.
+ * @property {(Photo & {typical: number, seconds?: number[]})[]} photos In the order of the copy's.
+ * @property {Record<number, Track>} tracks
  * @property {Folded} decisions
  * @property {import("./local_names.js").NameRule} nameRule
  * @property {[number, number][]} overlaps The pairs of tracks that share a frame.
@@ -61,12 +62,20 @@ export class LocalState {
     photos.sort((a, b) => Number(isWaiting(b)) - Number(isWaiting(a)) || b.typical - a.typical);
     for (const photo of photos) this.photos.set(photo.id, photo);
 
-    const tracks = Map.groupBy(photos, (photo) => photo.track ?? -1);
-    const cut = new Set([...tracks].flatMap(([track, own]) => (isCut(own) ? [track] : [])));
     for (const [id, members] of Map.groupBy(photos, (photo) => photo.group ?? UNGROUPED)) {
-      const own = new Set(members.flatMap((photo) => photo.track ?? []));
-      const cutTracks = [...own].filter((track) => cut.has(track));
-      this.groups.set(id, { ...this.groupOf(id, members), cutTracks });
+      this.groups.set(id, this.groupOf(id, members));
+    }
+    for (const [a, b] of this.decisions.apart) {
+      this.#noteApart(a, b);
+      this.#noteApart(b, a);
+    }
+  }
+
+  /** @param {number} own @param {number} partner */
+  #noteApart(own, partner) {
+    const [photo, other] = [this.photos.get(own), this.photos.get(partner)];
+    if (photo?.group && other && !photo.decided && photo.track !== undefined) {
+      this.groups.get(photo.group)?.toldApart.push({ photo, other });
     }
   }
 
@@ -93,15 +102,10 @@ export class LocalState {
       matching: photos.length,
       sides:
         id === UNGROUPED ? [] : [...new Set(photos.flatMap((photo) => photo.side ?? []))].sort(),
-      cutTracks: [],
+      toldApart: [],
       photos,
     };
   }
-}
-
-/** @param {Photo[]} track */
-function isCut(track) {
-  return new Set(track.flatMap((photo) => photo.group ?? [])).size > 1;
 }
 
 /**

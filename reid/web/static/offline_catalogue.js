@@ -10,9 +10,10 @@ import { rowsOfCopy, saveAnswers } from "./saving.js";
 /** @type {import("./local_state.js").CatalogueData} */
 const data = bundledData();
 const catalogue = new LocalCatalogue(data);
-const { state, submit, groups, individual, duplicates } = catalogue;
+const { state, submit, groups, tracking, individual, duplicates } = catalogue;
+const store = { ...bundledStore(data), state, submit, groups, tracking, individual, duplicates };
 
-new CataloguePage({ ...bundledStore(data), state, submit, groups, individual, duplicates }).start();
+new CataloguePage(store).start();
 
 const author = byId("author", HTMLInputElement);
 const AUTHOR_KEY = "reid-author";

@@ -1,52 +1,84 @@
-// A group's photos, sorted into the pieces of tracks that they stand for.
+// The pieces of all tracks: their order in each individual, and the cuts between them.
 
-/** @import { Photo } from "./types.js" */
-/** @typedef {{title: string, photos: Photo[]}} Piece */
+/** @import { Piece, Track, Tracking } from "./types.js" */
 
 /**
- * A piece is one track in consecutive frames. Photos without a track form a last one.
- * @param {Photo[]} photos By track, and within a track by frame.
- * @returns {Piece[]} In the order of time.
+ * Where a piece's track goes on in another group.
+ * @typedef {{other: Piece, isByPerson: boolean}} Cut
  */
-export function piecesOf(photos) {
-  /** @type {Photo[][]} */
-  const pieces = [];
-  for (const photo of photos) {
-    const piece = pieces.at(-1);
-    if (piece && continues(piece[piece.length - 1], photo)) piece.push(photo);
-    else pieces.push([photo]);
+
+/**
+ * A piece with all that its timeline says of it.
+ * @typedef {object} Placing
+ * @property {Track} of Its track.
+ * @property {number[] | null} moments Its start and end on the clock that all clips share.
+ * @property {Cut} [cutBefore]
+ * @property {Cut} [cutAfter]
+ */
+
+/** @typedef {Piece & Placing} PlacedPiece */
+
+const NAMES = new Intl.Collator("en", { numeric: true }); // So clip9 comes before clip10.
+
+export class Pieces {
+  /** @param {Tracking} tracking */
+  constructor({ tracks, pieces, apart }) {
+    /** @type {PlacedPiece[]} */
+    this.all = pieces.map((piece) => placed(piece, tracks[piece.track]));
+    this.haveFrames = pieces.some((piece) => piece.frames);
+    noteCuts(this.all, apart);
+    const grouped = this.all.filter((piece) => piece.group).sort(inTime);
+    /** Each individual's, in the order of time. */
+    this.byGroup = Map.groupBy(grouped, (piece) => piece.group);
   }
-  const start = (/** @type {Photo[]} */ [first]) => first.frames?.[0] ?? Number.MAX_SAFE_INTEGER;
-  pieces.sort((a, b) => start(a) - start(b));
-  return pieces.map((piece) => ({ title: titleOfPiece(piece), photos: piece }));
 }
 
-/** @param {Photo} last @param {Photo} next */
-function continues(last, next) {
-  const hasGap = last.frames && next.frames && next.frames[0] > last.frames[1] + 1;
-  return last.track === next.track && !hasGap;
+/** @param {Piece} piece @param {Track} track @returns {PlacedPiece} */
+function placed(piece, track) {
+  const { start } = track;
+  const moments = start === null ? null : piece.seconds?.map((second) => start + second);
+  return { ...piece, of: track, moments: moments ?? null };
 }
 
-/** @param {Photo[]} piece */
-function titleOfPiece(piece) {
-  const [first, last] = [piece[0], piece[piece.length - 1]];
-  const parts = [first.trackTitle ?? "No track"];
-  if (first.frames && last.frames) parts.push(`frames ${first.frames[0]} to ${last.frames[1]}`);
-  if (first.seconds && last.seconds) {
-    parts.push(`${clock(first.seconds[0])} to ${clock(last.seconds[1])}`);
+/**
+ * A cut is a person's if the model had both sides in one group. The model may have regrouped one
+ * side since, so it is also a person's if the photos on its two sides are told apart.
+ * @param {PlacedPiece[]} pieces By track, and within a track by time.
+ * @param {number[][]} apart
+ */
+function noteCuts(pieces, apart) {
+  const pairs = new Set(apart.flatMap(([a, b]) => [`${a} ${b}`, `${b} ${a}`]));
+  for (const [before, after] of neighbours(pieces)) {
+    if (before.track !== after.track) continue;
+    const areApart = pairs.has(`${before.photos.at(-1)} ${after.photos[0]}`);
+    const isByPerson = areApart || wereProposedTogether(before, after);
+    before.cutAfter = { other: after, isByPerson };
+    after.cutBefore = { other: before, isByPerson };
   }
-  return parts.join(", ");
 }
 
-/** @param {number} seconds */
-function clock(seconds) {
-  const whole = Math.round(seconds);
-  return `${Math.floor(whole / 60)}:${String(whole % 60).padStart(2, "0")}`;
+/** @param {Piece} before @param {Piece} after */
+export function wereProposedTogether(before, after) {
+  return before.proposed[1] === after.proposed[0];
 }
 
-/** At most `count`, evenly from the first to the last. @param {Photo[]} photos @param {number} count */
-export function spread(photos, count) {
-  if (photos.length <= count) return photos;
-  const step = (photos.length - 1) / (count - 1);
-  return Array.from({ length: count }, (_, at) => photos[Math.round(at * step)]);
+/** On the shared clock; then those without it, by clip. @param {PlacedPiece} a @param {PlacedPiece} b */
+function inTime(a, b) {
+  return (
+    Number(!a.moments) - Number(!b.moments) ||
+    (a.moments?.[0] ?? 0) - (b.moments?.[0] ?? 0) ||
+    NAMES.compare(a.of.clip, b.of.clip) ||
+    (a.frames?.[0] ?? 0) - (b.frames?.[0] ?? 0) ||
+    NAMES.compare(a.time, b.time)
+  );
+}
+
+/** A clip whose camera is not known counts as one of its own. @param {PlacedPiece} piece */
+export function cameraOf(piece) {
+  return piece.of.camera || piece.of.clip;
+}
+
+/** Each item with the next. @template T @param {T[]} items @returns {[T, T][]} */
+export function neighbours(items) {
+  return items.slice(1).map((item, at) => [items[at], item]);
 }

@@ -1,14 +1,15 @@
 // One group on the Catalogue page. It is updated in place, so that clicks and focus are not lost.
 
-import { arrange, button, counted, fill, make } from "./dom.js";
+import { arrange, button, fill, make } from "./dom.js";
 import { confirmable, confirmingShown } from "./edits.js";
 import { NameBox } from "./name_box.js";
 import { enlarge, picture, sideBadge, statusBadge } from "./pictures.js";
-import { piecesOf, spread } from "./pieces.js";
+import { Timeline } from "./timeline.js";
 import { capped, factsOf, tallyOf } from "./words.js";
 
-/** @import { Piece } from "./pieces.js" */
+/** @import { Pieces } from "./pieces.js" */
 /** @import { Selection } from "./selection.js" */
+/** @import { Parting } from "./timeline.js" */
 /** @import { Edit, Group, Photo, Store } from "./types.js" */
 
 /**
@@ -20,20 +21,23 @@ import { capped, factsOf, tallyOf } from "./words.js";
  * @property {(edit: Edit) => Promise<Error | null>} sendOwn Sends an edit within one group.
  * @property {(group: Group) => void} unfold
  * @property {(group: Group) => HTMLElement} details
+ * @property {Pieces} pieces
+ * @property {(parting: Parting) => void} part
+ * @property {(search: string) => void} find
+ * @property {() => Promise<void>} redraw
  */
-
-const PHOTOS_OF_A_FOLDED_PIECE = 4;
 
 export class Section {
   element = make("section", { className: "group card" });
   #tick = make("input", { type: "checkbox", autocomplete: "off" });
   #title = make("h2");
   #tally = make("span", { className: "soft tally" });
-  #rows = make("div");
+  #strip = make("div", { className: "strip" });
+  #body = make("div");
   /** @type {Map<number, HTMLButtonElement>} */
   #tiles = new Map();
-  /** @type {Map<string, HTMLElement>} By the title of their piece. */
-  #strips = new Map();
+  /** @type {Timeline | null} For a group that has tracks. */
+  timeline = null;
 
   /** @param {Page} page @param {Group} group */
   constructor(page, group) {
@@ -52,25 +56,26 @@ export class Section {
     const label = make("label", {}, isGroup && this.#tick, this.#title);
     const head = make("header", {}, label, isGroup && this.nameBox.element, this.#tally);
     const tools = [isGroup && this.confirm, all, this.more, isGroup && page.details(group)];
-    fill(this.element, head, this.#rows, make("footer", { className: "row" }, ...tools));
+    fill(this.element, head, this.#body, make("footer", { className: "row" }, ...tools));
     this.element.dataset.group = group.id;
   }
 
-  /** @param {Group} group @param {boolean} isUnfolded */
-  show(group, isUnfolded) {
-    const isTracked = group.number >= 0 && group.photos.some((photo) => photo.trackTitle);
-    const pieces = isTracked ? piecesOf(group.photos) : [{ title: "", photos: group.photos }];
-    const most = isTracked && !isUnfolded ? PHOTOS_OF_A_FOLDED_PIECE : Number.POSITIVE_INFINITY;
-    const folded = pieces.map((piece) => ({ ...piece, photos: spread(piece.photos, most) }));
-    this.group = { ...group, photos: folded.flatMap((piece) => piece.photos) };
+  /** @param {Group} group */
+  show(group) {
+    this.timeline = group.members ? (this.timeline ?? new Timeline(this.page)) : null;
+    const photos = this.timeline?.choose(group) ?? group.photos;
+    this.group = { ...group, photos };
 
     this.#title.textContent = group.number < 0 ? "In no group" : `Group ${group.number}`;
     const isPartial = group.matching < group.size && group.number >= 0;
     this.#tally.textContent = tallyOf(group) + (isPartial ? ` · ${group.matching} found` : "");
     this.nameBox.show(this.group);
-    this.#showPieces(folded, pieces);
+    this.#tiles = new Map(photos.map((photo) => [photo.id, this.#tile(photo)]));
+    if (this.timeline) this.timeline.show(this.#tiles);
+    else arrange(this.#strip, [...this.#tiles.values()]);
+    arrange(this.#body, [this.timeline?.element ?? this.#strip]);
 
-    const hidden = group.matching - this.group.photos.length;
+    const hidden = this.timeline ? 0 : group.matching - photos.length;
     this.more.hidden = !hidden;
     this.more.textContent = `Show more (${capped(hidden)})`;
     this.showConfirm();
@@ -87,34 +92,7 @@ export class Section {
     this.#tick.checked = groups.has(this.group.id);
     this.element.classList.toggle("ticked", this.#tick.checked);
     for (const [id, tile] of this.#tiles) tile.ariaPressed = String(photos.has(id));
-  }
-
-  /** @param {Piece[]} shown @param {Piece[]} whole */
-  #showPieces(shown, whole) {
-    const photos = this.group.photos;
-    this.#tiles = new Map(photos.map((photo) => [photo.id, this.#tile(photo)]));
-    this.#strips = new Map(
-      shown.map(({ title }) => [title, this.#strips.get(title) ?? make("div")]),
-    );
-    const rows = shown.flatMap((piece, at) => {
-      const strip = /** @type {HTMLElement} */ (this.#strips.get(piece.title));
-      strip.className = "strip";
-      const tiles = piece.photos.flatMap((photo) => this.#tiles.get(photo.id) ?? []);
-      arrange(strip, tiles);
-      return piece.title ? [this.#headOfPiece(piece, whole[at].photos.length), strip] : [strip];
-    });
-    arrange(this.#rows, rows);
-  }
-
-  /** A piece can be selected only once all its photos are shown. @param {Piece} piece @param {number} size */
-  #headOfPiece(piece, size) {
-    const action =
-      piece.photos.length < size
-        ? button(`Show all ${size}`, () => this.page.unfold(this.group), "quiet")
-        : button(`Select ${counted(size, "photo")}`, () => this.#select(piece.photos), "quiet");
-    const isCut = this.group.cutTracks.includes(piece.photos[0].track ?? -1);
-    const note = isCut && make("span", { className: "soft" }, "cut: it goes on in another group");
-    return make("div", { className: "piece row" }, make("h3", {}, piece.title), note, action);
+    this.timeline?.showSelection();
   }
 
   /** @param {Photo} photo */
@@ -122,7 +100,7 @@ export class Section {
     const { store, selection, showSelection } = this.page;
     let tile = this.#tiles.get(photo.id);
     if (!tile) {
-      const caption = photo.frames ? `from ${photo.frames[0]}` : photo.identity;
+      const caption = photo.frames ? [...new Set(photo.frames)].join("–") : photo.identity;
       const label = caption && make("span", { className: "caption" }, caption);
       const parts = [picture(store, photo), label, sideBadge(photo), make("span")];
       tile = make("button", { className: "tile" }, ...parts);

@@ -44,7 +44,9 @@ export class Selection {
    * @returns {string} What was dropped, in words.
    */
   keepTo(shown, own) {
-    const photos = new Map(shown.flatMap((group) => group.photos).map((one) => [one.id, one]));
+    // A timeline stands for all its photos, and the page says how many of those are out of sight.
+    const listed = shown.flatMap((group) => group.members ?? group.photos);
+    const photos = new Map(listed.map((one) => [one.id, one]));
     const dropped = new Selection();
     const isAsSeen = (/** @type {Photo} */ before, /** @type {Photo} */ now) =>
       now.group === before.group && (now.decided === before.decided || now.group === own);

@@ -57,6 +57,7 @@ export const server = {
     const unfolded = [...query.unfolded].map(([group, count]) => `${group}:${count}`).join();
     return get("api/groups", { ...query, unfolded });
   },
+  tracking: () => get("api/tracks"),
   individual: (id, count) => get("api/individual", { id, count }),
   duplicates: async (id) => (await get("api/duplicates", { id })).candidates,
   questions: () => get("api/review"),

@@ -16,8 +16,7 @@
  * @property {[string, string][]} [details] The user's own columns, each as its name and its text.
  * @property {number} [track]
  * @property {string} [trackTitle]
- * @property {[number, number]} [frames] The part of its track that it stands for.
- * @property {[number, number]} [seconds]
+ * @property {[number, number]} [frames] The part of its track that it stands for, as its file counts.
  */
 
 /**
@@ -30,8 +29,41 @@
  * @property {number} waiting
  * @property {number} matching How many of its photos the search and the filter let through.
  * @property {string[]} sides Those that any of its photos is known to show.
- * @property {number[]} cutTracks Its tracks that go on in another group.
+ * @property {{photo: Photo, other: Photo}[]} toldApart Its proposed photos of tracks that a person
+ *   has told from another photo.
  * @property {Photo[]} photos Those that are shown.
+ * @property {Photo[]} [members] In a listing, all photos of a group that has tracks.
+ * @property {number[]} [found] Those members that the search and the filter let through.
+ */
+
+/**
+ * @typedef {object} Track
+ * @property {string} title
+ * @property {string} name
+ * @property {string} clip Empty for a list's track.
+ * @property {string} camera Empty if it is not known.
+ * @property {number | null} start Of its clip, in seconds on the clock that all clips share.
+ * @property {number} zone The seconds to add to that, for the time that the camera's clock showed.
+ */
+
+/**
+ * The part of a track that lies in one group without a break. Each pair is of its two ends.
+ * @typedef {object} Piece
+ * @property {number} track
+ * @property {string | null} group
+ * @property {number} number Its group's.
+ * @property {number[]} photos In the order of time.
+ * @property {(string | null)[]} proposed The groups in which the model had put them.
+ * @property {number[] | null} frames
+ * @property {number[] | null} seconds From its clip's start.
+ * @property {string} time Of its first photo, if that is dated.
+ */
+
+/**
+ * @typedef {object} Tracking
+ * @property {Record<number, Track>} tracks
+ * @property {Piece[]} pieces By track, and within a track by time.
+ * @property {number[][]} apart The pairs of photos that a person has told apart.
  */
 
 /**
@@ -147,6 +179,7 @@
 /**
  * @typedef {object} CatalogueReads
  * @property {(query: Query) => Promise<Listing>} groups
+ * @property {() => Promise<Tracking>} tracking
  * @property {(id: string, count: number) => Promise<Individual>} individual
  * @property {(id: string) => Promise<Candidate[]>} duplicates
  */

@@ -57,6 +57,11 @@ export function minuteOf(time) {
   return time.slice(0, 16).replace("T", " ");
 }
 
+/** @param {number[]} frames The first and the last. */
+export function framesOf([first, last]) {
+  return first === last ? `frame ${first}` : `frames ${first} to ${last}`;
+}
+
 /** The side that it shows, to follow its group's title. @param {Photo} photo */
 export function sideOf(photo) {
   return photo.side ? ` (${photo.side})` : "";
@@ -65,6 +70,7 @@ export function sideOf(photo) {
 /** Its file's name, and all else that is known of it. @param {Photo} photo */
 export function factsOf(photo) {
   const facts = [photo.file, photo.time && minuteOf(photo.time), photo.trackTitle ?? photo.camera];
+  facts.push(photo.frames && framesOf(photo.frames));
   facts.push(photo.identity && `listed as ${photo.identity}`, photo.side && `side: ${photo.side}`);
   const details = (photo.details ?? []).map(([name, value]) => `${name}: ${value}`);
   return [...facts, ...details].filter(Boolean).join(" · ");

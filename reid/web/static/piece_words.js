@@ -1,0 +1,60 @@
+// How pieces of tracks, and the steps between them, are put into words.
+
+import { counted } from "./dom.js";
+import { cameraOf } from "./pieces.js";
+import { framesOf, minuteOf } from "./words.js";
+
+/** @import { PlacedPiece } from "./pieces.js" */
+
+/** @param {PlacedPiece} piece */
+export function titleOfPiece({ of, frames }) {
+  const parts = [of.camera && `camera ${of.camera}`, of.clip && `clip ${of.clip}`];
+  parts.push(`track ${of.name}`, frames ? framesOf(frames) : "");
+  const title = parts.filter(Boolean).join(" · ");
+  return title[0].toUpperCase() + title.slice(1);
+}
+
+/** On the shared clock, or else from its clip's start. @param {PlacedPiece} piece */
+export function timeOfPiece({ of, moments, seconds, time }) {
+  if (moments) {
+    const [start, end] = moments.map((moment) => dateAndTime(moment + of.zone));
+    return `${start.join(" ")} to ${start[0] === end[0] ? end[1] : end.join(" ")}`;
+  }
+  return seconds ? `${seconds.map(clock).join(" to ")} in its clip` : minuteOf(time);
+}
+
+/** @param {number} moment Seconds since 1970. */
+function dateAndTime(moment) {
+  return new Date(moment * 1000).toISOString().slice(0, 19).split("T");
+}
+
+/** @param {number} seconds */
+function clock(seconds) {
+  const whole = Math.floor(seconds);
+  return `${Math.floor(whole / 60)}:${String(whole % 60).padStart(2, "0")}`;
+}
+
+/** Where a link leads, and how long it takes. @param {PlacedPiece} before @param {PlacedPiece} after */
+export function stepBetween(before, after) {
+  const [from, to] = [before, after].map(cameraOf);
+  const move = from && to && from !== to && `from ${from} to ${to}`;
+  return [move, waitBetween(before, after)].filter(Boolean).join(", ");
+}
+
+/** Empty if the two have no clock in common. @param {PlacedPiece} before @param {PlacedPiece} after */
+function waitBetween(before, after) {
+  if (before.moments && after.moments) {
+    const seconds = after.moments[0] - before.moments[1];
+    return seconds > 0 ? `${duration(seconds)} later` : "seen at the same time";
+  }
+  if (before.of.clip !== after.of.clip || !before.frames || !after.frames) return "";
+  const frames = after.frames[0] - before.frames[1];
+  return frames > 0 ? `${counted(frames, "frame")} later` : "in the same stretch of frames";
+}
+
+/** @param {number} seconds */
+function duration(seconds) {
+  if (seconds < 120) return `${Number(seconds.toPrecision(seconds < 1 ? 1 : 3))} s`;
+  if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
+  return `${Math.round(seconds / 3600).toLocaleString("en")} h`;
+}
