@@ -23,9 +23,9 @@ export function timeOfPiece({ of, moments, seconds, time }) {
   return seconds ? `${seconds.map(clock).join(" to ")} in its clip` : minuteOf(time);
 }
 
-/** @param {number} moment Seconds since 1970. */
+/** To a tenth of a second, since a piece may be that short. @param {number} moment */
 function dateAndTime(moment) {
-  return new Date(moment * 1000).toISOString().slice(0, 19).split("T");
+  return new Date(Math.round(moment * 10) * 100).toISOString().slice(0, 21).split("T");
 }
 
 /** @param {number} seconds */
@@ -37,7 +37,8 @@ function clock(seconds) {
 /** Where a link leads, and how long it takes. @param {PlacedPiece} before @param {PlacedPiece} after */
 export function stepBetween(before, after) {
   const [from, to] = [before, after].map(cameraOf);
-  const move = from && to && from !== to && `from ${from} to ${to}`;
+  const move =
+    from && to && from !== to && `from ${before.of.camera ? "camera" : "clip"} ${from} to ${to}`;
   return [move, waitBetween(before, after)].filter(Boolean).join(", ");
 }
 

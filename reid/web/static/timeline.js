@@ -124,7 +124,7 @@ export class Timeline {
   #unlinkAt(at, group) {
     const rows = this.#rows.slice(at).filter((row) => row.piece);
     const unseen = rows.filter((row) => !this.#strips.has(row.key)).length;
-    const pieces = rows.length > 1 ? `all ${counted(rows.length, "piece")}` : "the piece";
+    const pieces = rows.length > 1 ? `the ${counted(rows.length, "piece")}` : "the piece";
     const caution = unseen ? ` (${unseen.toLocaleString("en")} not shown)` : "";
     const { photos } = this.#rows[at - 1];
     return {
