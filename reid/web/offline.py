@@ -38,7 +38,7 @@ QUESTION_HEIGHT = 400
 RINGED_DUPLICATES = 2  # For each group.
 
 # What summary.json may say of tracks, for templates/tracks.html.
-_OF_TRACKS = ("idf1", "switches", "idf1_clips", "overlapping_cameras")
+_OF_TRACKS = ("idf1", "idf1_within", "idf1_clips", "idf1_note", "switches", "overlapping_cameras")
 
 
 def write_catalogue_page(

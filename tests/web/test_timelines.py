@@ -41,6 +41,8 @@ FIRST = [
 ]
 SUMMARY = {
     "idf1": {"tracker": 0.71, "renumbered": 0.819},
+    "idf1_within": {"tracker": 0.75, "renumbered": 0.85},
+    "idf1_note": "The truth may restart its numbers.",
     "switches": {"tracker": 9, "renumbered": 2},
     "idf1_clips": {
         "a": {"camera": "<i>yard</i>", "tracker": 0.5, "renumbered": 0.6},
@@ -113,7 +115,8 @@ def test_the_page_says_what_was_done(open_tab, host, tmp_path):
         "Of the links, 1 crosses from one camera to another."
     )
     assert "gate and <i>yard</i>." in tab.text("#overlapping")
-    assert texts(tab, "#scores td")[1:3] == ["71.0%", "81.9%"]
+    assert texts(tab, "#scores td")[2::3] == ["81.9%", "85.0%", "2"]
+    assert SUMMARY["idf1_note"] in tab.text("#overview")
     assert texts(tab, "#clip-scores td")[:4] == ["a", "<i>yard</i>", "50.0%", "60.0%"]
     assert texts(tab, f"{group(0)} h3") == FIRST and tab.fits()
     assert texts(tab, f"{group(0)} .time")[2] == "2026-05-04 09:01:00.0 to 09:01:01.1"
