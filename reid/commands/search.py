@@ -1,10 +1,12 @@
 """Searching a gallery: its index, each query's best matches, and whether a query is new."""
 
 import dataclasses
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal
 
+import numpy as np
 import torch
 
 from reid.cli.jobs import run_labelling
@@ -18,14 +20,17 @@ from reid.model.encoder import Encoder
 from reid.model.files import load_model, weights_sha256
 from reid.neighbours.backends import choose_backend
 from reid.neighbours.search import Search
-from reid.pages.matches import write_matches
+from reid.pages.matches import write_matches_csv, write_matches_page
 from reid.retrieval.embedding import embed_files, list_images
 from reid.retrieval.features import Features, load_features
-from reid.retrieval.gallery import add_to_index, check_model, features_for_records
+from reid.retrieval.folder_names import folder_names
+from reid.retrieval.gallery import add_to_index, check_model, features_for_records, names_in
 from reid.retrieval.marks import images_in, why_no_marks, with_marks
 from reid.retrieval.matches import best_matches
+from reid.retrieval.results import Result, results_of
+from reid.retrieval.rule import Rule, Wishes, rule_for
 from reid.retrieval.sides import side_words, sides_of
-from reid.retrieval.thresholds import DEFAULT_RATE, calibrate, calibrate_new, miss_share
+from reid.retrieval.thresholds import DEFAULT_RATE, scale_of
 from reid.retrieval.time import time_bonus
 from reid.support.console import log
 from reid.support.errors import require, within
@@ -34,6 +39,13 @@ from reid.support.runs import marks_wanted_from
 from reid.support.typed import typed
 
 MOST_MATCHES = 2000  # FAISS finds at most 2,048 neighbours on a GPU.
+CONSOLE_QUERIES = 10  # The console gives the answers for so many. Chosen by hand.
+
+_NO_RULE = f"No query is marked new; false_match_rate={DEFAULT_RATE} would ask for that."
+_NO_NAMES = (
+    "The gallery has no names, so candidates are called by their files. A folder for each "
+    "individual would name them."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +55,7 @@ class SearchOptions(ImageOptions):
     query: Path | None
     gallery: Path | None
     index: Path | None
+    folder_names: bool | Literal["auto"]
     top: int
     false_match_rate: float | None
     miss_rate: float | None
@@ -60,6 +73,11 @@ class SearchOptions(ImageOptions):
         within("threshold", self.threshold, -1, 1)
         within("miss_rate", self.miss_rate, 0, 1)
         require(self.gallery or self.index, "Give gallery=PATH, or the index=FILE of one.")
+        require(
+            self.gallery or self.folder_names == "auto",
+            "folder_names is for reading a gallery, and an index keeps the names that it was "
+            "given. To change them, give gallery=PATH too.",
+        )
 
 
 def options_of(config: Config) -> SearchOptions:
@@ -69,23 +87,13 @@ def options_of(config: Config) -> SearchOptions:
         marks_from = marks_wanted_from(typed(Path, config["run"], "run"))
     marks = marking_of(config) if wish is True or marks_from is not None else None
     return read_options(
-        SearchOptions, config, reading=reading_of(config), marks=marks, marks_from=marks_from
+        SearchOptions,
+        config,
+        reading=reading_of(config),
+        folder_names=auto_or_bool("folder_names", config["folder_names"]),
+        marks=marks,
+        marks_from=marks_from,
     )
-
-
-class Rule(NamedTuple):
-    """How queries are marked as same, as new, or as no sure match."""
-
-    threshold: float | None  # From this similarity on a query is the same; None marks no query.
-    basis: str  # Where the threshold came from, in words.
-    miss_share: float | None  # The share of known individuals that fall short of it, if known.
-    new_below: float | None  # Below this similarity a query is new.
-
-    @property
-    def bounds(self) -> tuple[float, float] | None:
-        if self.threshold is None or self.new_below is None:
-            return None
-        return self.threshold, self.new_below
 
 
 def search(options: SearchOptions) -> None:
@@ -99,7 +107,8 @@ def search(options: SearchOptions) -> None:
         _warn_of_lacking_sides(query, gallery)
         sets = {"query": query, "gallery": gallery}
         if options.calibration:
-            sets["calibration"] = reader.features(options.calibration, "calibration")
+            labelled = reader.features(options.calibration, "calibration")
+            sets["calibration"] = reader.named(labelled, "calibration set")
         marks, parts = options.marks, list(sets.values())
         if options.marks_from is not None and not _suit_marks(parts, options.marks_from):
             marks = None
@@ -111,28 +120,76 @@ def search(options: SearchOptions) -> None:
         time = time_bonus([query, gallery], Search(backend), device) if options.time else None
         matches = best_matches(query, gallery, options.top, backend, device, time)
 
+    results = results_of(query, gallery, matches, rule)
+    notes = reader.notes
+    if not _has_names(gallery):
+        notes = notes or [_NO_NAMES]
+    if time is not None:
+        notes.append("Time counts in the order of the candidates, but not in their similarity.")
+    if rule is None:
+        notes.append(_NO_RULE)
     upright = marks.upright if marks and marked else None
-    verdicts = write_matches(options.out, query, gallery, matches, rule.bounds, rule.basis, upright)
-    same, unsure, new = verdicts["same"], verdicts["no sure match"], verdicts["new"]
-    counts = {"queries": len(query), "gallery": len(gallery)}
-    counts |= {"same": same, "no_sure_match": unsure, "new": new}
-    if new_on_this_side := verdicts["new on this side"]:
-        counts["new_on_this_side"] = new_on_this_side
-    counts |= {"marks": marked is not None, "time": time is not None}
-    write_json(options.out / "search.json", counts | rule._asdict())
-    if rule.threshold is None:
-        log.info(rule.basis)
-    else:
-        log.info(
-            f"{rule.basis} {new:,} of {len(query):,} queries are new, and {unsure:,} have no sure "
-            "match."
-        )
-    if new_on_this_side:
-        log.info(
-            f"{new_on_this_side:,} more are new on their side. They may be individuals that the "
-            "gallery has only from another side."
-        )
+    write_matches_csv(options.out / "matches.csv", results)
+    write_matches_page(
+        options.out / "matches.html", results, rule, scale_of(gallery), notes, upright
+    )
+    summary = {"queries": len(query), "gallery": len(gallery), **_counts(results)}
+    summary |= {"marks": marked is not None, "time": time is not None}
+    write_json(options.out / "search.json", summary | _rule_summary(rule))
+    _tell(results, rule)
     log.info(f"Wrote matches.csv and matches.html to {options.out}")
+
+
+def _counts(results: list[Result]) -> dict[str, int]:
+    verdicts = Counter(result.verdict for result in results)
+    counts = {"same": verdicts["same"], "no_sure_match": verdicts["no sure match"]}
+    counts["new"] = verdicts["new"]
+    if verdicts["new on this side"]:
+        counts["new_on_this_side"] = verdicts["new on this side"]
+    return counts
+
+
+def _rule_summary(rule: Rule | None) -> dict[str, Any]:
+    """What search.json says of the rule."""
+    trial = rule.trial if rule else None
+    return {
+        "threshold": rule.threshold if rule else None,
+        "basis": f"{rule.about_same} {rule.about_new}" if rule else _NO_RULE,
+        "miss_share": rule.miss_share if rule else None,
+        "new_below": rule.new_below if rule else None,
+        "rate_is_measured": trial is not None and trial.measures_rate,
+        "false_match_rate_at_most": trial.highest_rate if trial else None,
+    }
+
+
+def _tell(results: list[Result], rule: Rule | None) -> None:
+    for result in results[:CONSOLE_QUERIES]:
+        line = f"  {result.name}: {result.answer}"
+        if result.matches:
+            line += f" (similarity {result.matches[0].similarity:.2f})"
+        if rival := result.rival:
+            line += f", then {rival.name} ({rival.similarity:.2f})"
+        log.info(line)
+    if len(results) > CONSOLE_QUERIES:
+        log.info(f"  … and {len(results) - CONSOLE_QUERIES:,} more.")
+    if rule is None:
+        log.info(_NO_RULE)
+        return
+    if rule.trial and not rule.trial.measures_rate:
+        log.warning(rule.about_same)
+    else:
+        log.info(rule.about_same)
+    log.info(rule.about_new)
+    counts = _counts(results)
+    log.info(
+        f"{counts['new']:,} of {len(results):,} queries are new, and "
+        f"{counts['no_sure_match']:,} have no sure match."
+    )
+    if "new_on_this_side" in counts:
+        log.info(
+            f"{counts['new_on_this_side']:,} more are new on their side. They may be individuals "
+            "that the gallery has only from another side."
+        )
 
 
 def _warn_of_lacking_sides(query: Features, gallery: Features) -> None:
@@ -169,6 +226,7 @@ class _Reader:
 
     options: SearchOptions
     encoder: Encoder
+    notes: list[str] = field(default_factory=list)  # What was made of the folders, for the page.
 
     def features(self, path: Path, role: str) -> Features:
         """A feature file as it is, or some images embedded."""
@@ -183,27 +241,47 @@ class _Reader:
             assert index is not None
             return self._load(index)
         if index is None:
-            index, gallery = self.options.out / "index.npz", self.features(images, "gallery")
+            index = self.options.out / "index.npz"
+            gallery = self.named(self.features(images, "gallery"), "gallery")
             gallery.save(index)
         else:
-            gallery = add_to_index(index, self._reusing(index, images))
+            stored = self._load(index) if index.exists() else None
+            given = self.named(self._reusing(stored, images), "gallery", stored)
+            gallery = add_to_index(index, given)
         log.info(
             f"The index holds {len(gallery):,} images. Reuse it, or add to it, with index={index}"
         )
         return gallery
 
-    def _reusing(self, index: Path, images: Path) -> Features:
+    def named(self, images: Features, role: str, index: Features | None = None) -> Features:
+        """The images with their folders as names, where `folder_names` and the layout say so."""
+        wish = self.options.folder_names
+        if _has_names(images) and wish is not True:
+            return images
+        if wish is False:  # Empty names replace any that an index took from these folders.
+            is_stored = index is not None and _has_names(index)
+            no_names = np.full(len(images), "") if is_stored else None
+            return dataclasses.replace(images, identities=no_names)
+        names, note = folder_names(images, role, insist=wish is True)
+        if index is not None and wish == "auto":
+            stored = names_in(index, images)
+            if ((stored != "") & (stored != names)).any():  # A guess must not replace these.
+                names, note = None, "The index has other names than the folders, and keeps them."
+        if note:
+            log.info(note)
+            self.notes.append(note)
+        return images if names is None else dataclasses.replace(images, identities=names)
+
+    def _reusing(self, index: Features | None, images: Path) -> Features:
         """The features of the gallery's images. Only those that the index lacks are embedded."""
-        if not index.exists() or _is_feature_file(images):
+        if index is None or _is_feature_file(images):
             return self.features(images, "gallery")
 
         def embed_additions(records: list[Record]) -> Features:
             # Among a few additions, one bad file would be a large share, so no limit holds.
             return self._embed(records, "gallery", max_unreadable=1.0)
 
-        return features_for_records(
-            self._load(index), self._list(images, "gallery"), embed_additions
-        )
+        return features_for_records(index, self._list(images, "gallery"), embed_additions)
 
     def _load(self, path: Path) -> Features:
         features, model = load_features(path), weights_sha256(self.encoder)
@@ -230,57 +308,22 @@ def _is_feature_file(path: Path) -> bool:
     return path.suffix.lower() == ".npz"
 
 
+def _has_names(images: Features) -> bool:
+    return bool((images.coded("identities") >= 0).any())
+
+
 def _rule(
     options: SearchOptions, gallery: Features, calibration: Features | None, device: torch.device
-) -> Rule:
+) -> Rule | None:
+    """None if the user asked for no verdicts."""
     asked = (options.false_match_rate, options.miss_rate, options.threshold, calibration)
     if all(setting is None for setting in asked):
-        basis = f"No query is marked new; false_match_rate={DEFAULT_RATE} would ask for that."
-        return Rule(None, basis, None, None)
-
-    is_guess = False
+        return None
+    wishes = Wishes(options.false_match_rate, options.miss_rate, options.threshold, options.per)
     if calibration is not None:
-        labelled, evidence = calibration, "measured on labelled images"
-    elif options.threshold is None and not (gallery.coded("identities") >= 0).any():
-        pseudo_labels = run_labelling(gallery, ["graph.marks=false"], device)["labels"]
-        labelled = gallery = dataclasses.replace(gallery, identities=pseudo_labels)
-        evidence = "only an estimate from the model's own pseudo-labels, since no identity is known"
-        is_guess = True
-    else:
-        labelled, evidence = gallery, "measured on the gallery's identities"
-
-    if options.threshold is not None:
-        threshold, cure = options.threshold, "Lower it"
-        basis = f"The threshold {threshold:.3f} was given."
-    else:
-        rate = DEFAULT_RATE if options.false_match_rate is None else options.false_match_rate
-        threshold, cure = calibrate(labelled, gallery, rate, options.per), "Raise false_match_rate"
-        basis = (
-            f"The threshold {threshold:.3f} for {rate:.2%} false matches a {options.per} is "
-            f"{evidence}."
-        )
-
-    missed = None if labelled.identities is None else miss_share(labelled, gallery, threshold)
-    if missed is None:
-        basis += " Its misses are not known, since no named individual has two images."
-        return Rule(threshold, f"{basis} So all below it are called new.", None, threshold)
-    if missed > 0.5:
-        log.warning(
-            f"This threshold misses most known individuals: {missed:.0%} of them. {cure}, look "
-            "through each query's candidates, or improve the model with names or answers."
-        )
-    if is_guess:  # Pseudo-labels hold only the matches that the model finds easy.
-        basis += f" It misses {missed:.0%} of the matches in those, and probably more of the true."
-    else:
-        basis += f" It will miss about {missed:.0%} of known individuals."
-
-    miss_rate = options.miss_rate
-    if miss_rate is None:  # A threshold that was given decides alone.
-        miss_rate = DEFAULT_RATE if options.threshold is None else 1
-    new_below = calibrate_new(labelled, gallery, miss_rate, threshold)
-    if new_below is not None and new_below < threshold:
-        basis += (
-            f" A query is new below {new_below:.3f}, where about {miss_rate:.2%} of known "
-            "individuals fall. Between the two it has no sure match."
-        )
-    return Rule(threshold, basis, missed, new_below)
+        return rule_for(wishes, calibration, gallery, "calibration")
+    if options.threshold is not None or _has_names(gallery):
+        return rule_for(wishes, gallery, gallery, "gallery")
+    pseudo_labels = run_labelling(gallery, ["graph.marks=false"], device)["labels"]
+    grouped = dataclasses.replace(gallery, identities=pseudo_labels)
+    return rule_for(wishes, grouped, grouped, "guessed")

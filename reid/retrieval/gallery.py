@@ -89,6 +89,15 @@ def features_for_records(
     return dataclasses.replace(labelled, contents=joined.contents, stamps=joined.stamps)
 
 
+def names_in(index: Features, images: Features) -> np.ndarray:
+    """The identity that the index has for each of these paths, as text; "" if it has none."""
+    paths = true_names(_paths_of(index))
+    identities = np.asarray(index.identities).astype(str)
+    named = np.flatnonzero(index.coded("identities") >= 0)
+    name_of = {paths[row]: identities[row] for row in named}
+    return np.array([name_of.get(path, "") for path in true_names(_paths_of(images))])
+
+
 def add_to_index(path: Path, new: Features) -> Features:
     """Merge rows into the saved index. Writers take turns, and each reads what the last wrote."""
     if path.exists():

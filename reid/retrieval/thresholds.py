@@ -1,6 +1,7 @@
 """The similarities that bound "same" and "new", measured for chosen rates of mistakes."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from reid.neighbours.sides import comparable
 from reid.neighbours.sparse import members_of, row_blocks
 from reid.retrieval.features import Features
 from reid.retrieval.gallery import SAME_IMAGE_SIMILARITY
+from reid.retrieval.rates import Trial, rate_within
 from reid.retrieval.sides import sides_of
 from reid.support.console import log
 from reid.support.errors import one_of, require, within
@@ -18,7 +20,24 @@ DEFAULT_RATE = 0.01  # The false match rate and the miss rate, unless the user g
 MAX_PROBES = 20_000  # This and the next bound the time that calibration takes.
 MAX_PAIRS = 20_000_000
 SIMILARITIES_AT_ONCE = 1 << 24  # 64 MiB of float32.
-MIN_FALSE_MATCHES = 3  # A rate that rests on fewer is too uncertain to go without a warning.
+SCALE_PROBES = 300  # Enough for a median, and quick enough for every search.
+
+NEVER_NEW = -1.0  # No similarity is below this bound.
+
+
+class Scale(NamedTuple):
+    """The usual similarity of a named image to its best match, as a median."""
+
+    own: float | None  # Among its own individual's images. None if nobody has two.
+    stranger: float  # Among all the others.
+
+
+class _OwnScores(NamedTuple):
+    """For the rows whose individual has other images, the similarity to those."""
+
+    rows: np.ndarray
+    best: np.ndarray
+    middle: np.ndarray  # The lower median.
 
 
 def stranger_scores(probes: Features, gallery: Features, per: str) -> np.ndarray:
@@ -59,7 +78,23 @@ def _stranger_scores(probes: Features, gallery: Features, per: str) -> np.ndarra
 
 
 def calibrate(labelled: Features, gallery: Features, rate: float, per: str = "query") -> float:
-    """The threshold at which the share `rate` of strangers is falsely matched.
+    """The threshold of `same_bound`, with a warning if its rate could not be measured."""
+    threshold, trial = same_bound(labelled, gallery, rate, per)
+    if not trial.measures_rate:
+        log.warning(f"{trial.in_words('false matches')} Or raise false_match_rate.")
+    return threshold
+
+
+def calibrate_new(labelled: Features, gallery: Features, rate: float, threshold: float) -> float:
+    """The bound of `new_bound`, with a warning if its rate could not be measured."""
+    bound, trial = new_bound(labelled, gallery, rate, threshold)
+    if trial and not trial.measures_rate:
+        log.warning(f"{trial.in_words('misses')} Or raise miss_rate.")
+    return bound
+
+
+def same_bound(labelled: Features, gallery: Features, rate: float, per: str) -> tuple[float, Trial]:
+    """The threshold at which the share `rate` of strangers is falsely matched, and its evidence.
 
     `per="query"` counts queries of new individuals whose best match in the gallery passes it, which
     is what a search gets wrong. `per="pair"` counts pairs of images, as verification does.
@@ -72,43 +107,44 @@ def calibrate(labelled: Features, gallery: Features, rate: float, per: str = "qu
         "A threshold needs images of at least two identities, from one side. Give calibration=PATH "
         "with labelled images, or set threshold=… yourself.",
     )
+    coverage = 1.0
     if per == "query":
         # A stranger has more chances in the whole gallery than among the images that we could
         # compare it with, so ask for a lower rate among those.
-        compared = int(_is_labelled(reference).sum())
-        rate = 1 - (1 - rate) ** min(1, compared / len(gallery))
-    if rate * len(scores) < MIN_FALSE_MATCHES:
-        log.warning(
-            f"{len(scores):,} comparisons are too few to measure so low a rate; expect more false "
-            "matches. Label more images, or raise false_match_rate."
-        )
-    highest_refused = np.quantile(scores, 1 - rate, method="higher")
-    # A score that equals the threshold passes, so return the next float32 above this one.
-    return float(np.nextafter(highest_refused, np.float32(2)))
+        coverage = min(1, int(_is_labelled(reference).sum()) / len(gallery))
+    highest_refused = np.quantile(scores, 1 - rate_within(rate, coverage), method="higher")
+    # A score that equals the threshold passes, so take the next float32 above this one.
+    threshold = float(np.nextafter(highest_refused, np.float32(2)))
+    mistakes = int((scores >= threshold).sum())
+    individuals = min(len(scores), int(labelled.coded("identities").max()) + 1)
+    return threshold, Trial(rate, mistakes, len(scores), individuals, per == "pair", coverage)
 
 
-def calibrate_new(
-    labelled: Features, gallery: Features, rate: float, threshold: float
-) -> float | None:
+def new_bound(
+    labelled: Features, gallery: Features, rate: float, threshold: float, is_guess: bool = False
+) -> tuple[float, Trial | None]:
     """The similarity, at most `threshold`, below which the share `rate` of known individuals fall.
 
-    What counts is their best match, whomever it shows, since a search sees no more than that.
-    It is None if no individual has a second image.
+    What counts is their best match, whomever it shows, since a search sees no more than that. If no
+    individual has a second image, nothing shows how low that can be, so no query is new.
+    `is_guess` says that the identities are pseudo-labels.
     """
     within("miss_rate", rate, 0, 1)
     if rate == 1:
-        return threshold
-    probes, own = _own_scores(labelled, gallery)
-    if not len(probes):
-        return None
-    strangers = _stranger_scores(labelled.take(probes), _reference(labelled, gallery), "query")
-    best = np.maximum(own, strangers)
-    if 0 < rate * len(best) < 1:
-        log.warning(
-            f"{len(best):,} images of known individuals are too few to measure so low a miss "
-            "rate; expect more of them to be called new. Label more images, or raise miss_rate."
-        )
-    return min(threshold, float(np.quantile(best, rate, method="lower")))
+        return threshold, None
+    own = _own_scores(labelled, gallery)
+    if not len(own.rows):
+        return NEVER_NEW, None
+    probes = labelled.take(own.rows)
+    strangers = _stranger_scores(probes, _reference(labelled, gallery), "query")
+    best = np.maximum(own.best, strangers)
+    trial = Trial(rate, 0, len(best), individuals=len(set(_names(probes))))
+    # A small sample lacks the rare hard image, and so do pseudo-labels. A harder one is made of
+    # each image there, by hiding the half of its individual's images that are most like it.
+    has_hard_images = trial.measures_rate and not is_guess
+    scores = best if has_hard_images else np.maximum(own.middle, strangers)
+    bound = min(threshold, float(np.quantile(scores, rate, method="lower")))
+    return bound, trial._replace(mistakes=int((best < bound).sum()))
 
 
 def miss_share(labelled: Features, gallery: Features, threshold: float) -> float | None:
@@ -116,19 +152,28 @@ def miss_share(labelled: Features, gallery: Features, threshold: float) -> float
 
     It is None if no individual has a second image.
     """
-    _, scores = _own_scores(labelled, gallery)
+    scores = _own_scores(labelled, gallery).best
     return float((scores < threshold).mean()) if len(scores) else None
 
 
-def _own_scores(labelled: Features, gallery: Features) -> tuple[np.ndarray, np.ndarray]:
-    """The rows whose individual has another image, and each one's best similarity to those."""
+def scale_of(gallery: Features) -> Scale | None:
+    """What the similarities of this gallery mean, if it names two individuals or more."""
+    probes = gallery.take(_thinned(np.flatnonzero(_is_labelled(gallery)), SCALE_PROBES))
+    strangers = stranger_scores(probes, gallery, "query")
+    if not len(strangers):
+        return None
+    own = _own_scores(gallery, gallery, SCALE_PROBES).best
+    return Scale(float(np.median(own)) if len(own) else None, float(np.median(strangers)))
+
+
+def _own_scores(labelled: Features, gallery: Features, limit: int = MAX_PROBES) -> _OwnScores:
     reference = _reference(labelled, gallery)
     names, codes = np.unique(_names(reference), return_inverse=True)
     rows_of = dict(zip(names.tolist(), members_of(torch.from_numpy(codes)), strict=True))
     cameras, tracks = reference.coded("cameras"), reference.coded("tracks")
     probe_names, sides = _names(labelled), sides_of(reference, labelled)
-    probes, best_scores = [], []
-    for probe in _thinned(np.flatnonzero(_is_labelled(labelled)), MAX_PROBES):
+    probes, best, middle = [], [], []
+    for probe in _thinned(np.flatnonzero(_is_labelled(labelled)), limit):
         if probe_names[probe] not in rows_of:
             continue
         rows = rows_of[probe_names[probe]].numpy()
@@ -137,11 +182,12 @@ def _own_scores(labelled: Features, gallery: Features) -> tuple[np.ndarray, np.n
         if labelled is reference:
             rows = _without_easy_matches(rows, probe, cameras, tracks)
         similarities = reference.features[rows] @ labelled.features[probe]
-        of_other_images = similarities[similarities < SAME_IMAGE_SIMILARITY]
+        of_other_images = np.sort(similarities[similarities < SAME_IMAGE_SIMILARITY])
         if len(of_other_images):
             probes.append(probe)
-            best_scores.append(of_other_images.max())
-    return np.array(probes, np.int64), np.array(best_scores)
+            best.append(of_other_images[-1])
+            middle.append(of_other_images[(len(of_other_images) - 1) // 2])
+    return _OwnScores(np.array(probes, np.int64), np.array(best), np.array(middle))
 
 
 def _without_easy_matches(
@@ -164,7 +210,7 @@ def _is_labelled(data: Features) -> np.ndarray:
 
 
 def _names(data: Features) -> np.ndarray:
-    return np.asarray(data.identities).astype(str)
+    return np.full(len(data), "") if data.identities is None else data.identities.astype(str)
 
 
 def _thinned(rows: np.ndarray, limit: int) -> np.ndarray:
