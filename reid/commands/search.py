@@ -25,12 +25,12 @@ from reid.retrieval.embedding import embed_files, list_images
 from reid.retrieval.features import Features, load_features
 from reid.retrieval.folder_names import folder_names
 from reid.retrieval.gallery import add_to_index, check_model, features_for_records, names_in
-from reid.retrieval.marks import images_in, why_no_marks, with_marks
+from reid.retrieval.marks import images_in, match_marks, why_no_marks
 from reid.retrieval.matches import best_matches
 from reid.retrieval.results import Result, results_of
 from reid.retrieval.rule import Rule, Wishes, rule_for
 from reid.retrieval.sides import side_words, sides_of
-from reid.retrieval.thresholds import DEFAULT_RATE, scale_of
+from reid.retrieval.thresholds import DEFAULT_RATE, StandIns, as_they_are, scale_of
 from reid.retrieval.time import time_bonus
 from reid.support.console import log
 from reid.support.errors import require, within
@@ -112,10 +112,12 @@ def search(options: SearchOptions) -> None:
         marks, parts = options.marks, list(sets.values())
         if options.marks_from is not None and not _suit_marks(parts, options.marks_from):
             marks = None
-        if marked := marks and with_marks(parts, marks.cache, marks.upright):
-            sets = dict(zip(sets, marked, strict=True))
+        stand_ins: StandIns = as_they_are
+        if marked := marks and match_marks(parts, marks.cache, marks.upright):
+            sets = dict(zip(sets, marked.extend(parts), strict=True))
+            stand_ins = marked.as_strangers
         query, gallery = sets["query"], sets["gallery"]
-        rule = _rule(options, gallery, sets.get("calibration"), device)
+        rule = _rule(options, gallery, sets.get("calibration"), stand_ins, device)
         backend = choose_backend(options.backend, device)
         time = time_bonus([query, gallery], Search(backend), device) if options.time else None
         matches = best_matches(query, gallery, options.top, backend, device, time)
@@ -130,9 +132,8 @@ def search(options: SearchOptions) -> None:
         notes.append(_NO_RULE)
     upright = marks.upright if marks and marked else None
     write_matches_csv(options.out / "matches.csv", results)
-    write_matches_page(
-        options.out / "matches.html", results, rule, scale_of(gallery), notes, upright
-    )
+    scale = scale_of(gallery, stand_ins)
+    write_matches_page(options.out / "matches.html", results, rule, scale, notes, upright)
     summary = {"queries": len(query), "gallery": len(gallery), **_counts(results)}
     summary |= {"marks": marked is not None, "time": time is not None}
     write_json(options.out / "search.json", summary | _rule_summary(rule))
@@ -313,7 +314,11 @@ def _has_names(images: Features) -> bool:
 
 
 def _rule(
-    options: SearchOptions, gallery: Features, calibration: Features | None, device: torch.device
+    options: SearchOptions,
+    gallery: Features,
+    calibration: Features | None,
+    stand_ins: StandIns,
+    device: torch.device,
 ) -> Rule | None:
     """None if the user asked for no verdicts."""
     asked = (options.false_match_rate, options.miss_rate, options.threshold, calibration)
@@ -321,9 +326,9 @@ def _rule(
         return None
     wishes = Wishes(options.false_match_rate, options.miss_rate, options.threshold, options.per)
     if calibration is not None:
-        return rule_for(wishes, calibration, gallery, "calibration")
+        return rule_for(wishes, calibration, gallery, "calibration", stand_ins)
     if options.threshold is not None or _has_names(gallery):
-        return rule_for(wishes, gallery, gallery, "gallery")
+        return rule_for(wishes, gallery, gallery, "gallery", stand_ins)
     pseudo_labels = run_labelling(gallery, ["graph.marks=false"], device)["labels"]
     grouped = dataclasses.replace(gallery, identities=pseudo_labels)
-    return rule_for(wishes, grouped, grouped, "guessed")
+    return rule_for(wishes, grouped, grouped, "guessed", stand_ins)

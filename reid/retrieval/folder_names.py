@@ -18,12 +18,12 @@ from reid.support.sheets import composed, plain_name
 
 Folders = tuple[str, ...]  # Those above an image, from the outermost.
 
-# These two are matched with a folder's name as `plain_name` spells it.
+# These are matched with a folder's name as `plain_name` spells it.
 _SOURCE_OR_HEAP = re.compile(
-    r"dcim|[1-9]\d\d(?=.*[a-z ]{3})[a-z ][a-z\d ]{4}"  # As cameras name them: 100CANON, 101_PANA.
+    r"dcim|cam(era)?[a-d]"
     r"|(trail ?|game ?)?(cam(era)?|kamera|ct|trap|station|site|plot|location|deployment|gopro|drone"
     r"|(micro ?)?sd( ?card)?|(memory ?)?card|disk|roll|batch|day|week|visit|session|survey|season"
-    r"|trip|flight|clip|video|seq|track|part|set|folder)([ .#-]*\d.*|[ -]+[a-z]\d*|[a-d])"
+    r"|trip|flight|clip|video|seq|track|part|set|folder)([ .#-]*\d.*|[ -]+[a-z]\d*)"
     r"|(camera|card|sd card|memory card|station|site)( .*)?|.* (cam|camera|card)"
     r"|(new|untitled) folder.*|images?|imgs?|photos?|pictures?|pics|crops|frames|raw|jpe?g"
     r"|originals?|edited|thumbnails|unsorted|to sort|misc|others|strangers|unknowns"
@@ -33,6 +33,9 @@ _YEAR_OR_SEASON = re.compile(
     r"((19|20)\d\d[ .-]*)?(spring|summer|autumn|fall|winter)?([ .-]*(19|20)\d\d)?"
     r"|(19|20)\d\d[ .-]\d\d|\d\d[ .-](19|20)\d\d"
 )
+_ON_A_CARD = re.compile(r"[1-9]\d\d(?=.*[a-z]{2})[a-z ][a-z\d ]{4}")  # 100CANON and 101_PANA.
+# This one is matched with the end of a path: 2025/03 and 2025/03/01.
+_MONTH_OR_DAY = re.compile(r"(^|/)(19|20)\d\d/(0?[1-9]|1[0-2])(/[0-3]?\d)?$")
 _EXAMPLES = 3  # So many folders are quoted in a message.
 
 
@@ -46,19 +49,21 @@ def folder_names(images: Features, role: str, insist: bool = False) -> Naming:
 
     With `insist`, each image's own folder is its name, whatever that looks like.
     """
+    if not len(images):
+        return Naming(None, "")
     sources = [Source.parse(path) for path in np.asarray(images.paths).astype(str).tolist()]
     paths = [tuple(map(composed, PurePath(source.path).parent.parts)) for source in sources]
     shared = shared_depth(paths)
     if insist and len(set(paths)) == 1:
         shared -= 1
-    paths = [path[shared:] for path in paths]
+    root, paths = paths[0][:shared], [path[shared:] for path in paths]
     if not any(paths):
         return Naming(None, "")
     if insist:
         names = [path[-1] if path and not is_placeholder(path[-1]) else "" for path in paths]
         return Naming(np.array(names), _taken(names, role))
 
-    candidates = _name_like(set(paths))
+    candidates = _name_like(root, set(paths))
     outer = [candidates[path][0] if candidates[path] else "" for path in paths]
     inner = [candidates[path][-1] if candidates[path] else "" for path in paths]
     # Individuals outnumber the farms above them, and the views below them.
@@ -83,24 +88,26 @@ def shared_depth(paths: list[Folders]) -> int:
     return len(list(itertools.takewhile(lambda folders: len(set(folders)) == 1, levels)))
 
 
-def _name_like(paths: set[Folders]) -> dict[Folders, list[str]]:
-    """For each path, those of its folders that may be an individual's."""
+def _name_like(root: Folders, paths: set[Folders]) -> dict[Folders, list[str]]:
+    """For each path below `root`, those of its folders that may be an individual's."""
     children = defaultdict(set)
     for path in paths:
         for depth, folder in enumerate(path):
             children[path[:depth]].add(folder)
-    names_in = {parent: _names_among(folders) for parent, folders in children.items()}
+    names_in = {
+        parent: _names_among(root + parent, folders) for parent, folders in children.items()
+    }
     return {
         path: [folder for depth, folder in enumerate(path) if folder in names_in[path[:depth]]]
         for path in paths
     }
 
 
-def _names_among(siblings: set[str]) -> set[str]:
+def _names_among(parent: Folders, siblings: set[str]) -> set[str]:
     """Folders side by side are of one kind, so there are names only if most look like names."""
     known = {folder for folder in siblings if not is_placeholder(folder)}
     possible = {folder for folder in known if not _is_no_name(folder)}
-    likely = {folder for folder in possible if not _is_doubtful(folder)}
+    likely = {folder for folder in possible if not _is_doubtful(parent, folder)}
     return possible if 2 * len(likely) > len(known) else set()
 
 
@@ -111,9 +118,11 @@ def _is_no_name(folder: str) -> bool:
     return bool(starts_with_a_day or is_day or _SOURCE_OR_HEAP.fullmatch(plain_name(folder)))
 
 
-def _is_doubtful(folder: str) -> bool:
-    """Whether it may be a year, a season, a month, a side or a split."""
+def _is_doubtful(parent: Folders, folder: str) -> bool:
+    """Whether it may be a part of a date, a memory card's folder, a side or a split."""
     name = plain_name(folder)
+    if _MONTH_OR_DAY.search("/".join([*parent, folder])) or _ON_A_CARD.fullmatch(name):
+        return True
     has_month = any(char.isalpha() for char in name) and (
         time_of(f"1 {name}") or time_of(f"1 {name} 2000")
     )

@@ -4,7 +4,14 @@ from typing import Literal, NamedTuple
 
 from reid.retrieval.features import Features
 from reid.retrieval.rates import Trial, percent
-from reid.retrieval.thresholds import DEFAULT_RATE, NEVER_NEW, miss_share, new_bound, same_bound
+from reid.retrieval.thresholds import (
+    DEFAULT_RATE,
+    NEVER_NEW,
+    StandIns,
+    miss_share,
+    new_bound,
+    same_bound,
+)
 from reid.support.console import log
 
 Labels = Literal["calibration", "gallery", "guessed"]  # Whose identities the bounds are set on.
@@ -34,8 +41,10 @@ class Rule(NamedTuple):
     about_new: str
 
 
-def rule_for(wishes: Wishes, labelled: Features, gallery: Features, labels: Labels) -> Rule:
-    threshold, trial, about_same = _same(wishes, labelled, gallery, labels)
+def rule_for(
+    wishes: Wishes, labelled: Features, gallery: Features, labels: Labels, stand_ins: StandIns
+) -> Rule:
+    threshold, trial, about_same = _same(wishes, labelled, gallery, labels, stand_ins)
     missed = miss_share(labelled, gallery, threshold)
     if missed is not None and missed > 0.5:
         cure = "Raise false_match_rate" if wishes.threshold is None else "Lower it"
@@ -57,13 +66,13 @@ def rule_for(wishes: Wishes, labelled: Features, gallery: Features, labels: Labe
 
 
 def _same(
-    wishes: Wishes, labelled: Features, gallery: Features, labels: Labels
+    wishes: Wishes, labelled: Features, gallery: Features, labels: Labels, stand_ins: StandIns
 ) -> tuple[float, Trial | None, str]:
     if wishes.threshold is not None:
         opening = f'"Same" needs a similarity of {wishes.threshold:.3f}, which was given.'
         return wishes.threshold, None, opening
     rate = DEFAULT_RATE if wishes.false_match_rate is None else wishes.false_match_rate
-    threshold, trial = same_bound(labelled, gallery, rate, wishes.per)
+    threshold, trial = same_bound(labelled, gallery, rate, wishes.per, stand_ins)
     opening = f'"Same" needs a similarity of {threshold:.3f}, which was set on {_SET_ON[labels]}.'
     if labels == "guessed":
         caveat = "That is only an estimate: without names, no rate of mistakes can be measured."

@@ -1,6 +1,7 @@
 """The similarities that bound "same" and "new", measured for chosen rates of mistakes."""
 
 import math
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -24,12 +25,15 @@ SCALE_PROBES = 300  # Enough for a median, and quick enough for every search.
 
 NEVER_NEW = -1.0  # No similarity is below this bound.
 
+# From named probes and a named gallery, the sets in which those probes play the stranger.
+StandIns = Callable[[Features, Features], Iterable[tuple[Features, Features]]]
+
 
 class Scale(NamedTuple):
     """The usual similarity of a named image to its best match, as a median."""
 
     own: float | None  # Among its own individual's images. None if nobody has two.
-    stranger: float  # Among all the others.
+    stranger: float  # Among all the others, when it plays the stranger.
 
 
 class _OwnScores(NamedTuple):
@@ -40,25 +44,31 @@ class _OwnScores(NamedTuple):
     middle: np.ndarray  # The lower median.
 
 
-def stranger_scores(probes: Features, gallery: Features, per: str) -> np.ndarray:
+def as_they_are(probes: Features, gallery: Features) -> list[tuple[Features, Features]]:
+    """The stand-ins for features that do not depend on the other images."""
+    return [(probes, gallery)]
+
+
+def stranger_scores(
+    probes: Features, gallery: Features, per: str, stand_ins: StandIns = as_they_are
+) -> np.ndarray:
     """Similarities between different identities: each probe's highest, or those of all pairs.
 
     Images without an identity take no part, nor do pairs of two sides. Past the limits above, the
     probes are thinned evenly.
     """
     one_of("per", per, "query", "pair")
-    scores = _stranger_scores(probes, gallery, per)
-    return scores[scores > -np.inf]
-
-
-def _stranger_scores(probes: Features, gallery: Features, per: str) -> np.ndarray:
-    """As `stranger_scores`, but with −inf where there is no stranger to compare with."""
     probes, gallery = probes.take(_is_labelled(probes)), gallery.take(_is_labelled(gallery))
     if not len(probes) or not len(gallery):
         return np.empty(0)
     limit = MAX_PROBES if per == "query" else max(1, MAX_PAIRS // len(gallery))
     probes = probes.take(_thinned(np.arange(len(probes)), limit))
+    scores = np.concatenate([_stranger_scores(*sets, per) for sets in stand_ins(probes, gallery)])
+    return scores[scores > -np.inf]
 
+
+def _stranger_scores(probes: Features, gallery: Features, per: str) -> np.ndarray:
+    """For sets that are all labelled, with −inf where there is no stranger to compare with."""
     # One set may have numbers where the other has text, so number the identities of both afresh.
     _, codes = np.unique(np.concatenate([_names(probes), _names(gallery)]), return_inverse=True)
     probe_codes, gallery_codes = torch.from_numpy(codes).split([len(probes), len(gallery)])
@@ -93,7 +103,9 @@ def calibrate_new(labelled: Features, gallery: Features, rate: float, threshold:
     return bound
 
 
-def same_bound(labelled: Features, gallery: Features, rate: float, per: str) -> tuple[float, Trial]:
+def same_bound(
+    labelled: Features, gallery: Features, rate: float, per: str, stand_ins: StandIns = as_they_are
+) -> tuple[float, Trial]:
     """The threshold at which the share `rate` of strangers is falsely matched, and its evidence.
 
     `per="query"` counts queries of new individuals whose best match in the gallery passes it, which
@@ -101,7 +113,7 @@ def same_bound(labelled: Features, gallery: Features, rate: float, per: str) -> 
     """
     within("false_match_rate", rate, 1e-6, 0.5)
     reference = _reference(labelled, gallery)
-    scores = stranger_scores(labelled, reference, per)
+    scores = stranger_scores(labelled, reference, per, stand_ins)
     require(
         len(scores),
         "A threshold needs images of at least two identities, from one side. Give calibration=PATH "
@@ -136,7 +148,8 @@ def new_bound(
     if not len(own.rows):
         return NEVER_NEW, None
     probes = labelled.take(own.rows)
-    strangers = _stranger_scores(probes, _reference(labelled, gallery), "query")
+    reference = _reference(labelled, gallery)
+    strangers = _stranger_scores(probes, reference.take(_is_labelled(reference)), "query")
     best = np.maximum(own.best, strangers)
     trial = Trial(rate, 0, len(best), individuals=len(set(_names(probes))))
     # A small sample lacks the rare hard image, and so do pseudo-labels. A harder one is made of
@@ -156,10 +169,10 @@ def miss_share(labelled: Features, gallery: Features, threshold: float) -> float
     return float((scores < threshold).mean()) if len(scores) else None
 
 
-def scale_of(gallery: Features) -> Scale | None:
+def scale_of(gallery: Features, stand_ins: StandIns = as_they_are) -> Scale | None:
     """What the similarities of this gallery mean, if it names two individuals or more."""
     probes = gallery.take(_thinned(np.flatnonzero(_is_labelled(gallery)), SCALE_PROBES))
-    strangers = stranger_scores(probes, gallery, "query")
+    strangers = stranger_scores(probes, gallery, "query", stand_ins)
     if not len(strangers):
         return None
     own = _own_scores(gallery, gallery, SCALE_PROBES).best

@@ -118,7 +118,7 @@ def test_scores_and_searches_with_marks(coats, marked, tmp_path):
     rows = read_csv(tmp_path / "matches.csv")
     assert {row["identity"] for row in rows[:5]} == {"3"} and rows[0]["match"] == "1"
     page = (tmp_path / "matches.html").read_text()
-    assert "same as 3" in page and "--hue:67" in page
+    assert "same as 3" in page and '<i style="left:' in page
 
     np.savez(tmp_path / "bare.npz", features=np.eye(4), identities=[1, 1, 2, 2])
     refusal = command("evaluate", f"features={tmp_path / 'bare.npz'}", "marks=true")
