@@ -175,7 +175,8 @@ def test_strangers_are_marked_new(run, tmp_path, labelled, basis):
         "top=1",
         f"out={tmp_path}",
     ]
-    assert basis in succeed("search", *arguments, "false_match_rate=0.01").out
+    result = succeed("search", *arguments, "false_match_rate=0.01")
+    assert basis in result.out + result.err
     new = np.array([row["verdict"] == "new" for row in read_csv(tmp_path / "matches.csv")])
     assert not new[identities[asked] >= 5].any() and new[identities[asked] < 5].mean() > 0.9
 
@@ -196,7 +197,7 @@ def test_a_query_between_the_bounds_has_no_sure_match(run, tmp_path):
     three = verdicts("false_match_rate=0.01")
     summary, unsure = read_json(tmp_path / "search.json"), three == "no sure match"
     assert summary["no_sure_match"] == unsure.sum() > 0
-    assert ">no sure match</mark>" in (tmp_path / "matches.html").read_text("utf-8")
+    assert ">no sure match, most like " in (tmp_path / "matches.html").read_text("utf-8")
     assert (reid.same_or_new(query, gallery, device="cpu")["verdict"] == three).all()
     two = verdicts(f"threshold={summary['threshold']}")
     assert (two == np.where(unsure, "new", three)).all()
