@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from reid.api import (
         Features,
+        Gallery,
         Refresher,
         Schedule,
         UserError,
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Features",
+    "Gallery",
     "Refresher",
     "Schedule",
     "UserError",

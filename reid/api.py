@@ -12,6 +12,7 @@ from reid.cli.arguments import quote
 from reid.cli.jobs import run_labelling, run_training
 from reid.cli.launch import compose
 from reid.graph.settings import GraphConfig
+from reid.live.gallery import Gallery as Gallery
 from reid.methods.base import Method
 from reid.model.encoder import Encoder
 from reid.model.files import load_model

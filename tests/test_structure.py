@@ -34,6 +34,7 @@ LAYERS = [
     ["pages"],
     ["training", "web"],
     ["cli"],
+    ["live"],
     ["api", "commands"],
     COMMANDS[1:],
     ["app", "__init__", "__main__"],
