@@ -27,8 +27,9 @@ COMMANDS = [
 LAYERS = [
     ["support"],
     ["data", "model", "neighbours", "refresh", "telemetry"],
-    ["marks", "tracks"],
-    ["constraints", "evidence"],
+    ["evidence", "marks"],
+    ["tracks"],
+    ["constraints"],
     ["catalogue", "graph"],
     ["methods", "retrieval"],
     ["pages"],

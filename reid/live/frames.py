@@ -52,7 +52,7 @@ def pixels_of(crops: list[Any], size: Size) -> np.ndarray:
     pixels = np.empty((len(crops), *size, 3), np.uint8)
     for at, crop in enumerate(crops):
         image = _image(crop, f"crops[{at}]")
-        pixels[at] = image.resize(size[::-1], Image.Resampling.BILINEAR)
+        pixels[at] = np.asarray(image.resize(size[::-1], Image.Resampling.BILINEAR))
     return pixels
 
 
@@ -114,10 +114,13 @@ def _boxes(given: Any, crops: int) -> np.ndarray:
     if given is None:
         return np.full((crops, 4), np.nan)
     cure = "Give each crop's left, top, right and bottom edge in the frame."
+    wrong_shape = f"boxes is not {crops} row(s) of four numbers. {cure}"
     try:
-        corners = np.array([[float(edge) for edge in box] for box in given]).reshape(crops, 4)
+        rows = [[float(edge) for edge in box] for box in given]
     except (TypeError, ValueError) as error:
-        raise UserError(f"boxes is not {crops} row(s) of four numbers. {cure}") from error
+        raise UserError(wrong_shape) from error
+    require([len(row) for row in rows] == [4] * crops, wrong_shape)
+    corners = np.array(rows).reshape(crops, 4)
     for at, (left, top, right, bottom) in enumerate(corners):
         require(
             np.isfinite(corners[at]).all() and left < right and top < bottom,

@@ -20,8 +20,8 @@ from reid.live.statistics import MEMORY, RunningSum, Similarities, standardised,
 from reid.tracks.linking import LINK_THRESHOLD, SAME_TRACK_BONUS
 from reid.tracks.motion import GAP_FRAMES, motion_bonus
 
-# For a piece's last answer, so that a close call does not flicker. It is in deviations of
-# strangers' similarity, and was chosen by hand.
+# For a piece's last answer, and for its track's before a cut, so that a close call does not
+# flicker. It is in deviations of strangers' similarity, and was chosen by hand.
 STEADINESS_BONUS = 1.0
 TRACK_PATIENCE = 2 * GAP_FRAMES  # A track's number counts for so many frames after its last crop.
 _MOTION_REACH = 6 * GAP_FRAMES  # After a longer gap, the bonus for motion is nearly 0.
@@ -175,7 +175,7 @@ def _bonuses(in_view: list[Piece], gaps: np.ndarray, leaving: np.ndarray) -> np.
     bonuses[near, rows] = np.nan_to_num(for_motion)  # It is NaN without boxes.
     for at, piece in enumerate(in_view):
         if piece.cut_from is not None:
-            bonuses[at, piece.cut_from] = SAME_TRACK_BONUS
+            bonuses[at, piece.cut_from] = SAME_TRACK_BONUS + STEADINESS_BONUS
         if piece.individual is not None:
             bonuses[at, piece.individual] += STEADINESS_BONUS
     return bonuses

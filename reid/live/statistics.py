@@ -4,15 +4,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import torch
-from scipy.stats import norm
 
 from reid.graph.enrich import _COLOUR_DAMPING, _FEATURE_DAMPING, _PRIOR_IMAGES, scales
 from reid.tracks.cutting import CUT_LEVEL, MAX_STRANGER_PAIRS
-from reid.tracks.linking import MIN_DEVIATION
+from reid.tracks.likeness import _spread
 
 # A running mean stands for at most so many crops, so it follows the light. Chosen by hand.
 MEMORY = 500
-_MAD_OF_A_NORMAL = norm.ppf(3 / 4)  # In standard deviations.
 
 
 @dataclass
@@ -92,11 +90,10 @@ class Similarities:
         return float(strangers + CUT_LEVEL * (np.median(self.within_tracks) - strangers))
 
     def deviations_above_strangers(self, similarities: np.ndarray) -> np.ndarray:
-        median = np.median(self.strangers_by_look)
-        deviation = np.median(abs(self.strangers_by_look - median)) / _MAD_OF_A_NORMAL
+        median, deviation = _spread(self.strangers_by_look)
         # A few individuals lie opposite each other around their own mean, but a newcomer does not.
         level = max(median, 0)
-        return (similarities - level) / max(deviation, MIN_DEVIATION)
+        return (similarities - level) / deviation
 
 
 def _latest(earlier: np.ndarray, more: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from reid.live.individuals import Individuals
 from reid.live.matching import Matcher
 from reid.live.pieces import Piece
 from reid.live.statistics import RunningSum, Similarities
+from reid.model.files import is_model_file
 from reid.support.errors import require
 from reid.support.formats import Format
 from reid.support.trees import load_tree, map_tensors, save_tree
@@ -25,8 +26,10 @@ def save_matcher(path: Path, matcher: Matcher, model_hash: str) -> None:
 
 def load_matcher(path: Path, model_hash: str) -> Matcher:
     require(path.is_file(), f"{path} is no file. Name one that `Gallery.save` wrote.")
+    no_gallery = f"{path} is no gallery. Name a file that `Gallery.save` wrote."
+    require(not is_model_file(path), no_gallery)
     stored = load_tree(path, GALLERY)
-    require("gallery" in stored, f"{path} is no gallery. Name a file that `Gallery.save` wrote.")
+    require("gallery" in stored, no_gallery)
     require(
         stored["model"] == model_hash,
         f"{path} was made with another model, whose features do not compare with this one's. "
@@ -44,7 +47,8 @@ def load_matcher(path: Path, model_hash: str) -> Matcher:
 
 def _camera(tree: dict[str, Any]) -> Camera:
     pieces = [Piece(**piece | {"whole": RunningSum(**piece["whole"])}) for piece in tree["pieces"]]
-    return Camera(**tree | {"moments": RunningSum(**tree["moments"]), "pieces": pieces})
+    parts: dict[str, Any] = {"moments": RunningSum(**tree["moments"]), "pieces": pieces}
+    return Camera(**tree | parts)
 
 
 def _as_array(tensor: torch.Tensor) -> Any:
