@@ -120,8 +120,7 @@ def same_or_new(
         "The queries' features are of another model than the gallery's. Extract both with one.",
     )
     threshold = calibrate(known, known, false_match_rate)
-    measured = calibrate_new(known, known, miss_rate, threshold)
-    new_below, place = threshold if measured is None else measured, pick_device(device)
+    new_below, place = calibrate_new(known, known, miss_rate, threshold), pick_device(device)
     similarities, rows = best_matches(asked, known, 1, choose_backend("torch", place), place)
     other_sides = may_be_known_by_another_side(asked, known)
     return {

@@ -3,7 +3,8 @@
 python tools/benchmark_tracks.py CLIP:TRACKS:TRUTH … train.epochs=0
 python tools/benchmark_tracks.py --growth
 
-Each clip is a video or a folder of frames, with two MOT files. Other arguments go to training.
+Each clip is a video or a folder of frames, with two MOT files. For several cameras give three
+folders, and dataset.clips=LIST. Other arguments go to training.
 """
 
 import argparse
@@ -59,7 +60,8 @@ def synthetic_footage(tracks: int) -> tuple[torch.Tensor, Footage]:
         for b in range(a - a % TRACKS_AT_ONCE, a)
     ]
     spans = np.stack([frames, frames], 1)
-    return table, Footage(np.zeros_like(track), track, spans, motion, together)
+    zeros = np.zeros_like(track)  # One camera, and one clip.
+    return table, Footage(zeros, track, spans, motion, together, spans / 25, offsets=zeros)
 
 
 def mending_seconds(tracks: int) -> float:

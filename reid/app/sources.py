@@ -143,6 +143,9 @@ def _other_readings(
 ) -> Iterator[tuple[DatasetConfig, str]]:
     """Each with its note. `expected` has failed, and `own` has the format that the path shows."""
     path = Path(own.root)
+    if first.clips:  # It may list only the first season's.
+        note = f"{first.clips} does not fit it, so its files and folders gave cameras and starts."
+        yield dataclasses.replace(expected, clips=None), note
     if expected.name != own.name:
         ending = _LABEL_ENDINGS.get(expected.name)
         # A fault in its labels must be told, or whole scenes would be filed as individuals.

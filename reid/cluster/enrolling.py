@@ -4,7 +4,6 @@ import dataclasses
 import hashlib
 import os
 from collections.abc import Sequence
-from datetime import UTC, datetime
 
 import numpy as np
 import torch
@@ -167,13 +166,9 @@ def _as_kept(record: Record, batch: int, tracking: Tracking) -> KeptTrack:
         record.track,
         clip=tracking.short_names.get(clip, clip),
         camera=tracking.cameras.get(clip, ""),
-        start=_date_of(tracking.starts[clip]) if clip in tracking.starts else "",
+        start=tracking.date_of(tracking.starts[clip]) if clip in tracking.starts else "",
         shift=tracking.shifts.get(clip, 0),
     )
-
-
-def _date_of(moment: float) -> str:
-    return datetime.fromtimestamp(moment, UTC).replace(tzinfo=None).isoformat()
 
 
 def store_features(catalogue: Catalogue, ids: Sequence[int], data: Features) -> None:

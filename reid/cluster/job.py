@@ -18,7 +18,7 @@ from reid.catalogue.record import Catalogue
 from reid.catalogue.settings import keep_settings
 from reid.cli.grouping import GroupingOptions, images_of, read_answers
 from reid.cli.sampling import links_tracks
-from reid.cluster import labelling, pipeline
+from reid.cluster import labelling, overlaps, pipeline
 from reid.cluster.enrolling import has_other_features
 from reid.cluster.identified import write_identified
 from reid.cluster.outputs import write_tables, write_targets
@@ -30,7 +30,7 @@ from reid.graph.view import Graph
 from reid.methods import health
 from reid.methods.base import Method, makes_clusters
 from reid.methods.constrained import build_targets
-from reid.methods.reliability import judge
+from reid.methods.reliability import LEAST_NAMED, judge
 from reid.retrieval.collection import Images
 from reid.retrieval.graphs import graph_of
 from reid.support.console import counted, log
@@ -43,6 +43,7 @@ from reid.web.replaced import note_replaced
 
 Summary = dict[str, Any]
 _NEEDS_CLIPS = "truth= and video=true are for a tracker's clips. Give run= with +dataset=mot."
+_LINKS_ARE_UNCHECKED = "The model cannot check its own cuts and links, so look at the timelines."
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -93,6 +94,8 @@ def find_individuals(options: ClusterOptions) -> None:
     if "status" in summary:
         log.info(" ".join([_headline(summary), *summary["reliability_reasons"]]))
         log.info(summary["estimate_note"])
+    for one, other in summary.get(overlaps.KEY, []):
+        log.info(f"The views of {one} and {other} overlap, so both may see one individual at once.")
     if "idf1" in summary:
         for line in account_of_scores(summary):
             log.info(line)
@@ -127,7 +130,7 @@ def _write_catalogue(options: ClusterOptions, device: torch.device) -> Summary:
 
     graph, unsettled = analysis.constrained(), conflicts(catalogue)
     summary = _summary(options, analysis.figures(graph, counts), graph, analysis.images, seconds)
-    summary |= _estimate(options, analysis)
+    summary |= _estimate(options, analysis) | overlaps.figures(catalogue)
     summary["conflicts"] = [{"theirs": one.theirs, "ours": one.ours} for one in unsettled]
     summary["warnings"] = analysis.warnings + conflict_warnings(unsettled) + remarks
     with staged(options.out) as scratch:
@@ -186,6 +189,11 @@ def _is_trying_settings(options: ClusterOptions, catalogue: Catalogue, images: I
         settings.append("boxes apart")
     if any(record.side for record in images.records):
         settings.append("sides")
+    if images.tracking.cameras or images.tracking.starts:
+        settings += [
+            sorted(images.tracking.cameras.items()),
+            sorted(images.tracking.starts.items()),
+        ]
     recipe = id_from(repr(settings))
     is_other = catalogue.database.fact("recipe", recipe) != recipe
     catalogue.database.set_fact("recipe", recipe)
@@ -249,6 +257,8 @@ def _summary(
 def _reliability(options: ClusterOptions, figures: Summary, images: Images) -> Summary:
     """A model has learned its run's groups, so it is no surer of those images than the run was."""
     verdict = judge(figures, learned=images.data.model is not None)
+    if links_tracks(images) and figures.get("named", 0) < LEAST_NAMED * figures["images"]:
+        return {"reliability": "low", "reliability_reasons": [_LINKS_ARE_UNCHECKED]}
     run = options.run if options.trained_here else None
     if verdict["reliability"] == "low" or run is None or not (run / SUMMARY).exists():
         return verdict

@@ -19,7 +19,7 @@ from reid.catalogue.record import Catalogue
 from reid.catalogue.renaming import listed_names
 from reid.catalogue.sample import FairSample
 from reid.cli.sampling import fair_sample, links_tracks, own_groups
-from reid.cluster import labelling
+from reid.cluster import labelling, overlaps
 from reid.cluster.enrolling import enrol, with_the_others
 from reid.cluster.respelling import respell_boxes
 from reid.constraints.answers import Answer, content_text
@@ -238,7 +238,8 @@ def _propose(analysis: Analysis, method: Method, regroup: bool) -> None:
     subjects, linked = images.subjects, None
     if links_tracks(images):
         footage = Footage.of(images.records, images.tracking, subjects.together)
-        pieces, linked, _ = mended_tracks(analysis.graph, footage, images.colour)
+        pieces, linked, overlapping = mended_tracks(analysis.graph, footage, images.colour)
+        overlaps.keep(catalogue, images, footage, overlapping)
         subjects = subjects.split_by(pieces)
     graph = analysis.constrained(subjects, fixed)
     labels = _labels(analysis, method, graph, subjects.tracks, linked)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -88,7 +88,7 @@ def _visit_row(visit: Visit, name: str, tracking: Tracking) -> list[object]:
 
     def time_of(moment: Moment) -> object:
         if visit.clock is Clock.SHARED:
-            return _date(moment.time)
+            return _date(moment.time, tracking)
         return round(moment.time, 3) if visit.clock is Clock.SECONDS else frame_of(moment)
 
     seconds = "" if visit.clock is Clock.FRAMES else round(last.time - first.time, 3)
@@ -100,10 +100,9 @@ def _visit_row(visit: Visit, name: str, tracking: Tracking) -> list[object]:
     ]
 
 
-def _date(seconds: float) -> str:
-    """Undo `dates.seconds_of`."""
-    moment = datetime.fromtimestamp(round(seconds, 3), UTC)
-    return moment.replace(tzinfo=None).isoformat(timespec="milliseconds")
+def _date(seconds: float, tracking: Tracking) -> str:
+    """Always with milliseconds, since programs expect one form in a column."""
+    return datetime.fromisoformat(tracking.date_of(seconds)).isoformat(timespec="milliseconds")
 
 
 def _move_rows(moves: list[Move]) -> Iterable[list[object]]:

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from reid.data.records import Listing, Track, Tracking
+from reid.data.records import Listing
 from reid.data.walk import VIDEO_SUFFIXES, all_files, image_files
 from reid.support.errors import UserError, require
 
@@ -146,25 +146,3 @@ def _name(clip: Path) -> str:
 
 def _is_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES and not path.name.startswith(".")
-
-
-def short_name(clip: str, tracking: Tracking) -> str:
-    """A clip's path below the folder that all the clips share, without a video's ending."""
-    return tracking.short_names.get(clip, clip)
-
-
-def describe_track(track: Track, tracking: Tracking) -> str:
-    """Its clip, its number, and when it was seen."""
-    clip, name = track
-    words = f"{short_name(clip, tracking)} track {name}".strip()
-    if track not in tracking.spans:
-        return words
-    first, last = tracking.spans[track]
-    if times := tracking.seconds(clip, (first, last)):
-        return f"{words}, {_clock(times[0])} to {_clock(times[1])}"
-    return f"{words}, frames {first} to {last}"
-
-
-def _clock(time: float) -> str:
-    minutes, seconds = divmod(round(time), 60)
-    return f"{minutes}:{seconds:02}"

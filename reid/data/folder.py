@@ -241,8 +241,9 @@ def _advice_on_a_pattern(files: list[str], splits: list[str]) -> str:
     folders = {file.rpartition("/")[0] for file in files}
     if len(folders) > len(set(splits)):
         return (
-            f"The {len(folders):,} folders could be identities, cameras or tracks, so they are not "
-            "read. Say which with dataset.pattern='(?P<identity>[^/]+)/[^/]+$' (or camera, track)."
+            f"The {len(folders):,} folders could be identities, cameras or tracks, so only a "
+            "search's gallery may take them as names. For all else, say which with "
+            "dataset.pattern='(?P<identity>[^/]+)/[^/]+$' (or camera, track)."
         )
     return "The paths give no identities, cameras or tracks. dataset.pattern can read them."
 

@@ -17,11 +17,11 @@ _MARGIN = 4  # So many rows are then left out at the top and at the bottom.
 _EDGE_DEVIATIONS = 2.4  # Columns are weighed by a bell curve that is this far out at the edges.
 _PEAK_WEIGHT = 64
 
-_PRIOR_IMAGES = 8  # A camera with fewer images than this leans on the statistics of all.
+PRIOR_IMAGES = 8  # A camera with fewer images than this leans on the statistics of all.
 # Standardising adds this share of the mean variance to each dimension's. Colour gets far more,
 # since rare colours have tiny variances, and dividing by those alone would amplify noise.
-_FEATURE_DAMPING = 0.01
-_COLOUR_DAMPING = 1.0
+FEATURE_DAMPING = 0.01
+COLOUR_DAMPING = 1.0
 
 
 def colour_descriptor(pixels: Tensor) -> Tensor:
@@ -64,7 +64,7 @@ def graph_features(table: Tensor, cameras: Tensor, colour: Tensor | None, share:
 
 def standardised_colour(colour: Tensor, cameras: Tensor) -> Tensor:
     """Standardise the descriptors by camera, in place. A run needs to do so only once."""
-    _standardise(colour, cameras, _COLOUR_DAMPING, colour)
+    _standardise(colour, cameras, COLOUR_DAMPING, colour)
     return colour
 
 
@@ -84,7 +84,7 @@ def enriched(
     width = table.shape[1]
     colour_width = 0 if colour is None else colour.shape[1]
     features = table.new_empty((len(table), width + colour_width))
-    _standardise(table, cameras, _FEATURE_DAMPING, features[:, :width])
+    _standardise(table, cameras, FEATURE_DAMPING, features[:, :width])
     if damping:
         whiten(features[:, :width], damping)
     if colour is None:
@@ -94,7 +94,7 @@ def enriched(
     return features.div_(features.norm(dim=1, keepdim=True).clamp(min=1e-12))
 
 
-def scales(variances: Tensor, damping: float = _FEATURE_DAMPING) -> Tensor:
+def scales(variances: Tensor, damping: float = FEATURE_DAMPING) -> Tensor:
     """The factors that standardise dimensions, damped so that a faint one stays faint."""
     return (variances + damping * variances.mean(-1, keepdim=True) + 1e-12).rsqrt()
 
@@ -110,7 +110,7 @@ def _standardise(rows: Tensor, cameras: Tensor, damping: float, out: Tensor) -> 
     overall_mean = (counts * means).sum(0) / len(rows)
     overall_variance = (squares + counts * (means - overall_mean).square()).sum(0) / len(rows)
 
-    trust = counts / (counts + _PRIOR_IMAGES)
+    trust = counts / (counts + PRIOR_IMAGES)
     means = overall_mean.lerp(means, trust)
     variances = overall_variance.lerp(squares / counts.clamp(min=1), trust)
     factors = scales(variances, damping)

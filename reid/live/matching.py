@@ -17,7 +17,8 @@ from reid.live.frames import Frame
 from reid.live.individuals import Individuals
 from reid.live.pieces import Piece
 from reid.live.statistics import MEMORY, RunningSum, Similarities, standardised, unit
-from reid.tracks.linking import LINK_THRESHOLD, SAME_TRACK_BONUS
+from reid.tracks.likeness import LINK_THRESHOLD
+from reid.tracks.linking import SAME_TRACK_BONUS
 from reid.tracks.motion import GAP_FRAMES, motion_bonus
 
 # For a piece's last answer, and for its track's before a cut, so that a close call does not

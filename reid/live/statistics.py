@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 
-from reid.graph.enrich import _COLOUR_DAMPING, _FEATURE_DAMPING, _PRIOR_IMAGES, scales
+from reid.graph.enrich import COLOUR_DAMPING, FEATURE_DAMPING, PRIOR_IMAGES, scales
 from reid.tracks.cutting import CUT_LEVEL, MAX_STRANGER_PAIRS
-from reid.tracks.likeness import _spread
+from reid.tracks.likeness import spread
 
 # A running mean stands for at most so many crops, so it follows the light. Chosen by hand.
 MEMORY = 500
@@ -41,7 +41,7 @@ def standardised(
     rows = np.hstack([features, colours], dtype=float)
     for sums in (own, overall):
         sums.add(np.stack([rows.sum(0), np.square(rows).sum(0)]), len(rows))
-    trust = own.count / (own.count + _PRIOR_IMAGES)
+    trust = own.count / (own.count + PRIOR_IMAGES)
     means, squares = trust * own.mean + (1 - trust) * overall.mean
     centred, variances = rows - means, torch.from_numpy((squares - means**2).clip(0))
 
@@ -50,7 +50,7 @@ def standardised(
         return unit((centred[:, columns] * factors).astype(np.float32))
 
     width = features.shape[1]
-    return part(slice(width), _FEATURE_DAMPING), part(slice(width, None), _COLOUR_DAMPING)
+    return part(slice(width), FEATURE_DAMPING), part(slice(width, None), COLOUR_DAMPING)
 
 
 def unit(rows: np.ndarray) -> np.ndarray:
@@ -90,7 +90,7 @@ class Similarities:
         return float(strangers + CUT_LEVEL * (np.median(self.within_tracks) - strangers))
 
     def deviations_above_strangers(self, similarities: np.ndarray) -> np.ndarray:
-        median, deviation = _spread(self.strangers_by_look)
+        median, deviation = spread(self.strangers_by_look)
         # A few individuals lie opposite each other around their own mean, but a newcomer does not.
         level = max(median, 0)
         return (similarities - level) / deviation

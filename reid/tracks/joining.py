@@ -12,7 +12,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import entropy
+from scipy.special import entr
 
 from reid.tracks.likeness import LINK_THRESHOLD, Likeness
 from reid.tracks.routes import Routes
@@ -27,7 +27,7 @@ Bonuses = dict[int, dict[int, float]]  # piece â†’ each piece that it may join â
 
 def crowd_nats(sizes: np.ndarray) -> float:
     """The logarithm of how many small crowds these groups make. Fragments count for little."""
-    return max(0, float(entropy(sizes)) - math.log(SMALL_CROWD))
+    return max(0, float(entr(sizes / sizes.sum()).sum()) - math.log(SMALL_CROWD))
 
 
 def margins(looks: np.ndarray, bonuses: np.ndarray, rivals: np.ndarray | float) -> np.ndarray:

@@ -37,7 +37,7 @@ class Likeness:
         self._views = [[piece] for piece in range(len(sums))]  # Each group's rows of `_sums`.
         self._lengths = np.linalg.norm(sums, axis=1).clip(1e-12)
         sample = strangers[:: math.ceil(len(strangers) / MAX_STRANGER_PAIRS)]
-        self._median, self._deviation = _spread(self._of_pieces(sample))
+        self._median, self._deviation = spread(self._of_pieces(sample))
         self._stretch = np.ones((cameras.max() + 1,) * 2)
         for (one, other), pairs in by_cameras(anchors, cameras):
             self._stretch[one, other] = self._stretch[other, one] = self._stretch_by(pairs)
@@ -72,7 +72,7 @@ class Likeness:
     def _stretch_by(self, anchors: np.ndarray) -> float:
         """For the two cameras of these anchors. Most pairs across the two are strangers."""
         some, others = (self._sample_of(camera) for camera in self._cameras[anchors[0]])
-        median, deviation = _spread(some @ others.T)
+        median, deviation = spread(some @ others.T)
         if np.median(self._of_pieces(anchors)) < median + LINK_THRESHOLD * deviation:
             return 1  # The two seem to share nobody, so stretching would only link look-alikes.
         pieces = min(len(some), len(others))
@@ -87,7 +87,7 @@ def unit(rows: np.ndarray) -> np.ndarray:
     return rows / np.linalg.norm(rows, axis=-1, keepdims=True).clip(1e-12)
 
 
-def _spread(similarities: np.ndarray) -> tuple[float, float]:
+def spread(similarities: np.ndarray) -> tuple[float, float]:
     """The median, and a standard deviation that a few outliers do not move."""
     median = np.median(similarities)
     deviation = _MAD_TO_DEVIATION * np.median(abs(similarities - median))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.stats import binom
+from scipy.special import bdtrc
 
 from reid.evidence.time import Timing, learn_timing
 from reid.tracks.footage import CLOCK_TOLERANCE
@@ -35,7 +35,8 @@ def judge_views(at_once: int, anchors: int, by_chance: float) -> Views:
     """
     if not at_once:
         return Views.APART
-    if binom.sf(at_once - 1, anchors, min(1, by_chance / anchors)) < SURE:
+    chance_of_so_many = bdtrc(at_once - 1, anchors, min(1, by_chance / anchors))  # Binomial.
+    if chance_of_so_many < SURE:
         return Views.OVERLAP
     return Views.APART if 2 * at_once < anchors else Views.UNKNOWN
 

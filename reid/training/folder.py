@@ -16,6 +16,7 @@ MAY_CHANGE = (
     # Where files are.
     "answers",
     "dataset.cache",
+    "dataset.clips",
     "dataset.image_folder",
     "dataset.mot",
     "dataset.root",

@@ -14,7 +14,6 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
 from reid import UserError
-from reid.data.clips import describe_track
 from reid.data.decode import decode, open_image
 from reid.data.listing import read_listing
 from reid.data.records import Sighting, Source
@@ -218,7 +217,9 @@ def test_a_damaged_frame_moves_no_later_one_in_any_format(tmp_path):
 def test_times_follow_a_varying_rate(tmp_path):
     film(clip := tmp_path / "clip.mp4", "mpeg4", pause=600)
     write(tmp_path / "clip.txt", "7,1,5,5,20,20,1\n10,1,5,5,20,20,1")
-    assert describe_track((str(clip), "1"), read("mot", clip).tracking).endswith("1:01 to 1:01")
+    assert read("mot", clip).tracking.seconds(str(clip), [7, 10]) == pytest.approx(
+        [61, 61], abs=0.5
+    )
 
 
 def test_a_species_is_chosen_as_the_warning_says(home):

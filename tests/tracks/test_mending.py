@@ -105,7 +105,12 @@ def test_colour_links_what_the_features_cannot():
     track = np.arange(16).repeat(6)
     frames = np.tile(np.arange(6), 16) + 1000 * (track // 8)
     together = [(6 * a, 6 * b) for a in range(16) for b in range(a - a % 8, a)]
-    footage = Footage(0 * track, track, np.stack([frames] * 2, 1), np.ones((96, 2, 5)), together)
+    spans, motion, no_clock = (
+        np.stack([frames] * 2, 1),
+        np.ones((96, 2, 5)),
+        np.full((96, 2), np.nan),
+    )
+    footage = Footage(0 * track, track, spans, motion, together, no_clock, 0 * track)
     look, colour = (
         F.normalize(torch.randn(16, 256)[who] + 0.1 * torch.randn(96, 256))
         for who in (track, track % 8)

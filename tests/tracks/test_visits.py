@@ -1,5 +1,6 @@
 """visits.csv and moves.csv, from the frames in which individuals are seen."""
 
+from datetime import timedelta, timezone
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -54,6 +55,13 @@ def test_a_visit_goes_on_into_the_next_clip(tmp_path):
         "0,'=Ada,yard,2026-05-04T09:01:00.000,2026-05-04T09:01:00.000,date,0.0,late,1,late,1",
     ]
     assert moves is None
+
+
+def test_dates_are_in_the_zone_of_the_starts(tmp_path):
+    tracking = filmed(a=("yard", 0))
+    tracking.zone = timezone(timedelta(hours=2))
+    (visit,), _ = written(tmp_path, {(0, "/a"): [1]}, tracking)
+    assert ",2026-05-04T11:00:00.000+02:00," in visit
 
 
 def test_only_a_loss_of_more_than_the_gap_ends_a_visit():
