@@ -65,12 +65,12 @@ def test_twins_are_two_only_if_the_clock_has_them_in_two_places_at_once():
 def test_another_light_is_made_up_for_only_between_cameras_that_share_walkers(shared, followed):
     """Two thirds of what each camera sees is its own, so a match is only a third alike."""
     common, cameras, begins = two_cameras(60, delay=9, noise=0, dim=100)
-    if not shared:
-        common[60:] = np.random.default_rng(1).normal(size=(60, 100))
+    if not shared:  # Other walkers, of whom three are dressed like some of the first.
+        common[63:] = np.random.default_rng(1).normal(size=(57, 100))
     own = np.sqrt(2) * common[:, None] * (cameras[:, None] == [0, 1])[..., None]
     found = linked(np.hstack([common, own.reshape(120, -1)]), cameras, begins, clock=False)
-    assert share_followed(found.individuals) == pytest.approx(followed, abs=0.05)
-    assert len(set(found.individuals)) >= 60 * (2 - followed)
+    assert share_followed(found.individuals) == followed
+    assert len(set(found.individuals)) == 60 * (2 - followed)
 
 
 def test_look_alikes_are_kept_apart_in_a_crowd_where_time_still_finds_faint_matches(monkeypatch):
