@@ -237,7 +237,8 @@ def _propose(analysis: Analysis, method: Method, regroup: bool) -> None:
         return
     subjects, linked = images.subjects, None
     if links_tracks(images):
-        footage = Footage.of(images.records, images.tracking, subjects.together)
+        use_cameras = images.dataset is None or images.dataset.cameras
+        footage = Footage.of(images.records, images.tracking, subjects.together, use_cameras)
         pieces, linked, overlapping = mended_tracks(analysis.graph, footage, images.colour)
         overlaps.keep(catalogue, images, footage, overlapping)
         subjects = subjects.split_by(pieces)

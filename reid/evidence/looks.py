@@ -12,7 +12,7 @@ from reid.neighbours.sparse import mutual
 
 SURE_DEPTH = 4  # Looks are sure of images that are among each other's first so many. By hand.
 _SAMPLE = 256  # The images whose pairs stand for all.
-_MAD_TO_DEVIATION = 1.48  # A normal's standard deviation, over its median absolute deviation.
+MAD_TO_DEVIATION = 1.48  # A normal's standard deviation, over its median absolute deviation.
 _HIGHEST_LEVEL = 0.999  # Where all the images are copies of one, they are still no strangers.
 _NEAREST_END = NormalDist().cdf(-1)  # In a small set, lists count as ending one deviation out.
 
@@ -29,7 +29,7 @@ class Strangers(NamedTuple):
         similarities = (sample @ sample.T).flatten().cpu()
         level = min(max(float(similarities.quantile(1 / 4)), 0), _HIGHEST_LEVEL)
         spread = float((similarities - similarities.median()).abs().median())
-        return cls(level, _MAD_TO_DEVIATION * spread / (1 - level))
+        return cls(level, MAD_TO_DEVIATION * spread / (1 - level))
 
     def excess(self, similarities: Tensor) -> Tensor:
         """Similarities on a scale from 0 at the strangers' level to 1 for a copy."""

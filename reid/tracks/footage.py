@@ -11,7 +11,7 @@ from reid.tracks.motion import motion_at
 from reid.tracks.spans import Pair, divided, spans_of
 
 CLOCK_TOLERANCE = 1.0  # Seconds. Most clips' starts are only known to the second.
-_FAR_APART = 2**32  # More frames than any clip has.
+_FAR_APART = 2**40  # More frames than any camera has.
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,13 @@ class Footage:
     offsets: np.ndarray  # (N,) added to `spans`, these count a camera's frames on through its clips
 
     @classmethod
-    def of(cls, records: Sequence[Record], tracking: Tracking, together: list[Pair]) -> "Footage":
+    def of(
+        cls,
+        records: Sequence[Record],
+        tracking: Tracking,
+        together: list[Pair],
+        use_cameras: bool = True,
+    ) -> "Footage":
         spans = spans_of(records, tracking)
         rows_of = defaultdict(list)
         for row, record in enumerate(records):
@@ -40,7 +46,7 @@ class Footage:
                 motion[rows] = motion_at(spans[rows], tracking.boxes[track])
                 if moments := tracking.moments(clip, spans[rows].ravel().tolist()):
                     times[rows] = np.reshape(moments, (-1, 2))
-        cameras = codes([record.camera for record in records])
+        cameras = codes([record.camera if use_cameras else "" for record in records])
         offsets = _frame_offsets(records, tracking)
         return cls(cameras, track_codes(list(records)), spans, motion, together, times, offsets)
 
@@ -57,25 +63,28 @@ class Footage:
 
 
 def _frame_offsets(records: Sequence[Record], tracking: Tracking) -> np.ndarray:
-    """(N,) lay all clips on one line of frames, far apart unless one goes on from another."""
+    """(N,) lay all clips on one line of frames: a camera's by its clock, and others far apart."""
     clips = [record.track_key[0] for record in records]
-    offsets: dict[str, int] = {}
+    offsets = {clip: at * _FAR_APART for at, clip in enumerate(sorted(set(clips)))}
+    timed = [clip for clip in offsets if tracking.moments(clip, [1])]
     latest: dict[str, str] = {}  # camera → its latest clip so far
-    for clip in sorted(set(clips), key=lambda clip: (tracking.starts.get(clip, 0), clip)):
+    for clip in sorted(timed, key=tracking.starts.__getitem__):
         camera = tracking.camera_of(clip)
-        before = latest.get(camera)
-        if before and _goes_on_from(before, clip, tracking):
-            offsets[clip] = offsets[before] + len(tracking.times[before])
-        else:
-            offsets[clip] = len(offsets) * _FAR_APART
+        if before := latest.get(camera):
+            offsets[clip] = offsets[before] + _shift_after(before, clip, tracking)
         latest[camera] = clip
     return np.array([offsets[clip] for clip in clips], np.int64)
 
 
-def _goes_on_from(before: str, clip: str, tracking: Tracking) -> bool:
-    last = tracking.moments(before, [len(tracking.times.get(before, ()))])
-    first = tracking.moments(clip, [1])
-    return bool(last and first and abs(first[0] - last[0]) <= 2 * CLOCK_TOLERANCE)
+def _shift_after(before: str, clip: str, tracking: Tracking) -> int:
+    """What to add to the frames of `clip`, so that they count on from those of `before`."""
+    times, rate = tracking.times[before], tracking.rates[before]
+    pause = tracking.starts[clip] - tracking.starts[before] - times[-1]
+    missed = round(pause * rate) - 1
+    if missed <= CLOCK_TOLERANCE * rate:
+        missed = 0
+    unused_numbers = int((tracking.times[clip] < 0).sum())  # A folder's frames may begin at 101.
+    return len(times) + missed - unused_numbers
 
 
 def means_of(features: np.ndarray, members: list[np.ndarray]) -> np.ndarray:

@@ -125,5 +125,7 @@ def _views_by(stays: Stays, anchors: np.ndarray) -> Views:
     timed = np.flatnonzero((stays.cameras == stays.cameras[theirs[0]]) & np.isfinite(stays.begins))
     begun = np.searchsorted(np.sort(stays.begins[timed]), stays.ends[own], "right")
     ended = np.searchsorted(np.sort(stays.ends[timed]), stays.begins[own])
+    in_view_meanwhile = begun - ended  # For each anchor, how many of the other camera's pieces.
+    at_once_by_chance = in_view_meanwhile.sum() / len(timed)
     at_once = int((stays.gaps(own, theirs) <= 0).sum())
-    return judge_views(at_once, len(anchors), (begun - ended).sum() / len(timed))
+    return judge_views(at_once, len(anchors), at_once_by_chance)

@@ -81,7 +81,7 @@ class RunData:
         """The clips' boxes and frames, if their tracks are to be mended."""
         tracking, together = self.splits.tracking, self.subjects.together
         if self.settings.dataset.mend and together and tracking.boxes:
-            return Footage.of(self.records, tracking, together)
+            return Footage.of(self.records, tracking, together, self.settings.dataset.cameras)
         return None
 
     def audit(self, graph: Graph, targets: Targets) -> dict[str, float]:

@@ -114,27 +114,33 @@ def test_views_are_judged_against_chance(at_once, anchors, by_chance, expected):
     assert judge_views(at_once, anchors, by_chance) is expected
 
 
-def footage_of(frames_of, starts, cameras):
-    """Each clip has 100 frames in 10 seconds, and one track in the given frames."""
+def footage_of(frames_of, starts, cameras, use_cameras=True):
+    """Each clip has 100 frames in 10 seconds, from 1 or 101 on, and one track in the given ones."""
     tracking, records = Tracking(starts=starts, cameras=cameras), []
     for clip, frames in frames_of.items():
-        tracking.times[clip] = np.arange(100) / 10
+        first = 101 if frames[0] > 100 else 1
+        tracking.times[clip], tracking.rates[clip] = np.arange(1 - first, 100) / 10, 10
         tracking.boxes[clip, "1"] = np.array([(frame, 0, 0, 10, 20) for frame in frames])
         sources = [Source(clip, (0, 0, 10, 20), frame) for frame in frames]
         records += [Record(one, camera=cameras[clip], track="1", clip=clip) for one in sources]
-    return Footage.of(records, tracking, [(0, len(records) - 1)])
+    return Footage.of(records, tracking, [(0, len(records) - 1)], use_cameras)
 
 
-@pytest.mark.parametrize(
-    ("start", "camera", "goes_on"),
-    [(10, "yard", True), (9.2, "yard", True), (60, "yard", False), (10, "gate", False)],
-)
-def test_frames_count_on_into_a_cameras_next_clip(start, camera, goes_on):
-    frames, cameras = {"b": [99, 100], "a": [1, 2]}, {"b": "yard", "a": camera}
+@pytest.mark.parametrize("first", [1, 101])
+@pytest.mark.parametrize(("start", "step"), [(10, 1), (9.2, 1), (10.8, 1), (12, 21)])
+def test_frames_count_on_into_a_cameras_next_clip(start, step, first):
+    frames, cameras = {"b": [99, 100], "a": [first, first + 1]}, {"b": "yard", "a": "yard"}
     footage = footage_of(frames, {"b": 0, "a": start}, cameras)
-    frames = footage.offsets + footage.spans[:, 0]
-    assert (frames[2] - frames[1] == 1) if goes_on else abs(frames[2] - frames[1]) > 1e6
+    assert np.diff(footage.offsets + footage.spans[:, 0]).tolist() == [1, step, 1]
     assert footage.times[1:3, 0] == pytest.approx([9.9, start])
+
+
+@pytest.mark.parametrize("use_cameras", [True, False])
+def test_no_motion_leads_to_another_camera_even_where_cameras_are_not_to_be_used(use_cameras):
+    frames, cameras = {"b": [100], "a": [1]}, {"b": "yard", "a": "gate"}
+    footage = footage_of(frames, {"b": 0, "a": 10}, cameras, use_cameras)
+    assert abs(np.diff(footage.offsets)) > 1e6
+    assert len(set(footage.cameras)) == 1 + use_cameras
 
 
 def test_a_track_is_cut_where_it_was_long_lost():
