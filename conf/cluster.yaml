@@ -8,5 +8,5 @@ preview: []       # Values of eps or tau to compare on one search, such as [0.4,
 catalogue: false  # Write catalogue.html for a feature file too, from its paths.
 truth: null       # Tracked clips: a MOT file of the truth, or a folder of them, for IDF1.
 truth_classes: null  # Those to score, such as [3,4]. null takes MOTChallenge's pedestrians, or else all.
-visit_gap: 5      # Tracked clips: a visit ends when its individual is lost for more seconds than this.
+visit_gap: null   # Tracked clips: a loss of more seconds ends a visit. null is the catalogue's last, or 5.
 video: false      # Tracked clips: write each one with its numbers drawn, in videos/.

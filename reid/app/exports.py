@@ -19,11 +19,13 @@ from reid.catalogue.history import history_of
 from reid.catalogue.history_files import MARK, SECR_CAPTURES, SECR_TRAPS
 from reid.catalogue.record import Catalogue
 from reid.catalogue.sheet import SHEET, write_sheet
+from reid.cluster.footage import warnings_of_unread_clips
 from reid.cluster.identified import write_identified
 from reid.cluster.outputs import TARGETS
 from reid.cluster.pipeline import counted_figures
 from reid.cluster.tracks import write_pieces
 from reid.data.records import Source
+from reid.retrieval.collection import Images
 from reid.retrieval.features import Features, save_arrays
 from reid.support.errors import one_of, require
 from reid.support.files import write_json
@@ -110,8 +112,9 @@ def archive(
         catalogue.database.save_as(folder / FILE_NAME)
         with contextlib.closing(Database(folder / FILE_NAME)) as database:
             copy = Catalogue(database)
-            _write_tables(folder, copy, plan, occasion)
+            left_out = _write_tables(folder, copy, plan, occasion)
             summary = summary_of(copy, figures, occasion)
+            summary["warnings"] += left_out
             if plan.photos:
                 told = write_identified(copy, sources.settings_for(plan).dataset, folder)
                 summary["warnings"] = [*summary["warnings"], *told]
@@ -120,7 +123,8 @@ def archive(
         return Path(shutil.make_archive(f"{scratch}/all", "zip", folder)).read_bytes()
 
 
-def _write_tables(folder: Path, catalogue: Catalogue, plan: Plan, occasion: str) -> None:
+def _write_tables(folder: Path, catalogue: Catalogue, plan: Plan, occasion: str) -> list[str]:
+    """Returns warnings of what they leave out."""
     photos, numbers = catalogue.photos(), catalogue.numbers()
     number_of = {
         Source.parse(photo.path).short_name: numbers[photo.group_id]
@@ -130,24 +134,27 @@ def _write_tables(folder: Path, catalogue: Catalogue, plan: Plan, occasion: str)
     labels = np.array([numbers[photo.group_id] for photo in photos], np.int64)
     paths = np.array([photo.path for photo in photos], str)
     save_arrays(folder / TARGETS, {"labels": labels, "paths": paths})
+    written = None
     if any(photo.track is not None for photo in photos):
-        _write_tracks(folder, catalogue, plan, number_of)  # This may use up numbers.
+        written = _write_tracks(folder, catalogue, plan, number_of)  # This may use up numbers.
     write_sheet(catalogue, folder / SHEET, {photo.id: row for row, photo in enumerate(photos)})
     survey.write_survey(catalogue, folder, occasion)
+    return warnings_of_unread_clips(catalogue, written)
 
 
 def _write_tracks(
     folder: Path, catalogue: Catalogue, plan: Plan, number_of: dict[str, int]
-) -> None:
+) -> Images | None:
     """The first season's tracks with their individuals, if its files are still there."""
-    season = sources.first_season_if_there(plan)
+    season = sources.first_season_if_there(plan, catalogue)
     if season is None:
-        return
+        return None
     records = [record for record in season.records if record.source.short_name in number_of]
     if not any(record.track for record in records):
-        return
+        return None
     no_features = Features.of(records, np.zeros((len(records), 0)), None)
     images = sources.described(plan, season, no_features)
     assert images is not None
     numbers = np.array([number_of[record.source.short_name] for record in records], np.int64)
     write_pieces(folder, images, numbers, catalogue)
+    return images

@@ -14,9 +14,10 @@ import numpy as np
 from reid.app.plan import Plan
 from reid.catalogue.record import Catalogue, Photo
 from reid.cli import grouping
-from reid.cli.arguments import quote
+from reid.cli.arguments import keys_of, quote
 from reid.cli.config import create_method, training_settings
 from reid.cli.launch import compose
+from reid.cluster.footage import as_before
 from reid.constraints.subjects import names_of
 from reid.data.list_columns import COLUMNS
 from reid.data.listing import format_of, read_listing
@@ -99,14 +100,18 @@ class Season:
         return sum(map(bool, names_of(self.records)))
 
 
-def first_season(plan: Plan) -> Season:
+def first_season(plan: Plan, catalogue: Catalogue | None = None) -> Season:
+    """Its clips get the cameras and starts that `catalogue` remembers from reid.cluster."""
     require(plan.photos, "The app does not know where the photos are. Name their folder.")
-    return Season.read(settings_for(plan).dataset)
+    dataset = settings_for(plan).dataset
+    if catalogue is not None:
+        dataset = as_before(catalogue, dataset, keys_of(plan.training))
+    return Season.read(dataset)
 
 
-def first_season_if_there(plan: Plan) -> Season | None:
+def first_season_if_there(plan: Plan, catalogue: Catalogue | None = None) -> Season | None:
     try:
-        return first_season(plan)
+        return first_season(plan, catalogue)
     except (UserError, OSError):
         return None
 

@@ -151,7 +151,8 @@ class Updater:
             return
         plan = self.plans.now
         is_first = not sources.has_photos(self.catalogue)
-        season = sources.first_season(plan) if is_first else sources.first_season_if_there(plan)
+        read = sources.first_season if is_first else sources.first_season_if_there
+        season = read(plan, self.catalogue)
         if season is None:
             self._embed_all(encoder)
             self._update(None, encoder, regroup=True)
@@ -175,7 +176,9 @@ class Updater:
                 self._update(None, encoder, regroup=True)
             return
         plan = self.plans.now
-        season = None if folder.run.is_listed else sources.first_season_if_there(plan)
+        season = (
+            None if folder.run.is_listed else sources.first_season_if_there(plan, self.catalogue)
+        )
         images = sources.described(plan, season, table) if season else None
         if images is None:  # The catalogue knows more of its photos than the table does.
             is_known = np.array([id is not None for id in found])

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -18,7 +18,7 @@ from reid.cli.options import CommandOptions, dataset_of, read_options, run_of
 from reid.constraints.answers import Answer
 from reid.constraints.subjects import Subjects, boxes_of, names_of, shared_frames
 from reid.data.records import DatasetConfig, Record, Source, Tracking, name_codes, track_codes
-from reid.data.splits import read_splits
+from reid.data.splits import read_clips, read_splits
 from reid.graph.assembly import Colour
 from reid.graph.enrich import COLOUR_DIM, colour_descriptor, standardised_colour
 from reid.graph.settings import GraphConfig
@@ -93,10 +93,15 @@ def _still_there(paths: list[Path]) -> list[Path]:
     return [path for path in paths if path.exists()]
 
 
-def images_of(options: GroupingOptions, device: torch.device) -> Images:
-    """A feature file's rows, or a run's training images, with any that it held out to score."""
+def images_of(
+    options: GroupingOptions, device: torch.device, earlier: Sequence[DatasetConfig] = ()
+) -> Images:
+    """A feature file's rows, or a run's training images, with any that it held out to score.
+
+    A tracker's clips are followed by those of the `earlier` folders.
+    """
     if options.run:
-        return images_of_dataset(options, newest_model(options.run, device))
+        return images_of_dataset(options, newest_model(options.run, device), earlier)
     assert options.features is not None
     data = load_features(options.features)
     records = _records(data)
@@ -108,8 +113,11 @@ def images_of(options: GroupingOptions, device: torch.device) -> Images:
     return Images(data, records, subjects, Tracking())
 
 
-def images_of_dataset(options: GroupingOptions, encoder: Encoder) -> Images:
-    dataset, splits = options.dataset, read_splits(options.dataset)
+def images_of_dataset(
+    options: GroupingOptions, encoder: Encoder, earlier: Sequence[DatasetConfig] = ()
+) -> Images:
+    dataset = options.dataset
+    splits = read_clips(dataset, earlier) if dataset.name == "mot" else read_splits(dataset)
     linking = dataset.mend and bool(splits.tracking.together)
     if linking and options.trained_here and options.link_with == "start":
         encoder = _starting_model(options.trained_here, encoder)

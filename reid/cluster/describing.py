@@ -12,17 +12,19 @@ from reid.catalogue.database import storable
 from reid.catalogue.effort import keep_deployments
 from reid.catalogue.enrolment import first_contents
 from reid.catalogue.record import Catalogue, Photo
+from reid.catalogue.tracks import tracks_of
 from reid.cluster import precedence
 from reid.constraints.subjects import names_of
 from reid.data.capture_tags import Tags, read_capture_tags
 from reid.data.dates import day_of, seconds_of
 from reid.data.photo_tags import stamp_of_tags
 from reid.data.places import as_place
-from reid.data.records import Sighting
+from reid.data.records import Record, Sighting, Tracking
 from reid.retrieval.collection import Images
 from reid.support.console import counted, log
 
 _TAGS_READ = "tags_read"  # The fact that has, by photo, the last reading of its file's tags.
+_ROUNDING = 0.001  # Seconds. A frame's date is stored to the millisecond.
 
 
 class _Reading(NamedTuple):
@@ -69,6 +71,7 @@ def describe(
         id: Sighting(photo.time or "", *as_place(photo.latitude, photo.longitude))
         for id, photo in photos.items()
     }
+    with_a_start = {id for id, track in tracks_of(catalogue).items() if track.start}
     rows, doubtful = [], []
     for row, (id, record) in enumerate(zip(ids, images.records, strict=True)):
         before = readings[id].taken if id in readings else None
@@ -77,7 +80,11 @@ def describe(
             seen[id] = precedence.after_tags(seen[id], before, fresh)
             readings[id] = _Reading(stamp, precedence.filled(fresh.taken, before or Sighting()))
         tagged = readings[id].taken if id in readings else Sighting()
+        if record.clip and photos[id].track in with_a_start:  # Its date goes if that start has.
+            seen[id] = seen[id]._replace(time=tagged.time)
         listed = images.sightings.get(record.source.path)
+        if date := _date_of_frame(record, images.tracking):
+            listed = precedence.filled(listed or Sighting(), Sighting(date))
         if listed:
             seen[id] = precedence.after_list(seen[id], listed, tagged)
         elif before is None and tagged.time and day_of(tagged.time) != day_of(seen[id].time):
@@ -102,7 +109,16 @@ def describe(
             f"{doubtful[0]}, though they are unlike those in their files' tags: a list may have "
             "given them. If the tags are right, give their dates in a list."
         )
-    _tell_of_undated({ids[row]: fresh.tags for row, fresh in tags.items()}, seen)
+    are_frames = all(images.records[row].clip for row in tags)
+    _tell_of_undated({ids[row]: fresh.tags for row, fresh in tags.items()}, seen, are_frames)
+
+
+def _date_of_frame(record: Record, tracking: Tracking) -> str:
+    """Empty unless its clip is on the shared clock."""
+    if record.clip not in tracking.starts:
+        return ""
+    moments = tracking.moments(record.clip, [tracking.frame_of(record.source)])
+    return tracking.date_of(moments[0]) if moments else ""
 
 
 def _labels(catalogue: Catalogue, photos: list[Photo], images: Images) -> list[_Labels]:
@@ -140,14 +156,17 @@ def _readings(catalogue: Catalogue) -> dict[int, _Reading]:
     return {int(id): _Reading(stamp, Sighting(*taken)) for id, (stamp, taken) in stored.items()}
 
 
-def _tell_of_undated(read: dict[int, Tags], seen: dict[int, Sighting]) -> None:
+def _tell_of_undated(read: dict[int, Tags], seen: dict[int, Sighting], are_frames: bool) -> None:
     undated = [tags for id, tags in read.items() if not seen[id].time]
     if not undated:
         return
     words = f"There is no time of capture for {len(undated):,} of {counted(len(read), 'photo')}."
     if edited := sum(bool(tags.misleading.time and not tags.taken.time) for tags in undated):
         words += f" The tags of {edited:,} say only when the file was last changed."
-    log.info(f"{words} For a capture history, give a list with the columns path and date.")
+    cure = "a list with the columns path and date"
+    if are_frames:
+        cure = "their clips' starts with dataset.clips"
+    log.info(f"{words} For a capture history, give {cure}.")
 
 
 def times_on_one_clock(
@@ -162,7 +181,7 @@ def times_on_one_clock(
     times = np.array([seconds_of(photos[id].time or "") for id in ids], np.float64)
     if given is not None:
         gaps = times[: len(given)] - given
-        if 2 * (gaps == 0).sum() <= np.isfinite(gaps).sum():
+        if 2 * (abs(gaps) < _ROUNDING).sum() <= np.isfinite(gaps).sum():
             times[:] = np.nan
         times[: len(given)] = given
     return times if np.isfinite(times).any() else None

@@ -194,6 +194,13 @@ def has_other_features(catalogue: Catalogue, images: Images) -> bool:
     return not all(_agreements(catalogue, ids, images.data))
 
 
+def known_photos(catalogue: Catalogue, images: Images) -> dict[int, Photo]:
+    """By row, the photos that the catalogue has already."""
+    ids = enrolment.find(catalogue, _as_named(images.subjects))
+    photos = catalogue.photos_by_id([id for id in ids if id is not None])
+    return {row: photos[id] for row, id in enumerate(ids) if id is not None}
+
+
 def _agreements(catalogue: Catalogue, ids: Sequence[int | None], data: Features) -> list[bool]:
     """For some of the photos that have a stored feature, whether the new one is the same."""
     have_one = set(catalogue.database.column("SELECT photo FROM features"))

@@ -15,17 +15,19 @@ from reid.catalogue.events import id_from
 from reid.catalogue.merging import conflicts
 from reid.catalogue.opening import conflict_warnings, take_copies, to_go_on_with
 from reid.catalogue.record import Catalogue
-from reid.catalogue.settings import keep_settings
+from reid.catalogue.settings import keep_settings, keep_visit_gap
 from reid.cli.grouping import GroupingOptions, images_of, read_answers
 from reid.cli.sampling import links_tracks
-from reid.cluster import labelling, overlaps, pipeline
+from reid.cluster import footage, labelling, mending, overlaps, pipeline
 from reid.cluster.enrolling import has_other_features
 from reid.cluster.identified import write_identified
 from reid.cluster.outputs import write_tables, write_targets
 from reid.cluster.scores import account_of_scores, scores_of, truths_of
 from reid.cluster.videos import write_videos
 from reid.cluster.visits import earlier_tables
+from reid.data.clip_facts import some
 from reid.data.listing import cache_folder, read_listing
+from reid.data.records import DatasetConfig
 from reid.graph.view import Graph
 from reid.methods import health
 from reid.methods.base import Method, makes_clusters
@@ -36,8 +38,10 @@ from reid.retrieval.graphs import graph_of
 from reid.support.console import counted, log
 from reid.support.errors import one_of, require, within
 from reid.support.files import holding, read_json, staged, write_json
-from reid.support.runs import CONFIG, SUMMARY
+from reid.support.runs import CONFIG, SUMMARY, read_config
+from reid.support.typed import typed
 from reid.tracks.truth import Truths
+from reid.training.settings import Settings
 from reid.web.offline import CATALOGUE_PAGE, write_catalogue_page
 from reid.web.replaced import note_replaced
 
@@ -57,8 +61,9 @@ class ClusterOptions(GroupingOptions):
     catalogue: bool
     truth: Path | None
     truth_classes: list[str] | None
-    visit_gap: float
+    visit_gap: float | None
     video: bool
+    given: list[str]  # The keys that the user set.
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -90,7 +95,10 @@ def find_individuals(options: ClusterOptions) -> None:
     for (setting, _), row in zip(variants, summary["preview"], strict=True):
         log.info("".join(f"method.{k}={v:g}: " for k, v in setting.items()) + health.describe(row))
     seconds = summary["seconds"]["build"]
-    log.info(f"{summary['images']:,} images in {seconds:.1f} s: {health.describe(summary)}")
+    done = health.describe(summary)
+    if mending.KEY in summary:  # The method's figures did not make these groups.
+        done = mending.describe(summary[mending.KEY])
+    log.info(f"{summary['images']:,} images in {seconds:.1f} s: {done}")
     if "status" in summary:
         log.info(" ".join([_headline(summary), *summary["reliability_reasons"]]))
         log.info(summary["estimate_note"])
@@ -104,12 +112,15 @@ def find_individuals(options: ClusterOptions) -> None:
 
 def _write_catalogue(options: ClusterOptions, device: torch.device) -> Summary:
     """All is done on a copy in memory, and the folder's files are replaced together at the end."""
-    truths = _read_truths(options)
     catalogue = to_go_on_with(options.out, options.known)
     keep_settings(catalogue, options.dataset)
+    keep_visit_gap(catalogue, options.visit_gap)
     files = take_copies(catalogue, options.answers)
+    options, earlier = _with_earlier_clips(options, catalogue)
+    truths = _read_truths(options)
     began = time.perf_counter()
-    images = images_of(options, device)
+    images = images_of(options, device, earlier)
+    footage.remember(catalogue, images, options.given)
     seconds = {"features": time.perf_counter() - began}
     tracking = images.tracking
     if options.truth or options.video:
@@ -131,10 +142,14 @@ def _write_catalogue(options: ClusterOptions, device: torch.device) -> Summary:
     graph, unsettled = analysis.constrained(), conflicts(catalogue)
     summary = _summary(options, analysis.figures(graph, counts), graph, analysis.images, seconds)
     summary |= _estimate(options, analysis) | overlaps.figures(catalogue)
+    if links_tracks(images):
+        summary[mending.KEY] = mending.figures(catalogue)
     summary["conflicts"] = [{"theirs": one.theirs, "ours": one.ours} for one in unsettled]
     summary["warnings"] = analysis.warnings + conflict_warnings(unsettled) + remarks
+    if any(record.track for record in images.records):
+        summary["warnings"] += footage.warnings_of_unread_clips(catalogue, images)
     with staged(options.out) as scratch:
-        write_tables(scratch, analysis, images, options.occasion, options.visit_gap)
+        write_tables(scratch, analysis, images, options.occasion)
         summary["warnings"] += write_identified(catalogue, options.dataset, scratch, options.out)
         if truths:
             summary |= scores_of(scratch, truths, tracking)
@@ -149,9 +164,31 @@ def _write_catalogue(options: ClusterOptions, device: torch.device) -> Summary:
         catalogue.database.save_as(scratch / FILE_NAME)
         optional = [*survey.OPTIONAL, *earlier_tables(options.out)]
         outdated = [name for name in optional if not (scratch / name).exists()]
-    for name in outdated:
-        (options.out / name).unlink(missing_ok=True)
+    _remove(options.out, outdated)
     return summary
+
+
+def _with_earlier_clips(
+    options: ClusterOptions, catalogue: Catalogue
+) -> tuple[ClusterOptions, list[DatasetConfig]]:
+    """The options with what the catalogue remembers, and its other folders of clips."""
+    if options.run is None:
+        return options, []
+    dataset = footage.as_before(catalogue, options.dataset, options.given)
+    keep_settings(catalogue, dataset)  # Again, since it may now have a remembered time zone.
+    earlier, trained_here = footage.other_folders(catalogue, dataset), options.trained_here
+    if earlier and not trained_here:  # The run's own clips may be among them.
+        trained = typed(Settings, read_config(options.run))
+        trained_here = trained if footage.is_among(trained.dataset, earlier) else None
+    return dataclasses.replace(options, dataset=dataset, trained_here=trained_here), earlier
+
+
+def _remove(out: Path, names: list[str]) -> None:
+    """Files of an earlier command, which would contradict the new ones."""
+    for name in names:
+        if (out / name).exists():
+            (out / name).unlink()
+            log.info(f"Removed the earlier {name}, since the data and settings now give none.")
 
 
 def _read_truths(options: ClusterOptions) -> Truths | None:
@@ -159,7 +196,7 @@ def _read_truths(options: ClusterOptions) -> Truths | None:
     if options.truth is None:
         return None
     require(options.run, _NEEDS_CLIPS)
-    tracking = read_listing(options.dataset).tracking
+    tracking = read_listing(dataclasses.replace(options.dataset, clips=False)).tracking
     require(tracking.files, _NEEDS_CLIPS)
     truths = truths_of(options.truth, tracking, options.truth_classes)
     for note in truths.notes:
@@ -189,17 +226,20 @@ def _is_trying_settings(options: ClusterOptions, catalogue: Catalogue, images: I
         settings.append("boxes apart")
     if any(record.side for record in images.records):
         settings.append("sides")
-    if images.tracking.cameras or images.tracking.starts:
-        settings += [
-            sorted(images.tracking.cameras.items()),
-            sorted(images.tracking.starts.items()),
-        ]
     recipe = id_from(repr(settings))
     is_other = catalogue.database.fact("recipe", recipe) != recipe
     catalogue.database.set_fact("recipe", recipe)
+    if retimed := footage.retimed_clips(catalogue, images):
+        log.info(f"The camera or the start of {some(retimed)} is not what the catalogue had.")
     if options.known or options.answers or not catalogue.is_untouched:
         return False
-    return is_other or has_other_features(catalogue, images)
+    if not (is_other or retimed or has_other_features(catalogue, images)):
+        return False
+    log.info(
+        "The settings, clocks or features have changed, and nobody has edited the catalogue. So "
+        "all is grouped anew, and earlier numbers may change."
+    )
+    return True
 
 
 def _write_positives(options: ClusterOptions, device: torch.device) -> Summary:
@@ -229,8 +269,7 @@ def _write_positives(options: ClusterOptions, device: torch.device) -> Summary:
     with staged(options.out) as scratch:
         write_targets(scratch, targets, images.data, _wants_page(options, images))
         write_json(scratch / SUMMARY, summary)
-        for name in (FILE_NAME, *earlier_tables(options.out)):
-            (options.out / name).unlink(missing_ok=True)
+        _remove(options.out, [FILE_NAME, *earlier_tables(options.out)])
     return summary
 
 

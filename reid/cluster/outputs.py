@@ -9,7 +9,6 @@ from reid.catalogue.survey import write_survey
 from reid.cluster.enrolling import own_rows
 from reid.cluster.pipeline import Analysis
 from reid.cluster.tracks import refuse_clashes, write_pieces
-from reid.cluster.visits import VISIT_GAP
 from reid.constraints.answers import content_text
 from reid.methods.base import Targets
 from reid.methods.groupings import Positives
@@ -21,9 +20,7 @@ from reid.support.sheets import write_csv
 TARGETS = "targets.npz"
 
 
-def write_tables(
-    out: Path, analysis: Analysis, images: Images, occasion: str, visit_gap: float = VISIT_GAP
-) -> None:
+def write_tables(out: Path, analysis: Analysis, images: Images, occasion: str) -> None:
     """A catalogue's tables. `images` are the command's own."""
     catalogue, numbers = analysis.catalogue, analysis.numbers(analysis.given)
     refuse_clashes(analysis.images, analysis.numbers())
@@ -33,7 +30,7 @@ def write_tables(
     save_arrays(out / TARGETS, arrays)
     if any(record.track for record in images.records):
         # This may use up numbers, and the sheet notes the first that is unused, so it goes first.
-        write_pieces(out, images, numbers, catalogue, visit_gap)
+        write_pieces(out, images, numbers, catalogue)
     rows = {analysis.given[row]: row for row in own_rows(catalogue, images, analysis.given)}
     write_sheet(catalogue, out / SHEET, rows)
     write_survey(catalogue, out, occasion)

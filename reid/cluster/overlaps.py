@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from reid.catalogue.record import Catalogue
+from reid.catalogue.tracks import tracks_of
 from reid.retrieval.collection import Images
 from reid.tracks.footage import Footage
 
@@ -30,6 +31,17 @@ def keep(
 
 
 def figures(catalogue: Catalogue) -> dict[str, Any]:
-    """Its part of summary.json, which is empty if the cameras were never compared."""
+    """Its part of summary.json, which is empty unless the present cameras were compared."""
     pairs = json.loads(catalogue.database.fact(KEY, "null"))
-    return {} if pairs is None else {KEY: pairs}
+    if pairs is None:
+        return {}
+    cameras = _timed_cameras(catalogue)
+    present = [pair for pair in pairs if cameras.issuperset(pair)]
+    is_outdated = len(cameras) < 2 or (pairs and not present)
+    return {} if is_outdated else {KEY: present}
+
+
+def _timed_cameras(catalogue: Catalogue) -> set[str]:
+    """Those that have a track on the shared clock. A clip without a camera is its own."""
+    ids = catalogue.database.column("SELECT DISTINCT track FROM photos WHERE first_second NOTNULL")
+    return {one.camera or one.clip for one in tracks_of(catalogue, ids).values() if one.start}

@@ -75,6 +75,8 @@ def scores_of(out: Path, truths: Truths, tracking: Tracking) -> dict[str, Any]:
     scores: dict[str, list[Score]] = {"tracker": [], "renumbered": []}
     by_clip: dict[str, dict[str, str | float]] = {}
     for clip, name in tracking.short_names.items():
+        if name not in truths.of_clip:  # It is of an earlier folder.
+            continue
         files = {
             "tracker": tracking.files[clip],
             "renumbered": renumbered_file(out, clip, tracking),

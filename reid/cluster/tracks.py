@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from reid.catalogue.record import Catalogue
-from reid.cluster.visits import VISIT_GAP, write_visits
+from reid.catalogue.settings import visit_gap_of
+from reid.cluster.visits import write_visits
 from reid.data.mot import mot_rows
 from reid.data.records import Track, Tracking
 from reid.retrieval.collection import Images
@@ -45,13 +46,7 @@ def renumbered_file(out: Path, clip: str, tracking: Tracking) -> Path:
     return out / "mot" / f"{tracking.short_names[clip]}.txt"
 
 
-def write_pieces(
-    out: Path,
-    images: Images,
-    numbers: np.ndarray,
-    catalogue: Catalogue,
-    visit_gap: float = VISIT_GAP,
-) -> None:
+def write_pieces(out: Path, images: Images, numbers: np.ndarray, catalogue: Catalogue) -> None:
     """Write all files on tracks for the first images, which have these `numbers`."""
     tracking = images.tracking
     pieces = _pieces_of(images, numbers, catalogue)
@@ -64,7 +59,7 @@ def write_pieces(
     _write_pieces_csv(out / "pieces.csv", pieces, tracking)
     _write_tracks_csv(out / "tracks.csv", pieces, images, numbers)
     if frames := _frames_seen(pieces, tracking):
-        write_visits(out, frames, tracking, catalogue, visit_gap)
+        write_visits(out, frames, tracking, catalogue, visit_gap_of(catalogue))
 
 
 def _pieces_of(images: Images, numbers: np.ndarray, catalogue: Catalogue) -> Pieces:

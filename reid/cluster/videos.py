@@ -16,6 +16,7 @@ from reid.data.records import Tracking
 from reid.data.video import play, upright
 from reid.support.console import progress
 from reid.support.errors import optional_module
+from reid.tracks.visits import ASSUMED_RATE
 
 
 def write_videos(out: Path, tracking: Tracking) -> None:
@@ -27,7 +28,7 @@ def write_videos(out: Path, tracking: Tracking) -> None:
         frames = boxes[:, 0] + tracking.shifts[clip]
         path.parent.mkdir(parents=True, exist_ok=True)
         with av.open(str(path), "w") as file, progress(name, int(frames[-1]), "frame") as advance:
-            rate = Fraction(tracking.rates.get(clip) or 25).limit_denominator(1001)
+            rate = Fraction(tracking.rates.get(clip) or ASSUMED_RATE).limit_denominator(1001)
             stream = file.add_stream("libx264", rate=rate, options={"preset": "veryfast"})
             for at, (number, image) in enumerate(_frames(Path(clip))):
                 if not at:

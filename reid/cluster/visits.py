@@ -23,11 +23,11 @@ from reid.tracks.visits import (
 )
 
 VISITS, MOVES = "visits.csv", "moves.csv"
-VISIT_GAP = 5.0  # Seconds, as in conf/cluster.yaml. It was chosen by hand.
+BRIEF = 0.5  # Seconds. Hardly anything crosses a view so fast. It was chosen by hand.
 _HEADERS = {
     VISITS: (
         *("individual", "name", "camera", "start", "end", "time_unit", "seconds"),
-        *("first_clip", "first_frame", "last_clip", "last_frame"),
+        *("first_clip", "first_frame", "last_clip", "last_frame", "brief"),
     ),
     MOVES: (
         *("from_camera", "to_camera", "moves", "individuals"),
@@ -55,6 +55,7 @@ def write_visits(
     if any(visit.clock is Clock.FRAMES for visit in visits):
         note += f", or of over {gap * ASSUMED_RATE:g} frames in a clip that has no frame rate"
     log.info(f"{note}; visit_gap= sets that.")
+    _tell_of_brief(visits, tracking)
 
     clips = {clip for _, clip in frames}
     dated = {clip for clip in clips if clock_of(clip, tracking) is Clock.SHARED}
@@ -66,6 +67,24 @@ def write_visits(
         log.info(
             f"{len(clips - dated):,} of {len(clips):,} clips are on no shared clock, so no visit "
             "or move leads into or out of them. dataset.clips= gives their cameras and starts."
+        )
+
+
+def _is_brief(visit: Visit, tracking: Tracking) -> bool:
+    """Its last frame counts too, so one frame of a time-lapse is not brief."""
+    first, second = tracking.seconds(visit.last.clip, [1, 2]) or (0, 1 / ASSUMED_RATE)
+    return round(visit.last.time - visit.first.time + (second - first), 3) < BRIEF
+
+
+def _tell_of_brief(visits: list[Visit], tracking: Tracking) -> None:
+    lasting = [visit for visit in visits if not _is_brief(visit, tracking)]
+    if len(lasting) < len(visits):
+        everyone = {visit.individual for visit in visits}
+        fleeting = everyone - {visit.individual for visit in lasting}
+        log.info(
+            f"Its column brief marks {counted(len(visits) - len(lasting), 'visit')} of under "
+            f"{BRIEF:g} s, as when a tracker flickers. Individuals with no longer visit: "
+            f"{len(fleeting):,} of {len(everyone):,}."
         )
 
 
@@ -97,6 +116,7 @@ def _visit_row(visit: Visit, name: str, tracking: Tracking) -> list[object]:
         *(time_of(first), time_of(last), visit.clock.value, seconds),
         *(tracking.short_names.get(first.clip, ""), frame_of(first)),
         *(tracking.short_names.get(last.clip, ""), frame_of(last)),
+        "yes" if _is_brief(visit, tracking) else "no",
     ]
 
 

@@ -1,8 +1,10 @@
 """Which camera filmed each clip, and when: from a list, or else from the files and folders."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,30 +24,47 @@ _SAME_RATE = 0.02  # People round 29.97 to 30. It was chosen by hand.
 _MOST_FRAMES = 10**7  # Four days of footage. A higher number in a frame's name is no count.
 
 
-def settle_cameras(listing: Listing, root: Path, config: DatasetConfig) -> None:
-    """Fill in the cameras, starts and rates of the listing's clips, and its records' cameras."""
-    if config.clips is False:
-        return
-    tracking = listing.tracking
-    clips = _take_videos_as_clips(listing) if config.name in ("yolo", "cvat") else [*tracking.files]
+class ClipFolder(NamedTuple):
+    """Some of a listing's clips, with the root and the settings by which they were read."""
+
+    root: Path
+    config: DatasetConfig
+    clips: list[str]
+
+
+def own_clips(listing: Listing, root: Path, config: DatasetConfig) -> ClipFolder:
+    """Those of a listing that has just been read."""
+    clips = [*listing.tracking.files]
+    if config.name in ("yolo", "cvat") and config.clips is not False:
+        clips = _take_videos_as_clips(listing)
     require(
         clips or not config.clips,
         f"dataset.clips is for a tracker's clips, and for videos with YOLO's or CVAT's boxes, but "
         f"{root} has none in the {config.name} format. Give +dataset=mot, or leave the list out.",
     )
-    if not clips:
+    return ClipFolder(root, config, clips)
+
+
+def settle_cameras(listing: Listing, folders: Sequence[ClipFolder]) -> None:
+    """Fill in the cameras, starts and rates of the listing's clips, and its records' cameras."""
+    folders = [folder for folder in folders if folder.clips and folder.config.clips is not False]
+    if not folders:
         return
 
-    names = names_below(root, clips)
-    facts = guess_from_paths(names, root, config.scoped)
-    if config.pattern and config.name == "mot":  # In the other formats it is for the photos.
-        facts.overrule(read_pattern(config.pattern, names, config, listing))
-    if isinstance(config.clips, str) and config.clips:
-        facts.overrule(read_clip_list(Path(config.clips).expanduser(), names, config, listing))
+    tracking, facts = listing.tracking, ClipFacts()
+    names: dict[str, str] = {}
+    for root, config, clips in folders:
+        own = names_below(root, clips)
+        names |= own
+        facts.overrule(guess_from_paths(own, root, config.scoped))
+        if config.pattern and config.name == "mot":  # In the other formats it is for the photos.
+            facts.overrule(read_pattern(config.pattern, own, config, listing))
+    facts.overrule(_read_lists(folders, names, listing))
     _time_frames(names, facts, listing)
-    if not facts.starts and all(Path(clip).is_file() for clip in clips):
+    if not facts.starts and all(Path(clip).is_file() for clip in names):
         facts.starts = starts_in_tags(names, listing)  # They need not share another source's clock.
-    tracking.zone = settle_zones(facts, zone_named(config.time_zone), listing)
+    zone = next(filter(None, (folder.config.time_zone for folder in folders)), None)
+    tracking.zone = settle_zones(facts, zone_named(zone), listing)
     settle_overlaps(facts, names, listing)
 
     tracking.cameras = {clip: camera.text for clip, camera in facts.cameras.items()}
@@ -58,6 +77,25 @@ def settle_cameras(listing: Listing, root: Path, config: DatasetConfig) -> None:
         for record in listing.records
     ]
     _say_what_was_taken(names, facts, listing)
+
+
+def _read_lists(
+    folders: Sequence[ClipFolder], names: dict[str, str], listing: Listing
+) -> ClipFacts:
+    """A list may name the clips of other folders too, but a folder's own list outranks it."""
+    sharing = defaultdict(list)
+    for folder in folders:
+        if isinstance(folder.config.clips, str) and folder.config.clips:
+            sharing[Path(folder.config.clips).expanduser().absolute()].append(folder)
+    by_others, by_own = ClipFacts(), ClipFacts()
+    for path, its_folders in reversed(sharing.items()):
+        own = {clip: names[clip] for folder in its_folders for clip in folder.clips}
+        others = {clip: name for clip, name in names.items() if clip not in own}
+        facts = read_clip_list(path, own, others, its_folders[0].config, listing)
+        by_others.overrule(facts.only(others))
+        by_own.overrule(facts.only(own))
+    by_others.overrule(by_own)
+    return by_others
 
 
 def _take_videos_as_clips(listing: Listing) -> list[str]:

@@ -1,5 +1,6 @@
 """What is said of each clip's camera, start and rate, and who says so."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
@@ -53,6 +54,13 @@ class ClipFacts:
         self.cameras |= other.cameras
         self.starts |= other.starts
         self.rates |= other.rates
+
+    def only(self, clips: Container[str]) -> "ClipFacts":
+        return ClipFacts(
+            {clip: camera for clip, camera in self.cameras.items() if clip in clips},
+            {clip: start for clip, start in self.starts.items() if clip in clips},
+            {clip: rate for clip, rate in self.rates.items() if clip in clips},
+        )
 
 
 def names_below(root: Path, clips: list[str]) -> dict[str, str]:

@@ -32,13 +32,16 @@ Row = tuple[str, dict[str, str]]  # Its place, and its cells by our names for th
 
 
 def read_clip_list(
-    path: Path, names: dict[str, str], reading: Reading, listing: Listing
+    path: Path, names: dict[str, str], others: dict[str, str], reading: Reading, listing: Listing
 ) -> ClipFacts:
-    """`names` has each clip's path below the dataset's root."""
+    """`names` has each clip's path below the dataset's root.
+
+    A row that fits none of those may be for one of the `others`, which are of other folders.
+    """
     require(path.is_file(), f"dataset.clips={path} is not a file. {GIVE_A_LIST}")
     sheet = _sheet(path)
     rows = _rows(sheet, listing)
-    row_of = _row_of_each_clip(path, rows, names, listing)
+    row_of = _row_of_each_clip(path, rows, names, others, listing)
     # All rows show whether days come first, also those of clips that are not read.
     starts = _starts(rows, reading, listing)
     facts, numbers = ClipFacts(), Numbers()
@@ -97,27 +100,31 @@ def _filled(row: dict[str, str], column: str) -> str:
 
 
 def _row_of_each_clip(
-    path: Path, rows: list[Row], names: dict[str, str], listing: Listing
+    path: Path, rows: list[Row], names: dict[str, str], others: dict[str, str], listing: Listing
 ) -> dict[str, Row]:
-    finder = _ClipFinder(names, path.absolute().parent)
+    finder, elsewhere = (_ClipFinder(among, path.absolute().parent) for among in (names, others))
+    every_name = names | others
     row_of: dict[str, Row] = {}
     unknown = []
     for place, row in rows:
         cell = row["clip"]
         require(cell, f"{place} names no clip. Fill it in, or delete the row.")
-        clips = finder.clips_called(cell)
+        clips = finder.clips_called(cell) or elsewhere.clips_called(cell)
         if not clips:
             unknown.append(repr(cell))
             continue
+        called = [every_name[one] for one in clips]
+        if len(set(called)) < len(called):  # They are in several folders.
+            called = clips
         require(
             len(clips) == 1,
-            f"{place}: the clip {cell!r} could be any of {some([names[one] for one in clips])}. "
+            f"{place}: the clip {cell!r} could be any of {some(called)}. "
             "Write the one that is meant.",
         )
         (clip,) = clips
         if clip in row_of:
             raise UserError(
-                f"{row_of[clip][0]} and {place} are both for {names[clip]}. Keep one of them."
+                f"{row_of[clip][0]} and {place} are both for {every_name[clip]}. Keep one of them."
             )
         row_of[clip] = place, row
 

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,7 +12,7 @@ import platformdirs
 from reid.data import public, vehicle_lists
 from reid.data.addaxai import read_addaxai
 from reid.data.annotations import read_json_boxes
-from reid.data.cameras import settle_cameras
+from reid.data.cameras import own_clips, settle_cameras
 from reid.data.camtrap import read_camtrap
 from reid.data.clips import is_tracked
 from reid.data.cloud import findings_on, in_cloud
@@ -21,6 +22,7 @@ from reid.data.deployments import read_deployments
 from reid.data.folder import read_folder
 from reid.data.keywords import read_keywords, wants_keywords
 from reid.data.labelme import read_labelme
+from reid.data.more_clips import add_clips
 from reid.data.mot import read_mot
 from reid.data.photo_tags import tags_of_photos
 from reid.data.placeholders import filled_with_zeros, is_placeholder, is_rounded_number
@@ -66,7 +68,8 @@ def format_of(path: Path) -> str:
     return {".json": "coco", ".xml": "cvat"}.get(path.suffix.lower(), "csv")
 
 
-def read_listing(config: DatasetConfig) -> Listing:
+def read_listing(config: DatasetConfig, earlier: Sequence[DatasetConfig] = ()) -> Listing:
+    """`earlier` are other folders of a tracker's clips, which join those of `config`."""
     root = Path(config.root).expanduser().absolute()
     listing, config = _read_with_remarks(root, config)
     _check_filters(listing, config)
@@ -82,7 +85,9 @@ def read_listing(config: DatasetConfig) -> Listing:
         _forget_unknown_in("track", listing, config.unknown)
     _check_spellings(listing)
     _check_tracks(listing)
-    settle_cameras(listing, root, config)
+    folders = [own_clips(listing, root, config)]
+    folders += [add_clips(listing, other) for other in earlier]
+    settle_cameras(listing, folders)
     read_deployments(listing, config)
     if config.name not in _TIMELESS:
         find_times(listing, root, cache_folder(config), tags)

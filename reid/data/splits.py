@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -71,6 +72,13 @@ def read_splits(config: DatasetConfig) -> Splits:
         if count["images"]:
             log.info(f"{name}: " + ", ".join(f"{n:,} {what}" for what, n in count.items() if n))
     return splits
+
+
+def read_clips(config: DatasetConfig, earlier: Sequence[DatasetConfig]) -> Splits:
+    """As `read_splits`, for grouping a tracker's clips. That scores no split, so none is told."""
+    listing = read_listing(config, earlier)
+    listing.tell()
+    return divide(listing, config)
 
 
 def divide(listing: Listing, config: DatasetConfig) -> Splits:

@@ -33,10 +33,24 @@ def find_times(
     elif (
         tracking.files or tracking.starts or all(record.source.frame for record in listing.records)
     ):
-        listing.set_times(_clip_times(listing), "The frames")
+        _time_by_frames(listing)
     else:
         tags = tags or tags_of_photos(listing, root, cache)
         listing.set_times([tags[p].seconds if p in tags else None for p in paths], "EXIF tags")
+
+
+def _time_by_frames(listing: Listing) -> None:
+    """Say which images get a date, and which only a time within their clip."""
+    tracking, total = listing.tracking, len(listing.records)
+    pairs = zip(listing.records, _clip_times(listing), strict=True)
+    listing.records = [record._replace(time=time) for record, time in pairs]
+    on_the_clock = {clip for clip in tracking.starts if tracking.moments(clip, [1])}
+    timed = [record for record in listing.records if record.time is not None]
+    dated = sum(record.clip in on_the_clock for record in timed)
+    if dated:
+        listing.notes.append(f"The clips' starts give the date of {dated:,} of {total:,} images.")
+    if undated := len(timed) - dated:
+        listing.notes.append(f"{undated:,} of {total:,} images have a time only within their clip.")
 
 
 def _clip_times(listing: Listing) -> list[float | None]:

@@ -5,16 +5,14 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-import pytest
-import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reid.cluster.visits import VISIT_GAP, write_visits
+from reid.cluster.visits import write_visits
 from reid.data.dates import seconds_of
 from reid.data.records import Tracking
 from reid.tracks.visits import moves_of, visits_of
-from tests.helpers import ROOT, read_csv
+from tests.helpers import read_csv
 
 NINE = seconds_of("2026-05-04T09:00:00")
 
@@ -51,8 +49,8 @@ def test_a_visit_goes_on_into_the_next_clip(tmp_path):
     frames = {(0, "/two"): range(3, 21), (0, "/one"): range(91, 101), (0, "/late"): [1]}
     visits, moves = written(tmp_path, frames, tracking, name="=Ada")
     assert visits == [
-        "0,'=Ada,yard,2026-05-04T09:00:09.000,2026-05-04T09:00:11.900,date,2.9,one,91,two,20",
-        "0,'=Ada,yard,2026-05-04T09:01:00.000,2026-05-04T09:01:00.000,date,0.0,late,1,late,1",
+        "0,'=Ada,yard,2026-05-04T09:00:09.000,2026-05-04T09:00:11.900,date,2.9,one,91,two,20,no",
+        "0,'=Ada,yard,2026-05-04T09:01:00.000,2026-05-04T09:01:00.000,date,0.0,late,1,late,1,yes",
     ]
     assert moves is None
 
@@ -110,9 +108,9 @@ def test_clips_without_a_shared_clock_give_no_dates_and_no_moves(tmp_path):
     frames = {(1, "/a"): [1], (2, "/b"): [1], (1, "/video"): [2, 3], (1, "/folder"): [1, 127, 254]}
     visits, moves = written(tmp_path, frames, tracking)
     assert visits[1:4] == [
-        "1,,folder,0,126,frames in clip,,folder,0,folder,126",
-        "1,,folder,253,253,frames in clip,,folder,253,folder,253",
-        "1,,gate,0.1,0.2,seconds in clip,0.1,video,2,video,3",
+        "1,,folder,0,126,frames in clip,,folder,0,folder,126,no",
+        "1,,folder,253,253,frames in clip,,folder,253,folder,253,yes",
+        "1,,gate,0.1,0.2,seconds in clip,0.1,video,2,video,3,yes",
     ]
     assert moves == []
 
@@ -131,6 +129,10 @@ def test_each_sighting_is_in_one_visit_and_moves_form_a_path(seen):
     assert [move.entered.camera for move in moves[:-1]] == [move.left.camera for move in moves[1:]]
 
 
-def test_the_app_exports_with_the_commands_default_gap():
-    default = yaml.safe_load((ROOT / "conf/cluster.yaml").read_text())["visit_gap"]
-    assert default == pytest.approx(VISIT_GAP)
+def test_brief_visits_are_marked_and_counted(tmp_path, messages):
+    tracking = filmed(rate=10, a=("gate", 0), lapse=("yard", 0))
+    tracking.times["/lapse"] *= 600
+    frames = {(0, "/a"): [*range(1, 6), 99], (1, "/a"): range(1, 5), (2, "/lapse"): [1]}
+    visits, _ = written(tmp_path, frames, tracking)
+    assert [visit.rpartition(",")[2] for visit in visits] == ["no", "yes", "yes", "no"]
+    assert "marks 2 visits" in messages.text and "no longer visit: 1 of 3" in messages.text
