@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from datetime import tzinfo
+from datetime import datetime, tzinfo
 from operator import itemgetter
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from reid.catalogue.history import History, Who, history_of
 from reid.catalogue.history_files import MARK, SECR_CAPTURES, SECR_TRAPS
 from reid.catalogue.local_days import time_zone_of
 from reid.catalogue.record import Catalogue, Photo
-from reid.data.dates import seconds_of, time_of
+from reid.data.dates import day_of, seconds_of, time_of
 from reid.data.places import as_place
 from reid.data.zones import in_zone
 from reid.support.files import write_text
@@ -130,6 +130,9 @@ def _write_sightings(path: Path, placed: list[tuple[Who, Photo]], zone: tzinfo |
     rows = []
     for who, photo in placed:
         time = in_zone(time_of(photo.time or ""), zone)
+        if photo.first_second is not None and time != day_of(time):
+            # Most frames have a fraction of a second, and programs expect one form in a column.
+            time = datetime.fromisoformat(time).isoformat(timespec="milliseconds")
         place = as_place(photo.latitude, photo.longitude)
         cells = [*who, time, photo.camera, *place, photo.path, photo.status, *listed.cells(photo)]
         rows.append(((who, seconds_of(time) or -math.inf, photo.path), cells))

@@ -83,8 +83,8 @@ def _tell_of_brief(visits: list[Visit], tracking: Tracking) -> None:
         fleeting = everyone - {visit.individual for visit in lasting}
         log.info(
             f"Its column brief marks {counted(len(visits) - len(lasting), 'visit')} of under "
-            f"{BRIEF:g} s, as when a tracker flickers. Individuals with no longer visit: "
-            f"{len(fleeting):,} of {len(everyone):,}."
+            f"{BRIEF:g} s, as when a tracker flickers. Such visits are all that is seen of "
+            f"{len(fleeting):,} of {counted(len(everyone), 'individual')}."
         )
 
 

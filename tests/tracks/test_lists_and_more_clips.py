@@ -20,14 +20,15 @@ FRAMES = 6  # Of each clip, at five a second.
 
 
 def draw(folder, name, first=0):
-    """The walkers from the moment `first` on. Each clip has another background."""
+    """The walkers from the moment `first` on. The clip b has another scene and light."""
     (folder / name).mkdir(parents=True)
     lines = []
     for frame in range(1, FRAMES + 1):
-        scene, left = Image.new("RGB", (48, 100), (ord(name[0]), first, 0)), first + frame
+        scene, left = Image.new("RGB", (48, 100), "grey"), first + frame
         for who in range(3):
-            figure = draw_figure(who + 1, ord(name[0]), left).resize((16, 32))
+            figure = draw_figure(who + 1, 1 + (name == "b"), 0).resize((16, 32))
             scene.paste(figure, (left, 33 * who))
+            scene.putpixel((left, 33 * who), (ord(name), 20 * left, 0))  # No two crops are equal.
             lines.append(f"{frame},{who},{left},{33 * who},16,32,1")
         scene.save(folder / name / f"{frame}.png")
     write(folder / f"{name}.txt", "\n".join(lines))
@@ -80,7 +81,7 @@ def test_a_list_is_remembered_and_its_changes_reach_all_files(home, tmp_path, mo
     assert "6 tracks became" in said and "give the date of 18 of 18" in said
     assert not any(noise in said for noise in ("nats", "train:", "no time of capture", "anew"))
     times = {row["time"] for row in read_csv(out / "sightings.csv")}
-    assert times == {f"2026-05-04T09:00:00{part}" for part in ("", ".400", ".800")}
+    assert times == {f"2026-05-04T09:00:00{part}" for part in (".000", ".400", ".800")}
 
     listed(clips, a=("Hall", 0), b=("Porch", 0))
     said, summary = cluster()

@@ -135,4 +135,4 @@ def test_brief_visits_are_marked_and_counted(tmp_path, messages):
     frames = {(0, "/a"): [*range(1, 6), 99], (1, "/a"): range(1, 5), (2, "/lapse"): [1]}
     visits, _ = written(tmp_path, frames, tracking)
     assert [visit.rpartition(",")[2] for visit in visits] == ["no", "yes", "yes", "no"]
-    assert "marks 2 visits" in messages.text and "no longer visit: 1 of 3" in messages.text
+    assert "marks 2 visits" in messages.text and "seen of 1 of 3 individuals" in messages.text
