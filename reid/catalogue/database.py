@@ -22,6 +22,12 @@ def _counting(row: str, change: int) -> str:
         ON CONFLICT (placed, decided, later, dated) DO UPDATE SET photos = photos + {change};"""
 
 
+# `Track` in tracks.py explains the columns.
+TRACKS_TABLE = """CREATE TABLE tracks (
+    id INTEGER PRIMARY KEY, key UNIQUE, name, clip DEFAULT '', camera DEFAULT '',
+    start TEXT DEFAULT '', shift INTEGER DEFAULT 0
+)"""
+
 SCHEMA = f"""
 CREATE TABLE facts (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
 
@@ -108,11 +114,7 @@ CREATE TABLE deployments (
     camera TEXT, start TEXT, end TEXT, latitude REAL, longitude REAL, source,
     PRIMARY KEY (camera, start)
 ) WITHOUT ROWID;
--- `Track` in tracks.py explains the columns.
-CREATE TABLE tracks (
-    id INTEGER PRIMARY KEY, key UNIQUE, name, clip DEFAULT '', camera DEFAULT '',
-    start TEXT DEFAULT '', shift INTEGER DEFAULT 0
-);
+{TRACKS_TABLE};
 CREATE TABLE overlaps (a INTEGER, b INTEGER, PRIMARY KEY (a, b)) WITHOUT ROWID;
 """
 TABLES = re.findall(r"CREATE TABLE (\w+)", SCHEMA)

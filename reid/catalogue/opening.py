@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from reid.catalogue import enrolment, resaved, version1
+from reid.catalogue import enrolment, resaved, version1, version2
 from reid.catalogue.answer_files import AnswerFile, read_answer_file, whole_number
 from reid.catalogue.answers import as_answers, images_named, take_answers
 from reid.catalogue.database import FILE_NAME, Database
@@ -19,7 +19,8 @@ from reid.support.errors import UserError, require
 from reid.support.files import finish_staged
 from reid.support.formats import Format
 
-CATALOGUE = Format((version1.migrate,))  # catalogue.sqlite, and the file that its page saves.
+# catalogue.sqlite, and the file that its page saves.
+CATALOGUE = Format((version1.migrate, version2.migrate))
 
 
 def paths_in(setting: Any) -> list[Path]:

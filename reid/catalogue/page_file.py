@@ -2,7 +2,7 @@
 
 The copy is one JSON text, cut into the `event` cells of rows whose `answer` is `page`. Each piece
 stands between < and >, so that a spreadsheet leaves it as it is. A last row, `end`, has the
-format's version and the number of pieces, as in `v2/17`. web/static/saving.js writes the file.
+format's version and the number of pieces, as in `v3/17`. web/static/saving.js writes the file.
 """
 
 import json

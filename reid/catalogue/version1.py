@@ -39,7 +39,7 @@ class _Placed:
 
 
 def migrate(database: Database) -> None:
-    """Turn a catalogue.sqlite of version 1 into one of version 2."""
+    """Turn a catalogue.sqlite of version 1 into one with today's tables."""
     database.require_tables(_TABLES)
     old = {table: database.run(f"SELECT * FROM {table} ORDER BY 1") for table in _TABLES}
     for table in _TABLES:

@@ -155,7 +155,7 @@ def test_a_damaged_file_is_named_and_left_as_it_is(tmp_path, damage, opener):
 
 
 def test_a_later_release_s_file_asks_for_an_upgrade(catalogue, tmp_path):
-    catalogue.database.set_fact("format_version", 3)
+    catalogue.database.set_fact("format_version", opening.CATALOGUE.version + 1)
     with pytest.raises(UserError, match="Upgrade reid"):
         opening.open_in_place(tmp_path)
 
