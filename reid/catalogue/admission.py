@@ -81,8 +81,8 @@ def _require_photos(catalogue: Catalogue, event: Event) -> None:
 def require_as_seen(catalogue: Catalogue, edit: Edit) -> None:
     """Refuse an edit whose photos or groups have changed since the person saw them."""
     _require_photos(catalogue, edit)
-    now = catalogue.photos_by_id(seen.photo for seen in edit.photos)
-    for seen in edit.photos:
+    now = catalogue.photos_by_id(photos_of(edit))
+    for seen in edit.photos + edit.along:
         photo = now[seen.photo]
         if photo.seen() != seen:
             who = "Somebody" if photo.decided or seen.decided else "The model, or a merge,"

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from reid.catalogue.admission import other_bearer
-from reid.catalogue.events import Edit, Refused
+from reid.catalogue.events import Edit, Refused, SeenPhoto
 from reid.catalogue.record import Catalogue
 
 
@@ -40,9 +40,12 @@ def divide(catalogue: Catalogue, edit: Edit) -> tuple[Edit, Edit | None]:
     clean = replace(edit, photos=taken, name=None if disputes_name else edit.name, apart=apart)
     if not disputed and not disputes_name:
         return clean, None
+    along: list[SeenPhoto] = []
+    if not taken:  # Proposals go along with the first part that places a photo.
+        clean, along = replace(clean, along=[]), edit.along
     apart = [pair for pair in edit.apart if not left_out.isdisjoint(pair)]
     name = edit.name if disputes_name else None
-    return clean, replace(edit, photos=disputed, absorbs=[], name=name, apart=apart)
+    return clean, replace(edit, photos=disputed, absorbs=[], name=name, apart=apart, along=along)
 
 
 def _with_our_individual(catalogue: Catalogue, edit: Edit) -> Edit:
@@ -61,7 +64,8 @@ def _with_our_individual(catalogue: Catalogue, edit: Edit) -> Edit:
         if individual in known_to_them:
             continue  # They moved photos out of it.
         has_same_name = bool(edit.name) and decisions.name_of(individual) == edit.name
-        has_same_photos = {photo.id for photo in catalogue.members(individual)} == photos
+        members = {photo.id for photo in catalogue.members(individual)}
+        has_same_photos = members == photos | {seen.photo for seen in edit.along}
         if has_same_name or (has_same_photos and not moves_photos_in):
             return replace(edit, group=individual, absorbs=[edit.group, *edit.absorbs])
     return edit

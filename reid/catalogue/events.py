@@ -57,7 +57,8 @@ class Edit(BaseEvent):
     """Confirm some photos as one individual, or take them out of all groups.
 
     With `absorbs` it merges groups too, and with `name` it names the individual. A `group` that
-    the catalogue does not know yet is a new individual.
+    the catalogue does not know yet is a new individual. The photos in `along` move there too, but
+    only as proposals.
     """
 
     group: str | None  # None takes the photos out.
@@ -66,12 +67,14 @@ class Edit(BaseEvent):
     name: str | None = None  # An empty one clears the name.
     apart: list[list[int]] = field(default_factory=list)  # Pairs of photos that it tells apart.
     groups: list[SeenGroup] = field(default_factory=list)
+    along: list[SeenPhoto] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         require(
             self.group or not (self.absorbs or self.name is not None),
             "An edit that merges or names needs a group.",
         )
+        require(self.group or not self.along, "An edit that takes proposals along needs a group.")
         require("" not in (self.group, *self.absorbs), "A group's id cannot be empty.")
         require(
             all(len(set(pair)) == len(pair) == 2 for pair in self.apart),
@@ -143,7 +146,7 @@ def subject_of(event: Verdict | Naming) -> tuple[int, int]:
 
 def photos_of(event: Event) -> set[int]:
     if isinstance(event, Edit):
-        return {seen.photo for seen in event.photos}.union(*event.apart)
+        return {seen.photo for seen in event.photos + event.along}.union(*event.apart)
     return set() if isinstance(event, Undo) else set(subject_of(event))
 
 
@@ -153,7 +156,8 @@ def with_photos(event: Event, ours: Callable[[int], int]) -> Event:
         case Edit():
             photos = [replace(seen, photo=ours(seen.photo)) for seen in event.photos]
             apart = [[ours(a), ours(b)] for a, b in event.apart]
-            return replace(event, photos=photos, apart=apart)
+            along = [replace(seen, photo=ours(seen.photo)) for seen in event.along]
+            return replace(event, photos=photos, apart=apart, along=along)
         case Verdict():
             return replace(event, a=ours(event.a), b=ours(event.b))
         case Naming():

@@ -112,8 +112,8 @@ def _edit(edit: Edit, decisions: Decisions) -> None:
 
 def _cut_ties(edit: Edit, target: str | None, decisions: Decisions) -> None:
     """An edit outranks the answers that tie its photos to those that it leaves behind."""
-    placed = {seen.photo for seen in edit.photos}
-    for seen in edit.photos:
+    placed = {seen.photo for seen in edit.photos + edit.along}
+    for seen in edit.photos + edit.along:
         # Confirming a photo, or finding a proposed one its place, separates it from nobody.
         has_moved = decisions.survivor(seen.group) != target
         separates = has_moved and (seen.decided or bool(edit.apart))

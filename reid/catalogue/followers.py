@@ -1,8 +1,9 @@
 """The proposals that move to obey an event. They are noted, so that an undo can send them back."""
 
+import functools
 from collections.abc import Iterable, Sequence
 
-from reid.catalogue.events import Event, Naming, Undo, Verdict, photos_of
+from reid.catalogue.events import Edit, Event, Naming, Undo, Verdict, photos_of
 from reid.catalogue.proposals import reconcile
 from reid.catalogue.record import Catalogue, Change
 
@@ -14,6 +15,8 @@ class Moves:
         self._catalogue = catalogue
         self._before: dict[int, str | None] = {}  # Each moved photo's proposal at the outset.
         self._cause: dict[int, str] = {}  # The event that a photo followed, where that is clear.
+        # By edit and photo: a proposal before and after the edit took it along.
+        self._taken: dict[tuple[str, int], tuple[str | None, str | None]] = {}
 
     def retrace(self, new: Sequence[Event], flipped: Sequence[tuple[Event, bool]]) -> None:
         """Repeat or reverse the moves of earlier events, each given with whether it counts now."""
@@ -33,6 +36,9 @@ class Moves:
 
         `applied` is what the new `events` did to the decisions.
         """
+        for event in events:
+            if isinstance(event, Edit) and event.along:
+                self._take_along(event)
         mentioned = self._catalogue.photos_by_id(id for event in events for id in photos_of(event))
         # The photos that an answer has confirmed, each with the group that it was proposed in.
         leaders: dict[int, str | None] = {}
@@ -50,20 +56,45 @@ class Moves:
             if photo.group_id in last_event_in:
                 self._cause[photo.id] = last_event_in[photo.group_id]
 
+    def _take_along(self, edit: Edit) -> None:
+        """local_state.js does the same. A proposal that has moved since it was seen stays."""
+        survivor = functools.cache(self._catalogue.decisions.survivor)
+        now = self._catalogue.photos_by_id(seen.photo for seen in edit.along)
+        moves = {}
+        for seen in edit.along:
+            proposed = now[seen.photo].proposed
+            if survivor(proposed) == survivor(seen.group):
+                moves[seen.photo] = edit.group
+                self._taken[edit.id, seen.photo] = proposed, edit.group
+        self._catalogue.propose(moves)
+
     def store(self, new: Sequence[Event]) -> None:
         """An undo or a redo notes its moves as those of its event, so the next one is exact too."""
         database, undo = self._catalogue.database, _lone_undo(new)
         if undo:
             database.run("DELETE FROM followers WHERE event = ?", undo.event)
-        rows = []
+        moves = dict(self._taken)
         for photo in self._catalogue.photos_by_id(self._before).values():
             before, after = self._before[photo.id], photo.proposed
             if undo and not undo.redo:
                 before, after = after, before
             cause = undo.event if undo else self._cause.get(photo.id, new[-1].id)
-            if before != after:
-                rows.append((cause, photo.id, before, after))
+            if (cause, photo.id) in moves:  # It was taken along, and then had to move again.
+                before = moves[cause, photo.id][0]
+            moves[cause, photo.id] = before, after
+        rows = [(*key, before, after) for key, (before, after) in moves.items() if before != after]
         database.run_many("INSERT INTO followers VALUES (?, ?, ?, ?)", rows)
+
+
+def origins(catalogue: Catalogue) -> dict[int, str | None]:
+    """For the photos whose proposals have followed events, where the model itself had put them."""
+    sql = """SELECT photo, proposed, before, after FROM followers JOIN photos ON photos.id = photo
+        ORDER BY followers.rowid DESC"""
+    found: dict[int, str | None] = {}
+    for photo, proposed, before, after in catalogue.database.run(sql):
+        if found.get(photo, proposed) == after:
+            found[photo] = before
+    return found
 
 
 def _lone_undo(events: Sequence[Event]) -> Undo | None:

@@ -53,6 +53,8 @@ def _edit(catalogue: Catalogue, edit: Edit) -> str:
     moved = [seen for seen in edit.photos if seen.group not in (edit.group, *edit.absorbs)]
     if moved:
         parts.append(f"move {counted(len(moved), 'photo')} to {target}")
+    if edit.along:
+        parts.append(f"take {counted(len(edit.along), 'proposed photo')} along")
     if edit.name is not None:
         parts.append(
             f"give {target} the name {edit.name}" if edit.name else f"clear the name {target}"

@@ -17,7 +17,7 @@ from reid.catalogue.database import readable
 from reid.catalogue.record import Catalogue, Group
 from reid.catalogue.tracks import tracks_of
 from reid.support.errors import one_of, require
-from reid.web import views
+from reid.web import pieces, views
 from reid.web.views import WAITING, Json
 
 # These numbers were chosen by hand.
@@ -132,7 +132,10 @@ class Lister:
             has_more = len(groups) > query.count
             if not has_more and _FILTERS[query.filter].shows_ungrouped:
                 shown.append(_section(catalogue, None, query, found))
-            return {"groups": [group for group in shown if group["photos"]], "more": has_more}
+            shown = [group for group in shown if group["photos"]]
+            timelines = [group["id"] for group in shown if "members" in group]
+            tracking = pieces.tracking(catalogue, timelines)
+            return {"groups": shown, "more": has_more, "tracking": tracking}
 
     def _search(self, catalogue: Catalogue, search: str) -> _Found | None:
         """Commas separate alternatives. None if nothing is searched for."""

@@ -11,6 +11,7 @@ from reid.catalogue.answer_files import COLUMNS
 from reid.catalogue.boxes import boxes_among
 from reid.catalogue.decisions import Kind
 from reid.catalogue.events import id_from
+from reid.catalogue.followers import origins
 from reid.catalogue.opening import CATALOGUE
 from reid.catalogue.page_file import copy_for_page
 from reid.catalogue.questions import Question
@@ -81,6 +82,8 @@ def catalogue_data(catalogue: Catalogue) -> Json:
             "ties": decisions.pairs(Kind.TIE),
             "apart": decisions.pairs(Kind.APART),
         },
+        "answeredApart": views.answered_apart(catalogue, decisions.pairs(Kind.APART)),
+        "origins": origins(catalogue),
         "tracks": pieces.tracks(catalogue),
         "nameRule": name_rule(),
         "overlaps": catalogue.database.run("SELECT a, b FROM overlaps"),

@@ -89,12 +89,27 @@ def group(catalogue: Catalogue, found: Group, shown: Sequence[Photo]) -> Json:
 
 
 def _told_apart(catalogue: Catalogue, found: Group) -> list[Json]:
-    """Its proposed photos of tracks that a person has told from another photo, each with that."""
-    sql = "SELECT id FROM photos WHERE group_id = ? AND decided = 0 AND +track IS NOT NULL"
-    pairs = catalogue.decisions.pairs_from(Kind.APART, catalogue.database.column(sql, found.id))
+    """The pairs of one of its photos and another group's that a merge has to reckon with.
+
+    Those are the answers of "different", and what edits have told from its proposed tracks.
+    """
+    members = catalogue.database.column("SELECT id FROM photos WHERE group_id = ?", found.id)
+    pairs = catalogue.decisions.pairs_from(Kind.APART, members)
+    answered = set(answered_apart(catalogue, pairs))
     both = catalogue.photos_by_id(id for pair in pairs for id in pair)
     shown = {one["id"]: one for one in photos(catalogue, list(both.values()))}
-    return [{"photo": shown[own], "other": shown[other]} for own, other in pairs]
+    listed = []
+    for own, other in pairs:
+        is_answer = (own, other) in answered
+        is_proposed_track = not both[own].decided and both[own].track is not None
+        if both[other].group_id != found.id and (is_answer or is_proposed_track):
+            listed.append({"photo": shown[own], "other": shown[other], "isAnswer": is_answer})
+    return listed
+
+
+def answered_apart(catalogue: Catalogue, pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Those of these pairs on which the answer "different" stands."""
+    return [pair for pair in pairs if log.answer_on(catalogue, *pair) == "different"]
 
 
 def count_photos(catalogue: Catalogue, where: str, *values: object) -> int:

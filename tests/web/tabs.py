@@ -89,6 +89,14 @@ class Tab:
         self.page.get_by_role("button", name=f"Merge as {name}", exact=True).dispatch_event("click")
         return self.settle()
 
+    def overrule(self) -> "Tab":
+        """Agree, if a merge asks whether to overrule an earlier decision."""
+        agree = "dialog[open] button:text-is('They are one individual')"
+        if self.page.is_visible(agree):
+            self.page.dispatch_event(agree, "click")
+            self.page.wait_for_selector(agree, state="detached")
+        return self.settle()
+
     def photos_in(self, selector: str) -> list[int]:
         """The photos whose pictures are in a part of one of the app's pages."""
         return self.page.eval_on_selector_all(f"{selector} img", _READ_PHOTOS)

@@ -157,7 +157,7 @@ class Visitor(Person):
         others = vouched(tab.photos_in(card)[1:], tab.text(f"{card} .soft"), self.model)
         group = tab.page.get_attribute("#photos", "data-group")
         other = tab.page.get_attribute(f"{card} h3 a", "href").partition("=")[2]
-        if tab.click(f"{card} footer button >> nth=-1") and self.did("merge there"):
+        if tab.click(f"{card} footer button >> nth=-1").overrule() and self.did("merge there"):
             both, target = {group, other}, self.newest_group()
             assert target in both
             self.model.edit(target, own + others, both - {target})
@@ -199,7 +199,7 @@ class Editor(Person):
         if not (ticked or photos) or not self.tab.can_press(button):
             self.tab.click("#clear")
             return
-        self.tab.click(f"#{button}")
+        self.tab.click(f"#{button}").overrule()
         keepers = [group for group in ticked if group.name]
         if len(keepers) > 1:
             keepers = [self.rng.choice(keepers)]

@@ -11,7 +11,7 @@ from reid.catalogue.record import Catalogue
 from reid.web.listing import Lister, Query
 from reid.web.name_rule import name_rule
 from reid.web.offline import catalogue_data
-from tests.catalogue.making import answer, name, share_a_frame
+from tests.catalogue.making import answer, name, put, share_a_frame
 
 NAMES = [None, None, None, "", "Bo", "bo", "Straße", "STRASSE", "NA", "a\tb", "x" * 201]
 _REPLAY = """async (text) => {
@@ -118,6 +118,7 @@ def test_both_lists_give_the_same(open_tab, server, host):
     catalogue = host.catalogue
     name(catalogue, 3, "Zoë 1"), share_a_frame(catalogue, 1, 12)
     admission.submit(catalogue, Edit(id="out", group=None, photos=[catalogue.photo(9).seen()]))
+    answer(catalogue, 3, 4, "different"), put(catalogue, [6], None, apart=[[6, 1]])
     searches = ["", "zoe", "1", "Group 1", "PHOTO2", "track 1", "group 4, photo09", "nobody"]
     queries = [
         {"search": search, "order": order, "filter": shown, "count": count}
@@ -130,8 +131,20 @@ def test_both_lists_give_the_same(open_tab, server, host):
     _, lists = replayed(tab, catalogue_data(catalogue), [], queries)
 
     def essence(listing):
-        groups = [(g["id"], [photo["id"] for photo in g["photos"]]) for g in listing["groups"]]
-        return groups, listing["more"]
+        groups = [
+            {
+                "id": group["id"],
+                "photos": [photo["id"] for photo in group["photos"]],
+                "members": {photo["id"] for photo in group.get("members", [])},
+                "found": set(group.get("found", [])),
+                "toldApart": {
+                    (pair["photo"]["id"], pair["other"]["id"], pair["isAnswer"])
+                    for pair in group["toldApart"]
+                },
+            }
+            for group in listing["groups"]
+        ]
+        return groups, listing["more"], listing["tracking"]["pieces"]
 
     for query, listing in zip(queries, lists, strict=True):
         assert essence(listing) == essence(Lister().listing(catalogue, Query(**query))), query

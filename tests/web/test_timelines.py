@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from reid.catalogue import merging
 from reid.catalogue.enrolment import note_same_picture
 from reid.catalogue.opening import new_catalogue, take_copies
 from reid.catalogue.tracks import tracks_of
@@ -18,8 +19,9 @@ from reid.data.records import Record, Source, Tracking
 from reid.retrieval.collection import Images
 from reid.retrieval.features import Features
 from reid.web import pieces
+from reid.web.listing import Lister, Query
 from reid.web.offline import catalogue_data, write_catalogue_page
-from tests.catalogue.making import group_by, put
+from tests.catalogue.making import answer, group_by, numbers, put, state, undo
 from tests.helpers import TINY, fit, read_csv, read_json, succeed
 from tests.tracks.test_mending import draw_clip
 from tests.web.hosting import FakeHost
@@ -108,16 +110,38 @@ def stored(catalogue):
     return [(one["number"], *one["frames"]) for one in pieces.tracking(catalogue)["pieces"]]
 
 
-def test_the_page_says_what_was_done(open_tab, host, tmp_path):
-    tab = open_offline(open_tab, tmp_path, host.catalogue)
+@pytest.fixture(params=["offline", "app"])
+def visit(request, open_tab, server, host, tmp_path):
+    """`open` gives the Catalogue page, and `save` brings its edits to the host's catalogue."""
+
+    def open_page():
+        if request.param == "app":
+            return open_tab(server.address("catalogue"))
+        return open_offline(open_tab, tmp_path, host.catalogue)
+
+    def save(tab):
+        if request.param == "offline":
+            take_copies(host.catalogue, [tab.save(tmp_path / "answers.csv")])
+
+    return SimpleNamespace(open=open_page, save=save)
+
+
+def confirmed(catalogue):
+    return [photo.id for photo in catalogue.photos() if photo.decided]
+
+
+def tick(tab, *groups):
+    for number in groups:
+        tab.click(f"{group(number)} [type=checkbox]")
+    return tab
+
+
+def test_the_page_says_what_was_done(visit):
+    tab = visit.open()
     assert tab.text("#done") == (
         "3 tracks in 2 clips from 2 cameras became 3 individuals, with 2 cuts and 2 links. "
         "Of the links, 1 crosses from one camera to another."
     )
-    assert "gate and <i>yard</i>." in tab.text("#overlapping")
-    assert texts(tab, "#scores td")[2::3] == ["81.9%", "85.0%", "2"]
-    assert SUMMARY["idf1_note"] in tab.text("#overview")
-    assert texts(tab, "#clip-scores td")[:4] == ["a", "<i>yard</i>", "50.0%", "60.0%"]
     assert texts(tab, f"{group(0)} h3") == FIRST and tab.fits()
     assert texts(tab, f"{group(0)} .time")[2] == "2026-05-04 09:01:00.0 to 09:01:01.1"
     assert texts(tab, ".step") == ["0.5 s later", "from camera gate to <i>yard</i>, 56.3 s later"]
@@ -125,14 +149,93 @@ def test_the_page_says_what_was_done(open_tab, host, tmp_path):
     assert texts(tab, f"{group(0)} .caption") == [str(frame) for frame in frames]
     assert texts(tab, f"{group(1)} .maker") == ["Cut by the model"] * 2
 
-    assert not tab.page.is_visible("#outdated")
-    assert tab.click(".unlink").page.is_visible("#outdated")
-    assert not tab.click("#undo").page.is_visible("#outdated")
-
     assert texts(tab.search("track 16"), ".found h3") == FIRST[2:]
     assert texts(tab, ".piece h3") == FIRST[1:]  # With what it is linked to.
     assert texts(tab.click(".further"), ".piece h3") == FIRST
     assert texts(tab.click(".cut button"), ".group h2") == ["Group 0", "Group 1"]
+
+
+def test_the_offline_page_adds_the_scores_and_the_overlaps(open_tab, host, tmp_path):
+    tab = open_offline(open_tab, tmp_path, host.catalogue)
+    assert "gate and <i>yard</i>." in tab.text("#overlapping")
+    assert texts(tab, "#scores td")[2::3] == ["81.9%", "85.0%", "2"]
+    assert SUMMARY["idf1_note"] in tab.text("#overview") and tab.fits()
+    assert texts(tab, "#clip-scores td")[:4] == ["a", "<i>yard</i>", "50.0%", "60.0%"]
+    assert not tab.page.is_visible("#outdated")
+    assert tab.click(".unlink").page.is_visible("#outdated")
+    assert not tab.click("#undo").page.is_visible("#outdated")
+
+    write_catalogue_page(tmp_path, host.catalogue, {"overlapping_cameras": []}, None)
+    assert tab.reload().text("#no-overlap").endswith("That does not rule it out.")
+
+
+def test_an_edit_reads_only_the_shown_tracks_until_the_overview_is_in_sight(open_tab, server, host):
+    listed = Lister().listing(host.catalogue, Query(search="Group 2"))["tracking"]
+    assert [track["title"] for track in listed["tracks"].values()] == ["b track 160"]
+    tab, asked = open_tab(server.address("catalogue")), []
+    tab.page.on("request", lambda request: asked.append(request.url))
+    tab.page.evaluate("document.querySelector('.unlink').scrollIntoView()")
+    assert texts(tab.click(".unlink"), f"{group(3)} h3") == FIRST[1:]
+    assert server.address("api/tracks") not in asked
+    tab.page.evaluate("scrollTo(0, 0)")
+    tab.page.wait_for_selector("#done:has-text('4 individuals, with 2 cuts and 1 link.')")
+
+
+def test_an_undone_link_confirms_only_what_it_says(visit, host):
+    catalogue = host.catalogue
+    catalogue.database.run("UPDATE photos SET batch = 1 WHERE id < 8")  # Track 16 waits.
+    start, tab = state(catalogue), visit.open()
+    assert tab.text(".prospect") == (
+        "Gives the 2 pieces below to a new individual, and confirms 4 shown photos of the first."
+    )
+    assert texts(tab.click(".unlink"), f"{group(3)} .link .maker") == ["Linked by the model"]
+    assert "8 waiting" in tab.text(f"{group(3)} .tally")
+    visit.save(tab)
+    assert confirmed(catalogue) == [42, 43, 44, 45] and numbers(catalogue)[:8] == [3] * 8
+    undo(catalogue)
+    assert state(catalogue) == start
+    undo(catalogue, redo=True), group_by(catalogue, [0] * 46 + [1] * 3, regroup=True)
+    assert numbers(catalogue)[:8] == [3] * 8
+
+
+def test_proposals_that_go_along_keep_their_answers_and_their_maker(host):
+    catalogue = host.catalogue
+    answer(catalogue, 0, 42, "same"), answer(catalogue, 1, 8, "same")
+    along = [catalogue.photo(id).seen() for id in [*range(8), 43, 44, 45]]
+    put(catalogue, [42], None, along=along, apart=[[37, 42]])
+    assert confirmed(catalogue) == [0, 42] and numbers(catalogue)[:9] == [3] * 8 + [0]
+    first = catalogue.photo(8).proposed
+    assert catalogue.photo(1).proposed != first == catalogue_data(catalogue)["origins"][1]
+    assert pieces.tracking(catalogue)["pieces"][0]["proposed"] == [first, first]
+
+
+def test_two_copies_that_undo_one_link_agree(tmp_path):
+    ours, theirs = tracked(tmp_path), tracked(tmp_path)
+    for copy in (ours, theirs):
+        along = [copy.photo(id).seen() for id in range(8)]
+        put(copy, range(42, 46), None, along=along, apart=[[37, 42]])
+    start = state(ours)
+    merging.merge(ours, theirs)
+    assert state(ours) == start and not merging.conflicts(ours)
+
+
+def test_a_link_between_pieces_that_the_model_never_placed_is_a_persons(open_tab, host, tmp_path):
+    listed = [*range(8, 38), *range(42, 46)]
+    put(host.catalogue, listed, 8)
+    host.catalogue.propose(dict.fromkeys(listed))
+    tab = open_offline(open_tab, tmp_path, host.catalogue)
+    assert texts(tab, ".link .maker") == ["Linked by a person", "Linked by the model"]
+
+
+def test_a_merge_asks_before_it_overrules_an_answer(visit, host):
+    catalogue = host.catalogue
+    answer(catalogue, 9, 39, "different")  # The page does not show photo 9.
+    tab = tick(visit.open(), 0, 1).press("m")
+    assert "answered “different”" in tab.text("dialog") and tab.fits()
+    assert tab.page.locator("dialog .tile").count() == 2
+    tab.press("Escape").page.wait_for_selector("#notice:has-text('Nothing was changed.')")
+    visit.save(tab.settle().press("m").overrule())
+    assert {9, 39} <= set(confirmed(catalogue)) and set(numbers(catalogue)[:46]) == {0}
 
 
 def test_without_a_clock_pieces_go_by_clip_and_a_later_list_gives_one(open_tab, tmp_path):
@@ -145,17 +248,11 @@ def test_without_a_clock_pieces_go_by_clip_and_a_later_list_gives_one(open_tab, 
     assert sorted(track.camera for track in tracks) == ["<i>yard</i>", "gate", "gate"]
 
 
-@pytest.mark.parametrize("is_offline", [True, False])
-def test_cuts_and_links_move_what_the_page_says(open_tab, server, host, tmp_path, is_offline):
-    catalogue = host.catalogue
-    if is_offline:
-        tab = open_offline(open_tab, tmp_path, catalogue)
-    else:
-        tab = open_tab(server.address("catalogue"))
+def test_cuts_and_links_move_what_the_page_says(visit, host):
+    catalogue, tab = host.catalogue, visit.open()
 
     def saved():
-        if is_offline:
-            take_copies(catalogue, [tab.save(tmp_path / "answers.csv")])
+        visit.save(tab)
         return stored(catalogue)
 
     start = stored(catalogue)
@@ -168,21 +265,22 @@ def test_cuts_and_links_move_what_the_page_says(open_tab, server, host, tmp_path
     assert tab.press("x").text().endswith("to Group 3, which is new.")
     assert texts(tab, f"{group(3)} .maker") == ["Cut by a person", "Cut by the model"]
     assert saved() == [start[0], (0, 1, 22), (3, 23, 30), *start[2:]]
+    assert [catalogue.photo(id).first_frame for id in confirmed(catalogue)] == [23, 24, 25, 30]
 
-    # The picture before the cut is not among those that the chooser shows, and yet it stays.
+    # The picture before the cut is not among those that the chooser shows, so the page asks.
     tab.click(f"{group(3)} .select").press("p").click(".choice:has-text('Group 0')")
-    tab.page.wait_for_selector(group(3), state="detached")
+    tab.page.wait_for_selector("dialog:has-text('A cut or a split told them apart.')")
+    tab.overrule().page.wait_for_selector(group(3), state="detached")
     assert saved() == start
 
-    assert tab.text(".prospect") == "Gives the 2 pieces below to a new individual."
     tab.page.hover(".unlink")
     assert texts(tab, ".leaving h3") == FIRST[1:]
     assert texts(tab.click(".unlink"), f"{group(4)} h3") == FIRST[1:]
-    tab.click(f"{group(0)} [type=checkbox]").click(f"{group(2)} [type=checkbox]")
+    tick(tab, 0, 2)
     assert "b track 25 and b track 160 share a frame" in tab.press("m").text()
-    tab.click(f"{group(0)} [type=checkbox]").click(f"{group(4)} [type=checkbox]").press("m")
+    tick(tab, 0, 4).press("m")
     makers = texts(tab, f"{group(2)} .link .maker")
-    assert makers == ["Linked by a person", "Linked by the model"]
+    assert makers == ["Linked by a person", "Linked by the model, and confirmed"]
     assert saved() == [(2, 0, 11), (0, 1, 30), (1, 31, 34), (2, 35, 38), (2, 1, 3)]
 
 
@@ -194,7 +292,8 @@ def test_frames_that_were_saved_again_take_their_clips_listed_camera(tmp_path):
 
 
 def test_both_stores_give_the_same_pieces(open_tab, server, host):
-    put(host.catalogue, [12, 13, 20], None, apart=[[12, 11]])
+    along = [host.catalogue.photo(13).seen()]
+    put(host.catalogue, [12, 20], None, along=along, apart=[[12, 11]])
     divide = """async (data) => {
         const { LocalCatalogue } = await import("./static/local_catalogue.js");
         const served = await (await fetch("api/tracks")).json();

@@ -1,6 +1,6 @@
 // The Catalogue page, in the app and offline: all groups, to search, select and edit.
 
-import { chooseGroup, chooseName } from "./chooser.js";
+import { agreeToJoin, chooseGroup, chooseName } from "./chooser.js";
 import { arrange, button, byId, counted, make, openDialog, place } from "./dom.js";
 import { confirming, joining, parting, splitting, ungrouping } from "./edits.js";
 import { IndividualView } from "./individual.js";
@@ -25,8 +25,8 @@ const MORE_PHOTOS = 200;
 export class CataloguePage {
   selection = new Selection();
   pieces = new Pieces({ tracks: {}, pieces: [], apart: [] });
-  /** @type {number | undefined} The revision that the pieces are of. */
-  #piecesAt;
+  /** @type {number | undefined} The revision that the overview is of. */
+  #overviewAt;
   #search = byId("search", HTMLInputElement);
   #order = byId("order", HTMLSelectElement);
   #filter = byId("filter", HTMLSelectElement);
@@ -65,6 +65,9 @@ export class CataloguePage {
       this.#count += MORE_GROUPS;
       this.shell.redraw();
     };
+    new IntersectionObserver((changes) => {
+      if (changes.at(-1)?.isIntersecting && this.#isOverviewOutdated) this.shell.redraw();
+    }).observe(byId("overview"));
     this.#wireActions();
     this.shell.start((cause) => this.#draw(cause));
   }
@@ -101,8 +104,9 @@ export class CataloguePage {
       count: this.#count,
       unfolded: this.#unfolded,
     };
-    const { groups, more } = await this.store.groups(query);
-    await this.#readPieces();
+    const { groups, more, tracking } = await this.store.groups(query);
+    await this.#showOverview();
+    this.pieces = new Pieces(tracking);
     const sections = groups.map((group) => {
       const section = this.#sections.get(group.id) ?? new Section(this, group);
       section.show(group);
@@ -125,12 +129,17 @@ export class CataloguePage {
     await this.#details?.draw();
   }
 
-  async #readPieces() {
+  get #isOverviewOutdated() {
+    return this.shell.state?.revision !== this.#overviewAt;
+  }
+
+  /** It counts all the footage, so once it is scrolled away it waits until it is looked at again. */
+  async #showOverview() {
+    const isScrolledAway = byId("overview").getBoundingClientRect().bottom < 0;
+    if (!this.#isOverviewOutdated || isScrolledAway) return;
     const { state } = this.shell;
-    if (state?.revision === this.#piecesAt) return;
-    this.pieces = new Pieces(await this.store.tracking());
-    this.#piecesAt = state?.revision;
-    showOverview(this.pieces, Boolean(state?.undo));
+    showOverview(new Pieces(await this.store.tracking()), Boolean(state?.undo));
+    this.#overviewAt = state?.revision;
   }
 
   /** The cut just before the one selected photo, if there can be one. */
@@ -237,14 +246,14 @@ export class CataloguePage {
    * Cut a track, or undo a link. As in `#act`, the edit is made when its turn comes.
    * @param {Parting} asked
    */
-  part = ({ group: seen, leaving, border, deed }) => {
+  part = ({ group: seen, leaving, founders, border, deed }) => {
     this.shell.attempt(async () => {
       const group = this.#sections.get(seen.id)?.group;
       const photos = group?.members?.filter((photo) => leaving.has(photo.id)) ?? [];
       if (group?.size !== seen.size || photos.length < leaving.size) {
         throw new Error(`${titleOf(seen)} has changed in the meantime. Look at it again.`);
       }
-      const edit = parting(group, photos, border);
+      const edit = parting(group, photos, founders, border);
       await this.store.submit(edit);
       this.selection.clear();
       const { group: founded } = await this.store.individual(edit.group ?? "", 1);
@@ -260,6 +269,7 @@ export class CataloguePage {
   #join(others, drops) {
     this.#act(async (selected, photos, shown) => {
       const groups = [...others, ...selected];
+      if (!(await agreeToJoin(this.store, groups, photos))) return null;
       const named = groups.filter((group) => group.name);
       if (named.length < 2) return joining(groups, photos, shown);
       const keeper = await chooseName(named);

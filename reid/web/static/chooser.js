@@ -1,10 +1,12 @@
-// Windows that ask for a choice: of any individual, or of the name that a merge keeps.
+// Windows that ask for a choice: of any individual, of the name that a merge keeps, or of whether a
+// merge overrules an earlier decision.
 
 import { button, fill, make, openDialog } from "./dom.js";
+import { overruledBy } from "./edits.js";
 import { picture } from "./pictures.js";
-import { tallyOf, titleOf } from "./words.js";
+import { factsOf, tallyOf, titleOf } from "./words.js";
 
-/** @import { CatalogueStore, Group } from "./types.js" */
+/** @import { CatalogueStore, Group, Photo, Store, ToldApart } from "./types.js" */
 
 const GROUPS = 20;
 const PHOTOS = 4;
@@ -100,4 +102,35 @@ export function chooseName(named) {
   );
   dialog.classList.add("small");
   return new Promise((resolve) => dialog.addEventListener("close", () => resolve(chosen)));
+}
+
+/**
+ * Whether to join these groups and photos. It asks only if `overruledBy` finds pairs to show.
+ * @param {Store} store
+ * @param {Group[]} groups
+ * @param {Photo[]} photos
+ * @returns {Promise<boolean>}
+ */
+export async function agreeToJoin(store, groups, photos) {
+  const pairs = overruledBy(groups, photos);
+  if (!pairs.length) return true;
+  let isAgreed = false;
+  const agree = button("They are one individual", () => {
+    isAgreed = true;
+    dialog.close();
+  });
+  const why = make("p", {}, "Joining them confirms these photos as one individual.");
+  const shown = pairs.map((pair) => toldApart(store, pair));
+  const dialog = openDialog("Join them anyway?", why, ...shown, agree);
+  dialog.classList.add("small");
+  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(isAgreed)));
+}
+
+/** @param {Store} store @param {ToldApart} pair */
+function toldApart(store, { photo, other, isAnswer }) {
+  const tiles = [photo, other].map((one) =>
+    make("span", { className: "tile", title: factsOf(one) }, picture(store, one)),
+  );
+  const words = isAnswer ? "A person answered “different”." : "A cut or a split told them apart.";
+  return make("div", {}, make("div", { className: "strip" }, ...tiles), make("p", {}, words));
 }

@@ -78,17 +78,46 @@ export function confirmingShown(group) {
 }
 
 /**
- * The photos that a cut or a split left behind, if what it took away is now joining them again.
- * Unless they are confirmed too, they would have to leave, and that would break their tracks.
+ * The pairs that were told apart, and that joining these groups and photos brings together.
+ * @param {Group[]} groups
+ * @param {Photo[]} photos
+ */
+function reunited(groups, photos) {
+  const moving = new Set(photos.map((photo) => photo.id));
+  const isJoining = (/** @type {Photo} */ other) =>
+    moving.has(other.id) || groups.some((group) => group.id === other.group);
+  return groups.flatMap((group) => group.toldApart).filter(({ other }) => isJoining(other));
+}
+
+/**
+ * The proposed photos of tracks among those pairs. Unless they are confirmed too, they would have to
+ * leave, and that would break their tracks. `rejoined` in catalogue/proposals.py does the same for
+ * an edit that is typed into the sheet.
  * @param {Group[]} groups
  * @param {Photo[]} photos
  */
 function rejoined(groups, photos) {
-  const moving = new Set(photos.map((photo) => photo.id));
-  const isJoining = (/** @type {Photo} */ other) =>
-    moving.has(other.id) || groups.some((group) => group.id === other.group);
-  const pairs = groups.flatMap((group) => group.toldApart);
-  return pairs.filter(({ other }) => isJoining(other)).map(({ photo }) => photo);
+  const own = reunited(groups, photos).map(({ photo }) => photo);
+  return own.filter((photo) => !photo.decided && photo.track !== undefined);
+}
+
+/**
+ * The pairs that a person has to see before `joining` confirms them as one individual: those that
+ * were answered with "different", and those with a photo that it would confirm unseen.
+ * @param {Group[]} groups
+ * @param {Photo[]} photos
+ */
+export function overruledBy(groups, photos) {
+  const meant = new Set([...photos, ...groups.flatMap(vouchedFor)].map((photo) => photo.id));
+  const isMeant = (/** @type {Photo} */ photo) => photo.decided || meant.has(photo.id);
+  const isConfirmed = (/** @type {Photo} */ photo) => isMeant(photo) || photo.track !== undefined;
+  const pairs = reunited(groups, photos).filter(
+    ({ photo, other, isAnswer }) =>
+      isConfirmed(photo) && isConfirmed(other) && (isAnswer || !isMeant(photo)),
+  );
+  // Each of two groups may list the same pair.
+  const byIds = new Map(pairs.map((pair) => [[pair.photo.id, pair.other.id].sort().join(), pair]));
+  return [...byIds.values()];
 }
 
 /**
@@ -116,13 +145,31 @@ export function splitting(photos, shown) {
 }
 
 /**
- * A cut, or the undoing of a link. Some of a timeline becomes a new individual.
+ * What a cut or an undone link confirms. A new individual needs some confirmed photos to last, so
+ * unless it brings its own, it gets those that are shown of its first piece.
+ * @param {Photo[]} leaving
+ * @param {Photo[]} shown Of its first piece.
+ */
+export function foundersOf(leaving, shown) {
+  if (leaving.some((photo) => photo.decided)) return [];
+  return shown.some(hasPicture) ? shown.filter(hasPicture) : shown;
+}
+
+/**
+ * A cut, or the undoing of a link. Some of a timeline becomes a new individual. But for the
+ * founders, its proposed photos stay proposals.
  * @param {Group} group
  * @param {Photo[]} leaving
+ * @param {Set<number>} founders
  * @param {number[]} border The photos on its two sides.
  */
-export function parting(group, leaving, border) {
-  return edit(newId(), leaving, { apart: [border], groups: [seenGroup(group, true)] });
+export function parting(group, leaving, founders, border) {
+  const isPlaced = (/** @type {Photo} */ photo) => photo.decided || founders.has(photo.id);
+  return edit(newId(), leaving.filter(isPlaced), {
+    along: leaving.filter((photo) => !isPlaced(photo)).map(seenPhoto),
+    apart: [border],
+    groups: [seenGroup(group, true)],
+  });
 }
 
 /** @param {Photo[]} photos @param {Photo[]} shown */

@@ -76,8 +76,9 @@ export class Decisions {
    * @param {string | null} target
    */
   #cutTies(edit, target) {
-    const placed = new Set(edit.photos.map((seen) => seen.photo));
-    for (const seen of edit.photos) {
+    const moving = [...edit.photos, ...(edit.along ?? [])];
+    const placed = new Set(moving.map((seen) => seen.photo));
+    for (const seen of moving) {
       // Confirming a photo, or finding a proposed one its place, separates it from nobody.
       const hasMoved = this.survivor(seen.group) !== target;
       const separates = hasMoved && (seen.decided || edit.apart.length > 0);

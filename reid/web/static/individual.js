@@ -1,6 +1,6 @@
 // One individual: its photos, details and sightings, its likeliest duplicates and its history.
 
-import { chooseGroup, chooseName } from "./chooser.js";
+import { agreeToJoin, chooseGroup, chooseName } from "./chooser.js";
 import { detailsTable } from "./details.js";
 import { button, counted, fill, make } from "./dom.js";
 import { confirmable, confirmingShown, joining } from "./edits.js";
@@ -105,7 +105,12 @@ export class IndividualView {
     if (!other) return;
     const groups = [own, other];
     const keeper = own.name && other.name ? await chooseName(groups) : own;
-    if (keeper) this.#send(joining(keeper === own ? groups : [other, own], [], []));
+    if (keeper) this.#merge(keeper === own ? groups : [other, own]);
+  }
+
+  /** @param {Group[]} groups */
+  async #merge(groups) {
+    if (await agreeToJoin(this.store, groups, [])) this.#send(joining(groups, [], []));
   }
 
   /** @param {Group} group */
@@ -147,7 +152,7 @@ export class IndividualView {
       return make("figure", {}, stage(pictures[side]), caption);
     });
     const merging = (/** @type {string} */ words, /** @type {Group[]} */ groups) =>
-      button(words, () => this.#send(joining(groups, [], [])));
+      button(words, () => this.#merge(groups));
     const merges =
       own.name && other.name
         ? [

@@ -25,7 +25,7 @@ export function refusalOf(state, edit, data) {
 
 /** @param {LocalState} state @param {Edit} edit */
 function changeSinceSeen(state, edit) {
-  for (const seen of edit.photos) {
+  for (const seen of [...edit.photos, ...(edit.along ?? [])]) {
     const photo = state.photos.get(seen.photo);
     if (photo?.group !== seen.group || photo.decided !== seen.decided) {
       return `Another tab has changed ${photo?.file} since it was shown.`;
@@ -90,6 +90,7 @@ export function wordsFor(state, edit) {
   const own = [edit.group, ...edit.absorbs];
   const moved = edit.photos.filter((seen) => !own.includes(seen.group ?? ""));
   if (moved.length) parts.push(`move ${counted(moved.length, "photo")} to ${target}`);
+  if (edit.along?.length) parts.push(`take ${counted(edit.along.length, "proposed photo")} along`);
   if (edit.name !== null) {
     parts.push(edit.name ? `give ${target} the name ${edit.name}` : `clear the name ${target}`);
   }

@@ -79,9 +79,14 @@ export class LocalCatalogue {
   };
 
   /** @param {Query} query */
-  groups = async (query) => listingOf([...this.now.groups.values()], query);
+  groups = async (query) => {
+    const { now } = this;
+    const { groups, more } = listingOf([...now.groups.values()], query);
+    const members = groups.flatMap((group) => group.members ?? []);
+    return { groups, more, tracking: trackingOf(this.data, now, members) };
+  };
 
-  tracking = async () => trackingOf(this.data, this.now);
+  tracking = async () => trackingOf(this.data, this.now, this.now.photos.values());
 
   /** @param {string} id @param {number} count */
   individual = async (id, count) => {

@@ -2,7 +2,7 @@
 
 import { isWaiting, plain } from "./words.js";
 
-/** @import { Group, Listing, Photo, Query } from "./types.js" */
+/** @import { Group, Photo, Query } from "./types.js" */
 
 const FIRST_PHOTOS = 12;
 
@@ -26,7 +26,7 @@ const FILTERS = {
 /** @type {Map<number, {name: string, listed: string}>} Each photo, as a search reads it. */
 const searchable = new Map();
 
-/** @param {Group[]} groups Each with all its photos. @param {Query} query @returns {Listing} */
+/** @param {Group[]} groups Each with all its photos. @param {Query} query */
 export function listingOf(groups, query) {
   const parts = query.search.split(",").map((part) => plain(part).trim().replace(/\s+/g, " "));
   const terms = parts.filter(Boolean);

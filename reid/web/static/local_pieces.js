@@ -1,14 +1,21 @@
 // The offline page's tracks in pieces, as pieces.py gives them.
 
 /** @import { CatalogueData, LocalState } from "./local_state.js" */
-/** @import { Piece, Tracking } from "./types.js" */
+/** @import { Photo, Piece, Tracking } from "./types.js" */
 
-/** @param {CatalogueData} data @param {LocalState} state @returns {Tracking} */
-export function trackingOf(data, state) {
+/**
+ * @param {CatalogueData} data
+ * @param {LocalState} state
+ * @param {Iterable<Photo>} photos Only their tracks are wanted.
+ * @returns {Tracking}
+ */
+export function trackingOf(data, state, photos) {
+  const wanted = new Set([...photos].flatMap((photo) => photo.track ?? []));
   const rows = data.photos.flatMap(({ id, track, frames, seconds, time }, row) => {
-    if (track === undefined) return [];
+    if (track === undefined || !wanted.has(track)) return [];
     const group = state.photos.get(id)?.group ?? null;
-    return { id, track, frames, seconds, time, group, proposed: data.copy.photos[row].proposed };
+    const proposed = id in data.origins ? data.origins[id] : data.copy.photos[row].proposed;
+    return { id, track, frames, seconds, time, group, proposed };
   });
   rows.sort(
     (a, b) =>
@@ -39,5 +46,8 @@ export function trackingOf(data, state) {
       time: first.time ?? "",
     };
   });
-  return { tracks: data.tracks, pieces, apart: state.decisions.apart };
+  const tracks = Object.fromEntries([...wanted].map((id) => [id, data.tracks[id]]));
+  const ends = new Set(pieces.map((piece) => piece.photos.at(-1)));
+  const bothWays = state.decisions.apart.flatMap((pair) => [pair, pair.toReversed()]);
+  return { tracks, pieces, apart: bothWays.filter(([photo]) => ends.has(photo)) };
 }

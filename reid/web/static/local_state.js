@@ -17,6 +17,8 @@ import { isWaiting } from "./words.js";
  * @property {(Photo & {typical: number, seconds?: number[]})[]} photos In the order of the copy's.
  * @property {Record<number, Track>} tracks
  * @property {Folded} decisions
+ * @property {number[][]} answeredApart The pairs on which the answer "different" stands.
+ * @property {Record<number, string | null>} origins The model's groups for proposals that have moved.
  * @property {import("./local_names.js").NameRule} nameRule
  * @property {[number, number][]} overlaps The pairs of tracks that share a frame.
  * @property {import("./local_boxes.js").Boxes} boxes
@@ -50,13 +52,19 @@ export class LocalState {
     this.revision = log.entries.length;
     this.numbers = numbersOf(data.copy, log);
     this.decisions = new Decisions(data.decisions);
+    const proposals = new Map(
+      data.photos.map(({ id }, row) => [id, data.copy.photos[row].proposed]),
+    );
     for (const { event } of log.counting) {
-      if (event.kind === "edit") this.decisions.apply(event);
+      if (event.kind !== "edit") continue;
+      this.decisions.apply(event);
+      // As `_take_along` in catalogue/followers.py. No model moves a proposal on this page.
+      for (const seen of event.along ?? []) proposals.set(seen.photo, event.group);
     }
 
-    const photos = data.photos.map((photo, row) => {
+    const photos = data.photos.map((photo) => {
       const place = this.decisions.places.get(photo.id);
-      const group = this.decisions.survivor(place ?? data.copy.photos[row].proposed);
+      const group = this.decisions.survivor(place ?? proposals.get(photo.id) ?? null);
       return { ...photo, group, decided: place !== undefined };
     });
     photos.sort((a, b) => Number(isWaiting(b)) - Number(isWaiting(a)) || b.typical - a.typical);
@@ -65,17 +73,22 @@ export class LocalState {
     for (const [id, members] of Map.groupBy(photos, (photo) => photo.group ?? UNGROUPED)) {
       this.groups.set(id, this.groupOf(id, members));
     }
+    const answered = new Set(data.answeredApart.flatMap(([a, b]) => [`${a} ${b}`, `${b} ${a}`]));
     for (const [a, b] of this.decisions.apart) {
-      this.#noteApart(a, b);
-      this.#noteApart(b, a);
+      this.#noteApart(a, b, answered.has(`${a} ${b}`));
+      this.#noteApart(b, a, answered.has(`${a} ${b}`));
     }
   }
 
-  /** @param {number} own @param {number} partner */
-  #noteApart(own, partner) {
+  /**
+   * As `_told_apart` in views.py.
+   * @param {number} own @param {number} partner @param {boolean} isAnswer
+   */
+  #noteApart(own, partner, isAnswer) {
     const [photo, other] = [this.photos.get(own), this.photos.get(partner)];
-    if (photo?.group && other && !photo.decided && photo.track !== undefined) {
-      this.groups.get(photo.group)?.toldApart.push({ photo, other });
+    if (!photo?.group || !other || photo.group === other.group) return;
+    if (isAnswer || (!photo.decided && photo.track !== undefined)) {
+      this.groups.get(photo.group)?.toldApart.push({ photo, other, isAnswer });
     }
   }
 

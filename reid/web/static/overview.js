@@ -9,8 +9,8 @@ import { cameraOf, neighbours } from "./pieces.js";
 export function showOverview(pieces, isEdited) {
   const { all, byGroup } = pieces;
   const tracks = new Set(all.map((piece) => piece.track)).size;
-  const clips = new Set(all.flatMap((piece) => piece.of.clip || [])).size;
-  const cameras = all.some((piece) => piece.of.camera) ? new Set(all.map(cameraOf)).size : 0;
+  const clips = new Set(all.flatMap((piece) => piece.track.clip || [])).size;
+  const cameras = all.some((piece) => piece.track.camera) ? new Set(all.map(cameraOf)).size : 0;
   const cuts = all.flatMap((piece) => piece.cutAfter ?? []);
   const links = [...byGroup.values()].flatMap(neighbours);
   const crossing = links.filter(([a, b]) => cameraOf(a) !== cameraOf(b)).length;

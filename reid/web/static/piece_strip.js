@@ -3,11 +3,12 @@
 import { arrange, button, counted, fill, make } from "./dom.js";
 import { timeOfPiece, titleOfPiece } from "./piece_words.js";
 
-/** @import { Cut, PlacedPiece } from "./pieces.js" */
+/** @import { Cut, Maker, PlacedPiece } from "./pieces.js" */
 /** @import { Page } from "./section.js" */
 /** @import { Photo } from "./types.js" */
 
 const PICTURES_OF_A_PIECE = 8; // As in pieces.py. They fill a row on a laptop.
+const MAKERS = { person: "a person", model: "the model", both: "the model, and confirmed" };
 
 export class PieceStrip {
   #head = make("div");
@@ -73,6 +74,11 @@ export class PieceStrip {
     arrange(this.#strip, [...this.#parts.keys()]);
   }
 
+  /** @param {Photo} photo */
+  shows(photo) {
+    return this.#shown.has(photo.id);
+  }
+
   showSelection() {
     const isSelected = (/** @type {Photo} */ photo) => this.page.selection.photos.has(photo.id);
     this.#select.ariaPressed = String(this.#photos.every(isSelected));
@@ -114,24 +120,24 @@ export class PieceStrip {
   }
 
   /** @param {PlacedPiece} piece @param {Cut} cut @param {"Before" | "After"} side */
-  #cut(piece, { other, isByPerson }, side) {
+  #cut(piece, { other, maker }, side) {
     const where = other.group ? `Group ${other.number}` : "no group";
     const words = `${piece.frames ? `${side} this, the` : "Some of the"} track is in ${where}.`;
     const both = () => this.page.find(`Group ${piece.number}, Group ${other.number}`);
     return make(
       "div",
       { className: "cut row" },
-      makerBadge("Cut", isByPerson),
+      makerBadge("Cut", maker),
       make("span", { className: "soft" }, words),
       other.group !== null && button("Show both", both, "quiet"),
     );
   }
 }
 
-/** @param {"Cut" | "Linked"} deed @param {boolean} isByPerson */
-export function makerBadge(deed, isByPerson) {
-  const words = `${deed} by ${isByPerson ? "a person" : "the model"}`;
-  return make("span", { className: isByPerson ? "maker person" : "maker" }, words);
+/** @param {"Cut" | "Linked"} deed @param {Maker} maker */
+export function makerBadge(deed, maker) {
+  const className = maker === "model" ? "maker" : "maker person";
+  return make("span", { className }, `${deed} by ${MAKERS[maker]}`);
 }
 
 /** A few, evenly from the first to the last. @param {Photo[]} photos */

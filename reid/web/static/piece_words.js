@@ -7,17 +7,17 @@ import { framesOf, minuteOf } from "./words.js";
 /** @import { PlacedPiece } from "./pieces.js" */
 
 /** @param {PlacedPiece} piece */
-export function titleOfPiece({ of, frames }) {
-  const parts = [of.camera && `camera ${of.camera}`, of.clip && `clip ${of.clip}`];
-  parts.push(`track ${of.name}`, frames ? framesOf(frames) : "");
+export function titleOfPiece({ track, frames }) {
+  const parts = [track.camera && `camera ${track.camera}`, track.clip && `clip ${track.clip}`];
+  parts.push(`track ${track.name}`, frames ? framesOf(frames) : "");
   const title = parts.filter(Boolean).join(" · ");
   return title[0].toUpperCase() + title.slice(1);
 }
 
 /** On the shared clock, or else from its clip's start. @param {PlacedPiece} piece */
-export function timeOfPiece({ of, moments, seconds, time }) {
+export function timeOfPiece({ track, moments, seconds, time }) {
   if (moments) {
-    const [start, end] = moments.map((moment) => dateAndTime(moment + of.zone));
+    const [start, end] = moments.map((moment) => dateAndTime(moment + track.zone));
     return `${start.join(" ")} to ${start[0] === end[0] ? end[1] : end.join(" ")}`;
   }
   return seconds ? `${seconds.map(clock).join(" to ")} in its clip` : minuteOf(time);
@@ -38,7 +38,7 @@ function clock(seconds) {
 export function stepBetween(before, after) {
   const [from, to] = [before, after].map(cameraOf);
   const move =
-    from && to && from !== to && `from ${before.of.camera ? "camera" : "clip"} ${from} to ${to}`;
+    from && to && from !== to && `from ${before.track.camera ? "camera" : "clip"} ${from} to ${to}`;
   return [move, waitBetween(before, after)].filter(Boolean).join(", ");
 }
 
@@ -48,7 +48,7 @@ function waitBetween(before, after) {
     const seconds = after.moments[0] - before.moments[1];
     return seconds > 0 ? `${duration(seconds)} later` : "seen at the same time";
   }
-  if (before.of.clip !== after.of.clip || !before.frames || !after.frames) return "";
+  if (before.track.clip !== after.track.clip || !before.frames || !after.frames) return "";
   const frames = after.frames[0] - before.frames[1];
   return frames > 0 ? `${counted(frames, "frame")} later` : "in the same stretch of frames";
 }

@@ -1,11 +1,12 @@
 // An individual that has tracks: its pieces in the order of time, and the links between them.
 
 import { arrange, button, counted, make } from "./dom.js";
+import { foundersOf } from "./edits.js";
 import { isSecondTap } from "./keys.js";
 import { makerBadge, PieceStrip } from "./piece_strip.js";
 import { stepBetween } from "./piece_words.js";
-import { wereProposedTogether } from "./pieces.js";
-import { framesOf, isWaiting } from "./words.js";
+import { makerOfLink } from "./pieces.js";
+import { framesOf } from "./words.js";
 
 /** @import { PlacedPiece } from "./pieces.js" */
 /** @import { Page } from "./section.js" */
@@ -16,6 +17,7 @@ import { framesOf, isWaiting } from "./words.js";
  * @typedef {object} Parting
  * @property {Group} group
  * @property {Set<number>} leaving
+ * @property {Set<number>} founders Those of them that it confirms.
  * @property {number[]} border The photos on its two sides.
  * @property {string} prospect What it would do, as a sentence.
  * @property {string} deed The same, as words that "to Group 8" can follow.
@@ -101,16 +103,19 @@ export class Timeline {
    * @returns {Parting | undefined} None for the first photo of a piece, or one without frames.
    */
   cutAt(photo) {
-    const piece = this.#rows.find((row) => row.piece?.photos.includes(photo.id))?.piece;
-    const at = piece?.photos.indexOf(photo.id);
-    if (!this.#group || !piece?.frames || !photo.frames || !at) return undefined;
-    const frames = `${framesOf([photo.frames[0], piece.frames[1]])} of ${piece.of.title}`;
+    const row = this.#rows.find(({ piece }) => piece?.photos.includes(photo.id));
+    const at = row?.piece?.photos.indexOf(photo.id);
+    if (!this.#group || !row?.piece?.frames || !photo.frames || !at) return undefined;
+    const { piece } = row;
+    const founders = this.#foundersOf(row.photos.slice(at), row);
+    const frames = `${framesOf([photo.frames[0], row.piece.frames[1]])} of ${piece.track.title}`;
     const others = this.#rows.length > 1 ? " The other pieces stay." : "";
     return {
       group: this.#group,
       leaving: new Set(piece.photos.slice(at)),
+      founders,
       border: piece.photos.slice(at - 1, at + 1),
-      prospect: `“Cut here” gives ${frames} to a new individual.${others}`,
+      prospect: `“Cut here” gives ${frames} to a new individual${confirming(founders)}.${others}`,
       deed: `cut the track, and give ${frames}`,
     };
   }
@@ -127,13 +132,24 @@ export class Timeline {
     const pieces = rows.length > 1 ? `the ${counted(rows.length, "piece")}` : "the piece";
     const caution = unseen ? ` (${unseen.toLocaleString("en")} not shown)` : "";
     const { photos } = this.#rows[at - 1];
+    const leaving = rows.flatMap((row) => row.photos);
+    const founders = this.#foundersOf(leaving, rows[0]);
+    const where = rows.length > 1 ? " of the first" : "";
     return {
       group,
-      leaving: new Set(rows.flatMap((row) => row.photos.map((photo) => photo.id))),
+      leaving: new Set(leaving.map((photo) => photo.id)),
+      founders,
       border: [photos[photos.length - 1].id, rows[0].key],
-      prospect: `Gives ${pieces} below${caution} to a new individual.`,
+      prospect: `Gives ${pieces} below${caution} to a new individual${confirming(founders, where)}.`,
       deed: `undo the link, and give ${counted(rows.length, "piece")}`,
     };
+  }
+
+  /** @param {Photo[]} leaving @param {Row} first The row in which they begin. */
+  #foundersOf(leaving, first) {
+    const strip = this.#strips.get(first.key);
+    const shown = leaving.filter((photo) => strip?.shows(photo));
+    return new Set(foundersOf(leaving, shown).map((photo) => photo.id));
   }
 
   /** @param {number} at @returns {HTMLElement[]} None for the first row, or one without a track. */
@@ -146,13 +162,11 @@ export class Timeline {
     undo.onpointerenter = undo.onfocus = () => this.mark(parting);
     undo.onpointerleave = undo.onblur = this.page.showSelection;
 
-    // A piece that waits was put here by the model, though its group may be a person's making.
-    const waits = isWaiting(before.photos[0]) || isWaiting(after.photos[0]);
-    const isByPerson = !waits && !wereProposedTogether(before.piece, after.piece);
+    const maker = makerOfLink(before.piece, after.piece, [before.photos, after.photos]);
     const step = make("span", { className: "soft step" }, stepBetween(before.piece, after.piece));
     const prospect = make("span", { className: "soft prospect" }, parting.prospect);
     const action = make("span", { className: "row last" }, undo, prospect);
-    return [make("div", { className: "link row" }, makerBadge("Linked", isByPerson), step, action)];
+    return [make("div", { className: "link row" }, makerBadge("Linked", maker), step, action)];
   }
 
   /** @param {Row[]} hidden */
@@ -165,6 +179,11 @@ export class Timeline {
   }
 }
 
+/** The end of a prospect. @param {Set<number>} founders */
+function confirming(founders, where = "") {
+  return founders.size ? `, and confirms ${counted(founders.size, "shown photo")}${where}` : "";
+}
+
 /** @param {Group} group @param {PlacedPiece[]} pieces @returns {Row[]} */
 function rowsOf({ members = [] }, pieces) {
   const byId = new Map(members.map((photo) => [photo.id, photo]));
@@ -172,7 +191,6 @@ function rowsOf({ members = [] }, pieces) {
     ...pieces.map((piece) => ({ piece, photos: piece.photos.flatMap((id) => byId.get(id) ?? []) })),
     { piece: null, photos: members.filter((photo) => photo.track === undefined) },
   ];
-  // The pieces are read after the group, so one may have no photos until the page has caught up.
   return rows.filter((row) => row.photos.length).map((row) => ({ ...row, key: row.photos[0].id }));
 }
 
@@ -184,7 +202,9 @@ function rowsOf({ members = [] }, pieces) {
  */
 function extentsOf(pieces) {
   const haveClock = pieces.every((piece) => piece.moments);
-  const haveOneClip = pieces.every((piece) => piece.frames && piece.of.clip === pieces[0].of.clip);
+  const haveOneClip = pieces.every(
+    (piece) => piece.frames && piece.track.clip === pieces[0].track.clip,
+  );
   if (pieces.length < 2 || !(haveClock || haveOneClip)) return () => null;
   const spanOf = (/** @type {PlacedPiece} */ piece) =>
     (haveClock ? piece.moments : piece.frames) ?? [];

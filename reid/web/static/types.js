@@ -29,11 +29,18 @@
  * @property {number} waiting
  * @property {number} matching How many of its photos the search and the filter let through.
  * @property {string[]} sides Those that any of its photos is known to show.
- * @property {{photo: Photo, other: Photo}[]} toldApart Its proposed photos of tracks that a person
- *   has told from another photo.
+ * @property {ToldApart[]} toldApart Those pairs that a merge has to reckon with.
  * @property {Photo[]} photos Those that are shown.
  * @property {Photo[]} [members] In a listing, all photos of a group that has tracks.
  * @property {number[]} [found] Those members that the search and the filter let through.
+ */
+
+/**
+ * A group's photo, and one of another group that a person has told from it.
+ * @typedef {object} ToldApart
+ * @property {Photo} photo
+ * @property {Photo} other
+ * @property {boolean} isAnswer Whether that was by the answer "different", and not by an edit.
  */
 
 /**
@@ -53,7 +60,7 @@
  * @property {string | null} group
  * @property {number} number Its group's.
  * @property {number[]} photos In the order of time.
- * @property {(string | null)[]} proposed The groups in which the model had put them.
+ * @property {(string | null)[]} proposed The groups in which the model itself had put them.
  * @property {number[] | null} frames
  * @property {number[] | null} seconds From its clip's start.
  * @property {string} time Of its first photo, if that is dated.
@@ -63,7 +70,7 @@
  * @typedef {object} Tracking
  * @property {Record<number, Track>} tracks
  * @property {Piece[]} pieces By track, and within a track by time.
- * @property {number[][]} apart The pairs of photos that a person has told apart.
+ * @property {number[][]} apart Each piece's last photo, with any that a person has told from it.
  */
 
 /**
@@ -117,7 +124,7 @@
  * @property {Entry[]} history
  */
 
-/** @typedef {{groups: Group[], more: boolean}} Listing */
+/** @typedef {{groups: Group[], more: boolean, tracking: Tracking}} Listing With its groups' tracks. */
 /** @typedef {[number, number][][]} Rings For each of two pictures, each mark's x and y in percent. */
 /** @typedef {"same" | "different" | "unsure"} Word */
 /** @typedef {{sides: number[][], files: string[], answer: Word | null}} Question */
@@ -150,6 +157,7 @@
  * @property {string | null} name
  * @property {number[][]} apart
  * @property {SeenGroup[]} groups
+ * @property {SeenPhoto[]} [along] Those that move to its group only as proposals.
  */
 
 /**
@@ -179,7 +187,7 @@
 /**
  * @typedef {object} CatalogueReads
  * @property {(query: Query) => Promise<Listing>} groups
- * @property {() => Promise<Tracking>} tracking
+ * @property {() => Promise<Tracking>} tracking Of all tracks.
  * @property {(id: string, count: number) => Promise<Individual>} individual
  * @property {(id: string) => Promise<Candidate[]>} duplicates
  */
