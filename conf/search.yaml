@@ -5,7 +5,7 @@ query: null             # As images= of reid.embed, or a feature file.
 gallery: null           # The same. With index=, its new images are added to the index.
 index: null             # The gallery's saved index; null writes a new one to out/index.npz.
 folder_names: auto      # Take the gallery's folders as names. auto does so if it has no others,
-                        # unless they look like dates, cameras or memory cards.
+                        # unless they look like dates, cameras, memory cards or views.
 top: 10                 # Matches for each query.
 false_match_rate: null  # Mark queries as same or new, with this share of strangers marked same.
 miss_rate: null         # The share of known individuals that may be marked new; null is 0.01.

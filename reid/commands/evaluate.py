@@ -28,10 +28,10 @@ from reid.neighbours.search import Search
 from reid.retrieval.centring import centred_by_camera
 from reid.retrieval.embedding import embed_test_split, read_test_split
 from reid.retrieval.features import Features, load_features
-from reid.retrieval.marks import with_marks
+from reid.retrieval.marks import match_marks
 from reid.retrieval.metrics import AnswerKey, describe, score
 from reid.retrieval.open_set import has_strangers, open_set_scores
-from reid.retrieval.thresholds import DEFAULT_RATE
+from reid.retrieval.thresholds import DEFAULT_RATE, StandIns, as_they_are
 from reid.retrieval.time import time_bonus
 from reid.support.console import log
 from reid.support.errors import require, within
@@ -188,13 +188,14 @@ def _metrics(
     if options.centre:
         features = centred_by_camera(features)
     marks = options.marks
-    if marked := marks and with_marks([features], marks.cache, marks.upright):
-        [features] = marked
+    stand_ins: StandIns = as_they_are
+    if marked := marks and match_marks([features], marks.cache, marks.upright):
+        [features], stand_ins = marked.extend([features]), marked.as_strangers
     search = Search.configured(options.graph, device) if options.rerank or options.time else None
     time = time_bonus([features], search, device) if search and options.time else None
     scores = score(features, device, search if options.rerank else None, time=time, draws=draws)
     if not draws:
-        scores |= _same_or_new(options, features)
+        scores |= _same_or_new(options, features, stand_ins)
     return scores | {
         "flip": options.flip,
         "centre": options.centre,
@@ -205,14 +206,14 @@ def _metrics(
     }
 
 
-def _same_or_new(options: EvaluateOptions, features: Features) -> Metrics:
+def _same_or_new(options: EvaluateOptions, features: Features, stand_ins: StandIns) -> Metrics:
     """The open-set scores, where they are asked for, needed or cheap."""
     key = AnswerKey(features)
     cheap = len(key.gallery) <= SMALL_GALLERY and key.has_rivals()
     if not (options.asks_same_or_new or cheap or has_strangers(features)):
         return {}
     rate = DEFAULT_RATE if options.false_match_rate is None else options.false_match_rate
-    scores = open_set_scores(features, options.threshold, rate)
+    scores = open_set_scores(features, options.threshold, rate, stand_ins)
     log.info(
         f"Same or new, at a threshold of {scores['threshold']:.3f}: balanced accuracy "
         f"{scores['BAKS']:.1%} on known individuals, and {scores['BAUS']:.1%} on unknown "

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
 import torch
 
 from reid.cli.jobs import run_labelling
@@ -23,10 +22,10 @@ from reid.neighbours.search import Search
 from reid.pages.matches import write_matches_csv, write_matches_page
 from reid.retrieval.embedding import embed_files, list_images
 from reid.retrieval.features import Features, load_features
-from reid.retrieval.folder_names import folder_names
-from reid.retrieval.gallery import add_to_index, check_model, features_for_records, names_in
+from reid.retrieval.gallery import add_to_index, check_model, features_for_records
 from reid.retrieval.marks import images_in, match_marks, why_no_marks
 from reid.retrieval.matches import best_matches
+from reid.retrieval.naming import has_names, with_names
 from reid.retrieval.results import Result, results_of
 from reid.retrieval.rule import Rule, Wishes, rule_for
 from reid.retrieval.sides import side_words, sides_of
@@ -44,7 +43,7 @@ CONSOLE_QUERIES = 10  # The console gives the answers for so many. Chosen by han
 _NO_RULE = f"No query is marked new; false_match_rate={DEFAULT_RATE} would ask for that."
 _NO_NAMES = (
     "The gallery has no names, so candidates are called by their files. A folder for each "
-    "individual would name them."
+    "individual would name them, and so would a pattern= or a list."
 )
 
 
@@ -117,6 +116,10 @@ def search(options: SearchOptions) -> None:
             sets = dict(zip(sets, marked.extend(parts), strict=True))
             stand_ins = marked.as_strangers
         query, gallery = sets["query"], sets["gallery"]
+        scale = scale_of(gallery, stand_ins)
+        doubt = scale.doubt if scale else ""
+        if doubt:
+            log.warning(doubt)
         rule = _rule(options, gallery, sets.get("calibration"), stand_ins, device)
         backend = choose_backend(options.backend, device)
         time = time_bonus([query, gallery], Search(backend), device) if options.time else None
@@ -124,15 +127,15 @@ def search(options: SearchOptions) -> None:
 
     results = results_of(query, gallery, matches, rule)
     notes = reader.notes
-    if not _has_names(gallery):
-        notes = notes or [_NO_NAMES]
+    if not has_names(gallery) and not notes:
+        log.info(_NO_NAMES)
+        notes.append(_NO_NAMES)
     if time is not None:
         notes.append("Time counts in the order of the candidates, but not in their similarity.")
     if rule is None:
         notes.append(_NO_RULE)
     upright = marks.upright if marks and marked else None
     write_matches_csv(options.out / "matches.csv", results)
-    scale = scale_of(gallery, stand_ins)
     write_matches_page(options.out / "matches.html", results, rule, scale, notes, upright)
     summary = {"queries": len(query), "gallery": len(gallery), **_counts(results)}
     summary |= {"marks": marked is not None, "time": time is not None}
@@ -256,22 +259,11 @@ class _Reader:
 
     def named(self, images: Features, role: str, index: Features | None = None) -> Features:
         """The images with their folders as names, where `folder_names` and the layout say so."""
-        wish = self.options.folder_names
-        if _has_names(images) and wish is not True:
-            return images
-        if wish is False:  # Empty names replace any that an index took from these folders.
-            is_stored = index is not None and _has_names(index)
-            no_names = np.full(len(images), "") if is_stored else None
-            return dataclasses.replace(images, identities=no_names)
-        names, note = folder_names(images, role, insist=wish is True)
-        if index is not None and wish == "auto":
-            stored = names_in(index, images)
-            if ((stored != "") & (stored != names)).any():  # A guess must not replace these.
-                names, note = None, "The index has other names than the folders, and keeps them."
+        images, note = with_names(images, self.options.folder_names, role, index)
         if note:
             log.info(note)
             self.notes.append(note)
-        return images if names is None else dataclasses.replace(images, identities=names)
+        return images
 
     def _reusing(self, index: Features | None, images: Path) -> Features:
         """The features of the gallery's images. Only those that the index lacks are embedded."""
@@ -291,12 +283,12 @@ class _Reader:
 
     def _list(self, path: Path, role: str) -> list[Record]:
         try:
-            return list_images(path, **self.options.reading)
+            return list_images(path, advise=False, **self.options.reading)
         except PatternMismatch:
             if role != "query":
                 raise
         log.info("The pattern does not fit the queries, so it is read for the gallery alone.")
-        return list_images(path, **self.options.reading | {"pattern": None})
+        return list_images(path, advise=False, **self.options.reading | {"pattern": None})
 
     def _embed(self, records: list[Record], role: str, max_unreadable: float) -> Features:
         options = self.options
@@ -307,10 +299,6 @@ class _Reader:
 
 def _is_feature_file(path: Path) -> bool:
     return path.suffix.lower() == ".npz"
-
-
-def _has_names(images: Features) -> bool:
-    return bool((images.coded("identities") >= 0).any())
 
 
 def _rule(
@@ -327,7 +315,7 @@ def _rule(
     wishes = Wishes(options.false_match_rate, options.miss_rate, options.threshold, options.per)
     if calibration is not None:
         return rule_for(wishes, calibration, gallery, "calibration", stand_ins)
-    if options.threshold is not None or _has_names(gallery):
+    if options.threshold is not None or has_names(gallery):
         return rule_for(wishes, gallery, gallery, "gallery", stand_ins)
     pseudo_labels = run_labelling(gallery, ["graph.marks=false"], device)["labels"]
     grouped = dataclasses.replace(gallery, identities=pseudo_labels)

@@ -29,6 +29,10 @@ class PatternMismatch(UserError):
     """`dataset.pattern` does not match the path of some image."""
 
 
+class PatternAdvice(str):
+    """A note that the paths were not read. A search leaves it out, since it reads them itself."""
+
+
 def read_folder(
     root: Path, pattern: str | None = None, reading: Reading | None = None, tree: Tree | None = None
 ) -> Listing:
@@ -216,8 +220,9 @@ def _by_convention(
             group = match.lastindex or 0  # Each spelling of a camera has a group of its own.
             listing.records[at] = listing.records[at]._replace(camera=match[group])
             starts.append(match.start(group))
-        more = "" if pattern else " No identities are known."
-        listing.notes.append(f"Folders named like cam1 give the camera.{more}")
+        listing.notes.append("Folders named like cam1 give the camera.")
+        if not pattern:
+            listing.notes.append(PatternAdvice("No identities are known."))
         return {"camera": starts}
 
     if matches:
@@ -233,7 +238,7 @@ def _by_convention(
             f"as such.{more}"
         )
     elif not pattern:
-        listing.notes.append(_advice_on_a_pattern(files, splits))
+        listing.notes.append(PatternAdvice(_advice_on_a_pattern(files, splits)))
     return {}
 
 
@@ -241,9 +246,8 @@ def _advice_on_a_pattern(files: list[str], splits: list[str]) -> str:
     folders = {file.rpartition("/")[0] for file in files}
     if len(folders) > len(set(splits)):
         return (
-            f"The {len(folders):,} folders could be identities, cameras or tracks, so only a "
-            "search's gallery may take them as names. For all else, say which with "
-            "dataset.pattern='(?P<identity>[^/]+)/[^/]+$' (or camera, track)."
+            f"The {len(folders):,} folders could be identities, cameras or tracks, so they are not "
+            "read. Say which with dataset.pattern='(?P<identity>[^/]+)/[^/]+$' (or camera, track)."
         )
     return "The paths give no identities, cameras or tracks. dataset.pattern can read them."
 

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from reid.data.augment import prepare
 from reid.data.decode import decode_by_file
+from reid.data.folder import PatternAdvice
 from reid.data.images import TestImages, account_for, labelled_images, unreadable_in
 from reid.data.listing import cache_folder, format_of, read_listing
 from reid.data.records import FORMATS, DatasetConfig, Listing, Record, Source
@@ -86,9 +87,16 @@ def embed_stored(
 
 
 def list_images(
-    path: Path, pattern: str | None = None, columns: dict[str, str] | None = None, **reading: Any
+    path: Path,
+    pattern: str | None = None,
+    columns: dict[str, str] | None = None,
+    advise: bool = True,
+    **reading: Any,
 ) -> list[Record]:
-    """The images that a path names, in any format. `reading` has more of `dataset`'s settings."""
+    """The images that a path names, in any format. `reading` has more of `dataset`'s settings.
+
+    `advise` says whether to suggest a pattern for paths that give nothing.
+    """
     path = path.expanduser().absolute()
     require(path.exists(), f"{path} does not exist. Name a folder, a list, a video or an image.")
     if path.is_file() and path.suffix.lower() in IMAGE_SUFFIXES:
@@ -100,6 +108,8 @@ def list_images(
     given = {"name": name, "root": str(path), "pattern": pattern, "columns": columns or {}}
     settings: dict[str, Any] = {"cache": str(cache_folder()), **_WHOLE_DATASET, **reading, **given}
     listing = read_listing(DatasetConfig(**settings))
+    if not advise:
+        listing.notes = [note for note in listing.notes if not isinstance(note, PatternAdvice)]
     listing.tell()
     return listing.records
 

@@ -24,6 +24,7 @@ COLUMNS = (
     "contents",
     "stamps",
     "times",
+    "named_by_folder",
 )
 KNOWN_ARRAYS = ("features", *COLUMNS, "model", "format_version")  # Other tools may add more.
 
@@ -46,6 +47,7 @@ class Features:
     stamps: np.ndarray | None = None  # A hash of each file's size and dates when it was read.
     times: np.ndarray | None = None  # float64, in a unit that all cameras share; NaN if unknown.
     sides: np.ndarray | None = None  # Which side of its individual each image shows.
+    named_by_folder: np.ndarray | None = None  # 1 where a search took the folder as the identity.
 
     def __len__(self) -> int:
         return len(self.features)
@@ -87,6 +89,10 @@ class Features:
             known = np.isfinite(column) & (column != -1)
         coded[known] = codes(column[known].tolist())
         return coded
+
+    def names(self) -> np.ndarray:
+        """The identities as text, with "" where there is none."""
+        return np.where(self.coded("identities") >= 0, np.asarray(self.identities).astype(str), "")
 
     def save(self, path: Path) -> None:
         save_arrays(path, {name: value for name, value in vars(self).items() if value is not None})

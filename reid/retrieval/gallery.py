@@ -89,15 +89,6 @@ def features_for_records(
     return dataclasses.replace(labelled, contents=joined.contents, stamps=joined.stamps)
 
 
-def names_in(index: Features, images: Features) -> np.ndarray:
-    """The identity that the index has for each of these paths, as text; "" if it has none."""
-    paths = true_names(_paths_of(index))
-    identities = np.asarray(index.identities).astype(str)
-    named = np.flatnonzero(index.coded("identities") >= 0)
-    name_of = {paths[row]: identities[row] for row in named}
-    return np.array([name_of.get(path, "") for path in true_names(_paths_of(images))])
-
-
 def add_to_index(path: Path, new: Features) -> Features:
     """Merge rows into the saved index. Writers take turns, and each reads what the last wrote."""
     if path.exists():
@@ -141,7 +132,7 @@ def _merged(old: Features, new: Features) -> Features:
 
     An image in both sets gets its new row, with any column of labels that only the old set has.
     """
-    old_row_of = _matching_rows(old, new)
+    old_row_of = matching_rows(old, new)
     if new.tracks is not None and old.tracks is not None:
         # Each set numbers its tracks from 0, so move the new numbers past the old ones.
         old_tracks, new_tracks = old.coded("tracks"), new.coded("tracks")
@@ -158,12 +149,14 @@ def _merged(old: Features, new: Features) -> Features:
         column = getattr(both, name)
         if column is not None and getattr(new, name) is None:
             column[replacements] = column[replaced]
+    if new.identities is None and both.named_by_folder is not None:  # It goes with the names.
+        both.named_by_folder[replacements] = both.named_by_folder[replaced]
     rows = np.arange(len(old))
     rows[replaced] = replacements
     return both.take(np.concatenate([rows, added]))
 
 
-def _matching_rows(old: Features, new: Features) -> np.ndarray:
+def matching_rows(old: Features, new: Features) -> np.ndarray:
     """For each new row, the old row of the same image, or −1. No old row is given twice."""
     new_paths = true_names(_paths_of(new))
     unmatched = {path: row for row, path in enumerate(true_names(_paths_of(old)))}

@@ -1,5 +1,6 @@
 """Scores for "who is this, or is it new?": the balanced accuracies of animal re-identification."""
 
+import dataclasses
 import math
 from typing import Any
 
@@ -9,7 +10,13 @@ import torch
 from reid.neighbours.sparse import row_blocks
 from reid.retrieval.features import Features
 from reid.retrieval.metrics import AnswerKey
-from reid.retrieval.thresholds import SIMILARITIES_AT_ONCE, calibrate
+from reid.retrieval.thresholds import (
+    SIMILARITIES_AT_ONCE,
+    StandIns,
+    as_they_are,
+    best_strangers,
+    calibrate,
+)
 
 
 def has_strangers(data: Features) -> bool:
@@ -19,7 +26,9 @@ def has_strangers(data: Features) -> bool:
     return not np.isin(queried[queried >= 0], key.identities[key.gallery]).all()
 
 
-def open_set_scores(data: Features, threshold: float | None, rate: float) -> dict[str, Any]:
+def open_set_scores(
+    data: Features, threshold: float | None, rate: float, stand_ins: StandIns = as_they_are
+) -> dict[str, Any]:
     """AnimalCLEF's balanced accuracies on known (BAKS) and unknown (BAUS) individuals.
 
     Without a threshold, the gallery alone sets one for this false match rate. If every query's
@@ -29,7 +38,7 @@ def open_set_scores(data: Features, threshold: float | None, rate: float) -> dic
     gallery = data.take(key.gallery)
     gallery_identities = key.identities[key.gallery]
     if threshold is None:
-        threshold = calibrate(gallery, gallery, rate)
+        threshold = calibrate(gallery, gallery, rate, stand_ins=stand_ins)
     real_strangers = has_strangers(data)
     queries = key.query[key.identities[key.query] >= 0]
     keys = torch.from_numpy(gallery.features)
@@ -45,10 +54,13 @@ def open_set_scores(data: Features, threshold: float | None, rate: float) -> dic
                 best = scores.argmax()
                 recognised = gallery_identities[best] == identity and scores[best] >= threshold
                 known.append((identity, recognised))
-            is_stranger = not len(right) and not len(ignored)
-            if is_stranger or not real_strangers:
-                scores[right] = -np.inf
+            elif not len(ignored):
                 unknown.append((identity, scores.max() < threshold))
+    if not real_strangers:
+        numbered = dataclasses.replace(data, identities=key.identities)
+        for strangers, others in stand_ins(numbered.take(queries), numbered.take(key.gallery)):
+            is_new = best_strangers(strangers, others) < threshold
+            unknown += zip(np.asarray(strangers.identities), is_new, strict=True)
     baks, baus = _balanced_accuracy(known), _balanced_accuracy(unknown)
     return {
         "BAKS": baks,

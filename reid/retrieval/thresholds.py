@@ -13,7 +13,7 @@ from reid.retrieval.features import Features
 from reid.retrieval.gallery import SAME_IMAGE_SIMILARITY
 from reid.retrieval.rates import Trial, rate_within
 from reid.retrieval.sides import sides_of
-from reid.support.console import log
+from reid.support.console import counted, log
 from reid.support.errors import one_of, require, within
 
 # All these were chosen by hand.
@@ -34,6 +34,22 @@ class Scale(NamedTuple):
 
     own: float | None  # Among its own individual's images. None if nobody has two.
     stranger: float  # Among all the others, when it plays the stranger.
+    right: int  # So many images are more like their own individual than like any other,
+    tried: int  # of those whose individual has a second image.
+
+    @property
+    def doubt(self) -> str:
+        """A warning if most images are misnamed, or strangers score as high as the known do."""
+        if self.own is None or (self.own > self.stranger and 2 * self.right > self.tried):
+            return ""
+        return (
+            "The model cannot tell these individuals apart reliably, so trust no name without "
+            f"comparing the pictures. Of {counted(self.tried, 'named picture')} that were tried, "
+            f"{self.right:,} had their own individual as the best match. A picture typically "
+            f"scores {self.own:.2f} with its own individual, and {self.stranger:.2f} as a "
+            "stranger. Check the gallery's names, add more pictures of each individual, or train "
+            "the model on more pictures like these."
+        )
 
 
 class _OwnScores(NamedTuple):
@@ -41,7 +57,7 @@ class _OwnScores(NamedTuple):
 
     rows: np.ndarray
     best: np.ndarray
-    middle: np.ndarray  # The lower median.
+    middle: np.ndarray  # The lower median, which leaves out the best. NEVER_NEW if that is all.
 
 
 def as_they_are(probes: Features, gallery: Features) -> list[tuple[Features, Features]]:
@@ -67,6 +83,11 @@ def stranger_scores(
     return scores[scores > -np.inf]
 
 
+def best_strangers(probes: Features, gallery: Features) -> np.ndarray:
+    """Each named probe's highest similarity to another named individual, or −inf without any."""
+    return _stranger_scores(probes, gallery.take(_is_labelled(gallery)), "query")
+
+
 def _stranger_scores(probes: Features, gallery: Features, per: str) -> np.ndarray:
     """For sets that are all labelled, with −inf where there is no stranger to compare with."""
     # One set may have numbers where the other has text, so number the identities of both afresh.
@@ -87,9 +108,15 @@ def _stranger_scores(probes: Features, gallery: Features, per: str) -> np.ndarra
     return np.concatenate(found)
 
 
-def calibrate(labelled: Features, gallery: Features, rate: float, per: str = "query") -> float:
+def calibrate(
+    labelled: Features,
+    gallery: Features,
+    rate: float,
+    per: str = "query",
+    stand_ins: StandIns = as_they_are,
+) -> float:
     """The threshold of `same_bound`, with a warning if its rate could not be measured."""
-    threshold, trial = same_bound(labelled, gallery, rate, per)
+    threshold, trial = same_bound(labelled, gallery, rate, per, stand_ins)
     if not trial.measures_rate:
         log.warning(f"{trial.in_words('false matches')} Or raise false_match_rate.")
     return threshold
@@ -149,11 +176,12 @@ def new_bound(
         return NEVER_NEW, None
     probes = labelled.take(own.rows)
     reference = _reference(labelled, gallery)
-    strangers = _stranger_scores(probes, reference.take(_is_labelled(reference)), "query")
+    strangers = best_strangers(probes, reference)
     best = np.maximum(own.best, strangers)
     trial = Trial(rate, 0, len(best), individuals=len(set(_names(probes))))
     # A small sample lacks the rare hard image, and so do pseudo-labels. A harder one is made of
     # each image there, by hiding the half of its individual's images that are most like it.
+    # Where it has one other image, that is hidden, and its best match is a stranger.
     has_hard_images = trial.measures_rate and not is_guess
     scores = best if has_hard_images else np.maximum(own.middle, strangers)
     bound = min(threshold, float(np.quantile(scores, rate, method="lower")))
@@ -175,8 +203,12 @@ def scale_of(gallery: Features, stand_ins: StandIns = as_they_are) -> Scale | No
     strangers = stranger_scores(probes, gallery, "query", stand_ins)
     if not len(strangers):
         return None
-    own = _own_scores(gallery, gallery, SCALE_PROBES).best
-    return Scale(float(np.median(own)) if len(own) else None, float(np.median(strangers)))
+    own = _own_scores(gallery, gallery, SCALE_PROBES)
+    if not len(own.rows):
+        return Scale(None, float(np.median(strangers)), right=0, tried=0)
+    rivals = best_strangers(gallery.take(own.rows), gallery)
+    right = int((own.best > rivals).sum())
+    return Scale(float(np.median(own.best)), float(np.median(strangers)), right, len(own.rows))
 
 
 def _own_scores(labelled: Features, gallery: Features, limit: int = MAX_PROBES) -> _OwnScores:
@@ -199,7 +231,8 @@ def _own_scores(labelled: Features, gallery: Features, limit: int = MAX_PROBES) 
         if len(of_other_images):
             probes.append(probe)
             best.append(of_other_images[-1])
-            middle.append(of_other_images[(len(of_other_images) - 1) // 2])
+            harder = of_other_images[:-1]
+            middle.append(harder[len(harder) // 2] if len(harder) else NEVER_NEW)
     return _OwnScores(np.array(probes, np.int64), np.array(best), np.array(middle))
 
 

@@ -111,12 +111,14 @@ def test_scores_and_searches_with_marks(coats, marked, tmp_path):
 
     assert mean_ap() < 0.6
     assert mean_ap("marks=true") > 0.9
-    assert mean_ap("marks=true", "rerank=true") > 0.9
+    assert mean_ap("marks=true", "rerank=true", "false_match_rate=0.05") > 0.9
 
     files = f"query={coats.folder / '3_3.png'}", f"gallery={coats.folder}", pattern
     succeed("search", run, *files, "marks=true", "false_match_rate=0.05", f"out={tmp_path}")
     rows = read_csv(tmp_path / "matches.csv")
     assert {row["identity"] for row in rows[:5]} == {"3"} and rows[0]["match"] == "1"
+    scored, searched = (read_json(tmp_path / name) for name in ("metrics.json", "search.json"))
+    assert scored["threshold"] == pytest.approx(searched["threshold"], abs=1e-4)
     page = (tmp_path / "matches.html").read_text()
     assert "same as 3" in page and '<i style="left:' in page
 

@@ -1,5 +1,7 @@
 """What a search takes as names, and what it claims of its rates."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 import torch
@@ -8,9 +10,10 @@ from reid.neighbours.sparse import Sparse
 from reid.retrieval.features import Features
 from reid.retrieval.folder_names import folder_names
 from reid.retrieval.marks import MatchedMarks
+from reid.retrieval.open_set import open_set_scores
 from reid.retrieval.rates import Trial
 from reid.retrieval.rule import Wishes, rule_for
-from reid.retrieval.thresholds import as_they_are, new_bound, same_bound
+from reid.retrieval.thresholds import as_they_are, new_bound, same_bound, scale_of
 from tests.helpers import clustered
 
 ONE_PERCENT = Wishes(0.01, None, None, "query")
@@ -33,6 +36,10 @@ def in_folders(folders, **columns):
         ("Bella/left|Bella/right|Daisy/DCIM/100CANON", "Bella|Bella|Daisy"),
         ("north/Bella|north/Daisy|south/Molly", "Bella|Daisy|Molly"),
         ("Bella/head|Bella/rump|Daisy/head|Molly/head", "Bella|Bella|Daisy|Molly"),
+        ("Bella/head|Bella/rump|Bella/face|Daisy/head", "Bella|Bella|Bella|Daisy"),
+        ("Bella/Left flank|Bella/tail|Bella/ears|Daisy/body", "Bella|Bella|Bella|Daisy"),
+        ("Bella/Kopf|Bella/Hals|Daisy/Kopf|Molly/Kopf", "Bella|Bella|Daisy|Molly"),
+        ("Bella|Daisy|Fin", "Bella|Daisy|Fin"),
         ("Bella|Daisy|Molly|unknown|2025-03-01|.", "Bella|Daisy|Molly|||"),
         ("Zoe\u0308/2024|Zoë/2025|Daisy", "Zoë|Zoë|Daisy"),
     ],
@@ -61,6 +68,9 @@ def test_folders_that_are_names(folders, names):
         "DCIM/100CANON|DCIM/101_PANA|DCIM/100MEDIA|DCIM/100EK113",
         "SD card 1|SD2|card_A",
         "left|right",
+        "head|rump",
+        "Bella/Kopf|Bella/Hals|Bella/Bein|Daisy/Kopf",
+        "barn/Bella|barn/Daisy|field/Bella",
         "day1|day2|day3|best ones|blurred",
     ],
 )
@@ -105,7 +115,7 @@ def test_enough_individuals_measure_a_rate():
     assert Trial(0.1, 10, 100, 100).highest_rate == pytest.approx(0.1744, abs=1e-4)
 
 
-@pytest.mark.parametrize("each", [1, 3])
+@pytest.mark.parametrize("each", [1, 2, 3])
 def test_a_small_gallery_calls_few_known_individuals_new(each):
     shares = []
     for seed in range(40):
@@ -114,10 +124,21 @@ def test_a_small_gallery_calls_few_known_individuals_new(each):
         threshold, _ = same_bound(gallery, gallery, 0.01, "query")
         bound, _ = new_bound(gallery, gallery, 0.01, threshold)
         shares.append(((queries @ gallery.features.T).max(1) < bound).mean())
-    assert np.mean(shares) < 0.015
+    assert np.mean(shares) < 0.01
 
 
-def test_with_marks_a_stranger_does_not_pass_by_its_chance_matches():
+def test_a_model_is_doubted_only_if_it_cannot_tell_the_individuals_apart():
+    good, blind = scale_of(herd(0, 4, 3, noise=0.5)), scale_of(herd(0, 4, 3, noise=50))
+    assert (good.right, good.tried, good.doubt) == (12, 12, "")
+    assert (
+        blind.right < 6 and f"12 named pictures that were tried, {blind.right} had" in blind.doubt
+    )
+    assert good._replace(stranger=good.own).doubt and good._replace(right=6).doubt
+    assert not scale_of(herd(0, 4, 1, noise=50)).doubt  # One image of each shows nothing.
+
+
+@pytest.fixture
+def marked():
     """Twelve individuals have three images each, which match well. Twelve strangers have one."""
     rng = np.random.default_rng(0)
     identities = np.concatenate([np.repeat(np.arange(12), 3), np.arange(12, 24)])
@@ -129,6 +150,12 @@ def test_with_marks_a_stranger_does_not_pass_by_its_chance_matches():
     images = Features(np.eye(48, dtype=np.float32), paths, identities)
     scores = Sparse.summed(rows, columns, table[rows, columns], 48)
     marks = MatchedMarks(paths, images.features, None, scores, share=0.8)
+    return images, marks
+
+
+def test_with_marks_a_stranger_does_not_pass_by_its_chance_matches(marked):
+    images, marks = marked
+    identities = images.identities
     gallery, strangers = marks.extend([images.take(identities < 12), images.take(identities >= 12)])
     best = (strangers.features @ gallery.features.T).max(1)
 
@@ -136,3 +163,20 @@ def test_with_marks_a_stranger_does_not_pass_by_its_chance_matches():
         return (best >= same_bound(gallery, gallery, 0.01, "query", stand_ins)[0]).mean()
 
     assert share_that_passes(marks.as_strangers) < 0.1 < 0.4 < share_that_passes(as_they_are)
+
+
+def test_with_marks_the_balanced_accuracies_treat_strangers_as_a_search_does(marked):
+    images, marks = marked
+    split = np.where(images.identities < 12, "gallery", "query")
+    split[:36:3] = "query"
+    [data] = marks.extend([dataclasses.replace(images, split=split)])
+    real = open_set_scores(data, None, 0.01, marks.as_strangers)
+    assert (
+        real["BAKS"] == 1 and real["BAUS"] > 0.9 > 0.6 > open_set_scores(data, None, 0.01)["BAUS"]
+    )
+
+    # At a threshold that real strangers pass, those that the queries play must pass too.
+    low, known = open_set_scores(data, None, 0.01)["threshold"], data.take(data.identities < 12)
+    played = open_set_scores(known, low, 0.01, marks.as_strangers)
+    assert played["strangers"] == "simulated"
+    assert played["BAUS"] < 0.6 < open_set_scores(known, low, 0.01)["BAUS"]
