@@ -35,7 +35,7 @@ class Timing:
     def nats(self, a: Tensor, b: Tensor) -> Tensor:
         """The log likelihood ratio of images `a` and `b`, which broadcast. 0 without a time."""
         gaps = (self.times[b] - self.times[a]).float()
-        found = self.table[self.routes[self.cameras[a], self.cameras[b]], _bins(gaps)]
+        found = self.table[self.routes[self.cameras[a], self.cameras[b]], gap_bins(gaps)]
         return found.masked_fill_(gaps.isnan(), 0)
 
 
@@ -60,22 +60,22 @@ def learn_timing(times: Tensor, cameras: Tensor, a: Tensor, b: Tensor) -> Timing
     rows = half * (len(taken) + 1) + route_of + 1
     counts = _counts(times, cameras, a, b, rows, 2 * (len(taken) + 1))
     seen, by_chance = (part.unflatten(0, (2, -1)) for part in counts)  # (halves, routes, bins)
-    foretold = torch.stack([_ratios(seen[other], by_chance[other]) for other in (1, 0)])
+    foretold = torch.stack([likelihood_ratios(seen[other], by_chance[other]) for other in (1, 0)])
     # The gain in the log likelihood of the counts, as Poisson numbers, over knowing nothing.
     information = float((seen * foretold.log() - by_chance * (foretold - 1)).sum()) / len(a)
     if information <= 0:
         return None
-    table = _ratios(seen.sum(0), by_chance.sum(0)).log()
+    table = likelihood_ratios(seen.sum(0), by_chance.sum(0)).log()
     return Timing(cameras, times, routes.view(count, count), table, information)
 
 
-def _bins(gaps: Tensor) -> Tensor:
+def gap_bins(gaps: Tensor) -> Tensor:
     steps = (gaps.nan_to_num().abs().add_(1).log2_() * BINS_AN_OCTAVE).round_().clamp_(max=REACH)
     return steps.copysign_(gaps).long().add_(REACH)
 
 
 def _bin_edges(device: torch.device) -> Tensor:
-    """The gaps at which `_bins` moves from one bin to the next, rising."""
+    """The gaps at which `gap_bins` moves from one bin to the next, rising."""
     steps = torch.arange(REACH, dtype=torch.float64, device=device) + 0.5
     upper = (steps / BINS_AN_OCTAVE).exp2() - 1
     return torch.cat([-upper.flip(0), upper])
@@ -116,7 +116,7 @@ def _counts(
     The first is as seen. The second is as it would be if b were any image of its camera.
     """
     seen, by_chance = torch.zeros((2, row_count, 2 * REACH + 1), device=times.device)
-    bins = _bins((times[b] - times[a]).float())
+    bins = gap_bins((times[b] - times[a]).float())
     seen.index_put_((rows, bins), seen.new_ones(()), accumulate=True)
     edges = _bin_edges(times.device)
     for members, anchors in zip(members_of(cameras), members_of(cameras[b]), strict=False):
@@ -127,7 +127,7 @@ def _counts(
     return seen, by_chance
 
 
-def _ratios(seen: Tensor, by_chance: Tensor) -> Tensor:
+def likelihood_ratios(seen: Tensor, by_chance: Tensor) -> Tensor:
     """(routes, bins) likelihood ratios. A route with few anchors leans on all the routes."""
     seen, by_chance = _smoothed(seen), _smoothed(by_chance)
     overall = (seen.sum(0) + PRIOR_ANCHORS) / (by_chance.sum(0) + PRIOR_ANCHORS)

@@ -13,6 +13,9 @@ from reid.data.dates import seconds_of
 from reid.data.decode import Size
 from reid.support.errors import UserError, require
 
+# The kinds of time. Each camera keeps to one. Saved galleries hold these words.
+_SECONDS, _ZONED, _UNZONED = "seconds", "a datetime with a zone", "a datetime without a zone"
+
 
 class Frame(NamedTuple):
     """All but the crops."""
@@ -21,11 +24,16 @@ class Frame(NamedTuple):
     time: float
     tracks: list[int]
     boxes: np.ndarray  # (crops, 4) left, top, width and height; NaN if they were not given
+    clock: str = _SECONDS  # The kind of time that was given.
 
     @classmethod
     def checked(cls, crops: int, camera: Any, time: Any, tracks: Any, corners: Any) -> "Frame":
         return cls(
-            camera_name(camera), _seconds(time), _tracks(tracks, crops), _boxes(corners, crops)
+            camera_name(camera),
+            _seconds(time),
+            _tracks(tracks, crops),
+            _boxes(corners, crops),
+            _clock(time),
         )
 
 
@@ -83,6 +91,12 @@ def _seconds(time: Any) -> float:
     if not isinstance(seconds, Real) or not math.isfinite(seconds):
         raise UserError(f"time={time!r} is no time. Give seconds, or a datetime.")
     return float(seconds)
+
+
+def _clock(time: Any) -> str:
+    if not isinstance(time, datetime):
+        return _SECONDS
+    return _UNZONED if time.utcoffset() is None else _ZONED
 
 
 def _tracks(given: Any, crops: int) -> list[int]:

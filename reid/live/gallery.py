@@ -110,8 +110,12 @@ class Gallery:
     def end_tracks(self, camera: str | int) -> None:
         """Say that a camera's tracker has begun again, so its numbers mean other tracks now."""
         name, cameras = camera_name(camera), self._matcher.cameras
-        if name in cameras:
-            self._matcher.end(cameras[name], cameras[name].pieces)
+        require(
+            name in cameras,
+            f"The gallery has had no frame from the camera {name!r}, so it has no tracks to end. "
+            f"Name one of its cameras: {list(cameras)}.",
+        )
+        self._matcher.end(cameras[name], cameras[name].pieces)
 
     def _require_that_it_fits(self, frame: Frame) -> None:
         # A crop may hold two rows: a known individual's, and its own to fall back on.
@@ -122,7 +126,19 @@ class Gallery:
             f"Make a gallery with a capacity of at least {2 * crops}.",
         )
         camera = self._matcher.cameras.get(frame.camera)
-        if camera and camera.time is not None:
+        if camera is None:
+            for name in self._matcher.cameras:
+                require(
+                    name.strip().casefold() != frame.camera.strip().casefold(),
+                    f"camera={frame.camera!r} differs from the camera {name!r} only in case or "
+                    "spaces. Spell it the same, or give another camera a name of its own.",
+                )
+        elif camera.time is not None:
+            require(
+                frame.clock == camera.clock,
+                f"time is {frame.clock}, but the camera {frame.camera} has been given "
+                f"{camera.clock} so far. Keep to one kind of time for a camera.",
+            )
             require(
                 frame.time > camera.time,
                 f"time={frame.time} is not after {camera.time}, the last frame of the camera "

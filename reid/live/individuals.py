@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from reid.live.pieces import Piece
-from reid.live.statistics import RunningSum, unit
+from reid.live.statistics import RunningSum
+from reid.tracks.likeness import unit
 
 
 @dataclass

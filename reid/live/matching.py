@@ -1,4 +1,4 @@
-"""Cutting and linking as `reid.tracks` does them, but with only the frames that have come so far.
+"""Cutting and linking with only the frames so far. docs/live.md says how it differs from mending.
 
 At each frame, every piece in view is matched anew with the known individuals. So the answer for a
 track can get better as its crops add up.
@@ -16,8 +16,10 @@ from reid.live.cameras import Camera
 from reid.live.frames import Frame
 from reid.live.individuals import Individuals
 from reid.live.pieces import Piece
-from reid.live.statistics import MEMORY, RunningSum, Similarities, standardised, unit
-from reid.tracks.likeness import LINK_THRESHOLD
+from reid.live.routes import Routes
+from reid.live.statistics import MEMORY, RunningSum, Similarities, standardised
+from reid.tracks.joining import NAT, crowd_nats, margins
+from reid.tracks.likeness import LINK_THRESHOLD, unit
 from reid.tracks.linking import SAME_TRACK_BONUS
 from reid.tracks.motion import GAP_FRAMES, motion_bonus
 
@@ -44,6 +46,7 @@ class Matcher:
     cameras: dict[str, Camera] = field(default_factory=dict)
     moments: RunningSum = field(default_factory=lambda: RunningSum(np.zeros(1)))  # Of all cameras.
     similarities: Similarities = field(default_factory=Similarities)
+    routes: Routes = field(default_factory=Routes)
     frames: int = 0  # Counted over all cameras.
 
     @property
@@ -53,7 +56,8 @@ class Matcher:
     def match(self, frame: Frame, features: np.ndarray, colours: np.ndarray) -> list[Answer]:
         """An answer for each crop of a frame, from the model's features and colour descriptors."""
         if frame.camera not in self.cameras:
-            self.cameras[frame.camera] = Camera.new(self.capacity)
+            self.cameras[frame.camera] = Camera.new(len(self.cameras), frame.clock, self.capacity)
+            self.routes.add_camera()
         camera = self.cameras[frame.camera]
         camera.advance(frame.time)
         self.frames += 1
@@ -93,10 +97,10 @@ class Matcher:
         for at, track in enumerate(frame.tracks):
             crop = features[[at]], looks[[at]], boxes[[at]]
             if track not in piece_of:
-                piece_of[track] = Piece.of(track, *crop)
+                piece_of[track] = Piece.of(track, frame.time, *crop)
                 continue
             piece = piece_of[track]
-            piece.extend(*crop)
+            piece.extend(frame.time, *crop)
             similarity = piece.similarity_across_cut()
             if similarity is not None:
                 within_tracks.append(similarity)
@@ -125,12 +129,6 @@ class Matcher:
             leaving[piece.individual] = piece.leaving()
         gaps = np.array([[piece.first_frame] for piece in in_view]) - last_frames
 
-        # An individual is likelier to be seen again the more it has been seen, and its mean look
-        # is surer. One that is fully known has the threshold of offline linking.
-        familiarity = np.log(counts.clip(1) / MEMORY)
-        scores = self.similarities.deviations_above_strangers(similarities) + familiarity
-        scores += _bonuses(in_view, gaps, leaving)
-
         allowed = (gaps > 0) & (counts > 0)  # Without a gap, this camera saw both at once.
         numbers = self.individuals.numbers[:used]
         for at, piece in enumerate(in_view):
@@ -138,7 +136,44 @@ class Matcher:
                 allowed[:, piece.founded] = False  # It must stay free for this piece.
                 # Of two cameras' new individuals that prove to be one, the older keeps its number.
                 allowed[at] &= numbers < numbers[piece.founded]
-        return np.where(allowed, scores - LINK_THRESHOLD, 0).clip(0)
+        if not allowed.any():
+            return np.zeros(allowed.shape)
+
+        likeness = self.similarities.deviations_above_strangers(similarities)
+        rivals = np.full(allowed.shape, crowd_nats(counts), float)
+        if len(self.cameras) > 1:
+            rivals -= self._time_nats(camera, in_view, used)
+            self._learn_routes(camera, in_view, np.where(allowed, likeness, 0))
+        # An individual is likelier to be seen again the more it has been seen, and its mean look
+        # is surer. What a usual time has left over, after the crowd, makes up for few crops.
+        familiarity = np.log(counts.clip(1) / MEMORY)
+        familiarity = (familiarity + NAT * (-rivals).clip(0)).clip(max=0)
+        passing_by = margins(likeness + familiarity, _bonuses(in_view, gaps, leaving), rivals)
+        return np.where(allowed, passing_by, 0).clip(0)
+
+    def _time_nats(self, camera: Camera, in_view: list[Piece], used: int) -> np.ndarray:
+        """(pieces, rows in use): what time says, as a mean over the cameras that have seen each."""
+        elsewhere = self._times_elsewhere(camera, used)
+        cameras = np.isfinite(elsewhere).sum(0) + np.isfinite(camera.latest_times()[:used])
+        sums = [self.routes.nats(camera.number, piece.first_time - elsewhere) for piece in in_view]
+        return np.stack(sums) / cameras.clip(1)
+
+    def _learn_routes(self, camera: Camera, in_view: list[Piece], likeness: np.ndarray) -> None:
+        """Anchors are chosen by looks alone, so that a usual time cannot confirm itself."""
+        for piece, row in zip(in_view, likeness, strict=True):
+            best = int(row.argmax())
+            if piece.is_anchor or row[best] <= LINK_THRESHOLD:
+                continue
+            gaps = piece.first_time - self._times_elsewhere(camera, len(row))
+            if np.isfinite(gaps[:, best]).any():
+                self.routes.learn(camera.number, gaps, best)
+                piece.is_anchor = True
+
+    def _times_elsewhere(self, camera: Camera, used: int) -> np.ndarray:
+        """(cameras, rows in use): when each other camera last saw each individual, or NaN."""
+        times = np.stack([each.latest_times()[:used] for each in self.cameras.values()])
+        times[camera.number] = np.nan
+        return times
 
     def _assign(self, in_view: list[Piece], margins: np.ndarray) -> None:
         """Give the pieces different individuals: the best set of links, and else their own."""

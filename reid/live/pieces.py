@@ -18,6 +18,8 @@ class Piece:
 
     track: int
     first_frame: int
+    first_time: float  # In seconds. At a cut, both pieces get the time at which it is made.
+    last_time: float
     entering: np.ndarray  # (5,) its motion at the first frame
     whole: RunningSum  # Of all its looks.
     # These three hold its latest crops, oldest first.
@@ -27,11 +29,15 @@ class Piece:
     individual: int | None = None  # The latest answer.
     founded: int | None = None  # The individual that it is while it matches no other.
     cut_from: int | None = None  # The individual that its track showed before.
+    is_anchor: bool = False  # Whether `Routes` has learnt from it.
 
     @classmethod
-    def of(cls, track: int, features: np.ndarray, looks: np.ndarray, boxes: np.ndarray) -> "Piece":
+    def of(
+        cls, track: int, time: float, features: np.ndarray, looks: np.ndarray, boxes: np.ndarray
+    ) -> "Piece":
         whole = RunningSum(looks.sum(0), len(looks))
-        return cls(track, int(boxes[0, 0]), _motion(boxes)[0], whole, features, looks, boxes)
+        first_frame, entering = int(boxes[0, 0]), _motion(boxes)[0]
+        return cls(track, first_frame, time, time, entering, whole, features, looks, boxes)
 
     @property
     def last_frame(self) -> int:
@@ -41,7 +47,10 @@ class Piece:
         """(5,) its motion at the last frame."""
         return _motion(self.boxes)[1]
 
-    def extend(self, features: np.ndarray, looks: np.ndarray, boxes: np.ndarray) -> None:
+    def extend(
+        self, time: float, features: np.ndarray, looks: np.ndarray, boxes: np.ndarray
+    ) -> None:
+        self.last_time = time
         self.whole.add(looks.sum(0), len(looks))
         self.features = np.vstack([self.features, features])[-_KEPT:]
         self.looks = np.vstack([self.looks, looks])[-_KEPT:]
@@ -57,7 +66,8 @@ class Piece:
     def cut(self) -> "Piece":
         """Take its last crops away, and give them as a new piece."""
         before, after = slice(-MIN_WINDOW), slice(-MIN_WINDOW, None)
-        rest = Piece.of(self.track, self.features[after], self.looks[after], self.boxes[after])
+        crops = self.features[after], self.looks[after], self.boxes[after]
+        rest = Piece.of(self.track, self.last_time, *crops)
         rest.cut_from = self.individual
         self.whole.add(-rest.whole.total, -rest.whole.count)
         self.features, self.looks = self.features[before], self.looks[before]

@@ -7,7 +7,7 @@ import torch
 
 from reid.graph.enrich import COLOUR_DAMPING, FEATURE_DAMPING, PRIOR_IMAGES, scales
 from reid.tracks.cutting import CUT_LEVEL, MAX_STRANGER_PAIRS
-from reid.tracks.likeness import spread
+from reid.tracks.likeness import LEAST_UNIT, spread, unit
 
 # A running mean stands for at most so many crops, so it follows the light. Chosen by hand.
 MEMORY = 500
@@ -43,7 +43,9 @@ def standardised(
         sums.add(np.stack([rows.sum(0), np.square(rows).sum(0)]), len(rows))
     trust = own.count / (own.count + PRIOR_IMAGES)
     means, squares = trust * own.mean + (1 - trust) * overall.mean
-    centred, variances = rows - means, torch.from_numpy((squares - means**2).clip(0))
+    # A first crop is its own mean. In float32 that leaves 0, and no rounding error to scale up.
+    centred = rows.astype(np.float32) - means.astype(np.float32)
+    variances = torch.from_numpy((squares - means**2).clip(0))
 
     def part(columns: slice, damping: float) -> np.ndarray:
         factors = scales(variances[columns], damping).numpy()
@@ -51,11 +53,6 @@ def standardised(
 
     width = features.shape[1]
     return part(slice(width), FEATURE_DAMPING), part(slice(width, None), COLOUR_DAMPING)
-
-
-def unit(rows: np.ndarray) -> np.ndarray:
-    """Rows of length 1. One that is zero but for rounding, as a first crop's is, stays near 0."""
-    return rows / np.linalg.norm(rows, axis=-1, keepdims=True).clip(1e-3)
 
 
 def _no_values() -> np.ndarray:
@@ -93,7 +90,7 @@ class Similarities:
         median, deviation = spread(self.strangers_by_look)
         # A few individuals lie opposite each other around their own mean, but a newcomer does not.
         level = max(median, 0)
-        return (similarities - level) / deviation
+        return (similarities - level) / max(deviation, LEAST_UNIT)
 
 
 def _latest(earlier: np.ndarray, more: np.ndarray) -> np.ndarray:

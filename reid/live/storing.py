@@ -10,14 +10,12 @@ from reid.live.cameras import Camera
 from reid.live.individuals import Individuals
 from reid.live.matching import Matcher
 from reid.live.pieces import Piece
+from reid.live.routes import Routes
 from reid.live.statistics import RunningSum, Similarities
 from reid.model.files import is_model_file
 from reid.support.errors import require
-from reid.support.formats import Format
+from reid.support.formats import GALLERY
 from reid.support.trees import load_tree, map_tensors, save_tree
-
-# The names of the fields of `Matcher`, and of all that it holds, are part of this format.
-GALLERY = Format()
 
 
 def save_matcher(path: Path, matcher: Matcher, model_hash: str) -> None:
@@ -41,6 +39,7 @@ def load_matcher(path: Path, model_hash: str) -> Matcher:
         "cameras": {name: _camera(camera) for name, camera in tree["cameras"]},
         "moments": RunningSum(**tree["moments"]),
         "similarities": Similarities(**tree["similarities"]),
+        "routes": Routes(**tree["routes"]),
     }
     return Matcher(**tree | parts)
 

@@ -174,4 +174,6 @@ MARKS = Format()  # Matches between images, in the cache and in a run's folder.
 CAPTURE_TIMES = Format()  # The times and keywords in photos' tags, in the cache.
 RECORDS = Format()  # JSON files, the lines of the logs, and the pages made from them.
 ONNX = Format()
+# A saved `reid.Gallery`. The names of the fields of `Matcher`, and of all in it, are part of it.
+GALLERY = Format()
 # A catalogue's migration makes events, so its format is in catalogue/opening.py.

@@ -11,11 +11,11 @@ from PIL import Image
 
 import reid
 from reid.data.demo import HEIGHT, WIDTH, draw_figure
-from reid.live.storing import GALLERY
-from reid.support.formats import Format
+from reid.support.formats import GALLERY, Format
 from reid.support.runs import read_config, write_config
 from reid.support.trees import save_tree
 from tests.helpers import ROOT, blocks
+from tests.live.saved import contents
 
 CROPS = [np.asarray(draw_figure(identity, 1, 0)) for identity in range(6)]
 BOXES = np.array([[at * WIDTH, 0, (at + 1) * WIDTH, HEIGHT] for at in range(6)], float)
@@ -34,10 +34,9 @@ def begun(model):
     return gallery
 
 
-def contents(gallery, folder):
-    """The file's bytes, whatever the order of the keys in its header."""
+def state_of(gallery, folder):
     gallery.save(folder / "state")
-    return np.bincount(np.fromfile(folder / "state", np.uint8)).tolist()
+    return contents(folder / "state")
 
 
 def test_the_loop_in_the_docs_keeps_individuals_when_the_tracker_renumbers(
@@ -64,11 +63,11 @@ def test_all_forms_of_a_frame_give_the_same_gallery(begun, tmp_path):
     forms = {
         "crops": iter([Image.fromarray(CROPS[0]).convert("RGBA"), as_opencv[..., ::-1]]),
         "tracks": [torch.tensor(1.0), "2"],
-        "time": datetime.fromtimestamp(2, UTC),
+        "time": np.float32(2),
         "boxes": torch.from_numpy(BOXES[:2]),
     }
     assert plain.identify(**GOOD) == other.identify(**GOOD | forms) == [(1, False), (2, False)]
-    assert contents(plain, tmp_path) == contents(other, tmp_path)
+    assert state_of(plain, tmp_path) == state_of(other, tmp_path)
     assert plain.identify([], camera=3, tracks=[], time=0, boxes=np.empty((0, 4))) == []
 
 
@@ -88,6 +87,8 @@ def test_all_forms_of_a_frame_give_the_same_gallery(begun, tmp_path):
         ({"tracks": [1, -1]}, "track -1 is not"),
         ({"tracks": [1, 0.93]}, "track 0.93 is not"),
         ({"time": 1}, "time=1.0 is not after 1.0"),
+        ({"time": datetime.fromtimestamp(2, UTC)}, "a datetime with a zone, but .* seconds"),
+        ({"camera": "A "}, "differs from the camera 'a' only in case or spaces"),
         ({"time": float("nan")}, "time=nan"),
         ({"boxes": BOXES[:1]}, "not 2 row"),
         ({"boxes": BOXES[:2].T}, "not 2 row"),
@@ -96,10 +97,24 @@ def test_all_forms_of_a_frame_give_the_same_gallery(begun, tmp_path):
     ],
 )
 def test_bad_input_is_named_and_changes_nothing(begun, tmp_path, change, message):
-    before = contents(begun, tmp_path)
+    before = state_of(begun, tmp_path)
     with pytest.raises(reid.UserError, match=message):
         begun.identify(**GOOD | change)
-    assert contents(begun, tmp_path) == before
+    assert state_of(begun, tmp_path) == before
+
+
+def test_a_camera_may_have_datetimes_but_keeps_to_their_kind(begun):
+    gallery, empty = copy.deepcopy(begun), {"crops": [], "camera": "b", "tracks": []}
+    gallery.identify(**empty, time=datetime.fromtimestamp(2, UTC))
+    assert gallery._matcher.cameras["b"].time == 2
+    for time, kind in [(3, "seconds"), (datetime(2020, 1, 1), "a datetime without a zone")]:
+        with pytest.raises(reid.UserError, match=f"time is {kind}, but"):
+            gallery.identify(**empty, time=time)
+
+
+def test_ending_the_tracks_of_an_unknown_camera_names_the_known_ones(begun):
+    with pytest.raises(reid.UserError, match=r"camera 'A'.* \['a'\]"):
+        begun.end_tracks("A")
 
 
 @pytest.mark.parametrize("setting", [{"capacity": 0}, {"colour": 2}, {"model": None}])
@@ -124,7 +139,7 @@ def test_it_says_once_that_lone_crops_cannot_be_linked(model, messages):
 
 def test_only_a_whole_gallery_of_the_same_model_opens(begun, model, run, tmp_path):
     begun.save(tmp_path / "saved")
-    assert contents(reid.Gallery.open(tmp_path / "saved", model), tmp_path) == contents(
+    assert state_of(reid.Gallery.open(tmp_path / "saved", model), tmp_path) == state_of(
         begun, tmp_path
     )
     other = copy.deepcopy(model)

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from reid.live.frames import Frame
 from reid.live.individuals import Individuals
 from reid.live.matching import TRACK_PATIENCE, Matcher
-from reid.live.statistics import MEMORY, RunningSum, Similarities
+from reid.live.statistics import MEMORY, RunningSum, Similarities, standardised
 from reid.live.storing import load_matcher, save_matcher
+from reid.tracks.likeness import LEAST_UNIT
 
 DIM = 192
 LOOKS = np.random.default_rng(0).normal(size=(200, 2 * DIM))  # A feature and then a colour.
@@ -51,7 +52,7 @@ def test_whoever_returns_is_known_and_a_stranger_is_new():
 def test_tracks_that_swap_subjects_are_cut_and_linked():
     scene = Scene()
     assert scene.show({1: 1, 2: 2}, 20) == [1, 2]
-    assert scene.show({1: 2, 2: 1}, 2) == [2, 1]
+    assert scene.show({1: 2, 2: 1}, 3) == [2, 1]
 
 
 def test_twins_who_shared_a_frame_stay_two():
@@ -95,7 +96,35 @@ def test_one_who_was_only_glimpsed_needs_a_closer_match(frames, is_linked):
     scene = Scene()
     scene.show({}, 10)
     known = scene.show({1: 1}, frames)
-    assert (scene.show({2: resembling(1, 0.45)}, 4) == known) == is_linked
+    assert (scene.show({2: resembling(1, 0.6)}, 4) == known) == is_linked
+
+
+@pytest.mark.parametrize(
+    ("others", "place", "is_linked"), [(0, 900, True), (600, 900, False), (600, 0, True)]
+)
+def test_in_a_crowd_a_link_by_looks_alone_must_be_closer(others, place, is_linked):
+    scene = Scene(capacity=others + 20)
+    scene.show({1: 1}, 30, places={1: 0})
+    known, rows = scene.matcher.individuals, np.arange(7, 7 + others)
+    known.numbers[rows], known.counts[rows] = rows + 1, MEMORY
+    assert (scene.show({2: resembling(1, 0.72)}, 4, places={2: place}) == [1]) == is_linked
+
+
+@pytest.mark.parametrize(("seconds", "is_linked"), [(5, True), (40, False)])
+def test_the_usual_time_between_two_cameras_links_a_fair_likeness(seconds, is_linked):
+    scene = Scene(capacity=60)
+    scene.show({}, 5)
+    scene.show({track: track + 10 for track in CROWD}, 5, "b", crowd={})
+
+    def walk(subject, arrives_as, seconds):
+        scene.time += 100
+        left = scene.show({subject: subject}, 3, crowd={})
+        scene.time += seconds
+        return scene.show({subject: arrives_as}, 3, "b", crowd={}) == left
+
+    assert all(walk(subject, subject, 5) for subject in range(20))
+    assert scene.matcher.routes.seen[0, 1].sum() == 20  # Each piece counts once.
+    assert walk(20, resembling(20, 0.7), seconds) == is_linked
 
 
 @pytest.mark.parametrize(("colour", "is_linked"), [(0, False), (0.9, True)])
@@ -125,6 +154,17 @@ def test_without_strangers_each_track_is_its_own_individual():
 def test_two_opposite_strangers_do_not_make_an_unrelated_crop_a_match():
     similarities = Similarities(strangers_by_look=np.full(9, -0.9))
     assert similarities.deviations_above_strangers(np.zeros(1)) == 0
+
+
+def test_strangers_who_are_all_equally_unlike_do_not_make_a_faint_likeness_a_match():
+    similarities = Similarities(strangers_by_look=np.zeros(9))
+    assert similarities.deviations_above_strangers(np.array([2 * LEAST_UNIT])) == 2
+
+
+def test_a_crop_that_is_its_cameras_mean_has_no_direction():
+    own, overall = RunningSum(np.zeros(1)), RunningSum(np.zeros(1))
+    for _ in range(5):
+        assert not np.any(standardised(*np.hsplit(LOOKS[:1], 2), own, overall))
 
 
 def test_a_running_sum_follows_a_change():
