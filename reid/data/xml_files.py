@@ -4,8 +4,6 @@ import re
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError
 
-from defusedxml import DefusedXmlException, ElementTree
-
 from reid.support.errors import UserError
 from reid.support.sheets import read_text
 
@@ -15,6 +13,9 @@ def read_xml(file: Path) -> Element:
 
 
 def parse_xml(text: str, origin: str) -> Element:
+    # Here, so that tools/gpu_check.py runs on a machine that lacks it.
+    from defusedxml import DefusedXmlException, ElementTree
+
     # The text is decoded already, so its declaration of an encoding is dropped.
     text = re.sub(r"^\s*(<\?xml\s[^>]*\?>)?", "", text)
     try:

@@ -10,7 +10,6 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import chardet
 
 from reid.support.console import log
 from reid.support.errors import UserError, require
@@ -61,6 +60,8 @@ def read_text(path: Path) -> str:
 
 
 def _decode(path: Path, data: bytes) -> str:
+    import chardet  # Here, so that tools/gpu_check.py runs on a machine that lacks it.
+
     refusal = f"{path} is not text in an encoding that reid knows. Save it as UTF-8."
     # The whole file is examined, since its only accent may be in the last row.
     encoding = chardet.detect(
