@@ -43,6 +43,11 @@ def desk(market, run, tmp_path, monkeypatch):
     (tmp_path / "truth.txt").write_text(
         "\n".join(f"{at + 1},{at // 16},4,4,30,50,1" for at in range(48))
     )
+    (tmp_path / "later/next").mkdir(parents=True)
+    for at in range(1, 9):
+        shutil.copy(f"clip/{at}.png", "later/next")
+    (tmp_path / "later/next.txt").write_text("".join(f"{at},1,4,4,30,50,1\n" for at in range(1, 9)))
+    (tmp_path / "clips.csv").write_text("clip,camera\nclip,gate\nnext,yard")
     first, second = sorted(tmp_path.glob("crops/*"))[:2]
     (tmp_path / "answers.csv").write_text(f"a,b,answer\n{first},{second},same")
     page = ROOT / "docs" / "extending.md"

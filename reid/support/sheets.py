@@ -10,7 +10,6 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-
 from reid.support.console import log
 from reid.support.errors import UserError, require
 from reid.support.files import atomic

@@ -36,8 +36,9 @@ def test_answer_by_keyboard_reload_save_and_train(visit, odd, tmp_path):
 
 def on_page(tab: Tab) -> dict[int, tuple[str, str, bool]]:
     """Each photo's number and name, and whether it is confirmed."""
-    while tab.page.locator(".more:visible").count():
-        tab.click(".more:visible >> nth=0")
+    unfolding = ":is(.more, .gap):visible"  # A group with tracks is a timeline, which has gaps.
+    while tab.page.locator(unfolding).count():
+        tab.click(f"{unfolding} >> nth=0")
     titles = tab.page.locator(".group h2").all_text_contents()
     numbers = [title.removeprefix("Group ").replace("In no group", "-1") for title in titles]
     return {
