@@ -19,6 +19,14 @@ def tools(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "tools")
 
 
+@pytest.mark.parametrize("name", ["benchmark_live", "benchmark_tracks"])
+def test_the_benchmarks_of_tracks_start(name, tools, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", [name, "--help"])
+    with pytest.raises(SystemExit):
+        runpy.run_module(name, run_name="__main__")
+    assert "CLIP:TRACKS:TRUTH" in capsys.readouterr().out
+
+
 def test_the_gpu_check_runs_all_its_logic_on_a_cpu(
     run, market, tmp_path, tools, monkeypatch, capsys
 ):

@@ -28,7 +28,8 @@ from reid.live.gallery import DEFAULT_CAPACITY
 from reid.live.individuals import Individuals
 from reid.live.matching import Matcher
 from reid.live.storing import save_matcher
-from reid.tracks.scoring import score_tracks
+from reid.tracks.scoring import idf1_within, score_clip
+from reid.tracks.truth import read_truths
 
 # The synthetic footage for --growth. On average, each frame brings one new individual.
 WALKERS_AT_ONCE = FRAMES_PER_WALKER = 5
@@ -42,8 +43,8 @@ def frames_of(clip: Path) -> Iterator[Image.Image]:
 
 
 def idf1(truth: Path, found: Path) -> str:
-    counts = score_tracks(truth, found)
-    return f"{100 * counts['matched'] / counts['boxes']:.1f}"
+    score = score_clip(read_truths({"clip": truth}).of_clip["clip"], boxes_in(found))
+    return f"{100 * idf1_within([score]):.1f}"
 
 
 def table_row(run: str, clip: Path, tracks: Path, truth: Path, with_boxes: bool) -> str:
