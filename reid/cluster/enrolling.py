@@ -166,7 +166,7 @@ def _as_kept(record: Record, batch: int, tracking: Tracking) -> KeptTrack:
         record.track,
         clip=tracking.short_names.get(clip, clip),
         camera=tracking.cameras.get(clip, ""),
-        start=tracking.date_of(tracking.starts[clip]) if clip in tracking.starts else "",
+        start=tracking.start_of(clip),
         shift=tracking.shifts.get(clip, 0),
     )
 

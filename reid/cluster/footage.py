@@ -104,8 +104,7 @@ def retimed_clips(catalogue: Catalogue, images: Images) -> list[str]:
     }
     for clip, id in track_ids:
         if clip and id is not None:
-            start = tracking.date_of(tracking.starts[clip]) if clip in tracking.starts else ""
-            now = tracking.cameras.get(clip, ""), seconds_of(start)
+            now = tracking.cameras.get(clip, ""), seconds_of(tracking.start_of(clip))
             if now != (tracks[id].camera, seconds_of(tracks[id].start)):
                 found.add(tracking.short_names.get(clip, clip))
     return sorted(found)

@@ -295,9 +295,9 @@ def _summary(
 
 def _reliability(options: ClusterOptions, figures: Summary, images: Images) -> Summary:
     """A model has learned its run's groups, so it is no surer of those images than the run was."""
-    verdict = judge(figures, learned=images.data.model is not None)
     if links_tracks(images) and figures.get("named", 0) < LEAST_NAMED * figures["images"]:
         return {"reliability": "low", "reliability_reasons": [_LINKS_ARE_UNCHECKED]}
+    verdict = judge(figures, learned=images.data.model is not None)
     run = options.run if options.trained_here else None
     if verdict["reliability"] == "low" or run is None or not (run / SUMMARY).exists():
         return verdict

@@ -11,12 +11,10 @@ import numpy as np
 
 from reid.data.clip_facts import GIVE_A_LIST, ClipFacts, Fact, Origin, some
 from reid.data.dates import seconds_of, time_of
-from reid.data.records import Listing, Tracking
+from reid.data.records import CLOCK_TOLERANCE, Listing, Tracking
 from reid.data.video import container_tags
 from reid.support.errors import UserError, require
 
-# Starts are often given to the second, so clips in a row may seem to overlap by so many seconds.
-_ROUNDING = 1.0
 # Videos made within so many seconds may be one batch of exports. It was chosen by hand.
 _ONE_BATCH = 600
 _EARLIEST_TAG = "2002"  # A clock that was never set gives 1904, 1970, 2000 or 2001.
@@ -86,7 +84,7 @@ def starts_in_tags(names: dict[str, str], listing: Listing) -> dict[str, Fact]:
         is_exported = is_exported or any(map(_EXPORTERS.search, tags.values()))
 
     spans = _spans(starts, listing.tracking)
-    in_a_row = all(abs(b.start - a.end) <= _ROUNDING for a, b in itertools.pairwise(spans))
+    in_a_row = all(abs(b.start - a.end) <= CLOCK_TOLERANCE for a, b in itertools.pairwise(spans))
     if is_exported:
         doubt = "an editor or a converter wrote them"
     elif overlap := next(_overlaps(spans), None):
@@ -154,5 +152,5 @@ def _overlaps(spans: list[_Span]) -> Iterator[_Overlap]:
     """Of clips that follow each other, by more than rounding explains or by most of the earlier."""
     for earlier, later in itertools.pairwise(spans):
         shared = earlier.end - later.start
-        if shared > min(_ROUNDING, (earlier.end - earlier.start) / 2):
+        if shared > min(CLOCK_TOLERANCE, (earlier.end - earlier.start) / 2):
             yield _Overlap(earlier.clip, later.clip, min(earlier.end, later.end) - later.start)

@@ -11,10 +11,9 @@ from reid.data.dates import day_of, from_serial
 from reid.data.list_cells import label
 from reid.data.placeholders import is_placeholder, is_rounded_number
 from reid.data.records import Listing, Reading
+from reid.data.short_lists import Row, find_columns, find_sheet, rows_in
 from reid.data.walk import VIDEO_SUFFIXES
-from reid.support.delimited import Sheet, find_header, no_column, read_content
 from reid.support.errors import UserError, require
-from reid.support.rows import Worksheet
 from reid.support.sheets import Numbers, composed, plain_name
 
 # The names that each column may have, as `plain_name` spells them. The earliest is taken.
@@ -28,7 +27,6 @@ _NAMES = {
     "date": ("start date", "date"),  # Where the day has a column of its own.
     "fps": ("fps", "frame rate", "framerate"),
 }
-Row = tuple[str, dict[str, str]]  # Its place, and its cells by our names for the columns.
 
 
 def read_clip_list(
@@ -39,8 +37,7 @@ def read_clip_list(
     A row that fits none of those may be for one of the `others`, which are of other folders.
     """
     require(path.is_file(), f"dataset.clips={path} is not a file. {GIVE_A_LIST}")
-    sheet = _sheet(path)
-    rows = _rows(sheet, listing)
+    rows = _rows(path, listing)
     row_of = _row_of_each_clip(path, rows, names, others, listing)
     # All rows show whether days come first, also those of clips that are not read.
     starts = _starts(rows, reading, listing)
@@ -61,36 +58,11 @@ def read_clip_list(
     return facts
 
 
-def _sheet(path: Path) -> Sheet:
-    def columns_found(sheet: Worksheet) -> int:
-        return sum(
-            any(find_header(path, sheet, name) for name in _NAMES[column])
-            for column in ("clip", "camera", "start")
-        )
-
-    content = read_content(path, None, columns_found, "Hide or delete all but one of them.")
-    for name in _NAMES["clip"]:
-        if sheet := find_header(path, content, name):
-            return sheet
-    raise no_column(path, content, "clip", GIVE_A_LIST)
-
-
-def _rows(sheet: Sheet, listing: Listing) -> list[Row]:
-    path, header = sheet.path, [plain_name(name) for name in sheet.header]
-    positions = {}
-    for ours, accepted in _NAMES.items():
-        if found := [name for name in accepted if name in header]:
-            require(header.count(found[0]) == 1, f"{path} has several columns {ours}. Keep one.")
-            positions[ours] = header.index(found[0])
+def _rows(path: Path, listing: Listing) -> list[Row]:
+    sheet = find_sheet(path, _NAMES, ("clip", "camera", "start"), GIVE_A_LIST)
+    positions = find_columns(sheet, _NAMES)
     require(len(positions) > 1, f"{path} has no column named 'camera' or 'start'. {GIVE_A_LIST}")
-    if unread := [n for at, n in enumerate(sheet.header) if n and at not in positions.values()]:
-        listing.notes.append(f"Did not read {', '.join(unread)} in {path}.")
-    rows = [
-        (place, {ours: cells[at] for ours, at in positions.items()})
-        for place, cells in sheet.body()
-    ]
-    require(rows, f"{path} has a header but no rows. Add one for each clip.")
-    return rows
+    return rows_in(sheet, positions, "clip", listing)
 
 
 def _filled(row: dict[str, str], column: str) -> str:

@@ -10,11 +10,10 @@ from reid.data.list_cells import label
 from reid.data.placeholders import is_placeholder
 from reid.data.places import NOWHERE, place_of
 from reid.data.records import Deployment, Listing, Reading
+from reid.data.short_lists import Row, find_columns, find_sheet, rows_in
 from reid.data.usual_names import USUAL_NAMES
 from reid.data.zones import in_zone, zone_named
-from reid.support.delimited import Sheet, find_header, no_column, read_content
 from reid.support.errors import require
-from reid.support.rows import Worksheet
 from reid.support.sheets import plain_name
 
 # The names that each column may have, as `plain_name` spells them. The earliest is taken.
@@ -26,7 +25,6 @@ _NAMES = {
     "longitude": USUAL_NAMES["longitude"],
 }
 _IDLE = re.compile(r"problem ?\d+ ?(from|to)")  # camtrapR's columns for a camera's idle spells.
-Row = tuple[str, dict[str, str]]  # Its place, and its cells by our names for the columns.
 _CURE = "Give dataset.deployments a list with the columns camera, start and end."
 
 
@@ -101,39 +99,14 @@ def _days_after(time: str, days: int) -> str:
 
 
 def _rows(path: Path, listing: Listing) -> list[Row]:
-    sheet = _sheet(path)
-    names = [plain_name(name) for name in sheet.header]
-    positions = {}
-    for ours, accepted in _NAMES.items():
-        if found := [name for name in accepted if name in names]:
-            require(names.count(found[0]) == 1, f"{path} has several columns {ours}. Keep one.")
-            positions[ours] = names.index(found[0])
+    # A workbook's list of photos has cameras too, but no starts.
+    sheet = find_sheet(path, _NAMES, ("camera", "start"), _CURE)
+    positions = find_columns(sheet, _NAMES)
+    names = map(plain_name, sheet.header)
     positions |= {name: at for at, name in enumerate(names) if _IDLE.fullmatch(name)}
     for ours in ("start", "end"):
         require(ours in positions, f"{path} has no column named {ours!r}. {_CURE}")
-    if unread := [n for at, n in enumerate(sheet.header) if n and at not in positions.values()]:
-        listing.notes.append(f"Did not read {', '.join(unread)} in {path}.")
-    rows = [
-        (place, {ours: cells[at] for ours, at in positions.items()})
-        for place, cells in sheet.body()
-    ]
-    require(rows, f"{path} has a header but no rows. Add one for each time that a camera ran.")
-    return rows
-
-
-def _sheet(path: Path) -> Sheet:
-    def columns_found(sheet: Worksheet) -> int:
-        """A workbook's list of photos has cameras too, but no starts."""
-        return sum(
-            any(find_header(path, sheet, name) for name in _NAMES[column])
-            for column in ("camera", "start")
-        )
-
-    content = read_content(path, None, columns_found, "Hide or delete all but one of them.")
-    for name in _NAMES["camera"]:
-        if sheet := find_header(path, content, name):
-            return sheet
-    raise no_column(path, content, "camera", _CURE)
+    return rows_in(sheet, positions, "time that a camera ran", listing)
 
 
 def _camera(place: str, name: str, cameras: set[str]) -> str:

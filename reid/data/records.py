@@ -21,6 +21,8 @@ Details = tuple[tuple[str, str], ...]  # The user's own columns, each as its nam
 JUNK = "\0junk"
 DISTRACTOR = "\0distractor"
 
+CLOCK_TOLERANCE = 1.0  # Seconds. Most clips' starts are only known to the second.
+
 FORMATS = (
     *("folder", "csv", "mot", "coco", "megadetector", "yolo", "voc", "camtrap"),
     *("addaxai", "cvat", "labelme"),
@@ -166,6 +168,10 @@ class Tracking:
         date = datetime.fromtimestamp(round(moment, 3), self.zone or UTC)
         digits = "milliseconds" if date.microsecond else "seconds"
         return date.replace(tzinfo=self.zone).isoformat(timespec=digits)
+
+    def start_of(self, clip: str) -> str:
+        """The date of its first frame. Empty if that is not known."""
+        return self.date_of(self.starts[clip]) if clip in self.starts else ""
 
     def frame_of(self, source: Source) -> int:
         return source.frame or self.frames[source.path]

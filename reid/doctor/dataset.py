@@ -97,7 +97,7 @@ def _clips(tracking: Tracking) -> list[dict[str, Any]]:
         {
             "clip": clip,
             "camera": tracking.cameras.get(clip),
-            "start": tracking.date_of(tracking.starts[clip]) if clip in tracking.starts else None,
+            "start": tracking.start_of(clip) or None,
             "fps": tracking.rates.get(clip),
         }
         for clip in tracking.files

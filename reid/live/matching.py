@@ -142,8 +142,9 @@ class Matcher:
         likeness = self.similarities.deviations_above_strangers(similarities)
         rivals = np.full(allowed.shape, crowd_nats(counts), float)
         if len(self.cameras) > 1:
-            rivals -= self._time_nats(camera, in_view, used)
-            self._learn_routes(camera, in_view, np.where(allowed, likeness, 0))
+            last_times = self._times_elsewhere(camera, used)
+            rivals -= self._time_nats(camera, in_view, last_times)
+            self._learn_routes(camera, in_view, last_times, np.where(allowed, likeness, 0))
         # An individual is likelier to be seen again the more it has been seen, and its mean look
         # is surer. What a usual time has left over, after the crowd, makes up for few crops.
         familiarity = np.log(counts.clip(1) / MEMORY)
@@ -151,20 +152,22 @@ class Matcher:
         passing_by = margins(likeness + familiarity, _bonuses(in_view, gaps, leaving), rivals)
         return np.where(allowed, passing_by, 0).clip(0)
 
-    def _time_nats(self, camera: Camera, in_view: list[Piece], used: int) -> np.ndarray:
+    def _time_nats(self, camera: Camera, in_view: list[Piece], elsewhere: np.ndarray) -> np.ndarray:
         """(pieces, rows in use): what time says, as a mean over the cameras that have seen each."""
-        elsewhere = self._times_elsewhere(camera, used)
+        used = elsewhere.shape[1]
         cameras = np.isfinite(elsewhere).sum(0) + np.isfinite(camera.latest_times()[:used])
         sums = [self.routes.nats(camera.number, piece.first_time - elsewhere) for piece in in_view]
         return np.stack(sums) / cameras.clip(1)
 
-    def _learn_routes(self, camera: Camera, in_view: list[Piece], likeness: np.ndarray) -> None:
+    def _learn_routes(
+        self, camera: Camera, in_view: list[Piece], elsewhere: np.ndarray, likeness: np.ndarray
+    ) -> None:
         """Anchors are chosen by looks alone, so that a usual time cannot confirm itself."""
         for piece, row in zip(in_view, likeness, strict=True):
             best = int(row.argmax())
             if piece.is_anchor or row[best] <= LINK_THRESHOLD:
                 continue
-            gaps = piece.first_time - self._times_elsewhere(camera, len(row))
+            gaps = piece.first_time - elsewhere
             if np.isfinite(gaps[:, best]).any():
                 self.routes.learn(camera.number, gaps, best)
                 piece.is_anchor = True

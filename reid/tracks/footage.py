@@ -6,11 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reid.data.records import Record, Tracking, codes, track_codes
+from reid.data.records import CLOCK_TOLERANCE, Record, Tracking, codes, track_codes
 from reid.tracks.motion import motion_at
 from reid.tracks.spans import Pair, divided, spans_of
 
-CLOCK_TOLERANCE = 1.0  # Seconds. Most clips' starts are only known to the second.
 _FAR_APART = 2**40  # More frames than any camera has.
 
 

@@ -10,7 +10,7 @@ from reid.tracks.routes import by_cameras
 # These were chosen by hand.
 LINK_THRESHOLD = 4.5  # Looks alone link two groups from so many standard deviations on.
 _SAMPLE = 64  # So many pieces of a camera, or its square of pairs, stand for all strangers.
-MIN_DEVIATION = 0.02  # Its standard deviation is taken to be at least this.
+MIN_DEVIATION = 0.02  # Their standard deviation is taken to be at least this.
 # Weak features make most strangers about equally unlike, but not the look-alikes among them. So
 # scores are never in a smaller unit than this, which is about the least on the clips that we tried.
 LEAST_UNIT = 0.08

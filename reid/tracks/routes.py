@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from scipy.special import bdtrc
 
+from reid.data.records import CLOCK_TOLERANCE
 from reid.evidence.time import Timing, learn_timing
-from reid.tracks.footage import CLOCK_TOLERANCE
 
 # These were chosen by hand.
 SURE = 0.01  # Two views overlap if chance would put their anchors at once less often than this.
